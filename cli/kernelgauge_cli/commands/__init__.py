@@ -1,0 +1,1 @@
+"""One module per command, each with an `app`. They import their heavy needs only when called."""

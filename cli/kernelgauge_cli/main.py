@@ -1,0 +1,60 @@
+"""Gathers the commands, and turns a user's error into one sentence and exit code 2."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from kernelgauge import __version__
+from kernelgauge.errors import UserError
+from kernelgauge_cli import commands
+
+EXIT_NO_ANSWER = 2
+
+_EXTRA_OF_MODULE = {
+    **dict.fromkeys(("alembic", "fastapi", "jinja2", "plotly", "sqlalchemy", "starlette", "uvicorn"), "server"),
+    "psycopg": "postgres",
+    "torch": "gpu",
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"kernelgauge {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Track the speed of GPU kernels, commit by commit."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="kernelgauge")
+    except UserError as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRA_OF_MODULE:
+            raise
+        _fail(f"This needs {error.name}; install kernelgauge with its [{_EXTRA_OF_MODULE[error.name]}] extra.")
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(EXIT_NO_ANSWER)

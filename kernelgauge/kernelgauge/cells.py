@@ -1,0 +1,47 @@
+"""What makes two measurements the same cell."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+Scalar = bool | int | float | str | None
+Params = dict[str, Scalar]
+
+_encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
+
+
+def normalise_params(params: Mapping[str, Scalar]) -> Params:
+    """The same params, with whole floats as integers: `1024.0` is `1024`."""
+    return {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in params.items()}
+
+
+def params_key(params: Mapping[str, Scalar]) -> str:
+    """Canonical JSON. Unlike a dict it tells `true` from `1`."""
+    return _encode_sorted(normalise_params(params))
+
+
+def format_scalar(value: Scalar) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def format_params(params: Mapping[str, Scalar]) -> str:
+    return ", ".join(f"{name}={format_scalar(value)}" for name, value in params.items())
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One benchmark at one point of its matrix, with one provider."""
+
+    benchmark: str
+    params: Params = field(compare=False)
+    provider: str
+    params_key: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "params_key", params_key(self.params))
+
+    def __str__(self) -> str:
+        case = f"{self.benchmark}({format_params(self.params)})" if self.params else self.benchmark
+        return f"{case} [{self.provider}]" if self.provider else case

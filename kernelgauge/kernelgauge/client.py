@@ -1,0 +1,124 @@
+"""Talks to a kernelgauge server."""
+
+from __future__ import annotations
+
+import gzip
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from kernelgauge import __version__
+from kernelgauge.errors import UserError
+
+_PAGE_SIZE = 1000
+_TIMEOUT = httpx.Timeout(120, connect=10)
+
+
+class ServerError(UserError):
+    """The server refused a request, with `status`, or was not reached, with none."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Client:
+    """The routes of one project. Paths are relative to `/api/v1/projects/{project}`."""
+
+    def __init__(self, server: str, project: str, token: str | None = None) -> None:
+        url = _parse_server(server)
+        if token and not (token.isascii() and token.isprintable()):
+            raise UserError("The token has characters that no kernelgauge token has; copy it again.")
+        self.server = str(url.copy_with(userinfo=b"")).rstrip("/")
+        self.project = project
+        self._http = httpx.Client(
+            base_url=f"{str(url).rstrip('/')}/api/v1/projects/{quote(project, safe='')}",
+            headers={"User-Agent": f"kernelgauge/{__version__}"}
+            | ({"Authorization": f"Bearer {token.strip()}"} if token else {}),
+            timeout=_TIMEOUT,
+        )
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._http.close()
+
+    @property
+    def dashboard_url(self) -> str:
+        return f"{self.server}/projects/{quote(self.project, safe='')}"
+
+    def post_run(self, document_json: bytes, *, wait: bool = False) -> bool:
+        """Send a run document, and tell whether it was new. With `wait`, return once it is analysed."""
+        response = self.request(
+            "POST",
+            "/runs",
+            content=gzip.compress(document_json, compresslevel=5),
+            headers={"Content-Type": "application/json", "Content-Encoding": "gzip"},
+            params={"wait": True} if wait else None,
+        )
+        if "result_count" not in self._json(response):
+            raise self._not_kernelgauge()
+        return response.status_code == httpx.codes.CREATED
+
+    def get(self, path: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        return self._json(self.request("GET", path, params=given))
+
+    def items(self, path: str, params: Mapping[str, Any] | None = None) -> Iterator[dict[str, Any]]:
+        """Every item of a list, page after page."""
+        cursor = None
+        while True:
+            page = self.get(path, {**(params or {}), "limit": _PAGE_SIZE, "cursor": cursor})
+            yield from page["items"]
+            if (cursor := page["next"]) is None:
+                return
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **options)
+        except httpx.HTTPError as error:
+            raise ServerError(f"Cannot reach {self.server}: {str(error) or type(error).__name__}.") from error
+        if not response.is_success:
+            retry_after = response.headers.get("Retry-After", "")
+            raise ServerError(
+                f"{self.server} answered {response.status_code}: {_reason(response).rstrip('.')}.",
+                response.status_code,
+                float(retry_after) if retry_after.isdecimal() else None,
+            )
+        return response
+
+    def _json(self, response: httpx.Response) -> dict[str, Any]:
+        try:
+            answer = response.json()
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict):
+            raise self._not_kernelgauge()
+        return answer
+
+    def _not_kernelgauge(self) -> ServerError:
+        # A sign-in proxy answers 200 to anything; taking that for success would lose the run.
+        return ServerError(f"{self.server} answered, but not as a kernelgauge server does.")
+
+
+def _parse_server(server: str) -> httpx.URL:
+    try:
+        url = httpx.URL(server)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        raise UserError(f"The server must be a URL such as http://127.0.0.1:8000, not {server!r}.")
+    return url
+
+
+def _reason(response: httpx.Response) -> str:
+    if response.is_redirect:
+        return f"it has moved to {response.headers.get('Location')}"
+    try:
+        return str(response.json()["detail"])
+    except (ValueError, KeyError, TypeError):
+        return response.reason_phrase

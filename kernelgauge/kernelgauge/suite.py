@@ -1,0 +1,233 @@
+"""The suite API: how a benchmark declares its matrix, providers and reference."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, NoReturn, TypeVar
+
+from kernelgauge.cells import Cell, Params, Scalar, normalise_params, params_key
+from kernelgauge.errors import UserError
+
+Function = Callable[..., Any]
+_Target = TypeVar("_Target")
+
+_AXES_ATTRIBUTE = "_kernelgauge_axes"
+_CONTEXT_NAMES = ("device", "provider")
+_RESERVED_NAMES = ("benchmark", *_CONTEXT_NAMES)
+
+
+class SuiteError(UserError):
+    """A benchmark is declared wrongly."""
+
+
+class Skip(Exception):  # noqa: N818 - not an error
+    """Raised by `skip`."""
+
+
+def skip(reason: str) -> NoReturn:
+    """Skip a case, from its function, or one cell, from a provider."""
+    raise Skip(reason)
+
+
+def powers_of_two(first: int, last: int) -> list[int]:
+    """The powers of two from `first` to `last`, both included."""
+    if not 1 <= first <= last:
+        raise SuiteError(f"powers_of_two needs 1 <= first <= last, not {first} and {last}.")
+    return [1 << power for power in range(last.bit_length()) if 1 << power >= first]
+
+
+@dataclass(frozen=True)
+class Case:
+    """The inputs at one point of the matrix, and the work that one call does.
+
+    Providers and the reference are each called with their own copy of `args` and `kwargs`. Both what they return and
+    what they leave in those tensors must agree, so in-place kernels need no declaration. `rtol` and `atol` default
+    by dtype.
+    """
+
+    args: Sequence[Any] = ()
+    _: KW_ONLY
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    bytes_moved: float | None = None
+    flops: float | None = None
+    rtol: float | None = None
+    atol: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.args, tuple | list):
+            raise SuiteError(f"Case args must be a tuple, such as (x,), not a {type(self.args).__name__}.")
+        for name in ("bytes_moved", "flops", "rtol", "atol"):
+            amount = getattr(self, name)
+            if amount is not None and not 0 <= amount < math.inf:
+                raise SuiteError(f"Case {name} must be a finite number, zero or more, not {amount}.")
+
+
+@dataclass(frozen=True)
+class Provider:
+    """One implementation of a benchmark, where a plain function does not say enough.
+
+    Give either `function` or `build`. `build` makes the function anew for each cell, and is passed whichever of the
+    axes and `device` it names. A `gpu_only` provider is skipped on the CPU. One whose `requires`, a list of module
+    names, are not all installed is left out and listed as unavailable.
+    """
+
+    function: Function | None = None
+    _: KW_ONLY
+    build: Callable[..., Function] | None = None
+    gpu_only: bool = False
+    requires: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        given = [part for part in (self.function, self.build) if part is not None]
+        if len(given) != 1 or not callable(given[0]):
+            raise SuiteError("A provider needs exactly one callable: a function, or build= to make one.")
+        if isinstance(self.requires, str):
+            object.__setattr__(self, "requires", (self.requires,))
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Names that vary together, and their rows of values."""
+
+    names: tuple[str, ...]
+    full: tuple[Params, ...]
+    quick: tuple[Params, ...]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """What `@benchmark` makes of a function."""
+
+    name: str
+    case_function: Callable[..., Case]
+    axes: tuple[Axis, ...]
+    providers: Mapping[str, Provider]
+    reference: Function | None
+
+    @property
+    def axis_names(self) -> list[str]:
+        return [name for axis in self.axes for name in axis.names]
+
+    @property
+    def case_depends_on_provider(self) -> bool:
+        return "provider" in inspect.signature(self.case_function).parameters
+
+    def points(self, *, quick: bool = False) -> Iterator[Params]:
+        """The matrix. The top axis changes slowest."""
+        for rows in itertools.product(*(axis.quick if quick else axis.full for axis in self.axes)):
+            yield {name: value for row in rows for name, value in row.items()}
+
+    def cells(self, *, quick: bool = False) -> Iterator[Cell]:
+        for params in self.points(quick=quick):
+            for provider in self.providers:
+                yield Cell(self.name, params, provider)
+
+    def make_case(self, cell: Cell, device: str) -> Case:
+        case = _call_with_what_it_names(self.case_function, cell, device)
+        if not isinstance(case, Case):
+            raise SuiteError(f"Benchmark {self.name} must return a kernelgauge.Case, not a {type(case).__name__}.")
+        return case
+
+    def make_function(self, cell: Cell, device: str) -> Function:
+        provider = self.providers[cell.provider]
+        function = _call_with_what_it_names(provider.build, cell, device) if provider.build else provider.function
+        if not callable(function):
+            raise SuiteError(f"The build of provider {cell.provider} must return a function.")
+        return function
+
+
+def axis(
+    names: str | Sequence[str], values: Iterable[Any], *, quick: Iterable[Any] | None = None
+) -> Callable[[_Target], _Target]:
+    """Add an axis. `--quick` runs the `quick` values, or all of them if there are none.
+
+    Several names, as `"head_dim, rotary_dim"` or a tuple, are linked: each value is then a tuple.
+    """
+    split = tuple(name.strip() for name in (names.split(",") if isinstance(names, str) else names))
+    full = _rows(split, values)
+    added = Axis(split, full, full if quick is None else _rows(split, quick))
+
+    def decorate(target: _Target) -> _Target:
+        if isinstance(target, Benchmark):
+            raise SuiteError(f"In {target.name}, @axis must come below @benchmark.")
+        setattr(target, _AXES_ATTRIBUTE, (added, *getattr(target, _AXES_ATTRIBUTE, ())))
+        return target
+
+    return decorate
+
+
+def benchmark(
+    *, providers: Mapping[str, Function | Provider], reference: Function | None = None, name: str | None = None
+) -> Callable[[Callable[..., Case]], Benchmark]:
+    """Declare a benchmark, named after the function unless `name` is given.
+
+    The function returns a `Case`, and is passed whichever of the axes and `device` it names. If it names `provider`,
+    each provider gets a case of its own. Every provider is checked against `reference` before it is timed.
+    """
+
+    def decorate(function: Callable[..., Case]) -> Benchmark:
+        axes = getattr(function, _AXES_ATTRIBUTE, ())
+        declared = Benchmark(name or function.__name__, function, axes, {}, reference)
+        if not isinstance(providers, Mapping) or not providers:
+            raise SuiteError(f"Benchmark {declared.name} needs providers, a dict from names to functions.")
+        wrapped = {key: value if isinstance(value, Provider) else Provider(value) for key, value in providers.items()}
+        declared = replace(declared, providers=wrapped)
+        _check_names(declared)
+        return declared
+
+    return decorate
+
+
+def _rows(names: tuple[str, ...], values: Iterable[Any]) -> tuple[Params, ...]:
+    label = ", ".join(names)
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise SuiteError(f"Axis {label} needs a list of values, not {values!r}.")
+    rows: dict[str, Params] = {}
+    for value in values:
+        parts = (value,) if len(names) == 1 else value
+        if not isinstance(parts, tuple | list) or len(parts) != len(names):
+            raise SuiteError(f"Each value of the linked axes {label} must be a tuple of {len(names)}, not {value!r}.")
+        row = normalise_params({name: _scalar(name, part) for name, part in zip(names, parts, strict=True)})
+        if rows.setdefault(params_key(row), row) is not row:
+            raise SuiteError(f"Axis {label} has the value {value!r} twice.")
+    if not rows:
+        raise SuiteError(f"Axis {label} has no values.")
+    return tuple(rows.values())
+
+
+def _scalar(name: str, value: Any) -> Scalar:
+    plain = value.item() if getattr(value, "shape", None) == () else value  # numpy's and torch's scalars
+    if plain is None or isinstance(plain, int | str) or (isinstance(plain, float) and math.isfinite(plain)):
+        return plain
+    raise SuiteError(
+        f"Axis {name} has the value {value!r}, but values must be finite numbers, text, booleans or None: "
+        "use a name such as 'bfloat16' and look it up in the function."
+    )
+
+
+def _check_names(declared: Benchmark) -> None:
+    names = declared.axis_names
+    for name in names:
+        if name in _RESERVED_NAMES or not name:
+            raise SuiteError(f"Benchmark {declared.name} cannot have an axis called {name!r}.")
+        if names.count(name) > 1:
+            raise SuiteError(f"Benchmark {declared.name} has the axis {name} twice.")
+    builds = [provider.build for provider in declared.providers.values() if provider.build]
+    for function in (declared.case_function, *builds):
+        for parameter in inspect.signature(function).parameters.values():
+            variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+            known = parameter.name in (*names, *_CONTEXT_NAMES)
+            if not (known or variadic or parameter.default is not parameter.empty):
+                raise SuiteError(f"Benchmark {declared.name} takes {parameter.name}, but has no axis of that name.")
+
+
+def _call_with_what_it_names(function: Function, cell: Cell, device: str) -> Any:
+    parameters = inspect.signature(function).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    axes = {name: value for name, value in cell.params.items() if takes_any or name in parameters}
+    context = {"device": device, "provider": cell.provider}
+    return function(**axes, **{name: value for name, value in context.items() if name in parameters})

@@ -1,0 +1,1 @@
+"""The built-in kernels and their benchmark matrices."""

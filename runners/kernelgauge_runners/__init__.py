@@ -1,0 +1,1 @@
+"""Measures suites on a device and delivers the run documents."""

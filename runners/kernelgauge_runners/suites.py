@@ -1,0 +1,74 @@
+"""Finds the benchmarks in a suite: a Python file or a module."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from kernelgauge.errors import UserError
+from kernelgauge.suite import Benchmark, SuiteError
+
+
+@cache
+def load_suite(source: str) -> dict[str, Benchmark]:
+    """The benchmarks of `source`, by name. The working directory is importable, as with `python -m`."""
+    _make_importable(Path.cwd())
+    try:
+        module = _import_file(Path(source)) if source.endswith(".py") or "/" in source else _import_module(source)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, UserError) and not isinstance(error, SuiteError):
+            raise
+        raise UserError(f"The suite {source} failed to load: {_describe(error)}") from error
+    found: dict[str, Benchmark] = {}
+    for value in vars(module).values():
+        if isinstance(value, Benchmark) and found.setdefault(value.name, value) is not value:
+            raise UserError(f"The suite {source} has two benchmarks called {value.name}.")
+    if not found:
+        raise UserError(f"The suite {source} has no function marked with @kernelgauge.benchmark.")
+    return found
+
+
+def _make_importable(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def _import_module(name: str) -> ModuleType:
+    missing = UserError(f"There is no built-in benchmark, module or file called {name!r}.")
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise missing
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name and f"{name}.".startswith(f"{error.name}."):
+            raise missing from None
+        raise
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise UserError(f"There is no suite file {path}.")
+    resolved = path.resolve()
+    _make_importable(resolved.parent)
+    # Not the bare stem: a suite called triton.py must not replace that module.
+    name = f"kernelgauge_suite_{resolved.stem.replace('.', '_')}"
+    while name in sys.modules:
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, resolved)
+    if spec is None or spec.loader is None:
+        raise UserError(f"The suite {path} is not a Python file.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _describe(error: BaseException) -> str:
+    message = str(error) if isinstance(error, SuiteError) else f"{type(error).__name__}: {error}"
+    top_level = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    place = f" ({Path(top_level[-1].filename).name}, line {top_level[-1].lineno})" if top_level else ""
+    return f"{message.rstrip('.')}{place}."

@@ -1,0 +1,1 @@
+"""The server: stores runs, judges them and answers queries."""
