@@ -1,0 +1,1 @@
+"""Gated activations and squared ReLU."""
