@@ -1,0 +1,64 @@
+"""What the statistics are given: one GPU model's runs on one branch, as arrays."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelgauge.cells import Params
+from kernelgauge.units import Better
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+
+DEFAULT_MIN_EFFECT = 0.02
+WINDOW_COMMITS = 96  # measured commits to pass: room for a drift of 60 and a baseline before it
+MAD_TO_SIGMA = 1.4826  # for a normal distribution
+
+
+@dataclass(frozen=True)
+class Series:
+    """One column of a window."""
+
+    benchmark: str
+    params: Params
+    provider: str = ""
+    metric: str = "latency"
+    timer: str = ""
+    better: Better = "lower"
+    min_effect: float = DEFAULT_MIN_EFFECT
+
+
+@dataclass(frozen=True)
+class Window:
+    """Runs (rows) by series (columns). Every optional array may be None when nothing is known.
+
+    Rows are in commit order, and within a commit in an order that does not depend on arrival, such as time of
+    measurement and then id. Rows of one commit are repeats where they measure the same series, and shards elsewhere.
+    """
+
+    series: Sequence[Series]
+    commits: Ints  # [run]: the commit's position on the branch; never decreasing, and gaps are fine
+    values: Floats  # [run, series], one unit a series; NaN where not measured
+    tainted: Flags | None = None  # [run, series]
+    spread: Floats | None = None  # [run, series]: `relative_spread` of the samples
+    fingerprints: Ints | None = None  # [run, series]: equal numbers for equal fingerprints, 0 for unknown
+    cards: Ints | None = None  # [run]: equal numbers for the same card, 0 for unknown
+    environments: Ints | None = None  # [run]: equal numbers for the same driver and toolchain, 0 for unknown
+    truncated: bool = False  # whether older runs exist
+
+
+def relative_spread(samples: Sequence[float] | None) -> float:
+    """A robust standard deviation of one result's samples over their median, or NaN if they are too few to tell."""
+    if samples is None or len(samples) < 3:
+        return float("nan")
+    middle = statistics.median(samples)
+    if middle == 0:
+        return float("nan")
+    return MAD_TO_SIGMA * statistics.median([abs(sample - middle) for sample in samples]) / abs(middle)
