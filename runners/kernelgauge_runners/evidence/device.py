@@ -1,0 +1,70 @@
+"""Which device this process measures on."""
+
+from __future__ import annotations
+
+import platform
+import re
+import socket
+import statistics
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from kernelgauge.document import Device
+from kernelgauge.errors import UserError
+from kernelgauge.suite import Case
+from kernelgauge_runners.timers.interleaved import time_interleaved
+
+_COPY_BYTES = 2**30
+
+
+def choose_device(wanted: str | None) -> str:
+    if wanted == "cpu" or torch.cuda.is_available():
+        return wanted or "cuda"
+    if wanted == "cuda":
+        built_for_gpus = torch.version.cuda or torch.version.hip
+        cause = "finds no GPU" if built_for_gpus else "is built without CUDA"
+        raise UserError(f"Cannot measure on cuda: torch {torch.__version__} {cause}.")
+    return "cpu"
+
+
+def describe_device(kind: str) -> Device:
+    if kind == "cpu":
+        return Device(name=_cpu_model(), host=socket.gethostname())
+    properties = torch.cuda.get_device_properties(torch.cuda.current_device())
+    mig = re.search(r" MIG (\S+)$", properties.name)
+    uuid = getattr(properties, "uuid", None)
+    return Device(
+        name=properties.name,
+        uuid=f"{'MIG' if mig else 'GPU'}-{uuid}" if uuid else None,
+        mig_profile=mig[1] if mig else None,
+        host=socket.gethostname(),
+        memory_bytes=properties.total_memory,
+    )
+
+
+def measure_copy_bandwidth() -> float | None:
+    """GB/s, read and written, of a copy far larger than the cache. None if the card has no room for it."""
+    try:
+        # The timer holds the source, two copies of it and their outputs.
+        size = min(_COPY_BYTES, torch.cuda.mem_get_info()[0] // 16)
+        source = torch.rand(size // 4, device="cuda")
+        samples = time_interleaved({"copy": torch.neg}, Case(args=(source,)))["copy"]
+    except torch.cuda.OutOfMemoryError:
+        return None
+    return round(2 * source.nbytes / statistics.median(samples) / 1000, 1)
+
+
+def _cpu_model() -> str:
+    with suppress(OSError):
+        if found := re.search(r"^model name\s*:\s*(\S.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return " ".join(found[1].split())
+    # Arm's kernels and macOS keep the name elsewhere.
+    for command, pattern in (("lscpu", r"Model name:\s*(\w.*)"), ("sysctl -n machdep.cpu.brand_string", r"(\w.*)")):
+        with suppress(OSError, subprocess.CalledProcessError):
+            output = subprocess.check_output(command.split(), text=True, stderr=subprocess.DEVNULL)
+            if found := re.search(pattern, output):
+                return found[1].strip()
+    return f"{platform.machine()} CPU"

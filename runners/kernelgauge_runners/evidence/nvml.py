@@ -1,0 +1,88 @@
+"""Asks NVML about the card. Whatever it cannot answer is None, never a harmless value."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+import pynvml
+
+from kernelgauge.document import GpuState
+
+_REASONS = {
+    0x2: "application_clocks",
+    0x4: "software_power_cap",
+    0x8: "hardware_slowdown",
+    0x10: "sync_boost",
+    0x20: "software_thermal_slowdown",
+    0x40: "hardware_thermal_slowdown",
+    0x80: "hardware_power_brake",
+    0x100: "display_clocks",
+}
+# The others are settings, or the power cap, which a heavy kernel reaches by itself on every run.
+SUSPECT_REASONS = frozenset(_REASONS[bit] for bit in (0x8, 0x20, 0x40, 0x80))
+
+
+def driver_version() -> str | None:
+    version: str | None = _ask("nvmlSystemGetDriverVersion")
+    return version
+
+
+class Card:
+    """Found by UUID, since NVML and CUDA may number the cards differently."""
+
+    def __init__(self, uuid: str | None) -> None:
+        self._handle = _ask("nvmlDeviceGetHandleByUUID", uuid) if uuid else None
+        # A MIG instance has its own processes, but its parent's clocks.
+        self._board = self._ask("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", self._handle) or self._handle
+
+    def state(self, own_pids: Collection[int]) -> GpuState:
+        """`own_pids` are the caller's processes that hold a context on the card."""
+        milliwatts = self._ask("nvmlDeviceGetPowerUsage", self._board)
+        temperature = self._ask("nvmlDeviceGetTemperatureV", self._board, pynvml.NVML_TEMPERATURE_GPU)
+        if temperature is None:
+            temperature = self._ask("nvmlDeviceGetTemperature", self._board, pynvml.NVML_TEMPERATURE_GPU)
+        return GpuState(
+            sm_clock_mhz=self._ask("nvmlDeviceGetClockInfo", self._board, pynvml.NVML_CLOCK_SM),
+            memory_clock_mhz=self._ask("nvmlDeviceGetClockInfo", self._board, pynvml.NVML_CLOCK_MEM),
+            temperature_celsius=temperature,
+            power_watts=None if milliwatts is None else milliwatts / 1000,
+            throttle_reasons=self.throttle_reasons(),
+            other_processes=self.other_processes(own_pids),
+        )
+
+    def throttle_reasons(self) -> list[str] | None:
+        mask = self._ask("nvmlDeviceGetCurrentClocksEventReasons", self._board)
+        if mask is None:
+            mask = self._ask("nvmlDeviceGetCurrentClocksThrottleReasons", self._board)
+        return None if mask is None else [name for bit, name in _REASONS.items() if mask & bit]
+
+    def other_processes(self, own_pids: Collection[int]) -> int | None:
+        """By count, because in a container the listed pids can be the host's.
+
+        A list too short to hold even our own processes is hiding some, so the answer is unknown.
+        """
+        listed = self._ask("nvmlDeviceGetComputeRunningProcesses", self._handle)
+        return None if listed is None or len(listed) < len(own_pids) else len(listed) - len(own_pids)
+
+    @staticmethod
+    def _ask(name: str, handle: Any, *arguments: Any) -> Any:
+        return None if handle is None else _ask(name, handle, *arguments)
+
+
+def _ask(name: str, *arguments: Any) -> Any:
+    query = getattr(pynvml, name, None)  # an older binding lacks the newer names
+    try:
+        return query(*arguments) if query and _start() else None
+    except pynvml.NVMLError:
+        return None
+
+
+@cache
+def _start() -> bool:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return False
+    return True

@@ -1,0 +1,38 @@
+"""What `measure` takes and what it gives."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from kernelgauge.cells import Scalar
+from kernelgauge.document import Conditions, Device, Result
+
+DeviceKind = Literal["cuda", "cpu"]
+
+
+@dataclass(frozen=True)
+class MeasureOptions:
+    """Without `device`, a GPU if there is one. Without `timers`, the device's default.
+
+    A cell may spend `cell_timeout` seconds on each step, compilation included. Workers run `python` in `directory`.
+    """
+
+    device: DeviceKind | None = None
+    timers: tuple[str, ...] = ()
+    cell_timeout: float = 300.0
+    packages: tuple[str, ...] = ()
+    python: str = sys.executable
+    directory: Path | None = None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    device: Device
+    environment: dict[str, Scalar]
+    local_builds: list[str]
+    conditions: Conditions | None
+    results: list[Result]
+    interrupted: bool

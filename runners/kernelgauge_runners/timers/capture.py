@@ -1,0 +1,72 @@
+"""Captures calls in a CUDA graph, and leaves the process fit for the next capture when that fails."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+
+import torch
+
+from kernelgauge_runners.timers import cuda_driver
+from kernelgauge_runners.timers.collector import collector_paused
+
+
+class NotCapturableError(Exception):
+    """A graph cannot hold all of the call's work."""
+
+
+def timing_stream() -> torch.cuda.Stream:
+    """The stream on which to make inputs, call and time."""
+    return _timing_stream(torch.cuda.current_device())
+
+
+@contextmanager
+def capturing() -> Iterator[torch.cuda.CUDAGraph]:
+    """Capture on the current stream. Unlike `torch.cuda.graph` this neither synchronises nor empties the cache."""
+    pool = _pool_keeper(torch.cuda.current_device()).pool()
+    stream = torch.cuda.current_stream().cuda_stream
+    graph = torch.cuda.CUDAGraph()
+    # The collector could destroy an older graph, which is not allowed during a capture.
+    with collector_paused(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The CUDA Graph is empty")
+        graph.capture_begin(pool, capture_error_mode="thread_local")
+        try:
+            yield graph
+            graph.capture_end()
+        except Exception as error:
+            _abandon(graph, stream)
+            if isinstance(error, torch.cuda.OutOfMemoryError):
+                raise
+            raise NotCapturableError(str(error).partition("\n")[0]) from error
+
+
+def _abandon(graph: torch.cuda.CUDAGraph, stream: int) -> None:
+    # Torch takes its allocator and random generators out of capture mode only when a capture ends well.
+    with suppress(cuda_driver.DriverError):
+        cuda_driver.restart_capture(stream)
+    with suppress(RuntimeError):
+        graph.capture_end()
+    with suppress(RuntimeError):
+        torch.zeros(1, device="cuda")  # collects the error that a refused launch left behind
+
+
+@cache
+def _timing_stream(index: int) -> torch.cuda.Stream:
+    # While a blocking stream captures, a launch on the default stream is an error. Beside one of torch's own
+    # streams it would run at once and be missing from the graph.
+    torch.zeros(1, device=f"cuda:{index}")  # makes the context current
+    if torch.version.hip:
+        return torch.cuda.Stream(index)
+    return torch.cuda.ExternalStream(cuda_driver.create_blocking_stream(), index)
+
+
+@cache
+def _pool_keeper(index: int) -> torch.cuda.CUDAGraph:
+    """A graph that keeps one memory pool alive for all others, which saves each a cudaMalloc and a cudaFree."""
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin(capture_error_mode="thread_local")
+    torch.zeros(1, device=f"cuda:{index}")
+    graph.capture_end()
+    return graph

@@ -1,0 +1,126 @@
+"""The few calls into NVIDIA's driver that torch does not offer. The driver is there wherever CUDA works."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+_CAPTURE_MODE_RELAXED = 2
+_KERNEL_NODE = 0
+_TRANSFER_NODES = {1: "memcpy", 2: "memset"}
+_STATIC_SHARED_BYTES, _LOCAL_BYTES, _REGISTERS = 1, 3, 4
+
+
+class DriverError(RuntimeError):
+    pass
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel, or with only a name, a copy or a fill."""
+
+    name: str
+    grid: tuple[int, ...] | None = None
+    block: tuple[int, ...] | None = None
+    registers: int | None = None
+    shared_memory: int | None = None
+    local_memory: int | None = None
+    function: int | None = None
+
+
+class _KernelNodeParams(ctypes.Structure):
+    _fields_ = (
+        ("function", c_void_p),
+        ("grid", c_uint * 3),
+        ("block", c_uint * 3),
+        ("dynamic_shared_bytes", c_uint),
+        ("parameters", c_void_p),
+        ("extra", c_void_p),
+        ("kernel", c_void_p),
+        ("context", c_void_p),
+    )
+
+
+def create_blocking_stream() -> int:
+    """A stream that, unlike torch's, is ordered with the default stream."""
+    stream = c_void_p()
+    _call("cuStreamCreate", byref(stream), 0)
+    return stream.value or 0
+
+
+def captured_launches(stream: int) -> list[Launch]:
+    """What the capture under way on `stream` holds so far."""
+    graph, count = _captured_graph(stream), c_size_t()
+    _call("cuGraphGetNodes", graph, None, byref(count))
+    if not count.value:
+        return []
+    nodes = (c_void_p * count.value)()
+    _call("cuGraphGetNodes", graph, nodes, byref(count))
+    return [launch for node in nodes if (launch := _describe_node(c_void_p(node)))]
+
+
+def restart_capture(stream: int) -> None:
+    """Drop the capture on `stream`, whatever state it is in, and begin an empty one."""
+    graph = c_void_p()
+    if _library().cuStreamEndCapture(c_void_p(stream), byref(graph)) == 0 and graph:
+        _call("cuGraphDestroy", graph)
+    _call("cuStreamBeginCapture_v2", c_void_p(stream), _CAPTURE_MODE_RELAXED)
+
+
+def local_memory(function: int) -> int:
+    return _attribute(c_void_p(function), _LOCAL_BYTES)
+
+
+def _captured_graph(stream: int) -> c_void_p:
+    status, graph = c_int(), c_void_p()
+    _call("cuStreamGetCaptureInfo_v2", c_void_p(stream), byref(status), None, byref(graph), None, None)
+    if not graph:
+        raise DriverError("The capture has failed.")
+    return graph
+
+
+def _describe_node(node: c_void_p) -> Launch | None:
+    kind = c_int()
+    _call("cuGraphNodeGetType", node, byref(kind))
+    if kind.value != _KERNEL_NODE:
+        return Launch(_TRANSFER_NODES[kind.value]) if kind.value in _TRANSFER_NODES else None
+    params, name = _KernelNodeParams(), c_char_p()
+    _call("cuGraphKernelNodeGetParams_v2", node, byref(params))
+    function = c_void_p(params.function)
+    if not function:
+        _call("cuKernelGetFunction", byref(function), c_void_p(params.kernel))
+    _call("cuFuncGetName", byref(name), function)
+    return Launch(
+        name=(name.value or b"").decode(errors="replace"),
+        grid=tuple(params.grid),
+        block=tuple(params.block),
+        registers=_attribute(function, _REGISTERS),
+        shared_memory=_attribute(function, _STATIC_SHARED_BYTES) + params.dynamic_shared_bytes,
+        local_memory=_attribute(function, _LOCAL_BYTES),
+        function=function.value,
+    )
+
+
+def _attribute(function: c_void_p, which: int) -> int:
+    value = c_int()
+    _call("cuFuncGetAttribute", byref(value), which, function)
+    return value.value
+
+
+def _call(name: str, *arguments: Any) -> None:
+    function = getattr(_library(), name, None)
+    if function is None:
+        raise DriverError(f"This driver has no {name}.")
+    if status := function(*arguments):
+        raise DriverError(f"{name} failed with CUDA error {status}.")
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise DriverError(str(error)) from error

@@ -1,0 +1,29 @@
+"""`graph-cold` for a few functions in this process, without a suite, a worker or a reference."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import torch
+
+from kernelgauge.suite import Case, Function
+from kernelgauge_runners.timers.capture import timing_stream
+from kernelgauge_runners.timers.copies import Inputs
+from kernelgauge_runners.timers.graph import GraphSampler
+from kernelgauge_runners.timers.sampling import sample_interleaved
+from kernelgauge_runners.timers.workload import call_once, try_out
+
+
+def time_interleaved(functions: Mapping[str, Function], case: Case) -> dict[str, list[float]]:
+    """Each function's samples in microseconds, on its own copies of the case's arguments.
+
+    Raises NotCapturableError for a function that synchronises or uses the default stream.
+    """
+    torch.cuda.synchronize()
+    with torch.cuda.stream(timing_stream()):
+        inputs = Inputs(case)
+        samplers = {}
+        for name, function in functions.items():
+            call_once(function, inputs)
+            samplers[name] = GraphSampler(try_out(function, inputs, "cuda").workload, cold=True)
+        return sample_interleaved(samplers)
