@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from enum import Enum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,4 +22,43 @@ TokenOption = Annotated[
 ]
 DatabaseOption = Annotated[
     str, typer.Option("--db", envvar="KERNELGAUGE_DB", metavar="URL", help="A SQLite or PostgreSQL URL.")
+]
+SpoolOption = Annotated[
+    Path | None,
+    typer.Option("--spool", envvar="KERNELGAUGE_SPOOL", metavar="FOLDER", help="Where runs wait to be sent."),
+]
+OutputOption = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the run document; - prints it.")
+]
+FilterOption = Annotated[
+    str | None, typer.Option("--filter", metavar="EXPR", help="Only some cells: 'provider=triton and dim>=4096'.")
+]
+
+
+class PurposeChoice(str, Enum):
+    history = "history"
+    pull_request = "pull_request"
+    local = "local"
+
+
+_PLACE = "Place in history (detected from git and CI unless given)"
+
+CommitOption = Annotated[
+    str | None, typer.Option("--commit", metavar="SHA", help="The commit.", rich_help_panel=_PLACE)
+]
+BranchOption = Annotated[
+    str | None, typer.Option("--branch", metavar="NAME", help="The branch.", rich_help_panel=_PLACE)
+]
+PullRequestOption = Annotated[
+    int | None,
+    typer.Option(
+        "--pull-request", metavar="N", min=1, max=2**31 - 1, help="The pull request's number.", rich_help_panel=_PLACE
+    ),
+]
+BaseOption = Annotated[
+    str | None,
+    typer.Option("--base", metavar="SHA", help="The commit that the pull request builds on.", rich_help_panel=_PLACE),
+]
+PurposeOption = Annotated[
+    PurposeChoice | None, typer.Option("--purpose", help="Only history runs form baselines.", rich_help_panel=_PLACE)
 ]

@@ -30,14 +30,17 @@ class Client:
 
     def __init__(self, server: str, project: str, token: str | None = None) -> None:
         url = _parse_server(server)
+        token = (token or "").strip()  # a secret read from a file often ends in a newline
         if token and not (token.isascii() and token.isprintable()):
             raise UserError("The token has characters that no kernelgauge token has; copy it again.")
-        self.server = str(url.copy_with(userinfo=b"")).rstrip("/")
+        if not project.isprintable() or not project.strip(". ") or "/" in project:
+            raise UserError(f"{project!r} cannot be a project's name; pass another with --project.")
+        self.server = server_address(server)
         self.project = project
         self._http = httpx.Client(
             base_url=f"{str(url).rstrip('/')}/api/v1/projects/{quote(project, safe='')}",
             headers={"User-Agent": f"kernelgauge/{__version__}"}
-            | ({"Authorization": f"Bearer {token.strip()}"} if token else {}),
+            | ({"Authorization": f"Bearer {token}"} if token else {}),
             timeout=_TIMEOUT,
         )
 
@@ -49,7 +52,7 @@ class Client:
 
     @property
     def dashboard_url(self) -> str:
-        return f"{self.server}/projects/{quote(self.project, safe='')}"
+        return dashboard_url(self.server, self.project)
 
     def post_run(self, document_json: bytes, *, wait: bool = False) -> bool:
         """Send a run document, and tell whether it was new. With `wait`, return once it is analysed."""
@@ -105,13 +108,23 @@ class Client:
         return ServerError(f"{self.server} answered, but not as a kernelgauge server does.")
 
 
+def dashboard_url(server: str, project: str) -> str:
+    return f"{server}/projects/{quote(project, safe='')}"
+
+
+def server_address(server: str) -> str:
+    """One spelling of a server's URL, without credentials: fit to compare, store and print."""
+    return str(_parse_server(server).copy_with(userinfo=b"")).rstrip("/")
+
+
 def _parse_server(server: str) -> httpx.URL:
     try:
         url = httpx.URL(server)
     except httpx.InvalidURL:
         url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise UserError(f"The server must be a URL such as http://127.0.0.1:8000, not {server!r}.")
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535 or url.query or url.fragment:
+        shown = server.rpartition("@")[2]
+        raise UserError(f"The server must be a URL such as http://127.0.0.1:8000, not {shown!r}.")
     return url
 
 

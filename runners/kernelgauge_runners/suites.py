@@ -19,7 +19,7 @@ def load_suite(source: str) -> dict[str, Benchmark]:
     """The benchmarks of `source`, by name. The working directory is importable, as with `python -m`."""
     _make_importable(Path.cwd())
     try:
-        module = _import_file(Path(source)) if source.endswith(".py") or "/" in source else _import_module(source)
+        module = _import_file(Path(source)) if is_file_name(source) else _import_module(source)
     except (Exception, SystemExit) as error:
         if isinstance(error, UserError) and not isinstance(error, SuiteError):
             raise
@@ -31,6 +31,10 @@ def load_suite(source: str) -> dict[str, Benchmark]:
     if not found:
         raise UserError(f"The suite {source} has no function marked with @kernelgauge.benchmark.")
     return found
+
+
+def is_file_name(source: str) -> bool:
+    return source.endswith(".py") or "/" in source
 
 
 def _make_importable(folder: Path) -> None:

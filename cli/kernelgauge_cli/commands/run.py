@@ -1,0 +1,100 @@
+"""`kernelgauge run`"""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from kernelgauge.errors import UserError
+from kernelgauge_cli import options
+from kernelgauge_runners.timers import TIMERS
+
+app = typer.Typer()
+
+_MEASURING = "Measuring"
+_GPU_TIMERS = ", ".join(TIMERS["cuda"])
+
+
+class DeviceChoice(str, Enum):
+    cuda = "cuda"
+    cpu = "cpu"
+
+
+@app.command()
+def run(
+    suites: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SUITE]...",
+            help="Built-in benchmarks, modules or files. By default those in the settings, else all built-in ones.",
+        ),
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Only each axis' quick values.")] = False,
+    expression: options.FilterOption = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N|auto", help="Only share I of N, from 1; auto asks the scheduler or CI.")
+    ] = None,
+    list_only: Annotated[bool, typer.Option("--list", help="Print the cells and measure nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --list: as a JSON array.")] = False,
+    all_rows: Annotated[bool, typer.Option("--all-rows", help="Do not shorten long tables.")] = False,
+    output: options.OutputOption = None,
+    device: Annotated[
+        DeviceChoice | None, typer.Option(help="By default cuda, if there is a GPU.", rich_help_panel=_MEASURING)
+    ] = None,
+    timers: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--timer", metavar="NAME", help=f"On a GPU: {_GPU_TIMERS}. Repeatable.", rich_help_panel=_MEASURING
+        ),
+    ] = None,
+    cell_timeout: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="When a cell counts as hung.", rich_help_panel=_MEASURING),
+    ] = None,
+    server: options.ServerOption = None,
+    project: options.ProjectOption = None,
+    token: options.TokenOption = None,
+    spool: options.SpoolOption = None,
+    commit: options.CommitOption = None,
+    branch: options.BranchOption = None,
+    pull_request: options.PullRequestOption = None,
+    base: options.BaseOption = None,
+    purpose: options.PurposeOption = None,
+) -> None:
+    """Measure suites, and send the results to a server if one is named."""
+    from kernelgauge_cli import run_steps
+    from kernelgauge_cli.delivery import Delivery
+    from kernelgauge_cli.result_table import print_results
+    from kernelgauge_runners.context import Overrides, detect_context
+    from kernelgauge_runners.destination import find_destination
+    from kernelgauge_runners.settings import load_settings
+    from kernelgauge_runners.spool import Spool
+
+    if as_json and not list_only:
+        raise UserError("--json goes with --list; for a run's results as JSON, pass --output - instead.")
+    settings = load_settings()
+    if list_only:
+        with redirect_stdout(sys.stderr):  # a suite may print as it loads
+            plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
+        run_steps.print_plan(plan, as_json)
+        return
+
+    context = detect_context(Overrides(commit, branch, pull_request, base, purpose.value if purpose else None))
+    destination = find_destination(server, project, token, settings, context.repository_name)
+    delivery = Delivery(destination, Spool.at(spool or settings.spool), output)
+    measuring = run_steps.measure_options(device.value if device else None, timers, cell_timeout, settings)
+    with redirect_stdout(sys.stderr):
+        plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
+        document = run_steps.measure_plan(plan, measuring, context)
+    delivery.keep(document)
+    try:
+        print_results(
+            document.results, sys.stderr if delivery.uses_standard_output else sys.stdout, everything=all_rows
+        )
+    finally:  # a closed pipe must not hold the run back
+        delivery.send()
+    raise typer.Exit(run_steps.exit_code(document, plan))

@@ -1,0 +1,178 @@
+"""A run's results for a person: providers side by side, then whatever has no number and why."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from kernelgauge.cells import format_params, format_scalar
+from kernelgauge.document import FAILED_STATUSES, Result
+from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, format_value, parse_unit
+from kernelgauge_cli.terminal import counted, printable
+
+MOST_ROWS = 30
+MOST_REASONS = 20
+MOST_EXAMPLES = 3
+
+_UNLIMITED_WIDTH = 10_000  # a terminal folds a long line, which is better than a number cut short
+_REASON_LENGTH = 400
+
+_Row = dict[str, Result]  # by provider
+
+
+def print_results(results: Sequence[Result], file: TextIO, *, everything: bool = False) -> None:
+    """Unless `everything` is asked for, a long table shows evenly spaced rows and a long list its first entries."""
+    console = Console(file=file, width=_UNLIMITED_WIDTH, highlight=False)
+    by_benchmark: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        by_benchmark[result.benchmark].append(result)
+    for of_benchmark in by_benchmark.values():
+        # Peak memory comes with every timing, and would double the tables.
+        series = [(r.metric, r.timer) for r in of_benchmark if r.status == "ok" and r.metric != "peak_memory"]
+        for metric, timer in dict.fromkeys(series):
+            shown = [r for r in of_benchmark if r.status != "ok" or (r.metric, r.timer) == (metric, timer)]
+            _print_table(console, shown, f"{metric}, {timer}" if timer else f"{metric}", everything)
+    console.print()
+    for line in _problems(results, everything):
+        console.print(line)
+    console.print(_text(_summarise(results), "bold"))
+
+
+def _summarise(results: Sequence[Result]) -> str:
+    statuses = Counter({result.cell: result.status for result in results}.values())
+    failed = sum(statuses[status] for status in FAILED_STATUSES)
+    tainted = len({result.cell for result in results if result.tainted})
+    rest = [(tainted, "of them tainted"), (statuses["skipped"], "skipped"), (failed, "failed")]
+    return ", ".join([f"{counted(statuses['ok'], 'cell')} measured", *(f"{n:,} {what}" for n, what in rest if n)]) + "."
+
+
+def _print_table(console: Console, results: list[Result], measure: str, everything: bool) -> None:
+    by_case: dict[str, _Row] = defaultdict(dict)
+    for result in results:
+        by_case[result.cell.params_key][result.provider] = result
+    rows = [row for row in by_case.values() if any(result.status != "skipped" for result in row.values())]
+    ran = {result.provider for result in results if result.status != "skipped"}
+    providers = [provider for provider in dict.fromkeys(result.provider for result in results) if provider in ran]
+    points = [next(iter(row.values())).params for row in rows]
+    names = list(dict.fromkeys(name for point in points for name in point))
+    axes = [name for name in names if len({repr(point.get(name, ...)) for point in points}) > 1]
+    fixed = format_params({name: points[0][name] for name in names if name not in axes})
+    with_rate = {r.provider for row in rows for r in row.values() if _rate(r)}
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in axes:
+        table.add_column(_text(name), justify="right")
+    for provider in providers:
+        table.add_column(_text(provider or "value"), justify="right")
+        if provider in with_rate:
+            table.add_column(justify="right", style="dim")
+    picked = range(len(rows)) if everything else _spread(len(rows))
+    for index in picked:
+        entries = [_text(format_scalar(points[index].get(name, ""))) for name in axes]
+        for provider in providers:
+            found = rows[index].get(provider)
+            entries.append(_value(found))
+            if provider in with_rate:
+                entries.append(_text(_rate(found) if found else ""))
+        table.add_row(*entries)
+
+    console.print()
+    console.print(_text(results[0].benchmark, "bold") + _text(f" ({measure}){f': {fixed}' if fixed else ''}"))
+    console.print(table)
+    if len(picked) < len(rows):
+        console.print(_text(f"{len(picked)} of {len(rows):,} cases; --all-rows shows the rest.", "dim"))
+    if comparison := _compare(rows, providers):
+        console.print(_text(comparison))
+
+
+def _spread(count: int) -> Sequence[int]:
+    if count <= MOST_ROWS:
+        return range(count)
+    return [round(step * (count - 1) / (MOST_ROWS - 1)) for step in range(MOST_ROWS)]
+
+
+def _value(result: Result | None) -> Text:
+    if result is None:
+        return Text()
+    if result.status != "ok" or result.value is None:
+        return _text(result.status, "dim" if result.status == "skipped" else "red")
+    shown = format_value(result.value, result.unit or "")
+    return _text(f"*{shown}", "yellow") if result.tainted else _text(shown)
+
+
+def _microseconds(result: Result | None) -> float | None:
+    if result is None or result.status != "ok" or not result.value:
+        return None
+    unit = parse_unit(result.unit or "")
+    return result.value * unit.scale if unit.dimension is TIME else None
+
+
+def _rate(result: Result) -> str:
+    microseconds = _microseconds(result)
+    if not microseconds or result.metric != TIME.metric:
+        return ""
+    rates = [(result.bytes_moved, 1e3, BYTE_RATE.unit), (result.flops, 1e6, FLOP_RATE.unit)]
+    return "  ".join(format_value(work / microseconds / scale, unit) for work, scale, unit in rates if work)
+
+
+def _compare(rows: list[_Row], providers: list[str]) -> str | None:
+    """Each provider's time against the first one's, over all the cases that both ran."""
+    parts = []
+    for provider in providers[1:]:
+        pairs = [(_microseconds(row.get(provider)), _microseconds(row.get(providers[0]))) for row in rows]
+        if ratios := [ours / first for ours, first in pairs if ours and first]:
+            parts.append(f"{provider} {statistics.geometric_mean(ratios):.2f}×")
+    return f"Time relative to {providers[0]} (geometric mean): {', '.join(parts)}" if parts else None
+
+
+def _problems(results: Sequence[Result], everything: bool) -> Iterator[Text]:
+    """Cells grouped by what happened to them. Failures come last, where a log's reader looks first."""
+    skipped: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    tainted: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    failed: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        if result.status == "skipped":
+            skipped["skipped", _reason(result.message)].append(result)
+        elif result.status != "ok":
+            # Messages that differ only in their numbers, such as an error's size, have one cause.
+            failed[result.status, re.sub(r"\d[\d.,e+-]*", "0", _reason(result.message))].append(result)
+        elif result.tainted:
+            tainted["*tainted", result.tainted].append(result)
+    for groups, style in ((skipped, "dim"), (tainted, "yellow"), (failed, "red")):
+        listed = list(groups.items())[: None if everything else MOST_REASONS]
+        for (label, reason), members in listed:
+            cells = list(dict.fromkeys(member.cell for member in members))
+            shown = _reason(members[0].message) if groups is failed else reason
+            yield _text(f"{label}, {counted(len(cells), 'cell')}", style) + _text(f": {shown}")
+            places = [str(cell) for cell in cells] if groups is failed else _providers_of(members)
+            most = len(places) if everything else MOST_EXAMPLES
+            yield from (_text(f"  - {place}") for place in places[:most])
+            if places[most:]:
+                yield _text(f"  - and {len(places) - most:,} more")
+        if len(listed) < len(groups):
+            yield _text(f"{counted(len(groups) - len(listed), 'more reason')}; --all-rows shows them.", style)
+
+
+def _providers_of(results: list[Result]) -> list[str]:
+    benchmarks: dict[str, dict[str, None]] = defaultdict(dict)
+    for result in results:
+        benchmarks[result.provider][result.benchmark] = None
+    return [f"{', '.join(names)}{f' [{provider}]' if provider else ''}" for provider, names in benchmarks.items()]
+
+
+def _reason(message: str | None) -> str:
+    lines = [line for line in (message or "").splitlines() if line.strip()] or ["no reason given"]
+    line = (lines[-1] if lines[0].startswith("Traceback") else lines[0]).strip()
+    return line if len(line) <= _REASON_LENGTH else f"{line[:_REASON_LENGTH]}…"
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text.assemble((printable(text), style))

@@ -1,0 +1,128 @@
+"""The steps of `kernelgauge run`, kept apart so that the other commands start without importing them."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernelgauge.document import FAILED_STATUSES, RunDocument, Shard
+from kernelgauge.errors import UserError
+from kernelgauge_cli.progress import show_progress
+from kernelgauge_cli.terminal import counted, note, printable
+from kernelgauge_kernels import SUITES
+from kernelgauge_runners.cell_filter import parse_filter
+from kernelgauge_runners.context import Context
+from kernelgauge_runners.measuring import MeasureOptions, measure
+from kernelgauge_runners.plan import Unavailable, select_cells, split_available
+from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.settings import Settings
+from kernelgauge_runners.shards import parse_shard, take_shard
+from kernelgauge_runners.timers import check_timer_names
+
+EXIT_FAILED_CELL = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    cells: list[PlannedCell]
+    unavailable: list[Unavailable]
+    quick: bool
+    shard: Shard | None
+
+
+def make_plan(suites: Sequence[str], quick: bool, expression: str | None, shard_text: str | None) -> Plan:
+    cell_filter = parse_filter(expression) if expression else None
+    request = parse_shard(shard_text) if shard_text is not None else None
+    cells = select_cells(suites, SUITES, quick=quick, cell_filter=cell_filter)
+    # Before anything is left out, so that hosts with different packages still agree on the shards.
+    cells, shard = take_shard(cells, request) if request else (cells, None)
+    return Plan(*split_available(cells), quick, shard)
+
+
+def print_plan(plan: Plan, as_json: bool) -> None:
+    cells = [planned.cell for planned in plan.cells]
+    if as_json:
+        entries = (json.dumps({"benchmark": c.benchmark, "params": c.params, "provider": c.provider}) for c in cells)
+        print("[" + ",\n ".join(entries) + "]")
+        for line in _describe_unavailable(plan):
+            note(line)
+    else:
+        lines = [*map(str, cells), *_describe_unavailable(plan), f"{_describe_size(plan)}."]
+        print("\n".join(map(printable, lines)))
+
+
+def measure_options(
+    device: str | None, timers: list[str] | None, cell_timeout: float | None, settings: Settings
+) -> MeasureOptions:
+    if cell_timeout is not None and not 0 < cell_timeout < math.inf:
+        raise UserError(f"--cell-timeout must be a number of seconds above zero, not {cell_timeout:g}.")
+    check_timer_names(timers or settings.timers)
+    chosen: dict[str, Any] = {
+        "device": device,
+        "timers": tuple(dict.fromkeys(timers or settings.timers)),
+        "cell_timeout": cell_timeout or settings.cell_timeout,
+        "packages": tuple(settings.packages),
+    }
+    return MeasureOptions(**{name: value for name, value in chosen.items() if value})
+
+
+def measure_plan(plan: Plan, options: MeasureOptions, context: Context) -> RunDocument:
+    if not plan.cells and plan.shard is None:  # an empty shard still reports, or the server would miss it
+        reasons = dict.fromkeys(provider.reason for provider in plan.unavailable)
+        raise UserError(f"No selected provider is available: {', '.join(reasons)}.")
+    for line in (*_describe_unavailable(plan), f"Measuring {_describe_size(plan)} {context.describe()}."):
+        note(line)
+    with show_progress(len(plan.cells)) as on_cell:
+        measurement = measure(plan.cells, options, on_cell)
+    if measurement.interrupted and not measurement.results:
+        raise UserError("The run was interrupted before any cell was measured.")
+    note(f"Measured on {measurement.device.model}.")
+    return context.document(
+        device=measurement.device,
+        environment=measurement.environment,
+        local_builds=measurement.local_builds,
+        conditions=measurement.conditions,
+        shard=plan.shard,
+        results=measurement.results,
+        origin={
+            "command": "run",
+            "sources": {planned.cell.benchmark: _source_to_repeat(planned) for planned in plan.cells},
+            "quick": plan.quick,
+            "interrupted": measurement.interrupted,
+        },
+    )
+
+
+def exit_code(document: RunDocument, plan: Plan) -> int:
+    if document.origin and document.origin.interrupted:
+        done = len({result.cell for result in document.results})
+        raise UserError(f"The run was interrupted after {done:,} of {counted(len(plan.cells), 'cell')}.")
+    return EXIT_FAILED_CELL if any(result.status in FAILED_STATUSES for result in document.results) else 0
+
+
+def _source_to_repeat(planned: PlannedCell) -> str:
+    """What to pass as SUITE to run this benchmark again."""
+    name = planned.cell.benchmark
+    return name if SUITES.get(name) == planned.source else planned.source
+
+
+def _describe_size(plan: Plan) -> str:
+    benchmarks = {planned.cell.benchmark for planned in plan.cells}
+    shard = f" (shard {plan.shard.index + 1} of {plan.shard.count})" if plan.shard else ""
+    return f"{counted(len(plan.cells), 'cell')} of {counted(len(benchmarks), 'benchmark')}{shard}"
+
+
+def _describe_unavailable(plan: Plan) -> list[str]:
+    groups: dict[tuple[str, str], list[Unavailable]] = defaultdict(list)
+    for entry in plan.unavailable:
+        groups[entry.provider, entry.reason].append(entry)
+    return [
+        f"Provider {provider} is unavailable: {reason} "
+        f"({counted(sum(entry.cell_count for entry in entries), 'cell')} of "
+        f"{entries[0].benchmark if len(entries) == 1 else counted(len(entries), 'benchmark')})."
+        for (provider, reason), entries in groups.items()
+    ]

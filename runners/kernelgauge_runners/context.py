@@ -1,0 +1,206 @@
+"""Where a run stands in a repository's history: from flags first, then the CI system, then git."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from kernelgauge import __version__, limits
+from kernelgauge.document import SCHEMA_VERSION, Commit, PullRequest, Purpose, RunDocument
+from kernelgauge.document_json import validate_document
+from kernelgauge.errors import UserError
+from kernelgauge_runners.ci import CiJob, Request, detect_ci
+from kernelgauge_runners.git import GitError, Repository, repository_name
+
+# An absent branch means the tracked one, so whatever is on no branch gets a name that git forbids for a branch.
+NO_BRANCH = "(no branch)"
+NO_COMMIT = "unversioned"
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the user says, which wins over what is detected."""
+
+    commit: str | None = None
+    branch: str | None = None
+    pull_request: int | None = None
+    base: str | None = None
+    purpose: Purpose | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("commit", "branch", "base"):
+            text = getattr(self, name)
+            if text is not None and not (text.strip() and text.isprintable() and len(text) <= limits.NAME_LENGTH):
+                raise UserError(f"--{name} needs a name of 1 to {limits.NAME_LENGTH} printable characters.")
+
+
+@dataclass(frozen=True)
+class Context:
+    commit: Commit
+    purpose: Purpose
+    pull_request: PullRequest | None
+    ci: CiJob | None
+    repository_name: str | None
+    git_problem: str | None  # why git could not be asked
+
+    def describe(self) -> str:
+        """Such as `at 9f2c41ab07 on main`, with the reason if the run will stay out of history."""
+        if self.commit.sha == NO_COMMIT:
+            return f"as a local run, with no commit ({(self.git_problem or 'none was found').rstrip('.')})"
+        place = f"at {self.commit.sha[:10]}"
+        if self.pull_request:
+            place += f" for pull request {self.pull_request.number}"
+        elif self.commit.branch:
+            place += " on no branch" if self.commit.branch == NO_BRANCH else f" on {self.commit.branch}"
+        if self.commit.dirty:
+            return f"{place} with uncommitted changes, so it stays out of history"
+        if self.git_problem:
+            place += f", without its ancestry ({self.git_problem.rstrip('.')})"
+        return f"{place}, as a local run" if self.purpose == "local" else place
+
+    def document(self, *, origin: Mapping[str, Any], **fields: Any) -> RunDocument:
+        """A new run document at this place in history. `fields` are the rest of it: device, results and so on."""
+        return validate_document(
+            {
+                "schema": SCHEMA_VERSION,
+                "id": str(uuid.uuid4()),
+                "commit": self.commit,
+                "purpose": self.purpose,
+                "pull_request": self.pull_request,
+                "measured_at": datetime.now(timezone.utc),
+                "origin": {"version": __version__, "ci_url": self.ci.url if self.ci else None, **origin},
+                **fields,
+            }
+        )
+
+
+def detect_context(
+    overrides: Overrides | None = None,
+    *,
+    folder: Path | None = None,
+    environ: Mapping[str, str] = os.environ,
+    measures_tree: bool = True,
+) -> Context:
+    """Call this before measuring, which may itself change tracked files.
+
+    Without `measures_tree` the results come from elsewhere, and the working tree's state does not matter.
+    """
+    overrides = overrides or Overrides()
+    ci = detect_ci(environ)
+    repository, problem = _open_repository(folder or Path.cwd())
+    commit, in_git = _find_commit(overrides.commit, repository, ci)
+    known = repository if in_git else None
+    commit.dirty = measures_tree and repository is not None and repository.is_dirty()
+    commit.repository_url = (ci and ci.repository_url) or commit.repository_url
+    request = _find_request(overrides, commit, known, ci)
+    commit.branch = overrides.branch or _find_branch(commit, known, ci, request)
+
+    purpose: Purpose = overrides.purpose or ("pull_request" if request else "history")
+    if purpose == "history" and (commit.dirty or commit.sha == NO_COMMIT):
+        purpose = "local"
+    return Context(
+        commit=commit,
+        purpose=purpose,
+        pull_request=_pull_request(request, overrides.base, commit, known) if request else None,
+        ci=ci,
+        repository_name=_repository_name(repository, ci),
+        git_problem=problem,
+    )
+
+
+def local_repository_name() -> str | None:
+    """The default project, for a command that needs no commit."""
+    return _repository_name(_open_repository(Path.cwd())[0], detect_ci(os.environ))
+
+
+def _repository_name(repository: Repository | None, ci: CiJob | None) -> str | None:
+    return repository_name((ci and ci.repository_url) or "") or (repository.name() if repository else None)
+
+
+def _open_repository(folder: Path) -> tuple[Repository | None, str | None]:
+    try:
+        repository = Repository.containing(folder)
+    except GitError as error:
+        return None, str(error)
+    return repository, None if repository.resolve("HEAD") else "the repository has no commit yet."
+
+
+def _find_commit(named: str | None, repository: Repository | None, ci: CiJob | None) -> tuple[Commit, bool]:
+    """The commit, and whether git has it. HEAD wins over the CI system's sha: a job may check out something else."""
+    if repository and (sha := repository.resolve(named or "HEAD")):
+        return repository.commit(sha), True
+    return Commit(sha=named or (ci and ci.sha) or NO_COMMIT), False
+
+
+def _find_request(
+    overrides: Overrides, commit: Commit, repository: Repository | None, ci: CiJob | None
+) -> Request | None:
+    request = ci.request if ci and not _is_base_of_request(commit, repository, ci) else None
+    if overrides.pull_request is not None:
+        request = replace(request, number=overrides.pull_request) if request else Request(overrides.pull_request)
+    if overrides.base and request is None:
+        raise UserError("--base is the base of a pull request, so it needs --pull-request.")
+    return request
+
+
+def _is_base_of_request(commit: Commit, repository: Repository | None, ci: CiJob) -> bool:
+    """Whether a pull request's job has checked out the target branch, to measure the other side."""
+    if ci.request is None:
+        return False
+    merge = repository.resolve(ci.sha) if repository and ci.sha and ci.sha != ci.request.head else None
+    parents = repository.parents(merge) if repository and merge else []
+    return commit.sha == ci.request.base or parents == [commit.sha, ci.request.head]
+
+
+def _find_branch(
+    commit: Commit, repository: Repository | None, ci: CiJob | None, request: Request | None
+) -> str | None:
+    main_lines = [name for name in (ci and ci.default_branch, "main", "master") if name]
+    if request:
+        branch = ci.branch if ci and ci.request else repository and repository.current_branch()
+        # A fork's branch is often called main too.
+        usable = branch and branch not in (*main_lines, request.target_branch)
+        return branch if branch and usable else f"pull/{request.number}"
+    if ci and ci.request:
+        queued = ci.request.head is None  # the base of a queue entry is the entry before it, which may never land
+        return (None if queued else ci.request.target_branch) or _branch_from_git(commit.sha, repository, main_lines)
+    if ci and (repository is None or commit.sha == (ci.sha or repository.resolve("HEAD"))):
+        if ci.tag:
+            return f"tags/{ci.tag}"
+        return ci.branch or _branch_from_git(commit.sha, repository, main_lines)
+    if repository is None and commit.sha != NO_COMMIT:
+        return None  # the user named a commit that git cannot place, and no branch: the tracked one
+    return _branch_from_git(commit.sha, repository, main_lines)
+
+
+def _branch_from_git(sha: str, repository: Repository | None, main_lines: list[str]) -> str:
+    if repository is None:
+        return NO_BRANCH
+    current = repository.current_branch()
+    if current and sha == repository.resolve("HEAD"):
+        return current
+    candidates = dict.fromkeys([*main_lines, repository.default_branch(), current])
+    return next((name for name in candidates if name and repository.is_on_line_of(sha, name)), NO_BRANCH)
+
+
+def _pull_request(request: Request, base: str | None, commit: Commit, repository: Repository | None) -> PullRequest:
+    head = request.head or commit.sha
+    if base:
+        base = (repository and repository.resolve(base)) or base
+    elif commit.parents[1:] == [head]:
+        base = commit.parents[0]  # a merge made for the request; the base in the CI system's event can be older
+    elif repository:
+        branches = [request.target_branch] if request.target_branch else ["main", "master"]
+        tips = [
+            request.base,
+            *(f"{place}/{name}" for place in ("refs/remotes/origin", "refs/heads") for name in branches),
+        ]
+        # Given a base that this clone lacks, a stale local branch would name a worse one.
+        found = (repository.merge_base(commit.sha, tip) for tip in (tips[:1] if request.base else tips[1:]) if tip)
+        base = next((sha for sha in found if sha and sha != commit.sha), None)
+    return PullRequest(number=request.number, head=head, base=base or request.base)

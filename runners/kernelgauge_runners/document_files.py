@@ -1,0 +1,43 @@
+"""Reads files of run documents: one document, or one a line, gzipped or not."""
+
+from __future__ import annotations
+
+import gzip
+import sys
+import zlib
+from pathlib import Path
+
+from kernelgauge.document import RunDocument
+from kernelgauge.document_json import load_json, parse_document
+from kernelgauge.errors import DocumentError, UserError
+
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_documents(name: str) -> list[tuple[RunDocument, bytes]]:
+    """Each document with its own bytes, which keep fields that only a newer release knows. `-` is standard input."""
+    content = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+    label = "Standard input" if name == "-" else name
+    if content.startswith(_GZIP_MAGIC):
+        try:
+            content = gzip.decompress(content)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise UserError(f"{label} is a damaged gzip file.") from None
+    lines = [(f"{label}, line {number},", line) for number, line in enumerate(content.split(b"\n"), 1) if line.strip()]
+    if not lines:
+        raise UserError(f"{label} is empty.")
+    documents = []
+    for place, text in lines if len(lines) > 1 and _is_json(lines[0][1]) else [(label, content)]:
+        try:
+            documents.append((parse_document(text), text))
+        except DocumentError as error:
+            raise UserError(f"{place} is not a run document: {error}.") from None
+    return documents
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        load_json(line)
+    except DocumentError:
+        return False
+    return True

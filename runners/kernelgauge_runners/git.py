@@ -1,0 +1,133 @@
+"""What git knows about a checkout, shallow clones included."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+
+from kernelgauge import limits
+from kernelgauge.document import Commit
+from kernelgauge.errors import UserError
+
+RECENT_ANCESTORS = 500
+
+_REMOTE = re.compile(r"(?:(?P<scheme>[a-z+]+)://)?(?:[^/]*@)?(?P<host>[^/:@]+)(?P<port>:\d+(?=/))?[:/](?P<path>[^?#]+)")
+
+
+class GitError(UserError):
+    """Git is missing or refused."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def containing(cls, folder: Path) -> Repository:
+        return cls(Path(_git(folder, "rev-parse", "--show-toplevel")))
+
+    def resolve(self, revision: str) -> str | None:
+        """The full sha, if this clone has the commit."""
+        return self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+    def commit(self, sha: str) -> Commit:
+        """Everything but the branch and the dirty state, which are facts about a run."""
+        shown = _git(
+            self.root, "log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%ct%n%aN%n%B", sha, "--"
+        )
+        timestamp, author, message = f"{shown}\n\n".split("\n", 2)
+        chain = _git(self.root, "rev-list", "--first-parent", f"--max-count={RECENT_ANCESTORS}", sha, "--").split()
+        return Commit(
+            sha=sha,
+            parents=self.parents(sha),
+            ancestors=chain[1:] + self.parents(chain[-1])[:1],
+            tags=_git(self.root, "tag", "--no-column", "--points-at", sha).splitlines()[: limits.ENTRIES],
+            committed_at=datetime.fromtimestamp(int(timestamp), timezone.utc),
+            message=message.strip()[: limits.TEXT_LENGTH],
+            author=author[: limits.NAME_LENGTH],
+            repository_url=self.web_url(),
+        )
+
+    def parents(self, sha: str) -> list[str]:
+        # From the raw object, because `git log` shows no parents at the edge of a shallow clone.
+        header = _git(self.root, "cat-file", "commit", sha).partition("\n\n")[0]
+        return re.findall(r"^parent (\w+)$", header, re.MULTILINE)
+
+    def current_branch(self) -> str | None:
+        ref = self._ask("symbolic-ref", "--quiet", "HEAD")
+        return ref and ref.removeprefix("refs/heads/")
+
+    def default_branch(self) -> str | None:
+        ref = self._ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+        return ref and ref.removeprefix("refs/remotes/origin/")
+
+    def is_dirty(self) -> bool:
+        """Whether a tracked file has changed, in a submodule too."""
+        return bool(_git(self.root, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=untracked"))
+
+    def is_on_line_of(self, sha: str, branch: str) -> bool:
+        """Whether `sha` is on the branch's first-parent chain. The commits of a merged side branch are not."""
+        return any(
+            sha in (self._ask("rev-list", "--first-parent", tip, "--not", f"{sha}^@", "--") or "").split()
+            for tip in (f"refs/remotes/origin/{branch}", f"refs/heads/{branch}")
+        )
+
+    def merge_base(self, sha: str, other: str) -> str | None:
+        """None where a shallow clone does not reach it."""
+        return self._ask("merge-base", "--end-of-options", sha, other)
+
+    def web_url(self) -> str | None:
+        return web_url(self._origin())
+
+    def name(self) -> str:
+        """The name on the forge, which unlike the folder's is the same in every clone."""
+        return repository_name(self._origin()) or self.root.name
+
+    def _origin(self) -> str:
+        return self._ask("config", "--get", "remote.origin.url") or ""
+
+    def _ask(self, *arguments: str) -> str | None:
+        try:
+            return _git(self.root, *arguments)
+        except GitError:
+            return None
+
+
+def web_url(remote: str) -> str | None:
+    """A remote's page, without the credentials that CI systems put in its URL."""
+    match = _REMOTE.match(remote)
+    if match is None or "://" in match["path"] or remote.startswith(("file:", ".")):
+        return None
+    if match["scheme"] is None and remote[match.start("path") - 1] != ":":
+        return None  # a relative path, not host:path
+    over_http = match["scheme"] in ("http", "https")
+    site = f"{match['scheme']}://{match['host']}{match['port'] or ''}" if over_http else f"https://{match['host']}"
+    return f"{site}/{match['path'].strip('/').removesuffix('.git')}"[: limits.NAME_LENGTH]
+
+
+def repository_name(remote: str) -> str:
+    return Path((web_url(remote) or remote).rstrip("/").removesuffix(".git")).name.strip(".")
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    try:
+        finished = subprocess.run(
+            ["git", "--no-optional-locks", *arguments],  # shards share a checkout, and must not fight over its index
+            cwd=folder,
+            env={**os.environ, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
+    except OSError as error:
+        raise GitError(f"git cannot be run: {error.strerror}.") from error
+    if finished.returncode:
+        complaint = finished.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+        if complaint.startswith("not a git repository"):
+            raise GitError("this is not a git repository.")
+        raise GitError(f"git says: {complaint.rstrip('.')}.")
+    return finished.stdout.decode(errors="replace").removesuffix("\n")

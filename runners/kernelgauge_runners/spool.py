@@ -1,0 +1,105 @@
+"""Runs on their way to a server. This is a stored format: later releases must open it.
+
+    pending/NAME.run.gz      waits to be sent
+    refused/NAME.run.gz      set aside; NAME.run.gz.reason says why
+
+A file is two gzipped lines: `{"spool": 1, "server": ..., "project": ...}`, then the run document exactly as it is
+sent. It holds no token. Processes share a spool without locks, on a network filesystem too: files appear whole, and
+a run that two of them send is stored once.
+"""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+import uuid
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+
+from kernelgauge.errors import UserError
+from kernelgauge_runners.atomic_file import write_atomically
+
+FORMAT = 1
+SUFFIX = ".run.gz"
+
+
+class DamagedFileError(UserError):
+    """A spool file that no release could read."""
+
+
+@dataclass(frozen=True)
+class AddressedRun:
+    server: str
+    project: str
+    document_json: bytes
+
+
+@dataclass(frozen=True)
+class Spool:
+    folder: Path
+
+    @classmethod
+    def at(cls, configured: str | Path | None) -> Spool:
+        if configured:
+            return cls(Path(configured).absolute())
+        state = Path(os.environ.get("XDG_STATE_HOME", ""))
+        if not state.is_absolute():
+            state = Path(os.path.expanduser("~/.local/state")).absolute()  # noqa: PTH111 - Path raises without a home
+        return cls(state / "kernelgauge" / "spool")
+
+    def add(self, run: AddressedRun) -> Path:
+        path = self.folder / "pending" / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:12]}{SUFFIX}"
+        header = json.dumps({"spool": FORMAT, "server": run.server, "project": run.project}).encode()
+        write_atomically(path, gzip.compress(b"%s\n%s\n" % (header, run.document_json), compresslevel=5))
+        return path
+
+    def pending(self) -> list[Path]:
+        """Oldest first."""
+        return self._files("pending")
+
+    def refused(self) -> list[Path]:
+        return self._files("refused")
+
+    def set_aside(self, path: Path, reason: str) -> Path:
+        target = self.folder / "refused" / path.name
+        write_atomically(_reason_file(target), f"{reason}\n".encode(errors="backslashreplace"))
+        with suppress(FileNotFoundError):  # another process was refused too, and came first
+            path.replace(target)
+        return target
+
+    def holds(self, path: Path) -> bool:
+        return path.name.endswith(SUFFIX) and path.resolve().parent.parent == self.folder.resolve()
+
+    def remove(self, path: Path) -> None:
+        with suppress(OSError):  # a file that stays is sent again, which does no harm
+            path.unlink(missing_ok=True)
+            _reason_file(path).unlink(missing_ok=True)
+
+    def _files(self, state: str) -> list[Path]:
+        try:
+            return sorted(path for path in (self.folder / state).iterdir() if path.name.endswith(SUFFIX))
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise UserError(f"Cannot read the spool {self.folder}: {error.strerror}.") from error
+
+
+def read_spooled(path: Path) -> AddressedRun:
+    try:
+        header_line, _, document_json = gzip.decompress(path.read_bytes()).partition(b"\n")
+        header = json.loads(header_line)
+        if header["spool"] != FORMAT:
+            raise UserError(f"{path} was spooled by a newer kernelgauge; upgrade to send it.")
+        if not isinstance(header["server"], str) or not isinstance(header["project"], str):
+            raise TypeError
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, KeyError, TypeError):
+        raise DamagedFileError(f"{path} is damaged.") from None
+    return AddressedRun(header["server"], header["project"], document_json.removesuffix(b"\n"))
+
+
+def _reason_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.reason")

@@ -1,0 +1,106 @@
+"""Sends runs, retries what may pass later, and sets aside what never will."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from kernelgauge.client import ServerError
+from kernelgauge.errors import UserError
+from kernelgauge_runners.destination import Access
+from kernelgauge_runners.spool import AddressedRun, DamagedFileError, Spool, read_spooled
+
+BACKOFF_SECONDS = (0.5, 1, 2, 4)
+LONGEST_WAIT_SECONDS = 60
+
+# The document itself is at fault. Not 401, 403 or 404: another token or a repaired proxy lets the same run through.
+_REFUSED_FOR_GOOD = (400, 409, 413, 415, 422)
+_BUSY = (408, 425, 429)
+_SERVER_DOWN = (None, 429, 502, 503, 504)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of a run. `path` is where it still is, if it was spooled and not sent."""
+
+    state: Literal["stored", "already stored", "waiting", "refused", "elsewhere"]
+    run: AddressedRun | None
+    reason: str = ""
+    path: Path | None = None
+
+    @property
+    def delivered(self) -> bool:
+        return self.state in ("stored", "already stored")
+
+
+class Uploader:
+    """One round of sending. It remembers which servers are down, so that a long backlog fails fast."""
+
+    def __init__(self, spool: Spool, access: Access, *, sleep: Callable[[float], None] = time.sleep) -> None:
+        self._spool = spool
+        self._access = access
+        self._sleep = sleep
+        self._down: dict[str, str] = {}
+        self._out_of_patience: set[str] = set()
+
+    def send(self, run: AddressedRun, spooled: Path | None = None) -> Outcome:
+        """Send one run. Its spool file is removed once it is stored, and set aside if it never can be."""
+        if run.server in self._down:
+            return Outcome("waiting", run, self._down[run.server], spooled)
+        try:
+            is_new = self._post(run)
+        except ServerError as error:
+            reason = self._access.explain(error, run.server)
+            if error.status in _REFUSED_FOR_GOOD:
+                return self._refuse(run, spooled, reason)
+            if error.status in _SERVER_DOWN:
+                self._down[run.server] = reason
+            return Outcome("waiting", run, reason, spooled)
+        if spooled:
+            self._spool.remove(spooled)
+        return Outcome("stored" if is_new else "already stored", run)
+
+    def send_pending(
+        self, address: Callable[[AddressedRun], AddressedRun | None], *, skip: Collection[Path] = ()
+    ) -> Iterator[Outcome]:
+        """Send what waits in the spool. `address` says where each run goes, or None to leave it for another time."""
+        for path in self._spool.pending():
+            if path in skip:
+                continue
+            try:
+                run = read_spooled(path)
+                addressed = address(run)
+                yield self.send(addressed, path) if addressed else Outcome("elsewhere", run, path=path)
+            except FileNotFoundError:
+                continue  # another process has sent it
+            except DamagedFileError:
+                yield self._refuse(None, path, "The spool file is damaged.")
+            except UserError as error:
+                yield Outcome("waiting", None, str(error), path)
+            except OSError as error:
+                yield Outcome("waiting", None, f"Cannot read {path}: {error.strerror}.", path)
+
+    def _post(self, run: AddressedRun) -> bool:
+        pauses = [] if run.server in self._out_of_patience else list(BACKOFF_SECONDS)
+        with self._access.client(run.server, run.project) as client:
+            while True:
+                try:
+                    return client.post_run(run.document_json)
+                except ServerError as error:
+                    if not (error.status is None or error.status in _BUSY or error.status >= 500):
+                        raise
+                    if not pauses or (error.retry_after or 0) > LONGEST_WAIT_SECONDS:
+                        self._out_of_patience.add(run.server)
+                        raise
+                    # The jitter keeps the shards of one job from coming back together.
+                    self._sleep((error.retry_after or 0) + pauses.pop(0) * random.uniform(0.75, 1.25))
+
+    def _refuse(self, run: AddressedRun | None, spooled: Path | None, reason: str) -> Outcome:
+        try:
+            return Outcome("refused", run, reason, spooled and self._spool.set_aside(spooled, reason))
+        except OSError:
+            return Outcome("refused", run, reason, spooled)
