@@ -35,6 +35,7 @@ FAILED_STATUSES: tuple[Status, ...] = ("incorrect", "error", "timeout")
 WITHOUT_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store it
 Label = Annotated[str, Field(strict=True, max_length=limits.NAME_LENGTH, pattern=WITHOUT_NUL)]
 Name = Annotated[Label, Field(min_length=1)]
+ShortLabel = Annotated[str, Field(strict=True, max_length=limits.SHORT_NAME_LENGTH, pattern=WITHOUT_NUL)]
 Text = Annotated[str, Field(strict=True, max_length=limits.TEXT_LENGTH, pattern=WITHOUT_NUL)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Amount = Annotated[Number, Field(ge=0)]
@@ -100,7 +101,7 @@ class Commit(Part):
 class Device(Part):
     name: Name
     uuid: Label | None = None
-    mig_profile: Label | None = None
+    mig_profile: ShortLabel | None = None
     host: Label | None = None
     memory_bytes: Amount | None = None
     copy_bandwidth: Amount | None = Field(default=None, description="GB/s of a large copy, measured on this card.")
@@ -193,8 +194,8 @@ class Result(Part):
     provider: Label = ""
     status: Status = "ok"
     message: Text | None = None
-    metric: Name | None = None
-    timer: Label = ""
+    metric: ShortLabel | None = None
+    timer: ShortLabel = ""
     unit: Name | None = None
     better: Better | None = None
     value: Number | None = None

@@ -1,0 +1,68 @@
+"""`kernelgauge token`. It works on the database itself, so the first token needs no other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kernelgauge_cli.options import DEFAULT_DATABASE, DatabaseOption
+
+if TYPE_CHECKING:
+    from kernelgauge_service.storage.database import Connection
+
+app = typer.Typer(name="token", help="Create, list and revoke access tokens.", no_args_is_help=True)
+
+
+@contextmanager
+def _transaction(url: str) -> Iterator[Connection]:
+    from kernelgauge_service.storage.migrate import open_database
+
+    with closing(open_database(url)) as database, database.write() as connection:
+        yield connection
+
+
+@app.command()
+def create(
+    role: Annotated[str, typer.Option(help="reader, contributor, writer, agent, maintainer or admin.")],
+    project: Annotated[str | None, typer.Option(help="Limit the token to this project.")] = None,
+    name: Annotated[str | None, typer.Option(help="Who or what holds it; shown in audit trails.")] = None,
+    db: DatabaseOption = DEFAULT_DATABASE,
+) -> None:
+    """Print a new token. From the first one on, the server needs a token."""
+    from kernelgauge_service.access.tokens import create_token
+
+    with _transaction(db) as connection:
+        secret = create_token(connection, role, project=project, name=name)
+    print(secret)
+
+
+@app.command("list")
+def list_(db: DatabaseOption = DEFAULT_DATABASE) -> None:
+    """Show the tokens, without their secrets."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from kernelgauge_service.access.tokens import list_tokens
+
+    table = Table("id", "name", "role", "project", "created", "revoked", box=None)
+    with _transaction(db) as connection:
+        for token in list_tokens(connection):
+            dates = (f"{moment:%Y-%m-%d}" if moment else "" for moment in (token.created_at, token.revoked_at))
+            table.add_row(str(token.id), token.name, token.role, token.project or "(all)", *dates)
+    Console(markup=False, emoji=False).print(table)
+
+
+@app.command()
+def revoke(
+    token_id: Annotated[int, typer.Argument(metavar="ID", help="From `kernelgauge token list`.")],
+    db: DatabaseOption = DEFAULT_DATABASE,
+) -> None:
+    """Revoke a token, and the browser sessions made with it."""
+    from kernelgauge_service.access.tokens import revoke_token
+
+    with _transaction(db) as connection:
+        revoke_token(connection, token_id)
+    print(f"Token {token_id} is revoked.")

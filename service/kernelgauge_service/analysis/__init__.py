@@ -1,0 +1,1 @@
+"""Judges runs after they arrive."""

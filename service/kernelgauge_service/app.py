@@ -1,0 +1,72 @@
+"""Puts the features together as one application."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from anyio import CapacityLimiter
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.middleware.gzip import GZipMiddleware
+from sqlalchemy import select
+
+from kernelgauge import __version__
+from kernelgauge.document import RunDocument
+from kernelgauge_service.access.roles import Permission
+from kernelgauge_service.access.rules import needs
+from kernelgauge_service.analysis.worker import Analyser
+from kernelgauge_service.dependencies import DatabaseDep
+from kernelgauge_service.errors import Problem, handle_errors
+from kernelgauge_service.features import all_routers
+from kernelgauge_service.request_limits import RequestLimits
+from kernelgauge_service.storage.database import Database
+from kernelgauge_service.storage.tables import projects
+
+# Parsing holds the GIL, so more at once would cost memory and slow the pages without storing runs any sooner.
+_RUNS_INGESTED_AT_ONCE = 2
+
+_router = APIRouter(tags=["server"])
+
+
+@_router.get("/healthz")
+def health(database: DatabaseDep) -> dict[str, str]:
+    """200 when the database answers."""
+    with database.read() as connection:
+        connection.execute(select(projects.c.id).limit(1))
+    return {"status": "ok"}
+
+
+@_router.get("/openapi.json", dependencies=[needs(Permission.READ)], include_in_schema=False)
+def openapi(request: Request) -> dict[str, Any]:
+    document: dict[str, Any] = request.app.openapi()
+    # The ingest route reads its own body, so FastAPI does not know the model.
+    run = RunDocument.model_json_schema(ref_template="#/components/schemas/{model}")
+    schemas = {**run.pop("$defs"), "RunDocument": run, **document["components"]["schemas"]}
+    return {**document, "components": {**document["components"], "schemas": schemas}}
+
+
+def create_app(database: Database) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.ingest_slots = CapacityLimiter(_RUNS_INGESTED_AT_ONCE)
+        app.state.analyser.start()
+        try:
+            yield
+        finally:
+            app.state.analyser.stop()
+
+    # No openapi_url: FastAPI's own route has no access rule, and its pages load scripts from a CDN.
+    app = FastAPI(title="kernelgauge", version=__version__, lifespan=lifespan, openapi_url=None)
+    app.state.database = database
+    app.state.analyser = Analyser(database)
+    app.add_middleware(GZipMiddleware, compresslevel=3)
+    app.add_middleware(RequestLimits)
+    handle_errors(app)
+    problems: dict[int | str, dict[str, Any]] = {
+        "4XX": {"model": Problem, "description": "Refused."},
+        503: {"model": Problem, "description": "Try again later."},
+    }
+    for router in (_router, *all_routers()):
+        app.include_router(router, responses=problems)
+    return app

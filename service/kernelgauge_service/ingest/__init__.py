@@ -1,0 +1,1 @@
+"""Takes in run documents: whole or not at all, and once."""

@@ -1,0 +1,56 @@
+"""Lists in pages: `{"items": [...], "next": cursor}`."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Query
+from pydantic import BaseModel
+
+from kernelgauge_service.errors import RefusalError
+
+_Item = TypeVar("_Item")
+
+_CURSOR = re.compile(r"([0-9]{1,9})-([0-9a-f]{8})")
+
+
+class Page(BaseModel, Generic[_Item]):
+    items: list[_Item]
+    next: str | None
+
+
+@dataclass
+class Paging:
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None
+
+    def cut(self, items: Sequence[_Item], key: Callable[[_Item], object]) -> tuple[list[_Item], str | None]:
+        """This page of `items`, and the next one's cursor.
+
+        A cursor names the last item seen by its `key`, so that items added meanwhile cause no repeats or gaps.
+        """
+        start = self._start(items, key)
+        end = start + self.limit
+        return list(items[start:end]), f"{end}-{_mark(key(items[end - 1]))}" if end < len(items) else None
+
+    def _start(self, items: Sequence[_Item], key: Callable[[_Item], object]) -> int:
+        if not self.cursor:
+            return 0
+        if not (match := _CURSOR.fullmatch(self.cursor)):
+            raise RefusalError(422, "cursor: must be the `next` of an earlier page", field="cursor")
+        offset, mark = int(match[1]), match[2]
+        if 0 < offset <= len(items) and _mark(key(items[offset - 1])) == mark:
+            return offset
+        moved_to = (index + 1 for index, item in enumerate(items) if _mark(key(item)) == mark)
+        return next(moved_to, max(offset - 1, 0))  # the item is gone, and its successor took its place
+
+
+def _mark(key: object) -> str:
+    return f"{zlib.crc32(repr(key).encode()):08x}"
+
+
+PagingDep = Annotated[Paging, Depends()]

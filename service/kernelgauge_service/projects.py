@@ -1,0 +1,64 @@
+"""Projects, and which of their runs are history."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, insert, select
+
+from kernelgauge_service.errors import NotFoundError, RefusalError
+from kernelgauge_service.storage.columns import now
+from kernelgauge_service.storage.tables import projects
+
+DEFAULT_BRANCHES = ("main", "master")
+
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,99}")
+
+
+@dataclass(frozen=True)
+class Project:
+    id: int
+    name: str
+    created_at: datetime
+    public: bool
+    default_branch: str | None
+    repository_url: str | None
+    settings: dict[str, Any]
+
+    def branch_name(self, branch: str | None) -> str:
+        """The branch of a run that may name none."""
+        return branch or self.default_branch or DEFAULT_BRANCHES[0]
+
+
+def check_project_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        detail = "A project's name has up to 100 letters, digits, '.', '_' and '-', and does not start with '.' or '-'."
+        raise RefusalError(422, detail, field="project")
+
+
+def find_project(connection: Connection, name: str) -> Project | None:
+    row = connection.execute(select(projects).where(projects.c.name == name)).first()
+    return Project(**row._mapping) if row else None
+
+
+def get_project(connection: Connection, name: str) -> Project:
+    if project := find_project(connection, name):
+        return project
+    raise NotFoundError(f"There is no project {name!r}; its first run creates it.")
+
+
+def ensure_project(connection: Connection, name: str) -> Project:
+    """The caller holds `project_lock(name)`."""
+    if project := find_project(connection, name):
+        return project
+    check_project_name(name)
+    connection.execute(insert(projects).values(name=name, created_at=now(), public=False, settings={}))
+    return get_project(connection, name)
+
+
+def project_lock(name: str) -> str:
+    """The lock of whoever adds to, or rewrites, a project's commits, cells and series."""
+    return f"project {name}"

@@ -1,0 +1,59 @@
+"""The binary forms of samples and of a whole run's values. Both are stored formats."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, select
+
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.tables import run_vectors
+
+_COLUMN_TYPES = tuple(map(np.dtype, ("<f8", "<i4", "<f4", "<i4", "?")))  # in the order of RunVector's fields
+_ROW_BYTES = sum(dtype.itemsize for dtype in _COLUMN_TYPES)
+
+
+@dataclass(frozen=True)
+class RunVector:
+    """One run's measurements as columns, sorted by series id."""
+
+    values: NDArray[np.float64]
+    series_ids: NDArray[np.int32]
+    spreads: NDArray[np.float32]  # of the samples, relative; NaN with too few
+    fingerprint_ids: NDArray[np.int32]  # 0 without one
+    tainted: NDArray[np.bool_]
+
+    def pack(self) -> bytes:
+        order = np.argsort(self.series_ids)
+        columns = (getattr(self, column.name) for column in fields(self))
+        return b"".join(c[order].astype(dtype).tobytes() for c, dtype in zip(columns, _COLUMN_TYPES, strict=True))
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> RunVector:
+        count = len(packed) // _ROW_BYTES
+        columns, offset = [], 0
+        for dtype in _COLUMN_TYPES:
+            columns.append(np.frombuffer(packed, dtype, count, offset))
+            offset += count * dtype.itemsize
+        return cls(*columns)
+
+
+def load_vectors(connection: Connection, run_ids: Iterable[int]) -> dict[int, RunVector]:
+    return {
+        run_id: RunVector.unpack(packed)
+        for chunk in chunks(run_ids)
+        for run_id, packed in connection.execute(select(run_vectors).where(run_vectors.c.run_id.in_(chunk)))
+    }
+
+
+def pack_samples(samples: Sequence[float]) -> bytes:
+    return struct.pack(f"<{len(samples)}f", *samples)
+
+
+def unpack_samples(packed: bytes | None) -> list[float]:
+    # By way of text, so that 4.19 comes back as 4.19 and not as 4.190000057.
+    return [float(str(sample)) for sample in np.frombuffer(packed or b"", "<f4")]
