@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint lock
+
+demo: $(INSTALLED)
+	$(BIN)/python scripts/demo.py
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv.
+lock:
+	sed -n 1p constraints.txt > constraints.new
+	uv pip compile --quiet --universal --python-version 3.10 --no-annotate --no-header \
+		--extra server --extra postgres --extra dev pyproject.toml >> constraints.new
+	mv constraints.new constraints.txt
+
+# A CUDA build of torch brings the Triton that it was built for. A CPU build brings none, and the tests need one.
+$(INSTALLED): pyproject.toml constraints.txt Makefile
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or later is needed: make PYTHON=...")'
+	@echo "Installing into .venv; the first time takes a few minutes."
+	$(PYTHON) -m venv .venv
+	$(INSTALL) torch==2.13.0 --editable ".[server,postgres,dev]"
+	$(BIN)/python -c 'import triton' 2>/dev/null || $(INSTALL) "triton==3.6.0; sys_platform == 'linux'"
+	touch $@

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import kernelgauge as kg
+from kernelgauge.cells import Cell
+from kernelgauge.suite import SuiteError
+
+PROVIDERS = {"first": abs, "second": kg.Provider(build=lambda head_dim: lambda: head_dim)}
+
+
+@kg.benchmark(providers=PROVIDERS)
+@kg.axis("batch_size", np.array([1, 8]), quick=[8])
+@kg.axis("head_dim, rotary_dim", [(64, 64), (512, 128)])
+def rope(batch_size, device):
+    return kg.Case(args=(batch_size, device))
+
+
+def test_the_top_axis_changes_slowest_and_linked_axes_move_together():
+    points = [tuple(params.values()) for params in rope.points()]
+    assert points == [(1, 64, 64), (1, 512, 128), (8, 64, 64), (8, 512, 128)]
+    assert type(points[0][0]) is int
+
+
+def test_an_axis_without_quick_values_keeps_all():
+    assert [tuple(params.values()) for params in rope.points(quick=True)] == [(8, 64, 64), (8, 512, 128)]
+
+
+def test_functions_get_what_they_name():
+    cell = list(rope.cells())[-1]
+    assert rope.make_case(cell, "cpu").args == (8, "cpu")
+    assert rope.make_function(cell, "cpu")() == 512
+
+
+def test_powers_of_two_include_both_ends():
+    assert kg.powers_of_two(1, 8) == [1, 2, 4, 8]
+    assert kg.powers_of_two(3, 20) == [4, 8, 16]
+
+
+def test_cell_identity():
+    assert Cell("b", {"x": 1024.0, "y": 1}, "") == Cell("b", {"y": 1, "x": 1024}, "")
+    assert len({Cell("b", {"x": value}, "") for value in (1, True, "1")}) == 3
+
+
+@pytest.mark.parametrize(
+    ("declare", "cause"),
+    [
+        (lambda: kg.axis("dim", []), "no values"),
+        (lambda: kg.axis("dim", 64), "list of values"),
+        (lambda: kg.axis("dim", [64, 64.0]), "twice"),
+        (lambda: kg.axis("shape", [(1, 2)]), "finite numbers, text"),
+        (lambda: kg.axis("a, b", [(1, 2), (3,)]), "tuple of 2"),
+        (lambda: kg.axis("late", [1])(rope), "below @benchmark"),
+        (lambda: kg.benchmark(providers={})(lambda: None), "needs providers"),
+        (lambda: kg.benchmark(providers={"a": "text"})(lambda: None), "exactly one callable"),
+        (lambda: kg.benchmark(providers={"a": abs})(lambda dim: None), "takes dim, but has no axis"),
+        (lambda: kg.benchmark(providers={"a": abs})(kg.axis("device", [1])(lambda: None)), "axis called 'device'"),
+        (lambda: kg.Case(args=np.zeros(3)), "must be a tuple"),
+        (lambda: kg.Case(bytes_moved=-1), "zero or more"),
+    ],
+)
+def test_mistakes_are_named(declare, cause):
+    with pytest.raises(SuiteError, match=cause):
+        declare()
