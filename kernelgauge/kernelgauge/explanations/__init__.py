@@ -1,0 +1,1 @@
+"""Changes put into words. Pure functions, shared by the server and the offline commands."""

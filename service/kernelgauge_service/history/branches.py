@@ -1,0 +1,134 @@
+"""A branch's commits in order, each with its runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from kernelgauge.detection import WINDOW_COMMITS
+from kernelgauge_service.history.order import Times, order_commits
+from kernelgauge_service.history.runs import IS_CLEAN_HISTORY, Run, find_runs, on_branch
+from kernelgauge_service.projects import Project
+from kernelgauge_service.settings.model import is_tracked
+from kernelgauge_service.storage.tables import commits, runs
+
+
+class BranchCommit(NamedTuple):
+    position: int  # from 0. It shifts when older commits arrive, so never store it
+    id: int
+    sha: str
+    first_parent: str | None
+    committed_at: datetime | None
+    runs: Sequence[Run]  # of every GPU, excluded ones too; none if the commit is known only as an ancestor
+
+
+class PlacedRun(NamedTuple):
+    position: int
+    run: Run
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Another branch than the default starts with the default's commits up to where it left, as its baseline."""
+
+    name: str
+    commits: list[BranchCommit]  # oldest first
+    own_from: int  # the position of the first commit that is not inherited
+
+    @cached_property
+    def position_of_sha(self) -> dict[str, int]:
+        return {commit.sha: commit.position for commit in self.commits}
+
+    @cached_property
+    def position_of_id(self) -> dict[int, int]:
+        return {commit.id: commit.position for commit in self.commits}
+
+    def history(self, gpu_id: int) -> list[PlacedRun]:
+        """The runs that count on one GPU model, in a window's order."""
+        return [
+            PlacedRun(commit.position, run)
+            for commit in self.commits
+            for run in commit.runs
+            if run.gpu_id == gpu_id and not run.excluded
+        ]
+
+
+def window_runs(
+    history: Sequence[PlacedRun], last: int | None = None, commits: int = WINDOW_COMMITS
+) -> list[PlacedRun]:
+    """The runs of the newest measured commits, up to the position `last`."""
+    kept = set(sorted({position for position, _ in history if last is None or position <= last})[-commits:])
+    return [placed for placed in history if placed.position in kept]
+
+
+def branch_names(connection: Connection, project: Project) -> list[str]:
+    """The branches that have clean history runs, and the default one, which comes first."""
+    query = select(runs.c.branch).where(runs.c.project_id == project.id, IS_CLEAN_HISTORY).distinct()
+    return list(dict.fromkeys([project.branch_name(None), *sorted(filter(None, connection.scalars(query)))]))
+
+
+def tracked_branch_names(connection: Connection, project: Project) -> list[str]:
+    return [name for name in branch_names(connection, project) if is_tracked(project, name)]
+
+
+def load_branch(connection: Connection, project: Project, name: str | None = None) -> Branch:
+    """The default branch unless named. Only clean `history` runs are on a branch; an unknown one is empty."""
+    name, default = project.branch_name(name), project.branch_name(None)
+    query = select(*commits.c["id", "sha", "first_parent", "committed_at"])
+    rows = connection.execute(query.where(commits.c.project_id == project.id, commits.c.from_history)).all()
+    known = {row[1]: _Commit._make(row) for row in rows}
+
+    def line_of(branch: str) -> _Line:
+        return _line(known, find_runs(connection, project, IS_CLEAN_HISTORY, on_branch(project, branch)))
+
+    line, own_from = line_of(name), 0
+    if line and name != default:
+        line, own_from = _graft(line, line_of(default))
+    return Branch(name, [BranchCommit(index, *commit, found) for index, (commit, found) in enumerate(line)], own_from)
+
+
+class _Commit(NamedTuple):
+    id: int
+    sha: str
+    first_parent: str | None
+    committed_at: datetime | None
+
+
+_Line = list[tuple[_Commit, Sequence[Run]]]
+
+
+def _line(known: dict[str, _Commit], found: list[Run]) -> _Line:
+    runs_of: dict[int, list[Run]] = defaultdict(list)
+    for run in found:
+        runs_of[run.commit_id].append(run)
+    measured = {
+        sha: Times(
+            commit.committed_at,
+            min(run.measured_at or run.received_at for run in runs_of[commit.id]),
+            min(run.received_at for run in runs_of[commit.id]),
+        )
+        for sha, commit in known.items()
+        if commit.id in runs_of
+    }
+    order = order_commits(measured, {sha: c.first_parent for sha, c in known.items() if c.first_parent in known})
+    return [(known[sha], runs_of.get(known[sha].id, ())) for sha in order]
+
+
+def _graft(line: _Line, trunk: _Line) -> tuple[_Line, int]:
+    """Replace what precedes the branch's first run with the trunk, up to the last commit that both have."""
+    on_trunk = {commit.id: index for index, (commit, _) in enumerate(trunk)}
+    first_run = next(index for index, (_, found) in enumerate(line) if found)
+    for index in reversed(range(first_run + 1)):
+        if (fork := on_trunk.get(line[index][0].id)) is not None:
+            shared = index < first_run
+            own = line[index + shared :]
+            own_ids = {commit.id for commit, _ in own}
+            inherited = [entry for entry in trunk[: fork + shared] if entry[0].id not in own_ids]
+            return inherited + own, len(inherited)
+    return line, 0

@@ -1,0 +1,79 @@
+"""Puts a branch's commits in order: by ancestry, then time, then sha."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+
+class Times(NamedTuple):
+    committed: datetime | None
+    measured: datetime  # first
+    received: datetime  # first
+
+
+def order_commits(measured: Mapping[str, Times], first_parents: Mapping[str, str | None]) -> list[str]:
+    """The measured commits and their known ancestors, oldest first, without those that a force-push left behind.
+
+    First parents join the commits into trees, one for each gap in what is known. Each tree gives one chain, and the
+    chains are interleaved by time.
+    """
+    parents = _forest(measured, first_parents)
+    children: dict[str | None, list[str]] = defaultdict(list)
+    for sha, parent in parents.items():
+        children[parent].append(sha)
+    keyed = []
+    for root in children[None]:
+        chain = [root]
+        while sides := children.get(chain[-1]):
+            chain.append(sides[0] if len(sides) == 1 else max(sides, key=lambda s: _recency(s, children, measured)))
+        times = _rising_times(chain, measured)
+        name = next(sha for sha in chain if sha in measured)
+        keyed += [(time, name, index, sha) for index, (time, sha) in enumerate(zip(times, chain, strict=True))]
+    return [sha for *_, sha in sorted(keyed)]
+
+
+def _forest(measured: Mapping[str, Times], first_parents: Mapping[str, str | None]) -> dict[str, str | None]:
+    parents: dict[str, str | None] = {}
+    for start in measured:
+        path: list[str] = []
+        sha: str | None = start
+        while sha is not None and sha not in parents:
+            path.append(sha)
+            parents[sha] = first_parents.get(sha)
+            sha = parents[sha]
+        if sha in path:  # shas are opaque, so nothing stops a client from sending a cycle
+            cycle = path[path.index(sha) :]
+            dated = [(_time(measured[member]), member) for member in cycle if member in measured]
+            parents[min(dated)[1] if dated else min(cycle)] = None
+    return parents
+
+
+def _recency(
+    start: str, children: Mapping[str | None, list[str]], measured: Mapping[str, Times]
+) -> tuple[datetime, int, datetime, str]:
+    """Of the sides of a fork, the branch lives on in the one with the newest commit."""
+    side = [start]
+    for sha in side:
+        side.extend(children.get(sha, ()))
+    times = [measured[sha] for sha in side if sha in measured]
+    # A clock set to the future must not win for ever.
+    return max(min(_time(t), t.received) for t in times), len(side), max(t.received for t in times), start
+
+
+def _rising_times(chain: list[str], measured: Mapping[str, Times]) -> list[datetime]:
+    """A time for each commit. The chain's own times are sorted, so a wrong clock cannot drag the others along."""
+    dated = {sha: time for sha in chain if sha in measured and (time := measured[sha].committed)}
+    dated = dated or {sha: measured[sha].measured for sha in chain if sha in measured}
+    remaining = sorted(dated.values())
+    times, time = [], remaining[-1]
+    for sha in reversed(chain):
+        time = remaining.pop() if sha in dated else time
+        times.append(time)
+    return times[::-1]
+
+
+def _time(times: Times) -> datetime:
+    return times.committed or times.measured

@@ -1,0 +1,86 @@
+"""Finds the commit that a name stands for, and where a commit left a branch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from kernelgauge_service.errors import NotFoundError, RefusalError
+from kernelgauge_service.history.branches import Branch, load_branch, tracked_branch_names
+from kernelgauge_service.projects import Project
+from kernelgauge_service.storage.tables import commits, runs, tags
+
+_SHORTEST_PREFIX = 4  # as in git
+
+
+class CommitRef(NamedTuple):
+    id: int
+    sha: str
+
+
+class MergeBase(NamedTuple):
+    branch: Branch
+    position: int  # on the branch; that commit need not be measured
+    distance: int  # first-parent steps from the starting commit; 0 if it is on the branch itself
+
+
+def resolve_ref(connection: Connection, project: Project, ref: str) -> CommitRef:
+    """A whole sha, a tag, a branch or a unique prefix of a sha, tried in that order."""
+    if found := find_ref(connection, project, ref):
+        return found
+    raise NotFoundError(f"No commit, tag or branch of {project.name} matches {ref!r}.")
+
+
+def find_ref(connection: Connection, project: Project, ref: str) -> CommitRef | None:
+    of_project = select(commits.c.id, commits.c.sha).where(commits.c.project_id == project.id)
+    for query in (of_project.where(commits.c.sha == ref), of_project.join(tags).where(tags.c.name == ref)):
+        if row := connection.execute(query).first():
+            return CommitRef(*row)
+    if ref and (line := load_branch(connection, project, ref).commits):
+        return CommitRef(line[-1].id, line[-1].sha)
+    # A pull request's branch has no history runs, and its commits are often rewritten.
+    newest_first = (func.coalesce(runs.c.measured_at, runs.c.received_at).desc(), runs.c.id.desc())
+    proposed = of_project.join(runs, runs.c.commit_id == commits.c.id).where(runs.c.branch == ref)
+    if row := connection.execute(proposed.order_by(*newest_first).limit(1)).first():
+        return CommitRef(*row)
+    if len(ref) < _SHORTEST_PREFIX:
+        return None
+    rows = connection.execute(of_project.where(func.substr(commits.c.sha, 1, len(ref)) == ref).limit(2)).all()
+    if len(rows) > 1:
+        raise RefusalError(422, f"More than one sha starts with {ref!r}; give more of it.")
+    return CommitRef(*rows[0]) if rows else None
+
+
+def find_merge_base(
+    connection: Connection, project: Project, sha: str, stated_base: str | None = None
+) -> MergeBase | None:
+    """Where `sha` meets a tracked branch: the nearest one, and of equals the default. None if ancestry does not tell.
+
+    `stated_base` is a run's `pull_request.base`. It wins, because the runner saw the whole repository.
+    """
+    branches = [load_branch(connection, project, name) for name in tracked_branch_names(connection, project)]
+    found = merge_base_on(connection, project, branches, stated_base) if stated_base else None
+    return found or merge_base_on(connection, project, branches, sha)
+
+
+def merge_base_on(connection: Connection, project: Project, branches: Iterable[Branch], sha: str) -> MergeBase | None:
+    """The newest ancestor of `sha`, or `sha` itself, on the first of `branches` that its first parents reach."""
+    branches = list(branches)
+    query = select(*commits.c["sha", "first_parent", "parents"]).where(commits.c.project_id == project.id)
+    known = {row.sha: row for row in connection.execute(query)}
+    walked: set[str] = set()
+    merged: list[str] = []
+    at: str | None = sha
+    while at is not None and at not in walked:
+        for branch in branches:
+            if at in branch.position_of_sha:
+                # Merging the branch into a topic moves the topic's base forward.
+                positions = [branch.position_of_sha.get(ancestor, -1) for ancestor in (at, *merged)]
+                return MergeBase(branch, max(positions), len(walked))
+        walked.add(at)
+        row = known.get(at)
+        merged += row.parents[1:] if row and row.parents else ()
+        at = row.first_parent if row else None
+    return None

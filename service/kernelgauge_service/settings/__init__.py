@@ -1,0 +1,1 @@
+"""What an admin decides about a project."""

@@ -1,0 +1,60 @@
+"""The settings that decide how a project's runs are judged. They are stored as `projects.settings`."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+
+from kernelgauge import limits
+from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.document import Label, Name, Number
+from kernelgauge_service.projects import Project
+
+MinEffect = Annotated[Number, Field(gt=0, le=10, description="The smallest change worth an alert: 0.02 is 2%.")]
+Providers = Annotated[
+    list[Label], Field(max_length=limits.ENTRIES, description="Plotted, but never alerting, gating or notifying.")
+]
+Branches = Annotated[
+    list[Name], Field(max_length=limits.ENTRIES, description="Besides the default branch; `release/*` matches many.")
+]
+
+
+class BenchmarkSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    min_effect: MinEffect | None = None
+    muted: StrictBool = Field(default=False, description="Its alerts are kept, but neither gate nor notify.")
+    comparison_providers: Providers | None = None
+
+
+class Rules(BaseModel):
+    """A benchmark's own value, where it has one, replaces the project's."""
+
+    min_effect: MinEffect = DEFAULT_MIN_EFFECT
+    comparison_providers: Providers = []
+    tracked_branches: Branches = []
+    benchmarks: dict[Name, BenchmarkSettings] = {}
+
+    @classmethod
+    def of(cls, project: Project) -> Rules:
+        return cls.model_validate(project.settings)
+
+    def min_effect_of(self, benchmark: str) -> float:
+        own = self.benchmarks.get(benchmark)
+        return own.min_effect if own and own.min_effect else self.min_effect
+
+    def is_muted(self, benchmark: str) -> bool:
+        return benchmark in self.benchmarks and self.benchmarks[benchmark].muted
+
+    def is_comparison_only(self, benchmark: str, provider: str) -> bool:
+        own = self.benchmarks.get(benchmark)
+        providers = own.comparison_providers if own else None
+        return provider in (self.comparison_providers if providers is None else providers)
+
+
+def is_tracked(project: Project, branch: str | None) -> bool:
+    name = project.branch_name(branch)
+    patterns = project.settings.get("tracked_branches", ())
+    return name == project.branch_name(None) or any(name == p or fnmatchcase(name, p) for p in patterns)
