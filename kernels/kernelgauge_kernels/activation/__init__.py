@@ -1,1 +1,1 @@
-"""Gated activations and squared ReLU."""
+"""Gated activations, with and without the expert filter."""

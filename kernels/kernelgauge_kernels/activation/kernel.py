@@ -1,24 +1,101 @@
-"""Triton kernels for the activations."""
+"""The Triton kernel of the gated activations."""
+
+from __future__ import annotations
 
 import torch
 import triton
 import triton.language as tl
 
+from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, half_width, output
+from kernelgauge_kernels.device_functions import prefetch, row_tile, times_sigmoid, wait_for_inputs
+from kernelgauge_kernels.launch import Tiling, ceil_div, launch, next_power_of_two
+
+ACTIVATIONS = ("silu", "gelu", "gelu_tanh")
+
+
+def activation_and_mul(
+    activation: str,
+    x: torch.Tensor,
+    out: torch.Tensor | None = None,
+    expert_ids: torch.Tensor | None = None,
+    expert_step: int = 1,
+) -> torch.Tensor:
+    """`activation(gate) * up`, where gate and up are the halves of the last axis of `x`.
+
+    Row `t` is neither read nor written if `expert_ids[t // expert_step]` is -1.
+    """
+    if activation not in ACTIVATIONS:
+        raise ValueError(f"The activation must be one of {', '.join(ACTIVATIONS)}, not {activation!r}.")
+    check_tensor("x", x, FLOATS)
+    dim = half_width("x", x)
+    out = output(out, x, (*x.shape[:-1], dim))
+    rows = out.numel() // dim
+    if expert_ids is not None:
+        _check_filter(expert_ids, expert_step, rows, x.device)
+    elements, warps = tiling(out.numel())
+    columns = min(next_power_of_two(dim), elements)
+    programs = ceil_div(rows, elements // columns) * ceil_div(dim, columns)
+    launch(
+        _activation_and_mul,
+        programs,
+        x.device,
+        *(x, out, expert_ids, expert_step, rows, dim),
+        ACTIVATION=activation,
+        ROWS=elements // columns,
+        COLUMNS=columns,
+        num_warps=warps,
+    )
+    return out
+
+
+def tiling(elements: int) -> Tiling:
+    return Tiling(1024, 4)
+
+
+def _check_filter(expert_ids: torch.Tensor, expert_step: int, rows: int, device: torch.device) -> None:
+    check_tensor("expert_ids", expert_ids, INDICES, [None], device)
+    if not isinstance(expert_step, int) or expert_step < 1:
+        raise ValueError(f"expert_step must be a whole number, 1 or more, not {expert_step!r}.")
+    needed = ceil_div(rows, expert_step)
+    if len(expert_ids) < needed:
+        raise ValueError(f"{rows} rows in steps of {expert_step} need {needed} expert_ids, not {len(expert_ids)}.")
+
 
 @triton.jit
-def _gated(x: tl.tensor, out: tl.tensor, DIM: tl.constexpr, BLOCK: tl.constexpr) -> None:
-    blocks_per_row = (DIM + BLOCK - 1) // BLOCK
-    row = (tl.program_id(0) // blocks_per_row).to(tl.int64)
-    columns = tl.program_id(0) % blocks_per_row * BLOCK + tl.arange(0, BLOCK)
-    inside = columns < DIM
-    gate = tl.load(x + row * 2 * DIM + columns, inside).to(tl.float32)
-    up = tl.load(x + row * 2 * DIM + DIM + columns, inside).to(tl.float32)
-    tl.store(out + row * DIM + columns, gate * tl.sigmoid(gate) * up, inside)
+def _activate(gate: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
+    if ACTIVATION == "silu":
+        activated = times_sigmoid(gate, gate)
+    elif ACTIVATION == "gelu":
+        activated = 0.5 * gate * (1 + tl.erf(gate * 0.7071067811865476))
+    else:
+        # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u. The factor is 2 * sqrt(2 / pi).
+        activated = times_sigmoid(gate, 1.5957691216057308 * gate * (1 + 0.044715 * gate * gate))
+    return activated
 
 
-def silu_and_mul(x: torch.Tensor) -> torch.Tensor:
-    dim = x.shape[-1] // 2
-    out = x.new_empty(*x.shape[:-1], dim)
-    block = 1024
-    _gated[(out.numel() // dim * triton.cdiv(dim, block),)](x, out, dim, block)
-    return out
+@triton.jit(do_not_specialize=["row_count"])
+def _activation_and_mul(
+    x: tl.tensor,
+    out: tl.tensor,
+    expert_ids: tl.tensor,
+    expert_step: tl.tensor,
+    row_count: tl.tensor,
+    dim: tl.tensor,
+    ACTIVATION: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    PDL: tl.constexpr,
+) -> None:
+    rows, columns = row_tile(dim, ROWS, COLUMNS)
+    wanted = rows < row_count
+    if expert_ids is not None:
+        expert_ids += tl.minimum(rows, row_count - 1) // expert_step
+        prefetch(expert_ids, PDL)
+    wait_for_inputs(PDL)
+    if expert_ids is not None:
+        wanted &= tl.load(expert_ids) != -1
+    mask = wanted & (columns < dim)
+    gates = x + rows * 2 * dim + columns
+    gate = tl.load(gates, mask).to(tl.float32)
+    up = tl.load(gates + dim, mask).to(tl.float32)
+    tl.store(out + rows * dim + columns, _activate(gate, ACTIVATION) * up, mask)

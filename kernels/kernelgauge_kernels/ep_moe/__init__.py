@@ -1,0 +1,1 @@
+"""SiLU-and-multiply for expert-parallel mixtures of experts."""

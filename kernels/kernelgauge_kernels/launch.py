@@ -1,0 +1,41 @@
+"""Launches a kernel on its tensors' GPU and the caller's stream."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+import triton
+
+
+class Tiling(NamedTuple):
+    """How many elements one program takes, and with how many warps."""
+
+    elements: int
+    warps: int
+
+
+def launch(kernel: Any, programs: int, device: torch.device, *args: Any, pdl: bool = True, **options: Any) -> None:
+    """`pdl` asks for programmatic dependent launch, which is left off on a GPU that lacks it."""
+    if device.type != "cuda" and not triton.knobs.runtime.interpret:
+        raise ValueError(f"The Triton kernels need tensors on a CUDA device, not on {device}.")
+    if programs == 0:
+        return
+    pdl = pdl and _supports_pdl(device)
+    with torch.cuda.device(device if device.type == "cuda" else -1):
+        kernel[(programs,)](*args, PDL=pdl, launch_pdl=pdl, **options)
+
+
+# Triton's own two cost microseconds a call outside a kernel.
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def next_power_of_two(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()
+
+
+@cache
+def _supports_pdl(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.version.hip is None and torch.cuda.get_device_capability(device) >= (9, 0)

@@ -1,0 +1,1 @@
+"""Repetition penalties on logits."""

@@ -1,0 +1,1 @@
+"""RMSNorm of every query and key head, in place."""

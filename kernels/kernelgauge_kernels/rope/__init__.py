@@ -1,0 +1,1 @@
+"""Rotary position embedding in place, with an optional KV-cache write."""

@@ -1,0 +1,76 @@
+"""The two places where a kernel can run under test, behind one interface."""
+
+import multiprocessing
+import os
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import torch
+
+from kernelgauge_kernels.providers import our_kernel
+
+HALVES = [torch.bfloat16, torch.float16]
+FLOATS = [*HALVES, torch.float32]
+
+
+class Backend:
+    device = None
+
+    def randn(self, *shape, dtype):
+        return torch.randn(*shape, device=self.device).mul(2).to(dtype)
+
+    def poisoned(self, *shape, dtype):
+        """NaNs, with more of them on either side: see `margins_are_intact`."""
+        count = torch.Size(shape).numel()
+        return torch.full((count + 128,), torch.nan, dtype=dtype, device=self.device)[64 : 64 + count].view(shape)
+
+    def ints(self, values, dtype=torch.int32):
+        return torch.tensor(values, dtype=dtype, device=self.device)
+
+    def rounds_to_nearest(self, dtype):
+        return True
+
+    def assert_rounded(self, actual, exact, roundings=1):
+        """`actual` is within half a step of the float64 `exact` for each rounding, and float32's own error."""
+        steps = roundings * (0.5 if self.rounds_to_nearest(actual.dtype) else 1)
+        rtol = steps * torch.finfo(actual.dtype).eps + 1e-5
+        torch.testing.assert_close(actual.double(), exact, rtol=rtol, atol=5e-6, equal_nan=True)
+
+
+class Gpu(Backend):
+    device = "cuda"
+
+    def call(self, *args, **kwargs):
+        return _call(*args, **kwargs)
+
+
+class Interpreter(Backend):
+    """Triton chooses its interpreter on import, for the whole process, so it gets a process of its own.
+
+    Tensors reach it as shared memory, so that what a kernel writes in place is seen here.
+    """
+
+    device = "cpu"
+
+    def __init__(self):
+        self.process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _switch_on_interpreter)
+
+    def call(self, *args, **kwargs):
+        return self.process.submit(_call, *args, **kwargs).result()
+
+    def rounds_to_nearest(self, dtype):
+        return dtype != torch.bfloat16  # which the interpreter truncates
+
+
+def margins_are_intact(poisoned):
+    whole = poisoned._base
+    return bool(whole[:64].isnan().all() and whole[-64:].isnan().all())
+
+
+def _call(operation, name, *args, **kwargs):
+    return our_kernel(operation, name)(*args, **kwargs)
+
+
+def _switch_on_interpreter():
+    os.environ["TRITON_INTERPRET"] = "1"
+    warnings.simplefilter("ignore", RuntimeWarning)  # numpy's, about overflows that the kernels count on
