@@ -33,6 +33,8 @@ class Delivery:
         self._output_problem: str | None = None
         if output is not None and output != STANDARD_OUTPUT:
             _check_writable(Path(output))
+        if destination and destination.access.token and not destination.access.is_named(destination.server):
+            note(f"The token will not go to {destination.server}, which only a settings file names; pass --server.")
 
     @property
     def uses_standard_output(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import statistics
 from collections import Counter, defaultdict
@@ -30,6 +31,8 @@ _Row = dict[str, Result]  # by provider
 
 def print_results(results: Sequence[Result], file: TextIO, *, everything: bool = False) -> None:
     """Unless `everything` is asked for, a long table shows evenly spaced rows and a long list its first entries."""
+    if isinstance(file, io.TextIOWrapper):
+        file.reconfigure(errors="backslashreplace")  # not every locale has a µ
     console = Console(file=file, width=_UNLIMITED_WIDTH, highlight=False)
     by_benchmark: dict[str, list[Result]] = defaultdict(list)
     for result in results:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernelgauge.document import FAILED_STATUSES, RunDocument, Shard
-from kernelgauge.errors import UserError
+from kernelgauge.errors import DocumentError, UserError
 from kernelgauge_cli.progress import show_progress
 from kernelgauge_cli.terminal import counted, note, printable
 from kernelgauge_kernels import SUITES
@@ -74,6 +74,9 @@ def measure_plan(plan: Plan, options: MeasureOptions, context: Context) -> RunDo
     if not plan.cells and plan.shard is None:  # an empty shard still reports, or the server would miss it
         reasons = dict.fromkeys(provider.reason for provider in plan.unavailable)
         raise UserError(f"No selected provider is available: {', '.join(reasons)}.")
+    sources = {planned.cell.benchmark: _source_to_repeat(planned) for planned in plan.cells}
+    origin = {"command": "run", "sources": sources, "quick": plan.quick}
+    _check_storable(plan, origin, context)
     for line in (*_describe_unavailable(plan), f"Measuring {_describe_size(plan)} {context.describe()}."):
         note(line)
     with show_progress(len(plan.cells)) as on_cell:
@@ -88,12 +91,7 @@ def measure_plan(plan: Plan, options: MeasureOptions, context: Context) -> RunDo
         conditions=measurement.conditions,
         shard=plan.shard,
         results=measurement.results,
-        origin={
-            "command": "run",
-            "sources": {planned.cell.benchmark: _source_to_repeat(planned) for planned in plan.cells},
-            "quick": plan.quick,
-            "interrupted": measurement.interrupted,
-        },
+        origin={**origin, "interrupted": measurement.interrupted},
     )
 
 
@@ -102,6 +100,18 @@ def exit_code(document: RunDocument, plan: Plan) -> int:
         done = len({result.cell for result in document.results})
         raise UserError(f"The run was interrupted after {done:,} of {counted(len(plan.cells), 'cell')}.")
     return EXIT_FAILED_CELL if any(result.status in FAILED_STATUSES for result in document.results) else 0
+
+
+def _check_storable(plan: Plan, origin: dict[str, Any], context: Context) -> None:
+    """A name that a run document cannot hold must stop the run before it is measured, and not lose it after."""
+    blanks = [
+        {"benchmark": p.cell.benchmark, "params": p.cell.params, "provider": p.cell.provider, "status": "skipped"}
+        for p in plan.cells
+    ]
+    try:
+        context.document(device={"name": "any"}, shard=plan.shard, results=blanks, origin=origin)
+    except DocumentError as error:
+        raise UserError(f"This run could not be stored: {error}.") from None
 
 
 def _source_to_repeat(planned: PlannedCell) -> str:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 
 def printable(text: str) -> str:
@@ -13,6 +16,21 @@ def printable(text: str) -> str:
 def note(message: str) -> None:
     """Tell the person something, apart from the command's output."""
     print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Keep what users' code prints, from C and child processes too, out of the command's own output."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,6 +11,7 @@ import httpx
 
 from kernelgauge import __version__
 from kernelgauge.errors import UserError
+from kernelgauge.project_name import PROJECT_NAME, PROJECT_NAME_RULE
 
 _PAGE_SIZE = 1000
 _TIMEOUT = httpx.Timeout(120, connect=10)
@@ -33,8 +34,8 @@ class Client:
         token = (token or "").strip()  # a secret read from a file often ends in a newline
         if token and not (token.isascii() and token.isprintable()):
             raise UserError("The token has characters that no kernelgauge token has; copy it again.")
-        if not project.isprintable() or not project.strip(". ") or "/" in project:
-            raise UserError(f"{project!r} cannot be a project's name; pass another with --project.")
+        if not PROJECT_NAME.fullmatch(project):
+            raise UserError(f"{project!r} cannot be a project's name, which has {PROJECT_NAME_RULE}; pass --project.")
         self.server = server_address(server)
         self.project = project
         self._http = httpx.Client(
@@ -66,6 +67,12 @@ class Client:
         if "result_count" not in self._json(response):
             raise self._not_kernelgauge()
         return response.status_code == httpx.codes.CREATED
+
+    def is_healthy(self) -> bool:
+        try:
+            return "status" in self._json(self.request("GET", f"{self.server}/healthz", timeout=_TIMEOUT.connect))
+        except ServerError:
+            return False
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
         given = {name: value for name, value in (params or {}).items() if value is not None}

@@ -23,6 +23,8 @@ class Request:
     head: str | None = None
     base: str | None = None
     target_branch: str | None = None
+    merge: str | None = None  # the commit that GitHub makes of head and base
+    queued: bool = False  # then the base is the entry ahead of it, which may never land
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,9 @@ def _github(environ: Mapping[str, str]) -> CiJob:
     head, base = _field(event, "pull_request.head.sha"), _field(event, "pull_request.base.sha")
     if environ.get("GITHUB_EVENT_NAME") == "pull_request_target":
         base = job.sha  # this event runs at the target branch's tip
+    merge = job.sha if ref.endswith("/merge") and in_ref else None
     source = _field(event, "pull_request.head.ref") or environ.get("GITHUB_HEAD_REF")
-    return replace(job, branch=source, request=Request(number, head, base, target))
+    return replace(job, branch=source, request=Request(number, head, base, target, merge))
 
 
 def _gitlab(environ: Mapping[str, str]) -> CiJob:
@@ -85,6 +88,7 @@ def _gitlab(environ: Mapping[str, str]) -> CiJob:
             head=environ.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA") or environ.get("CI_COMMIT_SHA"),
             base=environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA") or environ.get("CI_MERGE_REQUEST_DIFF_BASE_SHA"),
             target_branch=environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
+            queued=environ.get("CI_MERGE_REQUEST_EVENT_TYPE") == "merge_train",
         )
     return CiJob(
         pipeline=f"gitlab-{environ.get('CI_PIPELINE_ID', '')}",
@@ -121,7 +125,7 @@ def _buildkite(environ: Mapping[str, str]) -> CiJob:
 def _queue_request(branch: str | None, base: str | None) -> Request | None:
     """GitHub's merge queue waits for a status on the queue's own commit, so that commit is the head."""
     match = _QUEUE_BRANCH.fullmatch(branch or "")
-    return Request(int(match["number"]), base=base, target_branch=match["target"]) if match else None
+    return Request(int(match["number"]), base=base, target_branch=match["target"], queued=True) if match else None
 
 
 def _number(text: str | None) -> int | None:

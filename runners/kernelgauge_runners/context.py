@@ -15,11 +15,13 @@ from kernelgauge.document import SCHEMA_VERSION, Commit, PullRequest, Purpose, R
 from kernelgauge.document_json import validate_document
 from kernelgauge.errors import UserError
 from kernelgauge_runners.ci import CiJob, Request, detect_ci
-from kernelgauge_runners.git import GitError, Repository, repository_name
+from kernelgauge_runners.git import ForeignCheckoutError, GitError, Repository, repository_name
 
 # An absent branch means the tracked one, so whatever is on no branch gets a name that git forbids for a branch.
 NO_BRANCH = "(no branch)"
 NO_COMMIT = "unversioned"
+
+_USUAL_MAIN_LINES = ("main", "master")
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,12 @@ class Context:
     pull_request: PullRequest | None
     ci: CiJob | None
     repository_name: str | None
-    git_problem: str | None  # why git could not be asked
+    git_problem: str | None  # why git could not describe the commit
 
     def describe(self) -> str:
         """Such as `at 9f2c41ab07 on main`, with the reason if the run will stay out of history."""
         if self.commit.sha == NO_COMMIT:
-            return f"as a local run, with no commit ({(self.git_problem or 'none was found').rstrip('.')})"
+            return f"as a local run, with no commit ({self.git_problem})"
         place = f"at {self.commit.sha[:10]}"
         if self.pull_request:
             place += f" for pull request {self.pull_request.number}"
@@ -60,7 +62,7 @@ class Context:
         if self.commit.dirty:
             return f"{place} with uncommitted changes, so it stays out of history"
         if self.git_problem:
-            place += f", without its ancestry ({self.git_problem.rstrip('.')})"
+            place += f", without its ancestry ({self.git_problem})"
         return f"{place}, as a local run" if self.purpose == "local" else place
 
     def document(self, *, origin: Mapping[str, Any], **fields: Any) -> RunDocument:
@@ -93,12 +95,17 @@ def detect_context(
     overrides = overrides or Overrides()
     ci = detect_ci(environ)
     repository, problem = _open_repository(folder or Path.cwd())
+    if isinstance(problem, ForeignCheckoutError) and ci and measures_tree and not overrides.commit:
+        # The CI system's sha alone could put a changed tree, or another commit, into history.
+        raise UserError(f"The commit is unknown: {str(problem).rstrip('.')}; list it there, or pass --commit.")
     commit, in_git = _find_commit(overrides.commit, repository, ci)
     known = repository if in_git else None
     commit.dirty = measures_tree and repository is not None and repository.is_dirty()
-    commit.repository_url = (ci and ci.repository_url) or commit.repository_url
+    commit.repository_url = _repository_url(repository, ci)
     request = _find_request(overrides, commit, known, ci)
     commit.branch = overrides.branch or _find_branch(commit, known, ci, request)
+    if commit.branch is None and measures_tree and repository and (head := repository.resolve("HEAD")):
+        commit.branch = _branch_from_git(head, repository, _main_lines(ci))  # whatever it is called, we measure HEAD
 
     purpose: Purpose = overrides.purpose or ("pull_request" if request else "history")
     if purpose == "history" and (commit.dirty or commit.sha == NO_COMMIT):
@@ -109,7 +116,7 @@ def detect_context(
         pull_request=_pull_request(request, overrides.base, commit, known) if request else None,
         ci=ci,
         repository_name=_repository_name(repository, ci),
-        git_problem=problem,
+        git_problem=None if in_git else str(problem or "this clone does not have it").rstrip("."),
     )
 
 
@@ -119,15 +126,24 @@ def local_repository_name() -> str | None:
 
 
 def _repository_name(repository: Repository | None, ci: CiJob | None) -> str | None:
-    return repository_name((ci and ci.repository_url) or "") or (repository.name() if repository else None)
+    return repository_name(_repository_url(repository, ci) or "") or (repository.name() if repository else None)
 
 
-def _open_repository(folder: Path) -> tuple[Repository | None, str | None]:
+def _repository_url(repository: Repository | None, ci: CiJob | None) -> str | None:
+    """The CI system's word wins, since the remote may be a mirror or a fork, unless this is another repository."""
+    if repository is None:
+        return ci.repository_url if ci else None
+    if ci and ci.repository_url and (ci.request or repository.resolve(ci.sha or "HEAD")):
+        return ci.repository_url
+    return repository.web_url()
+
+
+def _open_repository(folder: Path) -> tuple[Repository | None, GitError | None]:
     try:
         repository = Repository.containing(folder)
     except GitError as error:
-        return None, str(error)
-    return repository, None if repository.resolve("HEAD") else "the repository has no commit yet."
+        return None, error
+    return repository, None if repository.resolve("HEAD") else GitError("the repository has no commit yet.")
 
 
 def _find_commit(named: str | None, repository: Repository | None, ci: CiJob | None) -> tuple[Commit, bool]:
@@ -160,15 +176,15 @@ def _is_base_of_request(commit: Commit, repository: Repository | None, ci: CiJob
 def _find_branch(
     commit: Commit, repository: Repository | None, ci: CiJob | None, request: Request | None
 ) -> str | None:
-    main_lines = [name for name in (ci and ci.default_branch, "main", "master") if name]
+    main_lines = _main_lines(ci)
     if request:
         branch = ci.branch if ci and ci.request else repository and repository.current_branch()
         # A fork's branch is often called main too.
         usable = branch and branch not in (*main_lines, request.target_branch)
         return branch if branch and usable else f"pull/{request.number}"
     if ci and ci.request:
-        queued = ci.request.head is None  # the base of a queue entry is the entry before it, which may never land
-        return (None if queued else ci.request.target_branch) or _branch_from_git(commit.sha, repository, main_lines)
+        target = None if ci.request.queued else ci.request.target_branch
+        return target or _branch_from_git(commit.sha, repository, main_lines)
     if ci and (repository is None or commit.sha == (ci.sha or repository.resolve("HEAD"))):
         if ci.tag:
             return f"tags/{ci.tag}"
@@ -176,6 +192,10 @@ def _find_branch(
     if repository is None and commit.sha != NO_COMMIT:
         return None  # the user named a commit that git cannot place, and no branch: the tracked one
     return _branch_from_git(commit.sha, repository, main_lines)
+
+
+def _main_lines(ci: CiJob | None) -> list[str]:
+    return [name for name in (ci and ci.default_branch, *_USUAL_MAIN_LINES) if name]
 
 
 def _branch_from_git(sha: str, repository: Repository | None, main_lines: list[str]) -> str:
@@ -189,13 +209,14 @@ def _branch_from_git(sha: str, repository: Repository | None, main_lines: list[s
 
 
 def _pull_request(request: Request, base: str | None, commit: Commit, repository: Repository | None) -> PullRequest:
-    head = request.head or commit.sha
+    # GitHub's merge for the request has the head as its second parent, should the event not have named it.
+    head = request.head or (commit.parents[-1] if request.merge == commit.sha and commit.parents else commit.sha)
     if base:
         base = (repository and repository.resolve(base)) or base
     elif commit.parents[1:] == [head]:
         base = commit.parents[0]  # a merge made for the request; the base in the CI system's event can be older
     elif repository:
-        branches = [request.target_branch] if request.target_branch else ["main", "master"]
+        branches = [request.target_branch] if request.target_branch else _USUAL_MAIN_LINES
         tips = [
             request.base,
             *(f"{place}/{name}" for place in ("refs/remotes/origin", "refs/heads") for name in branches),

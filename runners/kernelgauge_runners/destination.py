@@ -51,13 +51,14 @@ def find_destination(
     server: str | None, project: str | None, token: str | None, settings: Settings, repository_name: str | None
 ) -> Destination | None:
     """From the flags (or their variables), then the settings, then the repository's name. None without a server."""
-    address = server or settings.server
-    if not address:
+    url = server or settings.server
+    if not url:
         return None
+    address = server_address(url)
     name = project or settings.project or repository_name
     if not name:
         raise UserError("There is no git repository here to name the project after; pass --project.")
-    destination = Destination(server_address(address), name, Access(server or None, token))
+    destination = Destination(address, name, Access(server or None, token))
     with destination.client():  # a bad token or name is refused now, not after an hour of measuring
         return destination
 

@@ -22,6 +22,10 @@ class GitError(UserError):
     """Git is missing or refused."""
 
 
+class ForeignCheckoutError(GitError):
+    """The checkout belongs to another user, as it often does in a container."""
+
+
 @dataclass(frozen=True)
 class Repository:
     root: Path
@@ -35,7 +39,7 @@ class Repository:
         return self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
     def commit(self, sha: str) -> Commit:
-        """Everything but the branch and the dirty state, which are facts about a run."""
+        """Without the branch and the dirty state, which are facts about a run."""
         shown = _git(
             self.root, "log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%ct%n%aN%n%B", sha, "--"
         )
@@ -49,7 +53,6 @@ class Repository:
             committed_at=datetime.fromtimestamp(int(timestamp), timezone.utc),
             message=message.strip()[: limits.TEXT_LENGTH],
             author=author[: limits.NAME_LENGTH],
-            repository_url=self.web_url(),
         )
 
     def parents(self, sha: str) -> list[str]:
@@ -129,5 +132,7 @@ def _git(folder: Path, *arguments: str) -> str:
         complaint = finished.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
         if complaint.startswith("not a git repository"):
             raise GitError("this is not a git repository.")
+        if complaint.startswith(("detected dubious ownership", "unsafe repository")):
+            raise ForeignCheckoutError("git refuses another user's checkout until safe.directory lists it.")
         raise GitError(f"git says: {complaint.rstrip('.')}.")
     return finished.stdout.decode(errors="replace").removesuffix("\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import importlib.util
 import inspect
 from collections import Counter
@@ -14,7 +15,7 @@ from kernelgauge.errors import UserError
 from kernelgauge.suite import Benchmark
 from kernelgauge_runners.cell_filter import CellFilter
 from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.suites import UnknownSuiteError, load_suite
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,11 @@ def _find_benchmarks(suites: Sequence[str], built_in: Mapping[str, str]) -> list
     found: dict[str, tuple[str, Benchmark]] = {}
     for suite in suites:
         source = built_in.get(suite, suite)
-        loaded = load_suite(source)
+        try:
+            loaded = load_suite(source)
+        except UnknownSuiteError as error:
+            close = difflib.get_close_matches(suite, built_in, n=1)
+            raise UserError(f"{str(error).rstrip('.')}; did you mean {close[0]}?" if close else str(error)) from None
         for benchmark in [loaded[suite]] if suite in built_in else loaded.values():
             first_source, first = found.setdefault(benchmark.name, (source, benchmark))
             # One file may be loaded twice: by its path, and through another suite's import.

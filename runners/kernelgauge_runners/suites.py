@@ -14,6 +14,10 @@ from kernelgauge.errors import UserError
 from kernelgauge.suite import Benchmark, SuiteError
 
 
+class UnknownSuiteError(UserError):
+    """A name is no module."""
+
+
 @cache
 def load_suite(source: str) -> dict[str, Benchmark]:
     """The benchmarks of `source`, by name. The working directory is importable, as with `python -m`."""
@@ -43,7 +47,7 @@ def _make_importable(folder: Path) -> None:
 
 
 def _import_module(name: str) -> ModuleType:
-    missing = UserError(f"There is no built-in benchmark, module or file called {name!r}.")
+    missing = UnknownSuiteError(f"There is no built-in benchmark, module or file called {name!r}.")
     if not all(part.isidentifier() for part in name.split(".")):
         raise missing
     try:
@@ -55,6 +59,8 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; name the suite files in it, as in {path}/*.py.")
     if not path.is_file():
         raise UserError(f"There is no suite file {path}.")
     resolved = path.resolve()
@@ -75,4 +81,4 @@ def _describe(error: BaseException) -> str:
     message = str(error) if isinstance(error, SuiteError) else f"{type(error).__name__}: {error}"
     top_level = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
     place = f" ({Path(top_level[-1].filename).name}, line {top_level[-1].lineno})" if top_level else ""
-    return f"{message.rstrip('.')}{place}."
+    return f"{' '.join(message.split()).rstrip('.')}{place}."

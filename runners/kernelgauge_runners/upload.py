@@ -9,18 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from kernelgauge.client import ServerError
+from kernelgauge.client import Client, ServerError
 from kernelgauge.errors import UserError
 from kernelgauge_runners.destination import Access
 from kernelgauge_runners.spool import AddressedRun, DamagedFileError, Spool, read_spooled
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4)
-LONGEST_WAIT_SECONDS = 60
+PATIENCE_SECONDS = 120  # a GPU is reserved while we wait
 
 # The document itself is at fault. Not 401, 403 or 404: another token or a repaired proxy lets the same run through.
 _REFUSED_FOR_GOOD = (400, 409, 413, 415, 422)
-_BUSY = (408, 425, 429)
-_SERVER_DOWN = (None, 429, 502, 503, 504)
+_TOO_MANY_REQUESTS = 429
 
 
 @dataclass(frozen=True)
@@ -51,15 +50,17 @@ class Uploader:
         """Send one run. Its spool file is removed once it is stored, and set aside if it never can be."""
         if run.server in self._down:
             return Outcome("waiting", run, self._down[run.server], spooled)
-        try:
-            is_new = self._post(run)
-        except ServerError as error:
-            reason = self._access.explain(error, run.server)
-            if error.status in _REFUSED_FOR_GOOD:
-                return self._refuse(run, spooled, reason)
-            if error.status in _SERVER_DOWN:
-                self._down[run.server] = reason
-            return Outcome("waiting", run, reason, spooled)
+        with self._access.client(run.server, run.project) as client:
+            try:
+                is_new = self._post(client, run)
+            except ServerError as error:
+                reason = self._access.explain(error, run.server)
+                if error.status in _REFUSED_FOR_GOOD:
+                    return self._refuse(run, spooled, reason)
+                # A healthy server that chokes on this run may well take the next.
+                if error.status == _TOO_MANY_REQUESTS or (_may_pass(error) and not client.is_healthy()):
+                    self._down[run.server] = reason
+                return Outcome("waiting", run, reason, spooled)
         if spooled:
             self._spool.remove(spooled)
         return Outcome("stored" if is_new else "already stored", run)
@@ -84,23 +85,29 @@ class Uploader:
             except OSError as error:
                 yield Outcome("waiting", None, f"Cannot read {path}: {error.strerror}.", path)
 
-    def _post(self, run: AddressedRun) -> bool:
+    def _post(self, client: Client, run: AddressedRun) -> bool:
         pauses = [] if run.server in self._out_of_patience else list(BACKOFF_SECONDS)
-        with self._access.client(run.server, run.project) as client:
-            while True:
-                try:
-                    return client.post_run(run.document_json)
-                except ServerError as error:
-                    if not (error.status is None or error.status in _BUSY or error.status >= 500):
-                        raise
-                    if not pauses or (error.retry_after or 0) > LONGEST_WAIT_SECONDS:
-                        self._out_of_patience.add(run.server)
-                        raise
-                    # The jitter keeps the shards of one job from coming back together.
-                    self._sleep((error.retry_after or 0) + pauses.pop(0) * random.uniform(0.75, 1.25))
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return client.post_run(run.document_json)
+            except ServerError as error:
+                if not _may_pass(error):
+                    raise
+                asked = error.retry_after or 0
+                if not pauses or time.monotonic() + asked > deadline:
+                    self._out_of_patience.add(run.server)
+                    raise
+                # The jitter keeps the shards of one job from coming back together.
+                self._sleep(asked + pauses.pop(0) * random.uniform(0.75, 1.25))
 
     def _refuse(self, run: AddressedRun | None, spooled: Path | None, reason: str) -> Outcome:
         try:
             return Outcome("refused", run, reason, spooled and self._spool.set_aside(spooled, reason))
         except OSError:
             return Outcome("refused", run, reason, spooled)
+
+
+def _may_pass(error: ServerError) -> bool:
+    """Whether the same request may succeed in a moment."""
+    return error.status is None or error.status in (408, 425, _TOO_MANY_REQUESTS) or error.status >= 500

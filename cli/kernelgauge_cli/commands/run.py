@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout
 from enum import Enum
 from typing import Annotated
 
@@ -11,6 +10,7 @@ import typer
 
 from kernelgauge.errors import UserError
 from kernelgauge_cli import options
+from kernelgauge_cli.terminal import output_to_stderr
 from kernelgauge_runners.timers import TIMERS
 
 app = typer.Typer()
@@ -78,7 +78,7 @@ def run(
         raise UserError("--json goes with --list; for a run's results as JSON, pass --output - instead.")
     settings = load_settings()
     if list_only:
-        with redirect_stdout(sys.stderr):  # a suite may print as it loads
+        with output_to_stderr():
             plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
         run_steps.print_plan(plan, as_json)
         return
@@ -87,7 +87,7 @@ def run(
     destination = find_destination(server, project, token, settings, context.repository_name)
     delivery = Delivery(destination, Spool.at(spool or settings.spool), output)
     measuring = run_steps.measure_options(device.value if device else None, timers, cell_timeout, settings)
-    with redirect_stdout(sys.stderr):
+    with output_to_stderr():
         plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
         document = run_steps.measure_plan(plan, measuring, context)
     delivery.keep(document)

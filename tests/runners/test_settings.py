@@ -1,0 +1,42 @@
+import pytest
+
+from kernelgauge.errors import UserError
+from kernelgauge_runners.settings import Settings, load_settings
+
+
+def test_kernelgauge_toml_wins_over_pyproject(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.kernelgauge]\nproject = "first"\ncell-timeout = 60')
+    assert load_settings(tmp_path) == Settings(project="first", cell_timeout=60)
+    (tmp_path / "kernelgauge.toml").write_text('project = "second"')
+    assert load_settings(tmp_path) == Settings(project="second")
+
+
+def test_paths_are_relative_to_the_file(tmp_path):
+    (tmp_path / "kernelgauge.toml").write_text('suites = ["bench/a.py", "lib.suite"]\nspool = "spool"')
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src" / "pyproject.toml").write_text("[tool.other]\nbroken =")
+    settings = load_settings(tmp_path / "src")
+    assert (settings.suites, settings.spool) == (["../bench/a.py", "lib.suite"], str(tmp_path / "spool"))
+
+
+def test_the_search_stops_at_the_repository(tmp_path):
+    (tmp_path / "kernelgauge.toml").write_text('project = "outer"')
+    (tmp_path / "inner" / ".git").mkdir(parents=True)
+    assert load_settings(tmp_path / "inner") == Settings()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"server =", "not valid TOML"),
+        (b"\xff", "not valid TOML"),
+        (b'sever = "x"', "'sever', which is not one of server"),
+        (b'suites = "a.py"', "suites: must be a valid list"),
+        (b"cell_timeout = -1", "cell_timeout: must be greater than 0"),
+        (b'token = "secret"', "KERNELGAUGE_TOKEN"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, content, cause):
+    (tmp_path / "kernelgauge.toml").write_bytes(content)
+    with pytest.raises(UserError, match=cause):
+        load_settings(tmp_path)
