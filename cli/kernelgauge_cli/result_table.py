@@ -146,7 +146,7 @@ def _problems(results: Sequence[Result], everything: bool) -> Iterator[Text]:
             skipped["skipped", _reason(result.message)].append(result)
         elif result.status != "ok":
             # Messages that differ only in their numbers, such as an error's size, have one cause.
-            failed[result.status, re.sub(r"\d[\d.,e+-]*", "0", _reason(result.message))].append(result)
+            failed[result.status, re.sub(r"-?\d[\w.,+-]*", "0", _reason(result.message))].append(result)
         elif result.tainted:
             tainted["*tainted", result.tainted].append(result)
     for groups, style in ((skipped, "dim"), (tainted, "yellow"), (failed, "red")):

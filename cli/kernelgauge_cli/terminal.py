@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 
 
 def printable(text: str) -> str:
@@ -15,7 +15,8 @@ def printable(text: str) -> str:
 
 def note(message: str) -> None:
     """Tell the person something, apart from the command's output."""
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(OSError):  # a closed pipe or terminal must not cost a run
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager

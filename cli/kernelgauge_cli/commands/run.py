@@ -29,7 +29,7 @@ def run(
     suites: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SUITE]...",
+            metavar="SUITE",
             help="Built-in benchmarks, modules or files. By default those in the settings, else all built-in ones.",
         ),
     ] = None,

@@ -16,7 +16,7 @@ app = typer.Typer()
 def upload(
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Run documents, one or one a line; - is standard input."),
+        typer.Argument(metavar="FILE", help="Run documents, one or one a line; - is standard input."),
     ] = None,
     redirect: Annotated[
         bool,
