@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, insert, select
 
+from kernelgauge.project_name import PROJECT_NAME, PROJECT_NAME_RULE
 from kernelgauge_service.errors import NotFoundError, RefusalError
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import projects
 
 DEFAULT_BRANCHES = ("main", "master")
-
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,99}")
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,8 @@ class Project:
 
 
 def check_project_name(name: str) -> None:
-    if not _NAME.fullmatch(name):
-        detail = "A project's name has up to 100 letters, digits, '.', '_' and '-', and does not start with '.' or '-'."
-        raise RefusalError(422, detail, field="project")
+    if not PROJECT_NAME.fullmatch(name):
+        raise RefusalError(422, PROJECT_NAME_RULE, field="project")
 
 
 def find_project(connection: Connection, name: str) -> Project | None:
