@@ -33,7 +33,7 @@ class Project:
 
 def check_project_name(name: str) -> None:
     if not PROJECT_NAME.fullmatch(name):
-        raise RefusalError(422, PROJECT_NAME_RULE, field="project")
+        raise RefusalError(422, f"A project's name has {PROJECT_NAME_RULE}.", field="project")
 
 
 def find_project(connection: Connection, name: str) -> Project | None:
