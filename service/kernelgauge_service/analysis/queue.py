@@ -2,19 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, delete, func, select
 
 from kernelgauge_service.analysis.tables import pending_analyses
-from kernelgauge_service.storage.bulk import insert_rows
+from kernelgauge_service.history.runs import IS_CLEAN_HISTORY
+from kernelgauge_service.projects import Project
+from kernelgauge_service.storage.bulk import chunks, insert_rows
+from kernelgauge_service.storage.tables import runs
 
 
 def queue_analysis(connection: Connection, run_ids: Iterable[int]) -> None:
-    """Have the history around these runs judged, or judged again. Wake the analyser after committing."""
+    """Have the history around these runs judged, or judged again.
+
+    The caller holds the project's lock, and wakes the analyser after committing.
+    """
     insert_rows(connection, pending_analyses, ("run_id",), [(run_id,) for run_id in run_ids])
 
 
-def is_pending(connection: Connection, run_id: int) -> bool:
-    query = select(pending_analyses.c.id).where(pending_analyses.c.run_id == run_id).limit(1)
-    return connection.execute(query).first() is not None
+def judge_again(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> None:
+    """Queue the history runs that meet conditions on `runs`, and void what is being judged from the old facts."""
+    of_project = runs.c.project_id == project.id
+    waiting = _waiting(connection, of_project)
+    take(connection, waiting)
+    due = connection.scalars(select(runs.c.id).where(of_project, IS_CLEAN_HISTORY, *conditions))
+    queue_analysis(connection, sorted({*due, *waiting.values()}))
+
+
+def next_gpu(connection: Connection, skipped: Collection[int]) -> int | None:
+    """The GPU model whose runs have waited longest."""
+    query = select(runs.c.gpu_id).join_from(pending_analyses, runs).where(runs.c.gpu_id.not_in(skipped))
+    gpu_id: int | None = connection.scalar(query.order_by(pending_analyses.c.id).limit(1))
+    return gpu_id
+
+
+def waiting_on(connection: Connection, gpu_id: int) -> dict[int, int]:
+    """Run ids, by their ticket in the queue."""
+    return _waiting(connection, runs.c.gpu_id == gpu_id)
+
+
+def take(connection: Connection, tickets: Collection[int]) -> bool:
+    """Remove all of these tickets, or none if one is already gone. The caller holds the project's lock."""
+    matching = [pending_analyses.c.id.in_(chunk) for chunk in chunks(tickets)]
+    if sum(connection.execute(select(func.count()).where(m)).scalar_one() for m in matching) < len(tickets):
+        return False
+    for condition in matching:
+        connection.execute(delete(pending_analyses).where(condition))
+    return True
+
+
+def pending_gpu(connection: Connection, run_id: int) -> int | None:
+    """The run's GPU model if the run has yet to be judged."""
+    query = select(runs.c.gpu_id).join_from(pending_analyses, runs).where(runs.c.id == run_id).limit(1)
+    gpu_id: int | None = connection.scalar(query)
+    return gpu_id
+
+
+def _waiting(connection: Connection, condition: ColumnElement[bool]) -> dict[int, int]:
+    query = select(pending_analyses.c.id, runs.c.id).join_from(pending_analyses, runs).where(condition)
+    return {row[0]: row[1] for row in connection.execute(query)}

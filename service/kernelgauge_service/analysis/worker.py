@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import threading
 import time
-from typing import Annotated
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, NamedTuple
 
-import anyio
+from anyio import to_thread
 from fastapi import Depends, Request
+from sqlalchemy.exc import InterfaceError, OperationalError
 
-from kernelgauge_service.analysis.judge import judge_next
-from kernelgauge_service.analysis.queue import is_pending
+from kernelgauge_service.analysis.judge import judge_gpu
+from kernelgauge_service.analysis.queue import next_gpu, pending_gpu
 from kernelgauge_service.errors import RefusalError
-from kernelgauge_service.storage.database import Database
+from kernelgauge_service.storage.database import Database, describe_failure
 
 logger = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 2.0  # how soon work left by another server, or by a failure, is picked up
+_LONGEST_PAUSE_SECONDS = 60.0
+_POLL_SECONDS = 0.25  # for a run that another server judges
 _WAIT_SECONDS = 100.0
+
+
+class _Failure(NamedTuple):
+    began: float
+    pause: float
 
 
 class Analyser:
@@ -26,6 +38,8 @@ class Analyser:
         self._database = database
         self._woken = threading.Event()
         self._stopping = False
+        self._failures: dict[int, _Failure] = {}  # by GPU model: its last turn, if that raised
+        self._listeners: set[Callable[[], object]] = set()
         self._thread = threading.Thread(target=self._work, name="analyser", daemon=True)
 
     def start(self) -> None:
@@ -40,26 +54,54 @@ class Analyser:
         self._woken.set()
 
     async def wait_for(self, run_id: int) -> None:
-        started = time.monotonic()
-        while await anyio.to_thread.run_sync(self._is_pending, run_id):
-            waited = time.monotonic() - started
-            if waited > _WAIT_SECONDS:
-                raise RefusalError(503, "The run is stored but not yet analysed; ask again.")
-            await anyio.sleep(min(0.005 + waited / 10, 0.5))
+        started, turn_ended = time.monotonic(), asyncio.Event()
+        listener = partial(asyncio.get_running_loop().call_soon_threadsafe, turn_ended.set)
+        self._listeners.add(listener)
+        try:
+            while gpu_id := await to_thread.run_sync(self._pending_gpu, run_id):
+                if gpu_id in self._failures:
+                    raise RefusalError(503, "The run is stored, but analysis is failing; the server's log says why.")
+                if time.monotonic() - started > _WAIT_SECONDS:
+                    raise RefusalError(503, "The run is stored but not yet analysed; ask again.")
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(turn_ended.wait(), _POLL_SECONDS)
+                turn_ended.clear()
+        finally:
+            self._listeners.discard(listener)
 
-    def _is_pending(self, run_id: int) -> bool:
+    def _pending_gpu(self, run_id: int) -> int | None:
         with self._database.read() as connection:
-            return is_pending(connection, run_id)
+            return pending_gpu(connection, run_id)
 
     def _work(self) -> None:
         while not self._stopping:
             self._woken.clear()
             try:
-                if judge_next(self._database):
+                if self._take_turn():
                     continue
+            except (OperationalError, InterfaceError) as error:
+                logger.error("Analysis waits for the database: %s", describe_failure(error))
             except Exception:
-                logger.exception("Analysis failed and will be tried again")
+                logger.exception("The analysis queue cannot be read")
             self._woken.wait(_IDLE_SECONDS)
+
+    def _take_turn(self) -> bool:
+        """Judge one GPU model's runs, if any are due. One whose turn raises sits out for longer each time."""
+        began = time.monotonic()
+        paused = [gpu_id for gpu_id, failure in self._failures.items() if began < failure.began + failure.pause]
+        with self._database.read() as connection:
+            if (gpu_id := next_gpu(connection, paused)) is None:
+                return False
+        earlier = self._failures.pop(gpu_id, None)
+        try:
+            judge_gpu(self._database, gpu_id)
+        except Exception:
+            pause = min(2 * earlier.pause, _LONGEST_PAUSE_SECONDS) if earlier else _IDLE_SECONDS / 2
+            self._failures[gpu_id] = _Failure(time.monotonic(), pause)
+            logger.exception("Analysis on GPU model %d failed, and will be tried again in %g s", gpu_id, pause)
+        for listener in self._listeners.copy():
+            listener()
+        return True
 
 
 async def _analyser(request: Request) -> Analyser:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -49,6 +49,12 @@ class Branch:
     def position_of_id(self) -> dict[int, int]:
         return {commit.id: commit.position for commit in self.commits}
 
+    def between(self, base: str, head: str) -> list[BranchCommit]:
+        """The commits after `base` up to `head`; none if either has left the branch."""
+        if base not in self.position_of_sha or head not in self.position_of_sha:
+            return []
+        return self.commits[self.position_of_sha[base] + 1 : self.position_of_sha[head] + 1]
+
     def history(self, gpu_id: int) -> list[PlacedRun]:
         """The runs that count on one GPU model, in a window's order."""
         return [
@@ -79,18 +85,32 @@ def tracked_branch_names(connection: Connection, project: Project) -> list[str]:
 
 def load_branch(connection: Connection, project: Project, name: str | None = None) -> Branch:
     """The default branch unless named. Only clean `history` runs are on a branch; an unknown one is empty."""
-    name, default = project.branch_name(name), project.branch_name(None)
-    query = select(*commits.c["id", "sha", "first_parent", "committed_at"])
-    rows = connection.execute(query.where(commits.c.project_id == project.id, commits.c.from_history)).all()
-    known = {row[1]: _Commit._make(row) for row in rows}
+    name = project.branch_name(name)
+    return load_branches(connection, project, [name])[name]
 
-    def line_of(branch: str) -> _Line:
-        return _line(known, find_runs(connection, project, IS_CLEAN_HISTORY, on_branch(project, branch)))
 
-    line, own_from = line_of(name), 0
-    if line and name != default:
-        line, own_from = _graft(line, line_of(default))
-    return Branch(name, [BranchCommit(index, *commit, found) for index, (commit, found) in enumerate(line)], own_from)
+def load_branches(connection: Connection, project: Project, names: Collection[str]) -> dict[str, Branch]:
+    """The default one first, and then by name."""
+    default = project.branch_name(None)
+
+    @cache
+    def known() -> dict[str, _Commit]:
+        query = select(*commits.c[_Commit._fields]).where(commits.c.project_id == project.id, commits.c.from_history)
+        return {row[1]: _Commit._make(row) for row in connection.execute(query).all()}
+
+    @cache
+    def line_of(name: str) -> _Line:
+        found = find_runs(connection, project, IS_CLEAN_HISTORY, on_branch(project, name))
+        return _line(known(), found) if found else []
+
+    branches = {}
+    for name in sorted(names, key=lambda name: (name != default, name)):
+        line, own_from = line_of(name), 0
+        if line and name != default:
+            line, own_from = _graft(line, line_of(default))
+        placed = [BranchCommit(index, *commit, found) for index, (commit, found) in enumerate(line)]
+        branches[name] = Branch(name, placed, own_from)
+    return branches
 
 
 class _Commit(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from kernelgauge_service.errors import NotFoundError, RefusalError
-from kernelgauge_service.history.branches import Branch, load_branch, tracked_branch_names
+from kernelgauge_service.history.branches import Branch, load_branch, load_branches, tracked_branch_names
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.tables import commits, runs, tags
 
@@ -60,7 +60,7 @@ def find_merge_base(
 
     `stated_base` is a run's `pull_request.base`. It wins, because the runner saw the whole repository.
     """
-    branches = [load_branch(connection, project, name) for name in tracked_branch_names(connection, project)]
+    branches = load_branches(connection, project, tracked_branch_names(connection, project)).values()
     found = merge_base_on(connection, project, branches, stated_base) if stated_base else None
     return found or merge_base_on(connection, project, branches, sha)
 

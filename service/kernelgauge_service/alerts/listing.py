@@ -1,0 +1,171 @@
+"""Finds alerts and puts them in order."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, RowMapping, or_, select
+
+from kernelgauge.detection import Status
+from kernelgauge_service.alerts.cells import load_cells
+from kernelgauge_service.alerts.models import Alert, AlertKind, Triage
+from kernelgauge_service.alerts.tables import alerts
+from kernelgauge_service.catalog.gpus import find_gpu
+from kernelgauge_service.errors import NotFoundError
+from kernelgauge_service.history.branches import Branch, load_branches
+from kernelgauge_service.history.refs import find_ref
+from kernelgauge_service.paging import Page, Paging
+from kernelgauge_service.projects import Project
+from kernelgauge_service.settings.model import Rules, is_tracked
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.tables import cells, commits, gpus, series
+
+_MOST_CANDIDATES = 100
+
+
+@dataclass(frozen=True)
+class AlertFilter:
+    """An alert must match every field that is given, and one value of a list."""
+
+    kind: Sequence[AlertKind] = ()
+    status: Sequence[Status] = ()  # by default all but dismissed
+    triage: Sequence[Triage | Literal["none"]] = ()
+    open: bool | None = None
+    gpu: str | None = None
+    commit: str | None = None
+    benchmark: str | None = None
+    branch: str | None = None  # by default the tracked ones
+    since: datetime | None = None  # of `updated_at`
+
+
+class AlertMark(NamedTuple):
+    """As much of an alert as a grid or a plot needs."""
+
+    id: str
+    commit_id: int
+    gpu_id: int
+    branch: str
+    benchmark: str
+    kind: AlertKind
+    status: Status
+    triage: Triage | None
+    muted: bool
+
+    @property
+    def open(self) -> bool:
+        stands = self.kind != "improvement" and self.status in ("suspected", "confirmed")
+        return stands and not self.muted and self.triage in (None, "acknowledged")
+
+
+def list_alerts(connection: Connection, project: Project, wanted: AlertFilter, paging: Paging) -> Page[Alert]:
+    """Newest commit first."""
+    marks = find_marks(connection, project, wanted)
+    branches = load_branches(connection, project, {mark.branch for mark in marks})
+    page, cursor = paging.cut(_newest_first(marks, branches), key=lambda mark: mark.id)
+    return Page(items=describe_alerts(connection, page, branches), next=cursor)
+
+
+def find_marks(connection: Connection, project: Project, wanted: AlertFilter) -> list[AlertMark]:
+    """In no order. Cheap enough to count with, or to fill a grid of commits."""
+    marks = _marks(connection, project, *_conditions(connection, project, wanted))
+    shown = {name for name in {mark.branch for mark in marks} if wanted.branch or is_tracked(project, name)}
+    return [mark for mark in marks if mark.branch in shown and wanted.open in (None, mark.open)]
+
+
+def get_marks(connection: Connection, project: Project, ids: Collection[str]) -> list[AlertMark]:
+    """In the order of `ids`, each once."""
+    found = {mark.id: mark for chunk in chunks(ids) for mark in _marks(connection, project, alerts.c.id.in_(chunk))}
+    if missing := [alert_id for alert_id in ids if alert_id not in found]:
+        raise NotFoundError(f"There is no alert {missing[0]!r} in {project.name}.")
+    return [found[alert_id] for alert_id in dict.fromkeys(ids)]
+
+
+def get_alerts(connection: Connection, project: Project, ids: Collection[str]) -> list[Alert]:
+    marks = get_marks(connection, project, ids)
+    return describe_alerts(connection, marks, load_branches(connection, project, {mark.branch for mark in marks}))
+
+
+def marks_of_series(connection: Connection, project: Project, series_id: int, branch: str) -> list[AlertMark]:
+    """The alerts, dismissed ones aside, in which the series moved or its cell failed."""
+    query = select(series.c.gpu_id, series.c.cell_id, cells.c.benchmark).join_from(series, cells)
+    gpu_id, cell_id, benchmark = connection.execute(query.where(series.c.id == series_id)).one()
+    wanted = AlertFilter(benchmark=benchmark, branch=branch)
+    return [
+        mark
+        for mark in _marks(connection, project, alerts.c.gpu_id == gpu_id, *_conditions(connection, project, wanted))
+        if any(c.cell_id == cell_id and c.series_id in (None, series_id) for c in load_cells(connection, mark.id))
+    ]
+
+
+def describe_alerts(connection: Connection, marks: Sequence[AlertMark], branches: dict[str, Branch]) -> list[Alert]:
+    base, recovered = commits.alias("base"), commits.alias("recovered")
+    query = (
+        select(
+            *(column for column in alerts.c if column.name in Alert.model_fields),
+            gpus.c.name.label("gpu"),
+            commits.c.sha.label("commit"),
+            commits.c.message.label("commit_message"),
+            commits.c.committed_at,
+            base.c.sha.label("base_commit"),
+            recovered.c.sha.label("recovered_commit"),
+        )
+        .join_from(alerts, gpus, gpus.c.id == alerts.c.gpu_id)
+        .join(commits, commits.c.id == alerts.c.commit_id)
+        .join(base, base.c.id == alerts.c.base_commit_id)
+        .outerjoin(recovered, recovered.c.id == alerts.c.recovered_commit_id)
+    )
+    rows = {
+        row["id"]: row
+        for chunk in chunks(mark.id for mark in marks)
+        for row in connection.execute(query.where(alerts.c.id.in_(chunk))).mappings()
+    }
+    return [_alert(rows[mark.id], mark, branches[mark.branch]) for mark in marks]
+
+
+def _alert(row: RowMapping, mark: AlertMark, branch: Branch) -> Alert:
+    candidates = [commit.sha for commit in branch.between(row["base_commit"], row["commit"])[-_MOST_CANDIDATES:]]
+    return Alert(**row, muted=mark.muted, open=mark.open, candidates=candidates or [row["commit"]])
+
+
+def _marks(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> list[AlertMark]:
+    rules = Rules.of(project)
+    query = select(*alerts.c[AlertMark._fields[:-1]]).where(alerts.c.project_id == project.id, *conditions)
+    return [AlertMark._make((*row, rules.is_muted(row.benchmark))) for row in connection.execute(query)]
+
+
+def _conditions(connection: Connection, project: Project, wanted: AlertFilter) -> Iterator[ColumnElement[bool]]:
+    yield alerts.c.status.in_(set(wanted.status)) if wanted.status else alerts.c.status != "dismissed"
+    if wanted.kind:
+        yield alerts.c.kind.in_(set(wanted.kind))
+    if wanted.triage:
+        yield or_(*(alerts.c.triage == (None if triage == "none" else triage) for triage in set(wanted.triage)))
+    if wanted.gpu:
+        yield alerts.c.gpu_id == find_gpu(connection, project, wanted.gpu).id
+    if wanted.commit:
+        found = find_ref(connection, project, wanted.commit)
+        yield alerts.c.commit_id == (found and found.id)
+    if wanted.benchmark:
+        yield alerts.c.benchmark == wanted.benchmark
+    if wanted.branch:
+        yield alerts.c.branch == wanted.branch
+    if wanted.since:
+        yield alerts.c.updated_at >= wanted.since
+
+
+def _newest_first(marks: list[AlertMark], branches: dict[str, Branch]) -> list[AlertMark]:
+    """Each branch in its own order, and the branches interleaved by time."""
+    placed: dict[str, list[tuple[int, float, AlertMark]]] = defaultdict(list)
+    for mark in marks:
+        branch = branches[mark.branch]
+        position = branch.position_of_id.get(mark.commit_id, -1)  # force-pushed commits come last
+        time = branch.commits[position].committed_at if position >= 0 else None
+        placed[mark.branch].append((position, time.timestamp() if time else 0.0, mark))
+    lines = (
+        sorted(placed[b], key=lambda p: (-p[0], p[2].benchmark, p[2].gpu_id, p[2].kind, p[2].id)) for b in branches
+    )
+    return [mark for *_, mark in heapq.merge(*lines, key=lambda entry: -entry[1])]
