@@ -1,0 +1,111 @@
+"""Joins the statistics' verdicts with the cells that have no number."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelgauge.cells import Cell
+from kernelgauge.comparing.report import Item, ItemVerdict
+from kernelgauge.detection import Comparison, Window
+from kernelgauge.detection.window import Floats
+from kernelgauge.document import FAILED_STATUSES, Status
+
+_NOTE_LENGTH = 500
+_GRAVITY = ("skipped", "timeout", "error", "incorrect")
+
+
+class Outcome(NamedTuple):
+    """A cell whose status was not ok in one run."""
+
+    run: int  # its place among the runs
+    key: Hashable  # equal for equal cells
+    cell: Cell
+    status: Status
+    message: str | None
+    gates: bool = True
+
+    @property
+    def note(self) -> str:
+        return f"{self.status}: {self.message[:_NOTE_LENGTH]}" if self.message else self.status
+
+
+class Ancestor(NamedTuple):
+    sha: str
+    commits_back: int
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the statistics do not know about a window's columns."""
+
+    gpu: str
+    cell_keys: Sequence[Hashable]
+    units: Sequence[str]
+    series_ids: Sequence[int | None]
+    gates: Sequence[bool]
+    ancestors: Mapping[int, Ancestor] = field(default_factory=dict)  # by the base window's commit
+
+
+def standing_outcomes(window: Window, cell_keys: Sequence[Hashable], outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """One for each cell, but none if a repeat measured it. A wrong result stands even then: it is no accident."""
+    gravest = {outcome.key: outcome for outcome in sorted(outcomes, key=lambda o: _GRAVITY.index(o.status))}
+    measured = set(compress(cell_keys, np.isfinite(window.values).any(0).tolist())) if gravest else set()
+    return [outcome for key, outcome in gravest.items() if key not in measured or outcome.status == "incorrect"]
+
+
+def list_items(
+    labels: Labels,
+    comparison: Comparison,
+    head: Window,
+    outcomes: Iterable[Outcome],
+    base_failures: Collection[Hashable],
+) -> list[Item]:
+    """An item for each column, and for each failed cell that has none."""
+    standing = {outcome.key: outcome for outcome in standing_outcomes(head, labels.cell_keys, outcomes)}
+    measured = np.isfinite(head.values)
+    trusted = measured if head.tainted is None else measured & ~head.tainted
+    numbers = (comparison.before, comparison.after, comparison.change, comparison.low, comparison.high)
+    ancestors = (labels.ancestors.get(commit, (None, None)) for commit in comparison.base_commits.tolist())
+    items = [
+        Item(
+            verdict, labels.gpu, s.benchmark, s.params, s.provider, gates, key, s.metric, s.timer, unit, s.better, *rest
+        )
+        for verdict, s, gates, key, unit, *rest in zip(
+            *(comparison.verdicts, head.series, labels.gates, labels.series_ids, labels.units),
+            *map(_or_none, numbers),
+            *zip(*ancestors, strict=True),
+            strict=True,
+        )
+    ]
+    for item, key, has_value, is_trusted in zip(
+        items, labels.cell_keys, measured.any(0).tolist(), trusted.any(0).tolist(), strict=True
+    ):
+        if outcome := standing.get(key):
+            _blank(item, "failed" if outcome.status in FAILED_STATUSES else "missing", outcome.note)
+            item.already_failed = item.verdict == "failed" and key in base_failures
+        elif not has_value:
+            _blank(item, "missing", "not measured")
+        elif item.verdict == "unknown":
+            item.note = "tainted" if not is_trusted else "no baseline" if item.base is None else "within the noise"
+    with_series = set(labels.cell_keys) if standing else set()
+    for _, key, cell, status, _, gates in standing.values():
+        if status in FAILED_STATUSES and key not in with_series:
+            items.append(item := Item("failed", labels.gpu, cell.benchmark, cell.params, cell.provider, gates))
+            item.already_failed, item.note = key in base_failures, standing[key].note
+    return items
+
+
+def _blank(item: Item, verdict: ItemVerdict, note: str) -> None:
+    item.verdict, item.note = verdict, note
+    item.head = item.change = item.low = item.high = None
+
+
+def _or_none(numbers: Floats) -> list[Any]:
+    boxed = numbers.astype(object)
+    boxed[~np.isfinite(numbers)] = None
+    return list(boxed)

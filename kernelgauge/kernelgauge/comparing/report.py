@@ -1,0 +1,109 @@
+"""What a comparison answers."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from kernelgauge.cells import Cell, Params
+from kernelgauge.units import Better
+
+ItemVerdict = Literal["regressed", "improved", "same", "unknown", "failed", "missing"]
+Verdict = Literal["failed", "regressed", "suspected", "improved", "clean", "unknown", "not measured"]
+
+_RANK: dict[ItemVerdict, int] = {"failed": 0, "regressed": 1, "unknown": 3, "same": 4, "improved": 5, "missing": 6}
+_RANK_OF_OLD_FAILURE = 2
+
+
+@dataclass(slots=True)
+class Item:
+    """One series. A cell that failed and has no known series is one item with no metric."""
+
+    verdict: ItemVerdict
+    gpu: str
+    benchmark: str
+    params: Params
+    provider: str
+    gates: Annotated[bool, Field(description="False for a muted benchmark or a provider that is only for comparison.")]
+    series_id: int | None = None
+    metric: str | None = None
+    timer: str | None = None
+    unit: str | None = None
+    better: Better | None = None
+    base: float | None = None
+    head: float | None = None
+    change: Annotated[float | None, Field(description="In value: 0.12 is 12% more. Null from zero.")] = None
+    low: Annotated[float | None, Field(description="With `high`, a 95% interval for `change`.")] = None
+    high: float | None = None
+    base_commit: Annotated[str | None, Field(description="The nearest commit that measured the series.")] = None
+    commits_back: Annotated[int | None, Field(description="How far `base_commit` is behind the base.")] = None
+    already_failed: Annotated[bool, Field(description="The cell fails at the base too.")] = False
+    note: Annotated[str | None, Field(description="Why it is failed, missing or unknown.")] = None
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.benchmark, self.params, self.provider)
+
+    @property
+    def worsening(self) -> float:
+        """Larger is worse. Half the bandwidth is as bad as twice the time."""
+        if self.base is None or self.head is None or self.base == self.head:
+            return 0.0
+        worse, better = (self.head, self.base) if self.better == "lower" else (self.base, self.head)
+        return (worse - better) / abs(better) if better else math.copysign(math.inf, worse)
+
+
+class Summary(BaseModel):
+    regressed: int = 0
+    improved: int = 0
+    same: int = 0
+    unknown: int = 0
+    failed: int = 0
+    missing: int = 0
+
+
+class Side(BaseModel):
+    name: str = Field(description="As it was asked for: a sha, a branch, a tag or a file.")
+    commit: str
+    gpu: str | None = Field(default=None, description="Only when two GPU models are compared.")
+
+
+class Report(BaseModel):
+    base: Side | None = Field(description="Null when none was named and the head's ancestry gives none.")
+    head: Side
+    verdict: Verdict = Field(description="Over the items that gate. Failures that the base has too do not count.")
+    summary: Summary
+    notes: list[str] = Field(description="What to know before trusting the numbers.")
+    items: list[Item] = Field(description="Worst first.")
+
+
+def build_report(base: Side | None, head: Side, items: Iterable[Item], notes: Iterable[str]) -> Report:
+    ranked = sorted(items, key=_worst_first)
+    summary = Summary(**Counter(item.verdict for item in ranked))
+    return Report.model_construct(
+        base=base, head=head, verdict=_verdict(ranked), summary=summary, notes=list(dict.fromkeys(notes)), items=ranked
+    )
+
+
+def _worst_first(item: Item) -> tuple[int, bool, float]:
+    rank = _RANK_OF_OLD_FAILURE if item.already_failed else _RANK[item.verdict]
+    return rank, rank <= _RANK_OF_OLD_FAILURE and not item.gates, -item.worsening
+
+
+def _verdict(items: Sequence[Item]) -> Verdict:
+    gating = {item.verdict for item in items if item.gates and not item.already_failed}
+    if "failed" in gating:
+        return "failed"
+    if "regressed" in gating:
+        return "regressed"
+    if "improved" in gating:
+        return "improved"
+    found = {item.verdict for item in items}
+    if found & {"same", "regressed", "improved"}:
+        return "clean"
+    return "unknown" if found - {"missing"} else "not measured"

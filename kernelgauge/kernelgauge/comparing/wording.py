@@ -1,0 +1,122 @@
+"""A report in words and rows, for a terminal or for Markdown.
+
+Functions that put a user's text into a sentence take `quote`, which makes it safe for the medium.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from kernelgauge.cells import format_params
+from kernelgauge.comparing.report import Item, ItemVerdict, Report, Side, Verdict
+from kernelgauge.units import format_change, format_value
+
+Quote = Callable[[str], str]
+
+_HEADLINES: dict[Verdict, str] = {
+    "failed": "Cells failed",
+    "regressed": "Regressed",
+    "suspected": "A regression is suspected",
+    "improved": "Improved",
+    "clean": "No regression",
+    "unknown": "No answer: nothing could be judged",
+    "not measured": "No answer: nothing was measured",
+}
+_TITLES: dict[ItemVerdict, str] = {
+    "failed": "Failed",
+    "regressed": "Regressed",
+    "improved": "Improved",
+    "unknown": "Not judged",
+    "missing": "Missing",
+    "same": "Same",
+}
+_NEWS = ("failed", "regressed", "improved", "unknown")
+_USERS_COLUMNS = frozenset({"GPU", "benchmark", "params", "provider", "metric", "base", "head", "note"})
+
+
+class Section(NamedTuple):
+    """The items of one verdict. Columns that would be empty, or that say nothing, are left out."""
+
+    verdict: ItemVerdict
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    left_out: int
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_sha(sha: str) -> str:
+    return sha[:8] if re.fullmatch(r"[0-9a-f]{20,}", sha) else sha
+
+
+def headline(report: Report) -> str:
+    counts = ", ".join(f"{count:,} {verdict}" for verdict, count in report.summary if count)
+    return f"{_HEADLINES[report.verdict]} ({counts})." if counts else f"{_HEADLINES[report.verdict]}."
+
+
+def sides(report: Report, quote: Quote) -> str:
+    head = _side(report.head, quote)
+    return f"{head} against {_side(report.base, quote)}" if report.base else f"{head}, with no base"
+
+
+def notes(report: Report) -> list[str]:
+    """The report's notes, and how far back the baselines lie."""
+    backs = [item.commits_back for item in report.items if item.commits_back and item.head is not None]
+    if not backs:
+        return report.notes
+    reach = f"{'up to ' if min(backs) < max(backs) else ''}{counted(max(backs), 'commit')}"
+    return [*report.notes, f"The baseline of {len(backs):,} series is an ancestor of the base, {reach} back."]
+
+
+def sections(report: Report, quote: Quote, most_rows: int | None) -> Iterator[Section]:
+    """With a limit on each one's rows, only the verdicts that are news."""
+    several_gpus = len({item.gpu for item in report.items}) > 1
+    several_metrics = len({(item.metric, item.timer) for item in report.items if item.metric}) > 1
+    for verdict, title in _TITLES.items():
+        items = [item for item in report.items if item.verdict == verdict]
+        if not items or (most_rows is not None and verdict not in _NEWS):
+            continue
+        shown = (items[::-1] if verdict == "improved" else items)[:most_rows]
+        rows = [_row(item, several_gpus, several_metrics) for item in shown]
+        header = [name for name in rows[0] if any(row[name] for row in rows)]
+        quoted = [[quote(row[name]) if name in _USERS_COLUMNS else row[name] for name in header] for row in rows]
+        yield Section(verdict, f"{title} ({len(items):,})", header, quoted, len(items) - len(shown))
+
+
+def _side(side: Side, quote: Quote) -> str:
+    commit = quote(short_sha(side.commit))
+    named = commit if side.commit.startswith(side.name) else f"{quote(side.name)} ({commit})"
+    return f"{named} on {quote(side.gpu)}" if side.gpu else named
+
+
+def _row(item: Item, with_gpu: bool, with_metric: bool) -> dict[str, str]:
+    base, head = ("" if value is None else format_value(value, item.unit or "") for value in (item.base, item.head))
+    remarks = [
+        "" if item.gates else "does not gate",
+        "fails at the base too" if item.already_failed else "",
+        f"baseline {counted(item.commits_back, 'commit')} back" if item.commits_back else "",
+    ]
+    has_interval = item.low is not None and item.high is not None
+    return {
+        "GPU": item.gpu if with_gpu else "",
+        "benchmark": item.benchmark,
+        "params": format_params(item.params),
+        "provider": item.provider,
+        "metric": " ".join(filter(None, (item.metric, item.timer))) if with_metric else "",
+        "base": base,
+        "head": head,
+        "change": "" if item.change is None else format_change(item.change),
+        "95% interval": f"{format_change(item.low or 0)} to {format_change(item.high or 0)}" if has_interval else "",
+        "note": _first_line(item.note or ""),
+        "remarks": "; ".join(filter(None, remarks)),
+    }
+
+
+def _first_line(text: str) -> str:
+    line = text.partition("\n")[0]
+    return line if len(line) <= 120 else f"{line[:120]}…"

@@ -1,0 +1,60 @@
+"""Tables as CSV and Markdown, in which users' text stays text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from kernelgauge.cells import format_params
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+# A spreadsheet may be set to split at these too, and so start a cell in the middle of ours.
+_FORMULA = re.compile(rf"(^|[;\t\r\n])(?=[\s\"]*[{re.escape(''.join(_FORMULA_STARTS))}])")
+
+
+class Markdown(str):
+    """Our own words, which a table leaves as they are."""
+
+
+def csv_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow(_FORMULA.sub(r"\1'", v) if isinstance(v, str) else v for v in map(_flatten, row))
+    return out.getvalue()
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([_markdown_cell(_flatten(value)) for value in row] for row in rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def code(text: str) -> Markdown:
+    """A code span: the one place where forges leave HTML, links, `@name` and `#1` alone."""
+    line = "".join(c if c.isprintable() else " " for c in text).strip()
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    padding = " " if "`" in line else ""
+    return Markdown(f"{fence}{padding}{line}{padding}{fence}" if line else "")
+
+
+def _markdown_cell(value: object) -> str:
+    if isinstance(value, str):
+        return (value if isinstance(value, Markdown) else code(value)).replace("|", r"\|")
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _flatten(value: object) -> object:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return Markdown(str(value).lower())
+    if isinstance(value, datetime):
+        return Markdown(value.isoformat())
+    if isinstance(value, dict):
+        return format_params(value)
+    return ", ".join(map(str, value)) if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""Benchmarks: their matrices, their values at a commit, and their names."""

@@ -1,0 +1,1 @@
+"""What a server holds: its projects, and their GPUs, cards and refs."""

@@ -1,0 +1,50 @@
+"""A project's GPU models, by name."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from kernelgauge_service.catalog.tables import gpu_aliases
+from kernelgauge_service.errors import NotFoundError, RefusalError
+from kernelgauge_service.projects import Project
+from kernelgauge_service.storage.tables import gpus
+
+
+@dataclass(frozen=True)
+class Gpu:
+    id: int
+    name: str
+    aliases: tuple[str, ...] = ()
+
+
+def all_gpus(connection: Connection, project: Project) -> list[Gpu]:
+    aliases: dict[int, list[str]] = defaultdict(list)
+    for row in connection.execute(select(gpu_aliases).where(gpu_aliases.c.project_id == project.id)):
+        aliases[row.gpu_id].append(row.name)
+    rows = connection.execute(select(gpus).where(gpus.c.project_id == project.id))
+    return sorted((Gpu(row.id, row.name, tuple(sorted(aliases[row.id]))) for row in rows), key=lambda gpu: gpu.name)
+
+
+def find_gpu(connection: Connection, project: Project, text: str) -> Gpu:
+    """The GPU with this name or alias, or else the only one that has it as a part."""
+    known = all_gpus(connection, project)
+    found = [gpu for gpu in known if text in (gpu.name, *gpu.aliases)] or [
+        gpu for gpu in known if any(text.casefold() in name.casefold() for name in (gpu.name, *gpu.aliases))
+    ]
+    if not found:
+        raise NotFoundError(f"No GPU is called {text!r}; this project has {_names(known)}.")
+    if len(found) > 1:
+        raise RefusalError(422, f"{text!r} is part of more than one GPU's name: {_names(found)}.", field="gpu")
+    return found[0]
+
+
+def chosen_gpus(connection: Connection, project: Project, text: str | None) -> list[Gpu]:
+    """What an optional `gpu` filter leaves."""
+    return [find_gpu(connection, project, text)] if text else all_gpus(connection, project)
+
+
+def _names(some: list[Gpu]) -> str:
+    return ", ".join(repr(gpu.name) for gpu in some)

@@ -1,0 +1,1 @@
+"""Commits, with a verdict on each GPU."""

@@ -1,0 +1,119 @@
+"""Which runs speak for a commit, and for its ancestors."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from kernelgauge.document import PullRequest, Shard
+from kernelgauge_service.history.branches import Branch, PlacedRun, load_branches, tracked_branch_names
+from kernelgauge_service.history.refs import CommitRef, merge_base_on
+from kernelgauge_service.history.runs import Run, find_runs
+from kernelgauge_service.projects import Project
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.tables import commits, runs
+
+# Anyone may post a pull request's run under any sha, so such runs count only where no history run does.
+_TRUST = {"history": 0, "pull_request": 1, "paired": 2, "local": 2}
+_DIRTY = 3
+
+
+class Measured(NamedTuple):
+    """The runs of one commit on one GPU model that count."""
+
+    runs: list[Run]
+    dirty: bool
+    is_history: bool
+    pull_request: PullRequest | None
+    shards: list[Shard]
+
+
+def measured_runs(
+    connection: Connection, project: Project, commit_ids: Collection[int]
+) -> dict[tuple[int, int], Measured]:
+    """By commit and GPU: the most trusted kind of run that it has. Dirty trees differ, so only the last one counts."""
+    query = select(*runs.c["id", "purpose", "dirty"], runs.c.details["pull_request"], runs.c.details["shard"])
+    grouped: dict[tuple[int, int], list[Run]] = defaultdict(list)
+    trust, requests, shards = {}, {}, {}
+    for chunk in chunks(commit_ids):
+        for run_id, purpose, dirty, request, shard in connection.execute(query.where(runs.c.commit_id.in_(chunk))):
+            trust[run_id], requests[run_id], shards[run_id] = _DIRTY if dirty else _TRUST[purpose], request, shard
+        for run in find_runs(connection, project, runs.c.commit_id.in_(chunk)):
+            if not run.excluded:
+                grouped[run.commit_id, run.gpu_id].append(run)
+    found = {}
+    for key, candidates in grouped.items():
+        best = min(trust[run.id] for run in candidates)
+        chosen = [run for run in candidates if trust[run.id] == best]
+        if best == _DIRTY:
+            last = max(chosen, key=lambda run: run.measured_at or run.received_at)
+            group = (shards[last.id] or {}).get("group")
+            chosen = [run for run in chosen if run is last or (group and (shards[run.id] or {}).get("group") == group)]
+        request = next((PullRequest(**requests[run.id]) for run in reversed(chosen) if requests[run.id]), None)
+        of_shards = [Shard(**shards[run.id]) for run in chosen if shards[run.id]]
+        found[key] = Measured(chosen, best == _DIRTY, best == _TRUST["history"], request, of_shards)
+    return found
+
+
+def tracked_branches(connection: Connection, project: Project) -> list[Branch]:
+    return list(load_branches(connection, project, tracked_branch_names(connection, project)).values())
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """A commit's first-parent line: a tracked branch, and then any commits of its own."""
+
+    line: list[CommitRef]  # oldest first
+    position: int  # of the commit. On a tracked branch the line goes on after it
+    branch: Branch | None
+    shared: int  # how many of `line` are the branch's
+    own: dict[tuple[int, int], Measured]
+
+    def history(self, gpu_id: int) -> list[PlacedRun]:
+        inherited = [p for p in self.branch.history(gpu_id) if p.position < self.shared] if self.branch else []
+        # With no history to stand on, whatever measured the commit itself will do.
+        start = self.shared if inherited and inherited[0].position <= self.position else min(self.shared, self.position)
+        own = [
+            PlacedRun(position, run)
+            for position in range(start, self.position + 1)
+            if (found := self.own.get((self.line[position].id, gpu_id)))
+            and (position == self.position or not found.dirty)
+            for run in found.runs
+        ]
+        return sorted([*inherited, *own], key=lambda placed: placed.position) if own else inherited
+
+
+def lineage_of(connection: Connection, project: Project, branches: Sequence[Branch], commit: CommitRef) -> Lineage:
+    for branch in branches:
+        if (position := branch.position_of_id.get(commit.id)) is not None:
+            line = [CommitRef(c.id, c.sha) for c in branch.commits]
+            return Lineage(line, position, branch, len(line), measured_runs(connection, project, [commit.id]))
+    query = select(*commits.c["sha", "id", "first_parent"]).where(commits.c.project_id == project.id)
+    known = {sha: (commit_id, parent) for sha, commit_id, parent in connection.execute(query).all()}
+    chain: list[CommitRef] = []
+    sha = commit.sha
+    while sha in known and not any(sha in branch.position_of_sha for branch in branches):
+        commit_id, parent = known.pop(sha)
+        chain.append(CommitRef(commit_id, sha))
+        sha = parent
+    own = measured_runs(connection, project, [ref.id for ref in chain])
+    stated = stated_base([found for (commit_id, _), found in own.items() if commit_id == commit.id])
+    fork = (stated and merge_base_on(connection, project, branches, stated)) or merge_base_on(
+        connection, project, branches, commit.sha
+    )
+    line = [CommitRef(c.id, c.sha) for c in fork.branch.commits[: fork.position + 1]] if fork else []
+    return Lineage([*line, *reversed(chain)], len(line) + len(chain) - 1, fork.branch if fork else None, len(line), own)
+
+
+def stated_base(measured: Collection[Measured]) -> str | None:
+    return next((m.pull_request.base for m in measured if m.pull_request and m.pull_request.base), None)
+
+
+def nearest_runs(history: Sequence[PlacedRun], position: int) -> list[PlacedRun]:
+    """The runs of the newest measured commit at or before `position`."""
+    nearest = max((placed.position for placed in history if placed.position <= position), default=None)
+    return [placed for placed in history if placed.position == nearest]

@@ -1,0 +1,52 @@
+"""What git says about commits."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, func, select
+
+from kernelgauge_service.projects import Project
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.tables import commits, tags
+
+_SUBJECT_LENGTH = 200
+_START_OF_MESSAGE = func.substr(commits.c.message, 1, _SUBJECT_LENGTH)
+
+
+class CommitFacts(BaseModel):
+    """Of a commit that is known only as an ancestor, there is little but the sha."""
+
+    sha: str
+    subject: str = Field(description="The first line of the message.")
+    author: str | None
+    committed_at: datetime | None
+    tags: list[str]
+
+
+def commit_facts(connection: Connection, project: Project, ids: Collection[int]) -> dict[int, CommitFacts]:
+    tags_of: dict[int, list[str]] = defaultdict(list)
+    for tag in connection.execute(select(tags).where(tags.c.project_id == project.id)):
+        tags_of[tag.commit_id].append(tag.name)
+    query = select(*commits.c["id", "sha", "author", "committed_at"], _START_OF_MESSAGE)
+    return {
+        key: CommitFacts(sha=sha, subject=_subject(message), author=author, committed_at=at, tags=sorted(tags_of[key]))
+        for chunk in chunks(ids)
+        for key, sha, author, at, message in connection.execute(query.where(commits.c.id.in_(chunk)))
+    }
+
+
+def subjects(connection: Connection, ids: Iterable[int]) -> dict[int, str]:
+    query = select(commits.c.id, _START_OF_MESSAGE)
+    return {
+        commit_id: _subject(message)
+        for chunk in chunks(ids)
+        for commit_id, message in connection.execute(query.where(commits.c.id.in_(chunk))).all()
+    }
+
+
+def _subject(message: str | None) -> str:
+    return (message or "").strip().partition("\n")[0].rstrip()

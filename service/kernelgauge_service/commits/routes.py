@@ -1,0 +1,40 @@
+"""Routes that read commits."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from kernelgauge_service.access.roles import Permission
+from kernelgauge_service.access.rules import needs
+from kernelgauge_service.commits.queries import CommitDetail, CommitInfo, get_commit, list_commits
+from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
+from kernelgauge_service.paging import Page, PagingDep
+from kernelgauge_service.parameters import BranchChoice, GpuFilter, NumberFilter
+
+router = APIRouter(prefix=PROJECT_PATH, tags=["commits"], dependencies=[needs(Permission.READ)])
+
+
+@router.get("/commits")
+def commits(
+    project: ProjectDep,
+    database: DatabaseDep,
+    paging: PagingDep,
+    branch: BranchChoice = None,
+    pull_request: NumberFilter = None,
+    gpu: GpuFilter = None,
+    measured: Annotated[bool, Query(description="Leave out the commits that no run measured.")] = False,
+) -> Page[CommitInfo]:
+    """A branch's or a pull request's commits, newest first, with a verdict on each GPU."""
+    with database.read() as connection:
+        return list_commits(
+            connection, project, paging, branch=branch, pull_request=pull_request, gpu=gpu, measured_only=measured
+        )
+
+
+@router.get("/commits/{ref:text}")
+def commit(ref: str, project: ProjectDep, database: DatabaseDep, branch: BranchChoice = None) -> CommitDetail:
+    """One commit by sha, prefix, branch or tag: its verdicts, runs, failures and environment changes."""
+    with database.read() as connection:
+        return get_commit(connection, project, ref, branch)

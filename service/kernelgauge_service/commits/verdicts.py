@@ -1,0 +1,116 @@
+"""A commit's verdict on each GPU model: from its alerts on a tracked branch, and elsewhere from a comparison."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, select
+
+from kernelgauge.comparing.report import Summary, Verdict
+from kernelgauge.document import FAILED_STATUSES
+from kernelgauge_service.alerts.listing import AlertFilter, AlertMark, find_marks
+from kernelgauge_service.analysis.tables import pending_analyses
+from kernelgauge_service.catalog.gpus import Gpu
+from kernelgauge_service.commits.evidence import Measured, measured_runs
+from kernelgauge_service.commits.shards import ShardGroup, join_shards
+from kernelgauge_service.compare.queries import compare_commits
+from kernelgauge_service.history.branches import Branch
+from kernelgauge_service.history.refs import CommitRef
+from kernelgauge_service.projects import Project
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.tables import measurements, outcomes, runs
+
+_WORST_FIRST: tuple[Verdict, ...] = ("failed", "regressed", "suspected", "improved", "clean")
+
+
+class GpuVerdict(BaseModel):
+    gpu: str
+    verdict: Verdict = Field(description="`unknown`: measured, but with no baseline, all tainted, or not yet analysed.")
+    run_count: int = 0
+    analysed: bool = True
+    shards: list[ShardGroup] = []
+    complete: bool = Field(default=True, description="False while a shard is missing.")
+    alerts: list[str] = Field(default=[], description="The ids of those that decide the verdict.")
+    base: str | None = Field(default=None, description="Off a tracked branch, the commit that it was compared with.")
+    summary: Summary | None = Field(default=None, description="Of that comparison.")
+    notes: list[str] = []
+
+
+def verdicts_on_branch(
+    connection: Connection, project: Project, branch: Branch, gpus: Sequence[Gpu], commit_ids: Collection[int]
+) -> dict[int, list[GpuVerdict]]:
+    measured = measured_runs(connection, project, commit_ids)
+    on_branch = {run.id for i in commit_ids for run in branch.commits[branch.position_of_id[i]].runs}
+    states = _states(connection, on_branch)
+    pending = set(connection.scalars(select(pending_analyses.c.run_id)))
+    marks: dict[tuple[int, int], list[AlertMark]] = defaultdict(list)
+    for mark in find_marks(connection, project, AlertFilter(branch=branch.name)):
+        if not mark.muted and mark.triage != "noise":
+            marks[mark.commit_id, mark.gpu_id].append(mark)
+
+    def judge(gpu: Gpu, found: Measured | None, alerts: list[AlertMark]) -> GpuVerdict:
+        run_ids = [run.id for run in found.runs if run.id in on_branch] if found else []
+        words = {_verdict_of(alert) for alert in alerts}
+        if not found or not run_ids:
+            return GpuVerdict(gpu=gpu.name, verdict="not measured")
+        analysed = pending.isdisjoint(run_ids)
+        verdict = next((word for word in _WORST_FIRST if word in words), None) or _without_alerts(
+            {states[run_id] for run_id in run_ids}, analysed
+        )
+        return _verdict(gpu, verdict, found, run_count=len(run_ids), analysed=analysed, alerts=[a.id for a in alerts])
+
+    return {i: [judge(gpu, measured.get((i, gpu.id)), marks[i, gpu.id]) for gpu in gpus] for i in commit_ids}
+
+
+def verdicts_off_branch(
+    connection: Connection, project: Project, branches: Sequence[Branch], gpus: Sequence[Gpu], commit: CommitRef
+) -> list[GpuVerdict]:
+    measured = measured_runs(connection, project, [commit.id])
+    verdicts = []
+    for gpu in gpus:
+        if (found := measured.get((commit.id, gpu.id))) is None:
+            verdicts.append(GpuVerdict(gpu=gpu.name, verdict="not measured"))
+            continue
+        report = compare_commits(connection, project, None, commit.sha, gpu=gpu.name, branches=branches)
+        compared = {"base": report.base and report.base.commit, "summary": report.summary, "notes": report.notes}
+        verdicts.append(_verdict(gpu, report.verdict, found, run_count=len(found.runs), **compared))
+    return verdicts
+
+
+def _verdict(gpu: Gpu, verdict: Verdict, found: Measured, **more: object) -> GpuVerdict:
+    shards = join_shards(found.shards)
+    complete = not any(group.missing for group in shards)
+    return GpuVerdict.model_validate(
+        {"gpu": gpu.name, "verdict": verdict, "shards": shards, "complete": complete, **more}
+    )
+
+
+def _verdict_of(alert: AlertMark) -> Verdict:
+    if alert.kind == "failure":
+        return "failed"
+    if alert.kind == "regression":
+        return "suspected" if alert.status == "suspected" else "regressed"
+    return "clean" if alert.status == "suspected" else "improved"
+
+
+def _without_alerts(states: set[Verdict], analysed: bool) -> Verdict:
+    if "clean" in states:
+        return "clean" if analysed else "unknown"
+    return "failed" if "failed" in states else "unknown" if "unknown" in states else "not measured"
+
+
+def _states(connection: Connection, run_ids: Collection[int]) -> dict[int, Verdict]:
+    """The best that each run could show: a run with no trusted value must not pass for clean."""
+    value = (
+        select(measurements.c.series_id).where(measurements.c.run_id == runs.c.id).order_by(measurements.c.series_id)
+    )
+    failure = select(outcomes.c.cell_id).where(outcomes.c.run_id == runs.c.id, outcomes.c.status.in_(FAILED_STATUSES))
+    states: dict[int, Verdict] = dict.fromkeys(run_ids, "not measured")
+    probes = (("clean", value.where(measurements.c.tainted.is_(None))), ("failed", failure), ("unknown", value))
+    for state, probe in probes:
+        query = select(runs.c.id).where(probe.limit(1).scalar_subquery().is_not(None))
+        for chunk in chunks([run_id for run_id in states if states[run_id] == "not measured"]):
+            states.update(dict.fromkeys(connection.scalars(query.where(runs.c.id.in_(chunk))), state))
+    return states

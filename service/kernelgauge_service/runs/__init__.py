@@ -1,0 +1,1 @@
+"""Stored runs and their results."""

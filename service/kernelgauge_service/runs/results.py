@@ -1,0 +1,111 @@
+"""What one run measured."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import Connection, select
+
+from kernelgauge.cells import Params
+from kernelgauge.document import Fingerprint, Status
+from kernelgauge.units import Better
+from kernelgauge_service.benchmarks.names import current_name
+from kernelgauge_service.history.windows import parse_params
+from kernelgauge_service.paging import Page, Paging
+from kernelgauge_service.projects import Project
+from kernelgauge_service.runs.queries import find_run_id
+from kernelgauge_service.runs.rates import derive_rates
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.tables import cells, fingerprints, measurements, outcomes, runs, series
+from kernelgauge_service.storage.vectors import unpack_samples
+
+_CELL = cells.c["benchmark", "params", "provider"]
+_NO_SERIES = 0
+
+
+@dataclass(slots=True)
+class CellResult:
+    """One series' value in its stored unit, or the reason why a cell has none."""
+
+    benchmark: str
+    params: Params
+    provider: str
+    status: Status
+    message: str | None
+    series_id: int | None = None
+    metric: str | None = None
+    timer: str | None = None
+    unit: str | None = None
+    better: Better | None = None
+    value: float | None = None
+    tainted: str | None = None
+    bytes_moved: float | None = None
+    flops: float | None = None
+    bandwidth: Annotated[float | None, Field(description="GB/s.")] = None
+    bandwidth_share: Annotated[float | None, Field(description="Of the card's copy bandwidth: 0.9 is 90%.")] = None
+    flop_rate: Annotated[float | None, Field(description="TFLOP/s.")] = None
+
+
+@dataclass(slots=True)
+class RunResult(CellResult):
+    samples: list[float] | None = None
+    fingerprint: Fingerprint | None = None
+
+
+def run_results(
+    connection: Connection,
+    project: Project,
+    document_id: str,
+    paging: Paging,
+    *,
+    benchmark: str | None = None,
+    series_id: int | None = None,
+) -> Page[RunResult]:
+    """Cell by cell, in the order in which the project first saw them."""
+    run_id = find_run_id(connection, project, document_id)
+    wanted = [cells.c.benchmark == current_name(connection, project, benchmark)] if benchmark else []
+    measured = select(cells.c.id, series.c.id).join_from(measurements, series, series.c.id == measurements.c.series_id)
+    measured = measured.join(cells).where(measurements.c.run_id == run_id, *wanted)
+    not_ok = select(cells.c.id).join_from(outcomes, cells).where(outcomes.c.run_id == run_id, *wanted)
+    if series_id is not None:
+        measured, not_ok = (query.where(series.c.id == series_id) for query in (measured, not_ok.join(series)))
+    keys = [(cell, of_cell) for cell, of_cell in connection.execute(measured).all()]
+    keys += [(cell, _NO_SERIES) for cell in connection.scalars(not_ok)]
+    keys, following = paging.cut(sorted(keys), tuple)
+    found = dict(_measured(connection, run_id, [of_cell for _, of_cell in keys if of_cell]))
+    found.update(_not_ok(connection, run_id, [cell for cell, of_cell in keys if not of_cell]))
+    return Page(items=[found[key] for key in keys], next=following)
+
+
+def _measured(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterator[tuple[tuple[int, int], RunResult]]:
+    device = connection.execute(select(runs.c.details["device"]).where(runs.c.id == run_id)).scalar_one()
+    query = (
+        select(measurements, *series.c["cell_id", "metric", "timer", "unit", "better"], *_CELL, fingerprints.c.content)
+        .join_from(measurements, series, series.c.id == measurements.c.series_id)
+        .join(cells)
+        .outerjoin(fingerprints, fingerprints.c.id == measurements.c.fingerprint_id)
+        .where(measurements.c.run_id == run_id)
+    )
+    for chunk in chunks(ids):
+        for row in connection.execute(query.where(measurements.c.series_id.in_(chunk))):
+            work = (row.bytes_moved, row.flops)
+            result = RunResult(
+                *(row.benchmark, parse_params(row.params), row.provider, "ok", row.message),
+                *(row.series_id, row.metric, row.timer, row.unit, row.better, row.value, row.tainted),
+                *work,
+                *derive_rates(row.metric, row.unit, row.value, *work, device.get("copy_bandwidth")),
+                samples=unpack_samples(row.samples) or None,
+                fingerprint=Fingerprint.model_validate_json(row.content) if row.content else None,
+            )
+            yield (row.cell_id, row.series_id), result
+
+
+def _not_ok(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterator[tuple[tuple[int, int], RunResult]]:
+    query = select(outcomes, *_CELL).join_from(outcomes, cells).where(outcomes.c.run_id == run_id)
+    for chunk in chunks(ids):
+        for row in connection.execute(query.where(outcomes.c.cell_id.in_(chunk))):
+            result = RunResult(row.benchmark, parse_params(row.params), row.provider, row.status, row.message)
+            yield (row.cell_id, _NO_SERIES), result

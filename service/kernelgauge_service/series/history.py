@@ -1,0 +1,70 @@
+"""One series' values along a branch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import Connection, select
+
+from kernelgauge.explanations.differences import environment_differences
+from kernelgauge_service.commits.facts import subjects
+from kernelgauge_service.history.branches import load_branch
+from kernelgauge_service.history.windows import load_versions
+from kernelgauge_service.paging import Page, Paging
+from kernelgauge_service.projects import Project
+from kernelgauge_service.series.queries import SeriesInfo, get_series
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.tables import measurements, series
+
+
+@dataclass(slots=True)
+class Point:
+    """One run's value. A commit with repeats has several."""
+
+    commit: str
+    position: Annotated[int, Field(description="On the branch. It shifts when older commits arrive.")]
+    committed_at: datetime | None
+    subject: Annotated[str, Field(description="The first line of the commit's message.")]
+    run: str
+    value: float
+    unit: str
+    tainted: str | None
+    card: str | None
+    environment_changes: Annotated[list[str], Field(description="Since the point before.")]
+
+
+class History(Page[Point]):
+    series: SeriesInfo
+    branch: str
+
+
+def series_history(
+    connection: Connection, project: Project, series_id: int, paging: Paging, branch: str | None = None
+) -> History:
+    """Oldest first, without excluded runs."""
+    info = get_series(connection, project, series_id)
+    line = load_branch(connection, project, branch)
+    history = line.history(connection.execute(select(series.c.gpu_id).where(series.c.id == series_id)).scalar_one())
+    probe = select(*measurements.c["run_id", "value", "tainted"]).where(measurements.c.series_id == series_id)
+    values = {
+        run_id: (value, tainted)
+        for chunk in chunks(run.id for _, run in history)
+        for run_id, value, tainted in connection.execute(probe.where(measurements.c.run_id.in_(chunk))).all()
+    }
+    measured = [run.id for _, run in history if run.id in values]
+    earlier = dict(zip(measured[1:], measured, strict=False))
+    shown, following = paging.cut([placed for placed in history if placed.run.id in values], lambda p: p.run.id)
+    ids = [run.id for _, run in shown]
+    versions = load_versions(connection, project, {*ids, *(earlier.get(run_id, run_id) for run_id in ids)})
+    subject_of = subjects(connection, {run.commit_id for _, run in shown})
+    points = []
+    for position, run in shown:
+        commit, (value, tainted) = line.commits[position], values[run.id]
+        before, after = versions[earlier.get(run.id, run.id)], versions[run.id]
+        changes = [] if before == after else [change.text for change in environment_differences(before, after)]
+        place = (commit.sha, position, commit.committed_at, subject_of[commit.id])
+        points.append(Point(*place, run.document_id, value, info.unit, tainted, run.card, changes))
+    return History(items=points, next=following, series=info, branch=line.name)
