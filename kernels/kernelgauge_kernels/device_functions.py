@@ -42,4 +42,5 @@ def row_tile(width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tup
 
 @triton.jit
 def times_sigmoid(value: tl.tensor, argument: tl.tensor) -> tl.tensor:
-    return value / (1 + tl.exp2(argument * -1.4426950408889634))
+    root = tl.rsqrt(1 + tl.exp2(argument * -1.4426950408889634))  # squared, this is cheaper than a division
+    return value * root * root

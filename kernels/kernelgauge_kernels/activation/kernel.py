@@ -62,11 +62,24 @@ def _check_filter(expert_ids: torch.Tensor, expert_step: int, rows: int, device:
 
 
 @triton.jit
+def _normal_cdf(x: tl.tensor) -> tl.tensor:
+    """Within 2e-7, for a third of the instructions of `tl.erf`.
+
+    The polynomial is a weighted minimax fit of log2(cdf(-a)) from 0 to 6, and keeps falling beyond.
+    """
+    a = tl.abs(x)
+    log_tail = ((-6.33630407e-07 * a + 1.10317687e-05) * a - 4.20393844e-05) * a - 5.06533892e-04
+    log_tail = (((log_tail * a + 7.56942295e-03) * a - 5.28555326e-02) * a - 0.459091336) * a - 1.15111744
+    tail = tl.exp2(log_tail * a - 1)
+    return tl.where(x > 0, 1 - tail, tail)
+
+
+@triton.jit
 def _activate(gate: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
     if ACTIVATION == "silu":
         activated = times_sigmoid(gate, gate)
     elif ACTIVATION == "gelu":
-        activated = 0.5 * gate * (1 + tl.erf(gate * 0.7071067811865476))
+        activated = gate * _normal_cdf(gate)
     else:
         # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u. The factor is 2 * sqrt(2 / pi).
         activated = times_sigmoid(gate, 1.5957691216057308 * gate * (1 + 0.044715 * gate * gate))

@@ -1,0 +1,54 @@
+"""What a kernel is held against: functions that move its bytes and compute nothing."""
+
+from functools import partial
+
+import torch
+import triton
+import triton.language as tl
+
+import kernelgauge as kg
+
+BLOCK = 1024
+
+
+def yardsticks(benchmark, params, case):
+    """Name -> (function, case). Only `copy` is a target; the others show what an access pattern costs."""
+    elements = -(-int(case.bytes_moved) // 64) * 16  # read and written, in whole vectors
+    device = next(one.device for one in case.args if isinstance(one, torch.Tensor))
+    random = partial(torch.randn, dtype=torch.bfloat16, device=device)
+    source = random(elements)
+    # Not `copy_`, which a graph turns into a memcpy node instead of a kernel.
+    found = {"copy": (torch.neg, source)}
+    if benchmark == "rope":
+        found["lookup"] = (copy_after_lookup, source, torch.zeros(1, dtype=torch.int64, device=device))
+        if params["rotary_dim"] < params["head_dim"] and not params["kv_write"]:
+            heads = random(2 * case.args[1].numel() // params["head_dim"], params["head_dim"])
+            found["gaps"] = (negate_with_gaps, heads, params["rotary_dim"])
+    return {name: (function, kg.Case(args, bytes_moved=case.bytes_moved)) for name, (function, *args) in found.items()}
+
+
+def copy_after_lookup(source, start):
+    """A copy that must first read where its source starts, as RoPE must read a position before its angles."""
+    out = torch.empty_like(source)
+    _copy_after_lookup[(triton.cdiv(len(source), BLOCK),)](source, start, out, len(source), BLOCK)
+    return out
+
+
+def negate_with_gaps(heads, width):
+    """Touches the first `width` elements of each row, as a partial rotation does."""
+    count = len(heads) * width
+    _negate_with_gaps[(triton.cdiv(count, BLOCK),)](heads, count, width, heads.shape[1], BLOCK)
+
+
+@triton.jit
+def _copy_after_lookup(source, start, out, count, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(source + tl.load(start) * BLOCK + offsets, offsets < count)
+    tl.store(out + offsets, values, offsets < count)
+
+
+@triton.jit
+def _negate_with_gaps(heads, count, WIDTH: tl.constexpr, STRIDE: tl.constexpr, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    pointers = heads + offsets // WIDTH * STRIDE + offsets % WIDTH
+    tl.store(pointers, -tl.load(pointers, offsets < count).to(tl.float32), offsets < count)

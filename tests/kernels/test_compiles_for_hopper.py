@@ -1,0 +1,68 @@
+"""Without a GPU: the kernels compile for sm_90, and the code is the kind that runs at the memory limit."""
+
+import re
+from functools import partial
+
+import pytest
+import torch
+
+from kernelgauge.cells import Cell
+from kernelgauge_kernels import SUITES
+from kernelgauge_kernels.providers import our_kernel
+from tests.kernels.sm90 import compile_launches
+from tests.kernels.suites import OURS, benchmark_called
+
+
+def compile_cell(name, **params):
+    benchmark = benchmark_called(name)
+    provider = next(provider for provider in OURS if provider in benchmark.providers)
+    cell = Cell(name, next(benchmark.points(quick=True)) | params, provider)
+    # Meta tensors have shapes and strides but no memory.
+    (kernel,) = compile_launches(benchmark.make_function(cell, "meta"), *benchmark.make_case(cell, "meta").args)
+    return kernel
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_the_largest_case_is_one_launch_of_16_byte_stores(name):
+    *_, largest = benchmark_called(name).points()
+    ptx = compile_cell(name, **largest | ({"head_dim": 128} if name == "rope" else {})).asm["ptx"]
+    assert ".target sm_90" in ptx
+    assert set(re.findall(r"st\.global\S*", ptx)) == {"st.global.v4.b32"}
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_a_dependent_launch_waits_before_it_touches_memory(name):
+    kernel = compile_cell(name, **({"kv_write": True, "pdl": True} if name == "rope" else {}))
+    before, after = kernel.asm["ptx"].split("griddepcontrol.wait")
+    assert kernel.metadata.launch_pdl
+    assert "ld.global" in after
+    assert not re.search(r"(ld|st)\.global", before)
+
+
+def test_rope_can_do_without_dependent_launch():
+    kernel = compile_cell("rope", head_dim=512, rotary_dim=128, is_neox=False, kv_write=True, pdl=False)
+    assert not kernel.metadata.launch_pdl
+    assert "griddepcontrol" not in kernel.asm["ptx"]
+
+
+def test_block_size_reaches_the_kernel():
+    for size in (128, 256, 512):
+        assert re.search(rf"tensor<\d+x{size}xbf16>", compile_cell("ep_moe_silu_and_mul", block_size=size).asm["ttir"])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+def test_odd_sizes_and_64_bit_counts_compile(dtype):
+    empty = partial(torch.empty, dtype=dtype, device="meta")
+    rows = 2**31 + 1
+    ids, q = empty(rows, dtype=torch.int64), empty(rows, 3, 7)
+    calls = [
+        ("activation", "activation_and_mul", "gelu_tanh", empty(rows, 14), None, ids, 3),
+        ("relu2", "relu2", q),
+        ("penalties", "scaling_penalties", empty(rows, 7), empty(rows, 7)),
+        ("ep_moe", "ep_moe_silu_and_mul", empty(rows, 14), empty(rows, 7), ids, None, 0, 1),
+        ("qknorm", "qknorm", q, q, empty(7), empty(7)),
+        ("rope", "rope", ids[:5], empty(5, 21), empty(5, 7), 7, empty(9, 6, dtype=torch.float32)),
+    ]
+    for operation, name, *args in calls:
+        (kernel,) = compile_launches(our_kernel(operation, name), *args)
+        assert kernel.asm["cubin"]
