@@ -47,15 +47,14 @@ def describe_environment(device: str, packages: Iterable[str] = ()) -> Environme
 
 def describe_package(name: str) -> tuple[str | None, bool]:
     """Its version, and whether it is a local build rather than a release."""
-    distribution, origin = _find_distribution(name), _import_origin(name)
+    distribution, module = _find_distribution(name), _module_of(name)
+    origin = _import_origin(module)
     if distribution is None:
-        if origin is None:
-            return None, False
-        return _loaded_version(name) or "unknown", True
+        return (_loaded_version(module) or "unknown", True) if origin else (None, False)
     if _is_installed_from_source(distribution):
         return distribution.version, True
     if origin and not origin.is_relative_to(Path(str(distribution.locate_file(""))).resolve()):
-        return _loaded_version(name) or "unknown", True  # a checkout on the path hides the release
+        return _loaded_version(module) or "unknown", True  # a checkout on the path hides the release
     return distribution.version, bool(_BUILT_FROM_A_COMMIT.search(distribution.version))
 
 
@@ -66,21 +65,29 @@ def _find_distribution(name: str) -> metadata.Distribution | None:
     return metadata.distribution(owners[0]) if owners else None
 
 
+def _module_of(name: str) -> str:
+    """What `name` is imported as: flashinfer, for flashinfer-python."""
+    module = name.replace("-", "_")
+    if _import_origin(module):
+        return module
+    owned = (found for found, owners in _owners().items() if module in (one.replace("-", "_") for one in owners))
+    return next((found for found in owned if module.startswith(found)), module)
+
+
 @cache
 def _owners() -> dict[str, list[str]]:
     return dict(metadata.packages_distributions())
 
 
-def _import_origin(name: str) -> Path | None:
-    module = name.replace("-", "_")
+def _import_origin(module: str) -> Path | None:
     with suppress(ImportError, ValueError):
         spec = importlib.util.find_spec(module) if module.isidentifier() else None
         return Path(spec.origin).resolve() if spec and spec.has_location and spec.origin else None
     return None
 
 
-def _loaded_version(name: str) -> str | None:
-    version = getattr(sys.modules.get(name.replace("-", "_")), "__version__", None)
+def _loaded_version(module: str) -> str | None:
+    version = getattr(sys.modules.get(module), "__version__", None)
     return None if version is None else str(version)
 
 

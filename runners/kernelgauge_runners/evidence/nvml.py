@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from functools import cache
 from typing import Any
 
@@ -22,6 +21,8 @@ _REASONS = {
 }
 # The others are settings, or the power cap, which a heavy kernel reaches by itself on every run.
 SUSPECT_REASONS = frozenset(_REASONS[bit] for bit in (0x8, 0x20, 0x40, 0x80))
+# The fields that count the nanoseconds spent in three of them.
+_COUNTERS = {269: _REASONS[0x20], 270: _REASONS[0x40], 271: _REASONS[0x80]}
 
 
 def driver_version() -> str | None:
@@ -37,8 +38,8 @@ class Card:
         # A MIG instance has its own processes, but its parent's clocks.
         self._board = self._ask("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", self._handle) or self._handle
 
-    def state(self, own_pids: Collection[int]) -> GpuState:
-        """`own_pids` are the caller's processes that hold a context on the card."""
+    def state(self, own_processes: int) -> GpuState:
+        """`own_processes` is how many of the caller's processes hold a context on the card."""
         milliwatts = self._ask("nvmlDeviceGetPowerUsage", self._board)
         temperature = self._ask("nvmlDeviceGetTemperatureV", self._board, pynvml.NVML_TEMPERATURE_GPU)
         if temperature is None:
@@ -49,7 +50,7 @@ class Card:
             temperature_celsius=temperature,
             power_watts=None if milliwatts is None else milliwatts / 1000,
             throttle_reasons=self.throttle_reasons(),
-            other_processes=self.other_processes(own_pids),
+            other_processes=self.other_processes(own_processes),
         )
 
     def throttle_reasons(self) -> list[str] | None:
@@ -58,13 +59,18 @@ class Card:
             mask = self._ask("nvmlDeviceGetCurrentClocksThrottleReasons", self._board)
         return None if mask is None else [name for bit, name in _REASONS.items() if mask & bit]
 
-    def other_processes(self, own_pids: Collection[int]) -> int | None:
+    def time_throttled(self) -> dict[str, int]:
+        """Counters, which also show what began and ended between two looks. Older drivers have none."""
+        fields = self._ask("nvmlDeviceGetFieldValues", self._board, list(_COUNTERS)) or ()
+        return {_COUNTERS[field.fieldId]: field.value.ullVal for field in fields if field.nvmlReturn == 0}
+
+    def other_processes(self, own_processes: int) -> int | None:
         """By count, because in a container the listed pids can be the host's.
 
         A list too short to hold even our own processes is hiding some, so the answer is unknown.
         """
         listed = self._ask("nvmlDeviceGetComputeRunningProcesses", self._handle)
-        return None if listed is None or len(listed) < len(own_pids) else len(listed) - len(own_pids)
+        return None if listed is None or len(listed) < own_processes else len(listed) - own_processes
 
     @staticmethod
     def _ask(name: str, handle: Any, *arguments: Any) -> Any:

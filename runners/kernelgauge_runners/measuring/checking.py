@@ -69,7 +69,7 @@ def _as_tensor(value: Any) -> torch.Tensor | None:
 def _compare_tensors(actual: torch.Tensor, expected: torch.Tensor, case: Case) -> str | None:
     if actual.shape != expected.shape:
         return f"has the shape {list(actual.shape)}, but the reference's has {list(expected.shape)}"
-    if actual.dtype == expected.dtype and actual.element_size() > 1 and torch.equal(actual, expected):
+    if _is_identical(actual, expected):
         return None
     rtol = max(_default_rtol(actual.dtype), _default_rtol(expected.dtype)) if case.rtol is None else case.rtol
     flat, flat_expected = actual.reshape(-1), expected.reshape(-1)
@@ -86,6 +86,14 @@ def _compare_tensors(actual: torch.Tensor, expected: torch.Tensor, case: Case) -
         values = f"it is {left[first].item():.7g}, not {right[first].item():.7g}"
         example = example or f"at {index} {values} (rtol {rtol:.2g}, atol {atol:.2g})"
     return f"differs from the reference in {wrong:,} of {flat.numel():,} elements: {example}" if wrong else None
+
+
+def _is_identical(actual: torch.Tensor, expected: torch.Tensor) -> bool:
+    if actual.dtype != expected.dtype:
+        return False
+    if actual.element_size() == 1:  # torch cannot compare 8-bit floats
+        return torch.equal(actual.view(torch.uint8), expected.view(torch.uint8))
+    return torch.equal(actual, expected)
 
 
 def _comparable(

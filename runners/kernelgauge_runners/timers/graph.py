@@ -47,8 +47,7 @@ class GraphSampler:
         """The last call's outcome, from the graph alone."""
         torch.cuda.synchronize()  # work that escaped the capture must not land after the poison
         self._copies.restore(self._written)
-        for tensor in new_tensors(self._returned[-1], self._copies):
-            tensor.detach().fill_(poison_for(tensor))
+        poison(new_tensors(self._returned[-1], self._copies))
         self._graph.replay()
         return Outcome(self._returned[-1], self._copies.sets[-1], self._written)
 
@@ -79,6 +78,11 @@ class GraphSampler:
         self._copies.restore(self._written)
         if self._cold:
             flush_l2()
+
+
+def poison(outputs: list[torch.Tensor]) -> None:
+    for tensor in outputs:
+        tensor.detach().fill_(poison_for(tensor))
 
 
 def poison_for(tensor: torch.Tensor) -> float:

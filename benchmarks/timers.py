@@ -1,0 +1,170 @@
+"""Cost, steadiness and accuracy of `graph-cold`, beside Triton's `do_bench` and `do_bench_cudagraph`. Needs a GPU.
+
+    python benchmarks/timers.py --save timings.json
+    python benchmarks/timers.py --load timings.json    # the tables again, without a GPU
+
+Every tenth `triton` cell of the built-in matrices is timed by each timer, in each of several fresh processes.
+Compilation is left out of every timer's cost.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from kernelgauge_kernels import SUITES
+from kernelgauge_runners.evidence.device import describe_device
+from kernelgauge_runners.evidence.environment import describe_environment
+from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
+from kernelgauge_runners.measuring.case import measure_case
+from kernelgauge_runners.measuring.compiling import compile_cell
+from kernelgauge_runners.measuring.fresh_state import seed
+from kernelgauge_runners.plan import select_cells
+from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.timers import GRAPH_COLD
+from kernelgauge_runners.timers.copies import Copies, Inputs
+from kernelgauge_runners.timers.cupti import time_with_cupti
+from kernelgauge_runners.timers.graph import GraphSampler
+from kernelgauge_runners.timers.sampling import sample_interleaved
+from kernelgauge_runners.timers.workload import Workload, try_out
+from kernelgauge_runners.workers.messages import Finished, Measure, Reply
+
+Record = dict[str, Any]
+
+WHOLE = "graph-cold, whole cell"
+ALONE = "graph-cold, timing alone"
+PEERS = ("do_bench", "do_bench_cudagraph")
+CUPTI = "CUPTI"
+PROCESSES_WITH_CUPTI = 2
+
+
+def whole_cell(planned: PlannedCell) -> Record:
+    """All that a worker does for a cell: inputs, reference, both checks, peak memory, fingerprint and timing."""
+    replies: list[Reply] = []
+    started = time.perf_counter()
+    measure_case(Measure((planned,), "cuda", (GRAPH_COLD,)), replies.append)
+    cost = time.perf_counter() - started
+    result = next(reply for reply in replies if isinstance(reply, Finished)).results[0]
+    if result.timer != GRAPH_COLD or result.fingerprint is None:
+        sys.exit(f"{planned.cell} was not timed in a graph: {result.message or replies[-1]}")
+    launches = sum(kernel.launches for kernel in result.fingerprint.kernels)
+    return {"us": result.value, "cost_ms": cost * 1000, "samples": result.samples, "launches": launches}
+
+
+def timing_alone(timer: Callable[[Workload], float], planned: PlannedCell) -> Record:
+    seed(planned.cell, "cuda")
+    inputs = Inputs(planned.benchmark.make_case(planned.cell, "cuda"))
+    workload = try_out(planned.benchmark.make_function(planned.cell, "cuda"), inputs, "cuda").workload
+    started = time.perf_counter()
+    microseconds = timer(workload)
+    return {"us": microseconds, "cost_ms": (time.perf_counter() - started) * 1000}
+
+
+def graph_cold(workload: Workload) -> float:
+    return statistics.median(sample_interleaved({0: GraphSampler(workload, cold=True)})[0])
+
+
+def peer(name: str, workload: Workload) -> float:
+    from triton import testing
+
+    args, kwargs = workload.inputs.arguments
+    return float(getattr(testing, name)(lambda: workload.function(*args, **kwargs))) * 1000
+
+
+def cupti(workload: Workload) -> float:
+    copies = Copies(workload.inputs)
+    call, restore = partial(copies.sets[0].pass_to, workload.function), partial(copies.restore, workload.written)
+    return statistics.median(time_with_cupti(call, restore).samples)
+
+
+def one_process(with_cupti: bool, with_peers: bool) -> Record:
+    watch_kernel_loads()
+    cells = [planned for planned in select_cells([], SUITES) if planned.cell.provider == "triton"][::10]
+    for planned in cells:
+        compile_cell(planned, "cuda")
+    torch.cuda.empty_cache()
+    passes = {WHOLE: whole_cell, ALONE: partial(timing_alone, graph_cold)}
+    passes |= {name: partial(timing_alone, partial(peer, name)) for name in PEERS if with_peers}
+    if with_cupti:  # last, because it stays attached
+        passes[CUPTI] = partial(timing_alone, cupti)
+    return {
+        "device": describe_device("cuda").name,
+        "environment": describe_environment("cuda").versions,
+        "cells": [str(planned.cell) for planned in cells],
+        "timers": {name: [run(planned) for planned in cells] for name, run in passes.items()},
+    }
+
+
+def in_fresh_processes(count: int, flags: list[str]) -> list[Record]:
+    processes = []
+    for index in range(count):
+        with tempfile.NamedTemporaryFile("r") as file:
+            extra = ["--with-cupti"] if index < PROCESSES_WITH_CUPTI else []
+            subprocess.run([sys.executable, __file__, "--child", file.name, *flags, *extra], check=True)
+            processes.append(json.load(file))
+        print(f"Process {index + 1} of {count} is done.", file=sys.stderr)
+    return processes
+
+
+def table(processes: list[Record], timer: str, field: str) -> np.ndarray:
+    """A row for each process that used the timer, and a column for each cell."""
+    return np.array([[cell[field] for cell in one["timers"][timer]] for one in processes if timer in one["timers"]])
+
+
+def report(processes: list[Record]) -> None:
+    first = processes[0]
+    print(f"{first['device']}, {first['environment']}\n{len(first['cells'])} cells, {len(processes)} processes\n")
+    truth = np.median(table(processes, CUPTI, "us"), axis=0)
+    allowed = np.maximum(0.5 * table(processes, WHOLE, "launches")[0], 0.05 * truth)
+    costs = {name: np.median(table(processes, name, "cost_ms")) for name in first["timers"]}
+    print("| timer | cost a cell | of do_bench's | spread: median | 95th percentile | worst | cells close to CUPTI |")
+    print("|---|---|---|---|---|---|---|")
+    for name in [name for name in first["timers"] if name != CUPTI]:
+        values = table(processes, name, "us")
+        spreads = np.percentile(values.std(axis=0, ddof=1) / values.mean(axis=0), [50, 95, 100])
+        close = (abs(np.median(values, axis=0) - truth) <= allowed).sum()
+        share = f"1/{costs['do_bench'] / costs[name]:.1f}" if "do_bench" in costs else ""
+        columns = [name, f"{costs[name]:.1f} ms", share, *(f"{spread:.2%}" for spread in spreads)]
+        print(f"| {' | '.join(columns)} | {close} of {len(truth)} |")
+    print("\nClose is within 0.5 µs a launch, or 5%. Where graph-cold is not:")
+    ours = np.median(table(processes, WHOLE, "us"), axis=0)
+    for index in np.flatnonzero(abs(ours - truth) > allowed):
+        print(f"  {first['cells'][index]}: {ours[index]:.2f} µs, CUPTI {truth[index]:.2f} µs")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--processes", type=int, default=8)
+    parser.add_argument("--without-peers", action="store_true", help="much quicker, when working on the timer")
+    parser.add_argument("--save", type=Path, help="keep the raw timings")
+    parser.add_argument("--load", type=Path, help="report on saved timings")
+    parser.add_argument("--child", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--with-cupti", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        arguments.child.write_text(json.dumps(one_process(arguments.with_cupti, not arguments.without_peers)))
+    elif arguments.load:
+        report(json.loads(arguments.load.read_text()))
+    elif not torch.cuda.is_available():
+        sys.exit("This benchmark needs a GPU.")
+    else:
+        processes = in_fresh_processes(arguments.processes, ["--without-peers"] if arguments.without_peers else [])
+        if arguments.save:
+            arguments.save.write_text(json.dumps(processes))
+        report(processes)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""A worker's part in compilation: noticing it, and doing it only to fill the caches on disk."""
+
+from __future__ import annotations
+
+import resource
+import sys
+import time
+from contextlib import suppress
+from functools import cache
+
+import torch
+
+from kernelgauge.suite import Skip
+from kernelgauge_runners.measuring.fresh_state import begin_case, seed
+from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.timers.copies import Inputs
+from kernelgauge_runners.timers.workload import call_once, synchronize
+
+_COMPILER_SECONDS = 0.01  # more than asking a compiler for its version takes
+_SPARE_BYTES = 2**30
+
+
+class CompileMeter:
+    """Triton, nvcc and C++ builds all run a compiler as a child process; Inductor counts its own cache misses."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._in_children = _seconds_in_children()
+        self._misses = _inductor_misses()
+
+    def seconds(self) -> float:
+        """The time since this was made, if anything was compiled in it, or else 0."""
+        compiled = _seconds_in_children() - self._in_children > _COMPILER_SECONDS or _inductor_misses() > self._misses
+        return time.monotonic() - self._started if compiled else 0.0
+
+
+def compile_cell(planned: PlannedCell, device: str) -> None:
+    _keep_tuning_off_disk()
+    benchmark, cell = planned.benchmark, planned.cell
+    begin_case(device)
+    seed(cell, device)
+    with suppress(Skip):
+        call_once(benchmark.make_function(cell, device), Inputs(benchmark.make_case(cell, device)))
+    synchronize(device)
+    if device == "cuda" and torch.cuda.memory_reserved() > _SPARE_BYTES:
+        torch.cuda.empty_cache()  # the other compiling workers share the card
+
+
+@cache
+def _keep_tuning_off_disk() -> None:
+    """An autotuner that shares the GPU with other workers picks at random, and its pick must not be cached."""
+    if not (torch.version.cuda or torch.version.hip):
+        return
+    with suppress(ImportError):
+        from triton.runtime.autotuner import Autotuner
+
+        Autotuner.check_disk_cache = lambda self, key, configs, tune: tune()
+    with suppress(ImportError):
+        from torch._inductor.runtime.autotune_cache import AutotuneCache
+
+        AutotuneCache.save = lambda *args, **kwargs: None  # type: ignore[method-assign]
+
+
+def _seconds_in_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _inductor_misses() -> int:
+    utilities = sys.modules.get("torch._dynamo.utils")
+    return int(utilities.counters["inductor"]["fxgraph_cache_miss"]) if utilities else 0

@@ -1,0 +1,103 @@
+"""Whether this host is fit to measure on."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from kernelgauge.cells import Cell
+from kernelgauge.document import GpuState, Result
+from kernelgauge.units import format_value
+from kernelgauge_runners.evidence.nvml import SUSPECT_REASONS
+from kernelgauge_runners.measuring.interruption import StoppedError
+from kernelgauge_runners.measuring.options import MeasureOptions
+from kernelgauge_runners.measuring.session import open_session
+from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.workers.messages import Described
+
+_SUITE = "kernelgauge_runners.measuring.noise_suite"
+_PROCESSES = 6
+_LARGEST_SPREAD = 0.01  # a 3% change is then three deviations
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    verdict: Literal["ok", "unknown", "problem"]
+    detail: str
+
+
+def examine(options: MeasureOptions) -> list[Finding]:
+    cells = [PlannedCell(_SUITE, cell) for benchmark in load_suite(_SUITE).values() for cell in benchmark.cells()]
+    results: list[Result] = []
+    with open_session(options, [_SUITE]) as session:
+        findings = list(_judge_setup(session.described, chosen=options.device is not None))
+        try:
+            for _ in range(_PROCESSES):
+                session.retire_worker()
+                session.measure(cells, lambda _, found: results.extend(found))
+        except StoppedError:
+            return [*findings, Finding("Noise", "problem", "the measurement was cut short")]
+        if state := session.gpu_state():
+            findings += judge_state(state)
+    return [*findings, *judge_results(results)]
+
+
+def judge_state(state: GpuState) -> Iterator[Finding]:
+    if state.other_processes is None:
+        yield Finding("Other processes", "unknown", "NVML does not list them, so a busy neighbour would go unnoticed")
+    elif state.other_processes:
+        yield Finding("Other processes", "problem", f"{state.other_processes} on this GPU; results would be tainted")
+    else:
+        yield Finding("Other processes", "ok", "none")
+    if state.throttle_reasons is None:
+        yield Finding("Throttling", "unknown", "NVML does not answer; a container needs the utility capability")
+    else:
+        verdict: Literal["ok", "problem"] = "problem" if SUSPECT_REASONS & set(state.throttle_reasons) else "ok"
+        yield Finding("Throttling", verdict, ", ".join(state.throttle_reasons).replace("_", " ") or "none")
+    readings = {
+        "SM {:.0f} MHz": state.sm_clock_mhz,
+        "memory {:.0f} MHz": state.memory_clock_mhz,
+        "{:.0f} °C": state.temperature_celsius,
+        "{:.0f} W": state.power_watts,
+    }
+    known = [text.format(reading) for text, reading in readings.items() if reading is not None]
+    yield Finding("Clocks", "ok" if known else "unknown", ", ".join(known) or "NVML does not answer")
+
+
+def judge_results(results: Sequence[Result]) -> Iterator[Finding]:
+    """The noise floor is the standard deviation of a cell's result between processes."""
+    troubles = {result.tainted or result.message for result in results if result.tainted or result.status != "ok"}
+    for trouble in sorted(filter(None, troubles)):
+        yield Finding("While measuring", "problem", trouble)
+    timings: dict[Cell, list[float]] = defaultdict(list)
+    for result in results:
+        if result.metric == "latency" and result.value:
+            timings[result.cell].append(result.value)
+    for values in timings.values():
+        if len(values) > 1:
+            spread = statistics.stdev(values) / statistics.mean(values)
+            kernel = f"a copy that takes {format_value(statistics.median(values), 'us')}"
+            detail = f"{spread:.2%} between {len(values)} processes, for {kernel}"
+            if spread > _LARGEST_SPREAD:
+                yield Finding("Noise floor", "problem", f"{detail}; over {_LARGEST_SPREAD:.0%}, it hides a 3% change")
+            else:
+                yield Finding("Noise floor", "ok", detail)
+
+
+def _judge_setup(described: Described, *, chosen: bool) -> Iterator[Finding]:
+    device, environment = described.device, described.environment
+    if described.kind == "cpu" and not chosen:
+        yield Finding("Device", "problem", f"torch finds no GPU, so a run would time the CPU ({device.name})")
+    else:
+        bandwidth = device.copy_bandwidth and f"copies at {format_value(device.copy_bandwidth, 'GB/s')}"
+        yield Finding("Device", "ok", ", ".join(filter(None, (device.model, device.uuid, bandwidth or None))))
+    versions = [
+        f"{name} {version or 'not found'}{' (local build)' if name in environment.local_builds else ''}"
+        for name, version in environment.versions.items()
+    ]
+    yield Finding("Software", "ok", ", ".join(versions))

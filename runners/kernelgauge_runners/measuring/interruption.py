@@ -1,0 +1,40 @@
+"""Turns Ctrl-C and SIGTERM into a request to stop at a safe point."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+class StoppedError(Exception):
+    """Measuring ends early, and what it has is kept."""
+
+
+@dataclass
+class Interruption:
+    asked: bool = False
+
+    def check(self) -> None:
+        if self.asked:
+            raise StoppedError
+
+
+@contextmanager
+def catching_signals() -> Iterator[Interruption]:
+    """Only the main thread gets signals. A repeated one changes nothing: CI systems send several."""
+    interruption = Interruption()
+
+    def note(*_: object) -> None:
+        interruption.asked = True
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    earlier = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield interruption
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

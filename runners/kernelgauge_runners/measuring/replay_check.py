@@ -1,0 +1,39 @@
+"""Makes sure that a graph holds all of a call's work, since work that is missing looks fast."""
+
+from __future__ import annotations
+
+from kernelgauge_runners.measuring.checking import find_difference
+from kernelgauge_runners.timers.capture import NotCapturableError
+from kernelgauge_runners.timers.copies import Copies, is_plain
+from kernelgauge_runners.timers.graph import GraphSampler, poison, poison_for
+from kernelgauge_runners.timers.nested import tensors
+from kernelgauge_runners.timers.workload import Outcome, Trial, new_tensors
+
+
+def check_replay(sampler: GraphSampler, trial: Trial) -> None:
+    """A replay into poisoned outputs must give what a plain call gave."""
+    replayed = sampler.replay_into_poison()
+    if find_difference(replayed, trial.outcome, trial.workload.inputs) is None:
+        return
+    if not (_poisoned(replayed) <= _poisoned(trial.outcome) and _disagrees_with_itself(trial)):
+        raise NotCapturableError("a replay does not give the result that a plain call gives")
+
+
+def _disagrees_with_itself(trial: Trial) -> bool:
+    """As a call does that draws random numbers, or leaves padding unwritten. It need only have written something."""
+    function, inputs = trial.workload.function, trial.workload.inputs
+    copies = Copies(inputs)
+    poison(new_tensors(copies.sets[0].pass_to(function), copies))  # the next call is given this memory again
+    copies.restore(trial.workload.written)
+    again = Outcome(copies.sets[0].pass_to(function), copies.sets[0], trial.workload.written)
+    return find_difference(again, trial.outcome, inputs) is not None
+
+
+def _poisoned(outcome: Outcome) -> set[int]:
+    """Which of the returned tensors hold nothing but poison."""
+    returned = [tensor for tensor in tensors(outcome.returned) if is_plain(tensor)]
+    return {
+        index
+        for index, tensor in enumerate(returned)
+        if ((tensor != tensor) | (tensor == poison_for(tensor))).all()  # NaN alone differs from itself
+    }

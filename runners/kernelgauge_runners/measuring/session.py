@@ -1,0 +1,164 @@
+"""Feeds cases to a worker, and replaces it when it is lost."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from kernelgauge.document import GpuState
+from kernelgauge.errors import UserError
+from kernelgauge_runners.evidence.nvml import Card
+from kernelgauge_runners.evidence.watch import Watch, holds_cuda_context
+from kernelgauge_runners.measuring.compile_ahead import CacheMisses, compile_ahead, worker_count
+from kernelgauge_runners.measuring.failures import without_timing
+from kernelgauge_runners.measuring.interruption import Interruption, StoppedError, catching_signals
+from kernelgauge_runners.measuring.ledger import Ledger, OnCell
+from kernelgauge_runners.measuring.options import MeasureOptions
+from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.timers import CUPTI_COLD, check_timer_names, choose_timers
+from kernelgauge_runners.workers.messages import Compiled, Describe, Described, Finished, Measure, Prepare, Working
+from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError
+
+_LINGER_SECONDS = 2  # for NVML to forget workers that have ended
+
+
+@contextmanager
+def open_session(options: MeasureOptions, sources: Iterable[str]) -> Iterator[Session]:
+    """A signal that comes before the device is known raises KeyboardInterrupt: there is nothing to keep yet."""
+    check_timer_names(options.timers)
+    with catching_signals() as interruption, closing(Worker(options.python, options.directory)) as worker:
+        request = Describe(options.device, tuple(dict.fromkeys(sources)), options.packages)
+        try:
+            (described,) = worker.complete(request, START_SECONDS, interruption.check)
+        except StoppedError:
+            raise KeyboardInterrupt from None
+        except WorkerLostError as lost:
+            raise UserError(lost.summary) from None
+        assert isinstance(described, Described)
+        yield Session(worker, described, options, interruption)
+
+
+class Session:
+    """One device, and one worker on it at a time."""
+
+    def __init__(self, worker: Worker, described: Described, options: MeasureOptions, stop: Interruption) -> None:
+        self.described = described
+        self._worker = worker
+        self._options = options
+        self._stop = stop
+        self._timers = choose_timers(options.timers, described.kind)
+        self._card = Card(described.device.uuid)
+        self._watch = Watch(self._card, self._own_processes)
+        self._misses = CacheMisses()
+        self._is_fresh = True
+        self._has_profiled = False
+
+    def gpu_state(self) -> GpuState | None:
+        return self._card.state(self._own_processes()) if self.described.kind == "cuda" else None
+
+    def wait_for_calm(self, seconds: float) -> bool:
+        return self._watch.wait_for_calm(seconds, self._stop.check)
+
+    def retire_worker(self) -> None:
+        """Leave the GPU. The next cells get a fresh process."""
+        self._worker.retire()
+
+    def measure(self, cells: Sequence[PlannedCell], on_cell: OnCell) -> None:
+        """Calls `on_cell` once a cell. If it raises StoppedError, it has done so for those that were measured."""
+        if self._has_profiled:
+            self.retire_worker()  # CUPTI stays attached, and would slow the launches
+        self._watch.look()
+        with closing(Ledger(self._watch, self._timers, on_cell)) as ledger:
+            if before_cupti := tuple(timer for timer in self._timers if timer != CUPTI_COLD):
+                self._work_through(cells, before_cupti, ledger)
+                cells = [planned for planned in cells if planned.cell in ledger.awaiting_profile]
+            self._has_profiled = bool(cells)
+            self._work_through(cells, (CUPTI_COLD,), ledger)
+
+    def _work_through(self, cells: Sequence[PlannedCell], timers: tuple[str, ...], ledger: Ledger) -> None:
+        queue = deque(Measure(case, self.described.kind, timers) for case in _by_case(cells))
+        while queue:
+            if ahead := self._misses.worth_compiling(planned for request in queue for planned in request.cells):
+                self._compile(ahead, ledger)
+            queue.extendleft(reversed(self._attempt(queue.popleft(), ledger)))
+        ledger.settle()
+
+    def _attempt(self, request: Measure, ledger: Ledger) -> list[Measure]:
+        """Returns what is left to do of the request."""
+
+        def on_tick() -> None:
+            self._stop.check()
+            if self._watch.is_due:
+                ledger.settle()
+
+        self._ensure_worker()
+        had_card_alone, self._is_fresh = self._is_fresh, False
+        left = {planned.cell: planned for planned in request.cells}
+        working = Working(tuple(left), "the suite", shared=True)
+        started = time.monotonic()
+        try:
+            for reply in self._worker.ask(request, self._options.cell_timeout, on_tick):
+                if isinstance(reply, Working):
+                    working = reply
+                elif isinstance(reply, Compiled):
+                    self._misses.note(reply)
+                elif isinstance(reply, Finished):
+                    del left[reply.cell]
+                    ledger.add(reply, started if reply.results[0].status == "ok" else None)
+        except WorkerLostError as lost:
+            self._stop.check()
+            suspects = [left.pop(cell) for cell in working.cells if cell in left]
+            rest = [replace(request, cells=tuple(left.values()))] if left else []
+            # Memory may have gone to an earlier case, or to the other providers of this one.
+            crowded = lost.out_of_memory and not (had_card_alone and (working.shared or len(request.cells) == 1))
+            if crowded and working.shared:
+                return [replace(request, cells=tuple(suspects)), *rest]
+            if crowded or (len(suspects) > 1 and not working.shared):
+                return [*(replace(request, cells=(planned,)) for planned in suspects), *rest]
+            _record_loss(lost, working, suspects, started, ledger)
+            return rest
+        return []
+
+    def _ensure_worker(self) -> None:
+        if self._worker.is_running:
+            return
+        try:
+            self._worker.complete(Prepare(self.described.kind), START_SECONDS, self._stop.check)
+        except WorkerLostError as lost:
+            # Failing the remaining cells would blame their kernels for a GPU that has gone away.
+            print(f"Stopping, because a fresh worker cannot use the device: {lost.summary}", file=sys.stderr)
+            raise StoppedError from lost
+        self._is_fresh = True
+
+    def _compile(self, cells: list[PlannedCell], ledger: Ledger) -> None:
+        workers = worker_count(len(cells), self.described.device)
+        if workers < 2:
+            return
+        print(f"Compiling {len(cells):,} cells in {workers} processes.", file=sys.stderr)
+        ledger.settle()
+        self.retire_worker()
+        compile_ahead(cells, workers, self.described.kind, self._options, self._stop.check)
+        self._watch.wait_for_calm(_LINGER_SECONDS, self._stop.check)
+
+    def _own_processes(self) -> int:
+        return self._worker.is_running + holds_cuda_context()
+
+
+def _by_case(cells: Iterable[PlannedCell]) -> list[tuple[PlannedCell, ...]]:
+    cases: dict[tuple[str, str, str], list[PlannedCell]] = {}
+    for planned in cells:
+        cases.setdefault((planned.source, planned.cell.benchmark, planned.cell.params_key), []).append(planned)
+    return [tuple(case) for case in cases.values()]
+
+
+def _record_loss(
+    lost: WorkerLostError, working: Working, cells: list[PlannedCell], started: float, ledger: Ledger
+) -> None:
+    for planned in cells:
+        result = without_timing(planned.cell, "timeout" if lost.timed_out else "error", working.explain(str(lost)))
+        # A neighbour can take the memory or the time, but cannot make a kernel crash.
+        ledger.add(Finished(planned.cell, [result]), started if lost.out_of_memory or lost.timed_out else None)

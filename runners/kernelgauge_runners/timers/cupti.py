@@ -1,0 +1,138 @@
+"""The `cupti-cold` timer: how long the GPU is busy during one call after a flush, as the profiler reports it.
+
+It needs no capture, so it suits any call. The first use takes seconds, and CUPTI then stays attached to the process
+and slows its launches: use the other timers first.
+"""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.profiler import ProfilerActivity, profile, record_function
+
+from kernelgauge_runners.timers.cuda_driver import Launch
+from kernelgauge_runners.timers.l2_cache import flush_l2
+from kernelgauge_runners.timers.sampling import StoppingRule
+
+Event = Mapping[str, Any]
+
+_ROUND = 15
+_RULE = StoppingRule(precision=0.003, budget_us=5_000)
+_LABEL = "kernelgauge call"
+_TRANSFERS = {"gpu_memcpy": "memcpy", "gpu_memset": "memset"}
+
+
+class NoGpuWorkError(Exception):
+    def __init__(self) -> None:
+        super().__init__("The profiler saw no work on the GPU: the call launches none, or another tool holds CUPTI.")
+
+
+@dataclass(frozen=True)
+class ProfiledCall:
+    """`prepare` runs untimed before each call."""
+
+    call: Callable[[], object]
+    prepare: Callable[[], object] = lambda: None
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """Samples in microseconds, and what one call launches. Both are empty if the profiler saw nothing."""
+
+    samples: list[float]
+    launches: list[Launch]
+
+
+def time_with_cupti(call: Callable[[], object], prepare: Callable[[], object] = lambda: None) -> Profiled:
+    call()
+    (profiled,) = profile_interleaved([ProfiledCall(call, prepare)])
+    if not profiled.samples:
+        raise NoGpuWorkError
+    return profiled
+
+
+def profile_interleaved(calls: Sequence[ProfiledCall]) -> list[Profiled]:
+    found = [Profiled([], []) for _ in calls]
+    active = list(range(len(calls)))
+    while active:
+        order = active * _ROUND
+        work = work_per_call(_trace(calls[index] for index in order))
+        seen = set()
+        for index, events in zip(order, work, strict=True):
+            if events:
+                seen.add(index)
+                found[index].samples.append(busy_time(events))
+                found[index].launches[:] = map(_describe, events)
+        active = [index for index in sorted(seen) if not _is_enough(found[index].samples)]
+    return found
+
+
+def work_per_call(events: Sequence[Event]) -> list[list[Event]]:
+    """The GPU's activities in a Chrome trace, grouped by the labelled call that launched them."""
+    on_gpu = defaultdict(list)
+    for event in events:
+        if event.get("cat") in ("kernel", *_TRANSFERS):
+            on_gpu[event["args"]["correlation"]].append(event)
+    ordered = sorted((event for event in events if "dur" in event), key=lambda event: event["ts"])
+    work: list[list[Event]] = []
+    call_end = float("-inf")
+    for event in ordered:
+        if event.get("cat") == "user_annotation" and event["name"] == _LABEL:
+            work.append([])
+            call_end = event["ts"] + event["dur"]
+        elif event.get("cat") in ("cuda_runtime", "cuda_driver") and event["ts"] <= call_end:
+            work[-1] += on_gpu.pop(event["args"].get("correlation"), [])
+    return work
+
+
+def busy_time(events: Sequence[Event]) -> float:
+    """Time that overlaps counts once, whether on side streams or through programmatic dependent launch."""
+    origin = min(event["ts"] for event in events)
+    busy = reached = 0.0
+    for start, duration in sorted((event["ts"] - origin, event["dur"]) for event in events):
+        busy += max(duration - max(reached - start, 0), 0)
+        reached = max(reached, start + duration)
+    return busy
+
+
+def _is_enough(samples: list[float]) -> bool:
+    return len(samples) > 1 and _RULE.is_met(samples, calls=1)
+
+
+def _trace(calls: Iterable[ProfiledCall]) -> list[Event]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Profiler clears events")
+        with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
+            for one in calls:
+                one.prepare()
+                flush_l2()
+                torch.cuda.synchronize()  # or a dependent launch would start during the flush, and count its wait
+                with record_function(_LABEL):
+                    one.call()
+                    torch.cuda.synchronize()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "trace.json")
+        profiler.export_chrome_trace(str(path))
+        events: list[Event] = json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"]
+    return events
+
+
+def _describe(event: Event) -> Launch:
+    if event["cat"] in _TRANSFERS:
+        return Launch(_TRANSFERS[event["cat"]])
+    facts = event["args"]
+    return Launch(
+        name=event["name"],
+        grid=tuple(facts["grid"]) if "grid" in facts else None,
+        block=tuple(facts["block"]) if "block" in facts else None,
+        registers=facts.get("registers per thread"),
+        shared_memory=facts.get("shared memory"),
+    )

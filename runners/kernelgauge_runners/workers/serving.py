@@ -1,0 +1,55 @@
+"""A worker's side: answers requests until it is killed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+import torch
+
+from kernelgauge_runners.evidence.device import choose_device, describe_device, measure_copy_bandwidth
+from kernelgauge_runners.evidence.environment import describe_environment
+from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
+from kernelgauge_runners.measuring.case import measure_case
+from kernelgauge_runners.measuring.compiling import compile_cell
+from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory
+from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.timers.capture import timing_stream
+from kernelgauge_runners.workers import messages
+
+
+def serve(connection: Connection) -> None:
+    if torch.version.cuda:
+        watch_kernel_loads()
+    while True:
+        try:
+            request = connection.recv()
+        except (EOFError, ConnectionError):
+            return
+        try:
+            _answer(request, connection.send)
+        except (Exception, SystemExit) as error:
+            connection.send(messages.Broken(describe_error(error), is_out_of_memory(error)))
+        else:
+            connection.send(messages.Done())
+
+
+def _answer(request: messages.Request, reply: Callable[[messages.Reply], None]) -> None:
+    if isinstance(request, messages.Describe):
+        reply(_describe(request))
+    elif isinstance(request, messages.Measure):
+        measure_case(request, reply)
+    elif isinstance(request, messages.Compile):
+        compile_cell(request.planned, request.device)
+    elif request.device == "cuda":
+        timing_stream()
+
+
+def _describe(request: messages.Describe) -> messages.Described:
+    for source in request.sources:
+        load_suite(source)
+    kind = choose_device(request.device)
+    device = describe_device(kind)
+    if kind == "cuda":
+        device.copy_bandwidth = measure_copy_bandwidth()
+    return messages.Described(kind, device, describe_environment(kind, request.packages))

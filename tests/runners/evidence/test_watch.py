@@ -1,0 +1,103 @@
+"""NVML is scripted here, since no test may throttle a real card. The GPU tests meet a real neighbour."""
+
+import time
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+
+from kernelgauge.cells import Cell
+from kernelgauge.document import GpuState
+from kernelgauge_runners.evidence import nvml
+from kernelgauge_runners.evidence.watch import Watch
+from kernelgauge_runners.measuring.failures import result_of
+from kernelgauge_runners.measuring.ledger import Ledger
+from kernelgauge_runners.workers.messages import Finished
+
+CELL = Cell("copy", {}, "torch")
+
+
+@pytest.fixture
+def card(monkeypatch):
+    state = SimpleNamespace(mask=0x1, processes=1, hot_ns=5)
+
+    def unsupported(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    for name in dir(pynvml):
+        if name.startswith("nvmlDeviceGet"):
+            monkeypatch.setattr(pynvml, name, unsupported)
+    answers = {
+        "HandleByUUID": lambda uuid: "handle",
+        "CurrentClocksEventReasons": lambda handle: state.mask,
+        "ComputeRunningProcesses": lambda handle: [object()] * state.processes,
+        "FieldValues": lambda handle, fields: [
+            SimpleNamespace(fieldId=fields[0], nvmlReturn=0, value=SimpleNamespace(ullVal=state.hot_ns))
+        ],
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(pynvml, f"nvmlDeviceGet{name}", answer)
+    monkeypatch.setattr(nvml, "_start", lambda: True)
+    return state
+
+
+@pytest.fixture
+def watch(card):
+    watch = Watch(nvml.Card("GPU-1"), lambda: 1)
+    watch.look()
+    return watch
+
+
+def test_a_card_that_nvml_does_not_know_is_all_unknown():
+    assert nvml.Card("GPU-00000000-0000-0000-0000-000000000000").state(1) == GpuState()
+
+
+@pytest.mark.parametrize(("listed", "others"), [(0, None), (1, 0), (3, 2)])
+def test_each_query_fails_alone_and_a_list_without_us_is_unknown(card, listed, others):
+    card.processes, card.mask = listed, 0x5
+    assert nvml.Card("GPU-1").state(1) == GpuState(throttle_reasons=["software_power_cap"], other_processes=others)
+
+
+@pytest.mark.parametrize(
+    ("change", "trouble"),
+    [
+        ({"mask": 0x4 | 0x2}, None),
+        ({"mask": 0x8}, "the GPU was throttled (hardware slowdown)"),
+        ({"hot_ns": 6}, "the GPU was throttled (software thermal slowdown)"),
+        ({"processes": 2}, "another process was on the GPU"),
+    ],
+)
+def test_timings_are_tainted_by_trouble_that_is_seen_only_afterwards(card, watch, change, trouble):
+    reported = []
+    ledger = Ledger(watch, ("graph-cold",), lambda cell, results: reported.extend(results))
+    results = [result_of(CELL, timer="graph-cold", unit="us", value=1.0), result_of(CELL, unit="B", value=1.0)]
+    ledger.add(Finished(CELL, results), time.monotonic())
+    assert reported == []
+    vars(card).update(change)
+    ledger.settle()
+    assert [result.tainted for result in reported] == [trouble, None]
+
+
+def test_trouble_lasts_until_the_first_calm_look(card, watch):
+    card.processes = 2
+    assert not watch.wait_for_calm(0, lambda: None)
+    card.processes = 1
+    meanwhile = time.monotonic()
+    assert watch.wait_for_calm(0, lambda: None)
+    afterwards = time.monotonic()
+    watch.look()
+    assert watch.trouble_since(meanwhile)
+    assert watch.trouble_since(afterwards) is None
+
+
+def test_a_cell_that_was_not_captured_is_reported_once_with_the_profilers_timing(watch):
+    reported = []
+    ledger = Ledger(watch, ("graph-cold",), lambda cell, results: reported.append(results))
+    memory = result_of(CELL, unit="B", value=1.0)
+    ledger.add(Finished(CELL, [memory], not_captured="it synchronises"), 0.0)
+    ledger.settle()
+    assert list(ledger.awaiting_profile) == [CELL]
+    ledger.add(Finished(CELL, [result_of(CELL, timer="cupti-cold", unit="us", value=1.0), memory]), 0.0)
+    ledger.close()
+    ((timing, kept),) = reported
+    assert (timing.timer, timing.message, kept) == ("cupti-cold", "Not timed in a CUDA graph: it synchronises", memory)

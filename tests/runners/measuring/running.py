@@ -1,0 +1,35 @@
+"""Measures one of the suite files in this folder."""
+
+from pathlib import Path
+
+from kernelgauge_runners.measuring import MeasureOptions, measure
+from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.suites import load_suite
+
+
+def cells_of(suite, *names):
+    source = str(Path(__file__).with_name(suite))
+    benchmarks = [load_suite(source)[name] for name in names] or load_suite(source).values()
+    return [PlannedCell(source, cell) for benchmark in benchmarks for cell in benchmark.cells()]
+
+
+class Run:
+    def __init__(self, cells, on_cell=lambda cell, results: None, **options):
+        self.cells = cells
+        self.reported = []
+
+        def note(cell, results):
+            self.reported.append((cell, results))
+            on_cell(cell, results)
+
+        self.measurement = measure(cells, MeasureOptions(**options), note)
+
+    def all(self, benchmark, provider):
+        results = self.measurement.results
+        return [result for result in results if (result.benchmark, result.provider) == (benchmark, provider)]
+
+    def first(self, benchmark, provider):
+        return self.all(benchmark, provider)[0]
+
+    def by_series(self, benchmark, provider):
+        return {result.timer or result.metric: result for result in self.all(benchmark, provider)}
