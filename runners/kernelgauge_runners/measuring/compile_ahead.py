@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 
 from kernelgauge.document import Device
+from kernelgauge.errors import UserError
 from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.planned_cell import PlannedCell
@@ -88,7 +89,7 @@ class _Pool:
     def work(self) -> None:
         worker = Worker(self._options.python, self._options.directory, variables=_NO_POOL_OF_ITS_OWN, quiet=True)
         # A worker that cannot start, as on a card in exclusive mode, leaves the batches to the others.
-        with closing(worker), suppress(StoppedError, WorkerLostError, IndexError):
+        with closing(worker), suppress(StoppedError, WorkerLostError, UserError, IndexError):
             while True:
                 self._prepare(worker)
                 for planned in self._batches.popleft():

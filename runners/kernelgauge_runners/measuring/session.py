@@ -54,7 +54,7 @@ class Session:
         self._card = Card(described.device.uuid)
         self._watch = Watch(self._card, self._own_processes)
         self._misses = CacheMisses()
-        self._is_fresh = True
+        self._is_fresh = False  # it still holds memory from measuring the bandwidth
         self._has_profiled = False
 
     def gpu_state(self) -> GpuState | None:
@@ -128,9 +128,9 @@ class Session:
             return
         try:
             self._worker.complete(Prepare(self.described.kind), START_SECONDS, self._stop.check)
-        except WorkerLostError as lost:
+        except (WorkerLostError, UserError) as lost:
             # Failing the remaining cells would blame their kernels for a GPU that has gone away.
-            print(f"Stopping, because a fresh worker cannot use the device: {lost.summary}", file=sys.stderr)
+            print(f"Stopping, because a fresh worker cannot use the device: {lost}", file=sys.stderr)
             raise StoppedError from lost
         self._is_fresh = True
 
