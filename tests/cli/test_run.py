@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -129,3 +130,20 @@ def test_the_example_suite_runs():
     finished = kernelgauge(*QUICK, "--filter", "rows=8", cwd=ROOT / "examples/own_suite")
     assert finished.returncode == 0, finished.stderr
     assert "2 cells measured" in finished.stdout
+
+
+def test_sigterm_keeps_and_sends_what_was_measured(tmp_path):
+    hanging = "    if size == 32:\n        open('reached', 'w').close()\n        __import__('time').sleep(600)\n"
+    (tmp_path / "suite.py").write_text(SMALL_SUITE.replace("    import torch\n", f"{hanging}    import torch\n"))
+    with scripted_server() as server:
+        command = [*KERNELGAUGE, "run", "suite.py", "--device", "cpu", "--server", server.url, "--project", "p"]
+        with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+            while process.poll() is None and not (tmp_path / "reached").exists():
+                time.sleep(0.05)
+            process.terminate()
+            last_line = process.stderr.read().splitlines()[-1]
+    assert process.returncode == 2
+    assert last_line.startswith("Error: The run was interrupted after")
+    (post,) = server.posts
+    assert post.document["origin"]["interrupted"]
+    assert [result["params"]["size"] for result in post.document["results"] if "value" in result] == [8, 16]
