@@ -52,7 +52,7 @@ def print_results(results: Sequence[Result], file: TextIO, *, everything: bool =
 def _summarise(results: Sequence[Result]) -> str:
     statuses = Counter({result.cell: result.status for result in results}.values())
     failed = sum(statuses[status] for status in FAILED_STATUSES)
-    tainted = len({result.cell for result in results if result.tainted})
+    tainted = len({result.cell for result in results if result.tainted and result.status == "ok"})
     rest = [(tainted, "of them tainted"), (statuses["skipped"], "skipped"), (failed, "failed")]
     return ", ".join([f"{counted(statuses['ok'], 'cell')} measured", *(f"{n:,} {what}" for n, what in rest if n)]) + "."
 
@@ -155,13 +155,17 @@ def _problems(results: Sequence[Result], everything: bool) -> Iterator[Text]:
             cells = list(dict.fromkeys(member.cell for member in members))
             shown = _reason(members[0].message) if groups is failed else reason
             yield _text(f"{label}, {counted(len(cells), 'cell')}", style) + _text(f": {shown}")
-            places = [str(cell) for cell in cells] if groups is failed else _providers_of(members)
+            places = [_failed_cell(member) for member in members] if groups is failed else _providers_of(members)
             most = len(places) if everything else MOST_EXAMPLES
             yield from (_text(f"  - {place}") for place in places[:most])
             if places[most:]:
                 yield _text(f"  - and {len(places) - most:,} more")
         if len(listed) < len(groups):
             yield _text(f"{counted(len(groups) - len(listed), 'more reason')}; --all-rows shows them.", style)
+
+
+def _failed_cell(result: Result) -> str:
+    return f"{result.cell} ({result.tainted})" if result.tainted else str(result.cell)
 
 
 def _providers_of(results: list[Result]) -> list[str]:
