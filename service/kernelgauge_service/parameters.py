@@ -20,5 +20,5 @@ class _AnyText(PathConvertor):
     regex = r"[\s\S]+"  # `path` stops at a line break
 
 
-# `{name:text}` ends a route's path, and takes any name: slashes too.
-register_url_convertor("text", _AnyText())
+ANY_TEXT = "text"  # `{name:text}` ends a route's path, and takes any name: slashes too
+register_url_convertor(ANY_TEXT, _AnyText())

@@ -12,7 +12,7 @@ import numpy as np
 from kernelgauge.cells import Cell
 from kernelgauge.comparing.report import Item, ItemVerdict
 from kernelgauge.detection import Comparison, Window
-from kernelgauge.detection.window import Floats
+from kernelgauge.detection.window import Flags, Floats
 from kernelgauge.document import FAILED_STATUSES, Status
 
 _NOTE_LENGTH = 500
@@ -51,11 +51,19 @@ class Labels:
     ancestors: Mapping[int, Ancestor] = field(default_factory=dict)  # by the base window's commit
 
 
-def standing_outcomes(window: Window, cell_keys: Sequence[Hashable], outcomes: Iterable[Outcome]) -> list[Outcome]:
-    """One for each cell, but none if a repeat measured it. A wrong result stands even then: it is no accident."""
+def standing_outcomes(outcomes: Iterable[Outcome], measured: Collection[Hashable]) -> dict[Hashable, Outcome]:
+    """By cell, but none if a repeat measured the cell. A wrong result stands even then: it is no accident."""
     gravest = {outcome.key: outcome for outcome in sorted(outcomes, key=lambda o: _GRAVITY.index(o.status))}
-    measured = set(compress(cell_keys, np.isfinite(window.values).any(0).tolist())) if gravest else set()
-    return [outcome for key, outcome in gravest.items() if key not in measured or outcome.status == "incorrect"]
+    return {key: outcome for key, outcome in gravest.items() if key not in measured or outcome.status == "incorrect"}
+
+
+def measured_cells(window: Window, cell_keys: Sequence[Hashable]) -> set[Hashable]:
+    return set(compress(cell_keys, _in_any_run(np.isfinite(window.values))))
+
+
+def failed_cells(window: Window, cell_keys: Sequence[Hashable], outcomes: Iterable[Outcome]) -> set[Hashable]:
+    standing = standing_outcomes(outcomes, measured_cells(window, cell_keys))
+    return {key for key, outcome in standing.items() if outcome.status in FAILED_STATUSES}
 
 
 def list_items(
@@ -66,7 +74,7 @@ def list_items(
     base_failures: Collection[Hashable],
 ) -> list[Item]:
     """An item for each column, and for each failed cell that has none."""
-    standing = {outcome.key: outcome for outcome in standing_outcomes(head, labels.cell_keys, outcomes)}
+    standing = standing_outcomes(outcomes, measured_cells(head, labels.cell_keys))
     measured = np.isfinite(head.values)
     trusted = measured if head.tainted is None else measured & ~head.tainted
     numbers = (comparison.before, comparison.after, comparison.change, comparison.low, comparison.high)
@@ -83,7 +91,7 @@ def list_items(
         )
     ]
     for item, key, has_value, is_trusted in zip(
-        items, labels.cell_keys, measured.any(0).tolist(), trusted.any(0).tolist(), strict=True
+        items, labels.cell_keys, _in_any_run(measured), _in_any_run(trusted), strict=True
     ):
         if outcome := standing.get(key):
             _blank(item, "failed" if outcome.status in FAILED_STATUSES else "missing", outcome.note)
@@ -103,6 +111,10 @@ def list_items(
 def _blank(item: Item, verdict: ItemVerdict, note: str) -> None:
     item.verdict, item.note = verdict, note
     item.head = item.change = item.low = item.high = None
+
+
+def _in_any_run(flags: Flags) -> list[bool]:
+    return list(np.asarray(flags.any(0)).tolist())
 
 
 def _or_none(numbers: Floats) -> list[Any]:

@@ -84,7 +84,7 @@ class Report(BaseModel):
 
 def build_report(base: Side | None, head: Side, items: Iterable[Item], notes: Iterable[str]) -> Report:
     ranked = sorted(items, key=_worst_first)
-    summary = Summary(**Counter(item.verdict for item in ranked))
+    summary = Summary.model_validate(Counter(item.verdict for item in ranked))
     return Report.model_construct(
         base=base, head=head, verdict=_verdict(ranked), summary=summary, notes=list(dict.fromkeys(notes)), items=ranked
     )

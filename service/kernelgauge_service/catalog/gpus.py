@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
+from kernelgauge.gpu_names import matching_names
 from kernelgauge_service.catalog.tables import gpu_aliases
 from kernelgauge_service.errors import NotFoundError, RefusalError
 from kernelgauge_service.projects import Project
@@ -28,12 +29,15 @@ def all_gpus(connection: Connection, project: Project) -> list[Gpu]:
     return sorted((Gpu(row.id, row.name, tuple(sorted(aliases[row.id]))) for row in rows), key=lambda gpu: gpu.name)
 
 
+def by_spelling(known: list[Gpu]) -> dict[str, Gpu]:
+    return {name: gpu for gpu in known for name in (gpu.name, *gpu.aliases)}
+
+
 def find_gpu(connection: Connection, project: Project, text: str) -> Gpu:
     """The GPU with this name or alias, or else the only one that has it as a part."""
     known = all_gpus(connection, project)
-    found = [gpu for gpu in known if text in (gpu.name, *gpu.aliases)] or [
-        gpu for gpu in known if any(text.casefold() in name.casefold() for name in (gpu.name, *gpu.aliases))
-    ]
+    spellings = by_spelling(known)
+    found = list(dict.fromkeys(spellings[name] for name in matching_names(text, spellings)))
     if not found:
         raise NotFoundError(f"No GPU is called {text!r}; this project has {_names(known)}.")
     if len(found) > 1:

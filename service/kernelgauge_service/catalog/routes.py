@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
 
+from kernelgauge.document import Name
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep, needs
+from kernelgauge_service.analysis.worker import AnalyserDep
+from kernelgauge_service.catalog.aliasing import alias_gpu, release_alias
 from kernelgauge_service.catalog.projects import ProjectInfo, describe_project, list_projects
 from kernelgauge_service.catalog.refs import RefInfo, list_refs
 from kernelgauge_service.catalog.reporting import CardInfo, GpuInfo, list_cards, list_gpus
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Page, PagingDep
+from kernelgauge_service.parameters import ANY_TEXT
 
-router = APIRouter(tags=["projects"], dependencies=[needs(Permission.READ)])
+router = APIRouter(tags=["projects"])
+
+_READ, _ADMINISTER = [needs(Permission.READ)], [needs(Permission.ADMINISTER)]
 
 
-@router.get("/api/v1/projects")
+class Aliasing(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    alias: Name
+    gpu: Name = Field(description="The exact name of the GPU model that stays.")
+
+
+@router.get("/api/v1/projects", dependencies=_READ)
 def projects(caller: CallerDep, database: DatabaseDep, paging: PagingDep) -> Page[ProjectInfo]:
     """The projects that the token may read, by name."""
     with database.read() as connection:
@@ -23,14 +37,14 @@ def projects(caller: CallerDep, database: DatabaseDep, paging: PagingDep) -> Pag
     return Page(items=items, next=following)
 
 
-@router.get(PROJECT_PATH)
+@router.get(PROJECT_PATH, dependencies=_READ)
 def one_project(project: ProjectDep, database: DatabaseDep) -> ProjectInfo:
     """One project."""
     with database.read() as connection:
         return describe_project(connection, project)
 
 
-@router.get(f"{PROJECT_PATH}/gpus")
+@router.get(f"{PROJECT_PATH}/gpus", dependencies=_READ)
 def gpus(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[GpuInfo]:
     """GPU models, with when each last reported."""
     with database.read() as connection:
@@ -38,7 +52,7 @@ def gpus(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[
     return Page(items=items, next=following)
 
 
-@router.get(f"{PROJECT_PATH}/cards")
+@router.get(f"{PROJECT_PATH}/cards", dependencies=_READ)
 def cards(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[CardInfo]:
     """Each card on each host, with its newest run."""
     with database.read() as connection:
@@ -46,9 +60,26 @@ def cards(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page
     return Page(items=items, next=following)
 
 
-@router.get(f"{PROJECT_PATH}/refs")
+@router.get(f"{PROJECT_PATH}/refs", dependencies=_READ)
 def refs(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[RefInfo]:
     """Branches, tags and pull requests: tracked branches first, then the newest first."""
     with database.read() as connection:
         items, following = paging.cut(list_refs(connection, project), lambda r: (r.kind, r.name, r.pull_request))
     return Page(items=items, next=following)
+
+
+@router.post(f"{PROJECT_PATH}/gpu-aliases", dependencies=_ADMINISTER)
+def add_alias(change: Aliasing, project: ProjectDep, database: DatabaseDep, analyser: AnalyserDep) -> GpuInfo:
+    """Make two names one GPU model. Runs under `alias`, past or later, join its history; that cannot be undone."""
+    with database.write() as connection:
+        alias_gpu(connection, project, change.alias, change.gpu)
+        joined = next(gpu for gpu in list_gpus(connection, project) if change.alias in gpu.aliases)
+    analyser.wake()
+    return joined
+
+
+@router.delete(f"{PROJECT_PATH}/gpu-aliases/{{alias:{ANY_TEXT}}}", status_code=204, dependencies=_ADMINISTER)
+def remove_alias(alias: str, project: ProjectDep, database: DatabaseDep) -> None:
+    """Later runs under this name start a GPU model of their own. Past runs stay where they are."""
+    with database.write() as connection:
+        release_alias(connection, project, alias)

@@ -36,7 +36,7 @@ def measured_runs(
     connection: Connection, project: Project, commit_ids: Collection[int]
 ) -> dict[tuple[int, int], Measured]:
     """By commit and GPU: the most trusted kind of run that it has. Dirty trees differ, so only the last one counts."""
-    query = select(*runs.c["id", "purpose", "dirty"], runs.c.details["pull_request"], runs.c.details["shard"])
+    query = select(runs.c.id, runs.c.purpose, runs.c.dirty, runs.c.details["pull_request"], runs.c.details["shard"])
     grouped: dict[tuple[int, int], list[Run]] = defaultdict(list)
     trust, requests, shards = {}, {}, {}
     for chunk in chunks(commit_ids):

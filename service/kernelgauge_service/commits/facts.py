@@ -31,7 +31,7 @@ def commit_facts(connection: Connection, project: Project, ids: Collection[int])
     tags_of: dict[int, list[str]] = defaultdict(list)
     for tag in connection.execute(select(tags).where(tags.c.project_id == project.id)):
         tags_of[tag.commit_id].append(tag.name)
-    query = select(*commits.c["id", "sha", "author", "committed_at"], _START_OF_MESSAGE)
+    query = select(commits.c.id, commits.c.sha, commits.c.author, commits.c.committed_at, _START_OF_MESSAGE)
     return {
         key: CommitFacts(sha=sha, subject=_subject(message), author=author, committed_at=at, tags=sorted(tags_of[key]))
         for chunk in chunks(ids)

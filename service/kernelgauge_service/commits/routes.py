@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
 from kernelgauge_service.commits.queries import CommitDetail, CommitInfo, get_commit, list_commits
+from kernelgauge_service.commits.trend import DEFAULT_COMMITS, Trend, trends
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Page, PagingDep
 from kernelgauge_service.parameters import BranchChoice, GpuFilter, NumberFilter
@@ -38,3 +39,19 @@ def commit(ref: str, project: ProjectDep, database: DatabaseDep, branch: BranchC
     """One commit by sha, prefix, branch or tag: its verdicts, runs, failures and environment changes."""
     with database.read() as connection:
         return get_commit(connection, project, ref, branch)
+
+
+@router.get("/trends")
+def trend_per_gpu(
+    project: ProjectDep,
+    database: DatabaseDep,
+    paging: PagingDep,
+    branch: BranchChoice = None,
+    gpu: GpuFilter = None,
+    commits: Annotated[int, Query(ge=1, le=200, description="The newest measured ones.")] = DEFAULT_COMMITS,
+) -> Page[Trend]:
+    """For each GPU, how much slower everything has become, commit by commit, over matched series only."""
+    with database.read() as connection:
+        found = trends(connection, project, branch=branch, gpu=gpu, count=commits)
+    items, following = paging.cut(found, lambda trend: trend.gpu)
+    return Page(items=items, next=following)

@@ -10,11 +10,11 @@ from sqlalchemy import Connection, select
 
 from kernelgauge.comparing.report import Summary, Verdict
 from kernelgauge.document import FAILED_STATUSES
+from kernelgauge.shards import ShardGroup, join_shards
 from kernelgauge_service.alerts.listing import AlertFilter, AlertMark, find_marks
 from kernelgauge_service.analysis.tables import pending_analyses
 from kernelgauge_service.catalog.gpus import Gpu
 from kernelgauge_service.commits.evidence import Measured, measured_runs
-from kernelgauge_service.commits.shards import ShardGroup, join_shards
 from kernelgauge_service.compare.queries import compare_commits
 from kernelgauge_service.history.branches import Branch
 from kernelgauge_service.history.refs import CommitRef

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from kernelgauge.comparing.items import Ancestor, Labels, list_items, standing_outcomes
+from kernelgauge.comparing.items import Ancestor, Labels, failed_cells, list_items
 from kernelgauge.comparing.report import Item
 from kernelgauge.detection import Window, compare_runs, compare_with_history
-from kernelgauge.document import FAILED_STATUSES
 from kernelgauge_service.catalog.gpus import Gpu
 from kernelgauge_service.commits.evidence import Lineage, nearest_runs
 from kernelgauge_service.compare.baseline import baseline_runs, later_runs
@@ -92,10 +91,9 @@ class Judge:
         gating = {key: gates(self.rules, *key) for key in set(keys)}
         return Labels(gpu.name, columns.cell_ids, columns.units, columns.ids.tolist(), [gating[key] for key in keys])
 
-    def _failures(self, data: RunData, rows: Sequence[PlacedRun]) -> set[object]:
+    def _failures(self, data: RunData, rows: Sequence[PlacedRun]) -> set[Hashable]:
         outcomes = load_outcomes(self.connection, self.rules, [run.id for _, run in rows], self.benchmark)
-        standing = standing_outcomes(data.window(rows), data.columns.cell_ids, outcomes)
-        return {outcome.key for outcome in standing if outcome.status in FAILED_STATUSES}
+        return failed_cells(data.window(rows), data.columns.cell_ids, outcomes)
 
 
 def _keys(columns: Columns) -> list[object]:

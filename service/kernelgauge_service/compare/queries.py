@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from kernelgauge.comparing.report import Item, Report, Side, build_report
 from kernelgauge.comparing.wording import counted, short_sha
 from kernelgauge.explanations.differences import environment_differences
+from kernelgauge.shards import describe_missing, join_shards
 from kernelgauge_service.benchmarks.names import existing_name
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus, find_gpu
 from kernelgauge_service.commits.evidence import (
@@ -20,7 +21,6 @@ from kernelgauge_service.commits.evidence import (
     stated_base,
     tracked_branches,
 )
-from kernelgauge_service.commits.shards import describe_missing, join_shards
 from kernelgauge_service.compare.judging import Judge
 from kernelgauge_service.history.branches import Branch, PlacedRun
 from kernelgauge_service.history.refs import CommitRef, merge_base_on, resolve_ref

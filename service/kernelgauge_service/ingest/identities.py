@@ -13,6 +13,8 @@ from kernelgauge.cells import params_key
 from kernelgauge.document import Result
 from kernelgauge.errors import DocumentError
 from kernelgauge.units import parse_unit
+from kernelgauge_service.benchmarks.names import renames
+from kernelgauge_service.catalog.tables import gpu_aliases
 from kernelgauge_service.storage.bulk import chunks, insert_rows
 from kernelgauge_service.storage.database import hold_lock
 from kernelgauge_service.storage.tables import cells, fingerprints, gpus, series
@@ -26,13 +28,17 @@ class _SeriesKey(NamedTuple):
 
 def resolve_gpu(connection: Connection, project_id: int, name: str) -> int:
     found = connection.scalar(select(gpus.c.id).where(gpus.c.project_id == project_id, gpus.c.name == name))
+    aliased = select(gpu_aliases.c.gpu_id).where(gpu_aliases.c.project_id == project_id, gpu_aliases.c.name == name)
     created = insert(gpus).values(project_id=project_id, name=name).returning(gpus.c.id)
-    return int(found or connection.execute(created).scalar_one())
+    return int(found or connection.scalar(aliased) or connection.execute(created).scalar_one())
 
 
 def resolve_cells(connection: Connection, project_id: int, results: Sequence[Result]) -> list[int]:
     """Each result's cell id."""
-    keys = [(result.benchmark, _digest(f"{params_key(result.params)}\0{result.provider}")) for result in results]
+    renamed = renames(connection, project_id)
+    keys = [(renamed.get(r.benchmark, r.benchmark), _digest(f"{params_key(r.params)}\0{r.provider}")) for r in results]
+    if renamed:
+        _check_one_name_a_cell(results, keys)
     ids = _load_cells(connection, project_id, {benchmark for benchmark, _ in keys})
     new = {key: result for key, result in zip(keys, results, strict=True) if key not in ids}
     rows = [(project_id, *key, json.dumps(result.params), result.provider) for key, result in new.items()]
@@ -75,6 +81,14 @@ def resolve_fingerprints(connection: Connection, results: Collection[Result]) ->
         insert_rows(connection, fingerprints, ("digest", "content"), rows)
         ids |= _load_fingerprints(connection, [digest for digest, _ in rows])
     return [ids[digests[text]] if text else None for text in texts]
+
+
+def _check_one_name_a_cell(results: Sequence[Result], keys: Sequence[tuple[str, bytes]]) -> None:
+    spelled: dict[tuple[str, bytes], str] = {}
+    for index, (key, result) in enumerate(zip(keys, results, strict=True)):
+        if (other := spelled.setdefault(key, result.benchmark)) != result.benchmark:
+            problem = f"{result.benchmark!r} and {other!r} are one benchmark since a rename, and both have this cell"
+            raise DocumentError(f"results[{index}].benchmark", problem)
 
 
 def _digest(text: str) -> bytes:

@@ -1,0 +1,119 @@
+"""The steps of `kernelgauge compare`."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from kernelgauge.client import Client, ServerError
+from kernelgauge.comparing import wording
+from kernelgauge.comparing.documents import Documents, compare_documents
+from kernelgauge.comparing.formats import to_csv, to_markdown
+from kernelgauge.comparing.report import Report
+from kernelgauge.errors import UserError
+from kernelgauge.gpu_names import matching_names
+from kernelgauge_cli.answers import Format, connect, print_table
+from kernelgauge_cli.terminal import printable
+from kernelgauge_runners.document_files import read_documents
+from kernelgauge_runners.git import GitError, Repository
+
+_MOST_ROWS = 20
+_NUMBERS = ("base", "head", "change", "95% interval")
+_FILE_SUFFIXES = (".json", ".jsonl", ".gz")
+_GIT_EXPRESSION = re.compile(r"^HEAD$|[~^@]")
+
+
+class Wanted(NamedTuple):
+    gpu: str | None
+    base_gpu: str | None
+    benchmark: str | None
+
+
+def report_on(
+    sides: Sequence[str], wanted: Wanted, server: str | None, project: str | None, token: str | None
+) -> Report:
+    if len(sides) > 2:
+        raise UserError(f"A comparison has two sides, not {len(sides)}.")
+    if wanted.base_gpu and not wanted.gpu:
+        raise UserError("--base-gpu needs --gpu, as the other side.")
+    files = [side for side in sides if _is_file(side)]
+    if not files:
+        with connect(server, project, token) as client:
+            return _ask(client, [_from_git(side) for side in sides], wanted)
+    if len(files) != 2:
+        raise UserError(f"{files[0]} is a file, so it needs a second file to be compared with.")
+    return compare_documents(
+        _read(files[0], wanted.base_gpu or wanted.gpu, wanted.benchmark), _read(files[1], wanted.gpu, wanted.benchmark)
+    )
+
+
+def print_report(report: Report, chosen: Format, all_rows: bool) -> None:
+    if chosen is Format.json:
+        print(report.model_dump_json())
+    elif chosen is Format.csv:
+        sys.stdout.write(to_csv(report))
+    elif chosen is Format.markdown:
+        sys.stdout.write(to_markdown(report, None) if all_rows else to_markdown(report))
+    else:
+        print(wording.sides(report, printable))
+        for section in wording.sections(report, str, None if all_rows else _MOST_ROWS):
+            print(f"\n{section.title}")
+            print_table(section.header, section.rows, _NUMBERS)
+            if section.left_out:
+                print(f"And {section.left_out:,} more; --all-rows shows them.")
+        print("", *map(printable, wording.notes(report)), wording.headline(report), sep="\n")
+
+
+def exit_code(report: Report) -> int:
+    if any(item.gates and item.verdict in ("regressed", "failed") for item in report.items):
+        return 1
+    return 2 if report.verdict in ("unknown", "not measured") else 0
+
+
+def _is_file(side: str) -> bool:
+    # A folder is no file, because a branch may well share its name. A pipe, as from <(...), is one.
+    return side == "-" or side.endswith(_FILE_SUFFIXES) or (os.access(side, os.F_OK) and not Path(side).is_dir())
+
+
+def _from_git(ref: str) -> str:
+    """`HEAD~2` means something only here. Branches and tags are left to the server, whose are the newer."""
+    if not _GIT_EXPRESSION.search(ref):
+        return ref
+    try:
+        return Repository.containing(Path.cwd()).resolve(ref) or ref
+    except GitError:
+        return ref
+
+
+def _ask(client: Client, refs: Sequence[str], wanted: Wanted) -> Report:
+    if not all(refs):
+        raise UserError("A side of the comparison is empty; name a sha, a branch, a tag or a file.")
+    base = refs[0] if len(refs) == 2 else None
+    answer = client.get("/compare", {"base": base, "head": refs[-1], "paged": False, **wanted._asdict()})
+    try:
+        return Report.model_validate(answer)
+    except ValidationError:
+        raise ServerError(f"{client.server} answered, but not with a comparison that this version can read.") from None
+
+
+def _read(name: str, gpu: str | None, benchmark: str | None) -> Documents:
+    try:
+        runs = [document for document, _ in read_documents(name)]
+    except OSError as error:
+        raise UserError(f"Cannot read {name}: {error.strerror}.") from error
+    if gpu:
+        models = sorted({run.device.model for run in runs})
+        if len(matching := matching_names(gpu, models)) != 1:
+            raise UserError(
+                f"{gpu!r} does not name exactly one GPU of {name}, which has {', '.join(map(repr, models))}."
+            )
+        runs = [run for run in runs if run.device.model in matching]
+    for run in runs if benchmark else ():
+        run.results = [result for result in run.results if result.benchmark == benchmark]
+    return Documents(name, runs)

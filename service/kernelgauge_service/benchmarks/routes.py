@@ -1,0 +1,87 @@
+"""Routes that read and rename benchmarks."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict
+
+from kernelgauge.document import Name
+from kernelgauge_service.access.roles import Permission
+from kernelgauge_service.access.rules import needs
+from kernelgauge_service.analysis.worker import AnalyserDep
+from kernelgauge_service.benchmarks.queries import BenchmarkInfo, get_benchmark, list_benchmarks
+from kernelgauge_service.benchmarks.renaming import release_name, rename_benchmark
+from kernelgauge_service.benchmarks.values import BenchmarkValues, benchmark_values
+from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
+from kernelgauge_service.downloads import OTHER_FORMATS, FormatChoice, download_table
+from kernelgauge_service.paging import Page, PagingDep
+from kernelgauge_service.parameters import CommitFilter, GpuFilter
+from kernelgauge_service.projects import get_project
+from kernelgauge_service.runs.results import CellResult
+
+router = APIRouter(prefix=PROJECT_PATH, tags=["benchmarks"])
+
+
+class Rename(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    old: Name
+    new: Name
+
+
+class ValuesPage(BenchmarkValues):
+    next: str | None
+
+
+@router.get("/benchmarks", dependencies=[needs(Permission.READ)])
+def benchmarks(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[BenchmarkInfo]:
+    """Benchmarks by name, with their axes, values and providers."""
+    with database.read() as connection:
+        items, following = paging.cut(list_benchmarks(connection, project), lambda benchmark: benchmark.name)
+    return Page(items=items, next=following)
+
+
+@router.get("/benchmarks/{name:text}", dependencies=[needs(Permission.READ)])
+def one_benchmark(name: str, project: ProjectDep, database: DatabaseDep) -> BenchmarkInfo:
+    """One benchmark, by its name or a former one."""
+    with database.read() as connection:
+        return get_benchmark(connection, project, name)
+
+
+@router.get("/values", dependencies=[needs(Permission.READ)], response_model=ValuesPage, responses=OTHER_FORMATS)
+def values(
+    project: ProjectDep,
+    database: DatabaseDep,
+    paging: PagingDep,
+    benchmark: Annotated[str, Query(description="A benchmark's name.")],
+    gpu: GpuFilter = None,
+    commit: CommitFilter = None,
+    format: FormatChoice = "json",
+) -> ValuesPage | Response:
+    """A benchmark's values on one GPU at one commit, with GB/s and TFLOP/s. By default, the newest on the first GPU."""
+    with database.read() as connection:
+        found = benchmark_values(connection, project, benchmark, gpu=gpu, commit=commit)
+    if format != "json":
+        return download_table(found.items, [field.name for field in fields(CellResult)], format, "values")
+    found.items, following = paging.cut(found.items, lambda item: item.series_id or (item.params, item.provider))
+    return ValuesPage(**dict(found), next=following)
+
+
+@router.post("/benchmark-renames", dependencies=[needs(Permission.ADMINISTER)])
+def rename(change: Rename, project: ProjectDep, database: DatabaseDep, analyser: AnalyserDep) -> BenchmarkInfo:
+    """Rename a benchmark with its history, alerts and settings. Runs under either name, past or later, are one."""
+    with database.write() as connection:
+        rename_benchmark(connection, project, change.old, change.new)
+        renamed = get_benchmark(connection, get_project(connection, project.name), change.new)
+    analyser.wake()
+    return renamed
+
+
+@router.delete("/benchmark-renames/{old:text}", status_code=204, dependencies=[needs(Permission.ADMINISTER)])
+def release(old: str, project: ProjectDep, database: DatabaseDep) -> None:
+    """Free a former name for another benchmark. The history stays where it is."""
+    with database.write() as connection:
+        release_name(connection, project, old)
