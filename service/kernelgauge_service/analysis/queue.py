@@ -52,11 +52,9 @@ def take(connection: Connection, tickets: Collection[int]) -> bool:
     return True
 
 
-def pending_gpu(connection: Connection, run_id: int) -> int | None:
-    """The run's GPU model if the run has yet to be judged."""
-    query = select(runs.c.gpu_id).join_from(pending_analyses, runs).where(runs.c.id == run_id).limit(1)
-    gpu_id: int | None = connection.scalar(query)
-    return gpu_id
+def pending_gpus(connection: Connection, condition: ColumnElement[bool]) -> set[int]:
+    """The GPU models of the runs that meet the condition and have yet to be judged."""
+    return set(connection.scalars(select(runs.c.gpu_id).join_from(pending_analyses, runs).where(condition).distinct()))
 
 
 def _waiting(connection: Connection, condition: ColumnElement[bool]) -> dict[int, int]:

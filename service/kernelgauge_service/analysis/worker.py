@@ -13,12 +13,14 @@ from typing import Annotated, NamedTuple
 
 from anyio import to_thread
 from fastapi import Depends, Request
+from sqlalchemy import ColumnElement
 from sqlalchemy.exc import InterfaceError, OperationalError
 
 from kernelgauge_service.analysis.judge import judge_gpu
-from kernelgauge_service.analysis.queue import next_gpu, pending_gpu
+from kernelgauge_service.analysis.queue import next_gpu, pending_gpus
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.storage.database import Database, describe_failure
+from kernelgauge_service.storage.tables import runs
 
 logger = logging.getLogger(__name__)
 
@@ -54,24 +56,30 @@ class Analyser:
         self._woken.set()
 
     async def wait_for(self, run_id: int) -> None:
+        await self._wait(runs.c.id == run_id, "The run is stored")
+
+    async def wait_for_project(self, project_id: int) -> None:
+        await self._wait(runs.c.project_id == project_id, "The change is made")
+
+    async def _wait(self, condition: ColumnElement[bool], done: str) -> None:
         started, turn_ended = time.monotonic(), asyncio.Event()
         listener = partial(asyncio.get_running_loop().call_soon_threadsafe, turn_ended.set)
         self._listeners.add(listener)
         try:
-            while gpu_id := await to_thread.run_sync(self._pending_gpu, run_id):
-                if gpu_id in self._failures:
-                    raise RefusalError(503, "The run is stored, but analysis is failing; the server's log says why.")
+            while gpu_ids := await to_thread.run_sync(self._pending_gpus, condition):
+                if all(gpu_id in self._failures for gpu_id in gpu_ids):
+                    raise RefusalError(503, f"{done}, but analysis is failing; the server's log says why.")
                 if time.monotonic() - started > _WAIT_SECONDS:
-                    raise RefusalError(503, "The run is stored but not yet analysed; ask again.")
+                    raise RefusalError(503, f"{done}, but the analysis has not finished; ask again.")
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(turn_ended.wait(), _POLL_SECONDS)
                 turn_ended.clear()
         finally:
             self._listeners.discard(listener)
 
-    def _pending_gpu(self, run_id: int) -> int | None:
+    def _pending_gpus(self, condition: ColumnElement[bool]) -> set[int]:
         with self._database.read() as connection:
-            return pending_gpu(connection, run_id)
+            return pending_gpus(connection, condition)
 
     def _work(self) -> None:
         while not self._stopping:

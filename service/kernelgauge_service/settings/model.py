@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
@@ -40,6 +40,11 @@ class Rules(BaseModel):
     @classmethod
     def of(cls, project: Project) -> Rules:
         return cls.model_validate(project.settings)
+
+    def stored(self) -> dict[str, Any]:
+        """Only what differs from the defaults."""
+        benchmarks = {name: own for name, own in self.benchmarks.items() if own != BenchmarkSettings()}
+        return self.model_copy(update={"benchmarks": benchmarks}).model_dump(exclude_defaults=True)
 
     def min_effect_of(self, benchmark: str) -> float:
         own = self.benchmarks.get(benchmark)

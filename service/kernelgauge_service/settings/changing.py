@@ -1,0 +1,60 @@
+"""Reads and changes a project's settings."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from sqlalchemy import Connection, update
+
+from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.document import Name
+from kernelgauge_service.analysis.queue import judge_again
+from kernelgauge_service.projects import Project, get_project
+from kernelgauge_service.settings.model import BenchmarkSettings, Branches, MinEffect, Providers, Rules
+from kernelgauge_service.storage.tables import projects
+
+
+class Settings(Rules):
+    default_branch: str
+    public: bool = Field(description="Whether anyone may read the project, without a token.")
+
+    @classmethod
+    def of(cls, project: Project) -> Settings:
+        return cls(**project.settings, default_branch=project.branch_name(None), public=project.public)
+
+
+class SettingsChange(BaseModel):
+    """What is left out stays as it is, in a benchmark's settings too. A benchmark set to null loses its own."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    min_effect: MinEffect = DEFAULT_MIN_EFFECT
+    comparison_providers: Providers = []
+    tracked_branches: Branches = []
+    benchmarks: dict[Name, BenchmarkSettings | None] = {}
+    default_branch: Name | None = None
+    public: StrictBool = False
+
+
+def change_settings(connection: Connection, project: Project, change: SettingsChange) -> Settings:
+    """The caller holds the project's lock."""
+    given = change.model_dump(exclude_unset=True)
+    columns = {name: given.pop(name) for name in ("default_branch", "public") if name in given}
+    benchmarks: dict[str, Any] = dict(project.settings.get("benchmarks", {}))
+    for name, own in given.pop("benchmarks", {}).items():
+        benchmarks[name] = {} if own is None else {**benchmarks.get(name, {}), **own}
+    rules = Rules.model_validate({**project.settings, **given, "benchmarks": benchmarks})
+    connection.execute(update(projects).where(projects.c.id == project.id).values(settings=rules.stored(), **columns))
+
+    changed = get_project(connection, project.name)
+    if _what_decides_alerts(changed) != _what_decides_alerts(project):
+        judge_again(connection, changed)
+    return Settings.of(changed)
+
+
+def _what_decides_alerts(project: Project) -> tuple[str, dict[str, Any]]:
+    rules = Rules.of(project)
+    for own in rules.benchmarks.values():
+        own.muted = False
+    return project.branch_name(None), rules.stored()
