@@ -16,8 +16,8 @@ from kernelgauge_service.app import create_app
 from kernelgauge_service.storage.database import Database
 
 
-def build_app(database: Database) -> FastAPI:
-    app = create_app(database)
+def build_app(database: Database, public_url: str | None = None) -> FastAPI:
+    app = create_app(database, public_url)
     mount_dashboard(app)
     return app
 
@@ -44,5 +44,6 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def build_server(database: Database) -> uvicorn.Server:
-    return uvicorn.Server(uvicorn.Config(build_app(database), log_config=None, timeout_graceful_shutdown=20))
+def build_server(database: Database, public_url: str | None = None) -> uvicorn.Server:
+    app = build_app(database, public_url)
+    return uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=20))

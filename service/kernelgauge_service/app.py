@@ -9,32 +9,24 @@ from typing import Any
 from anyio import CapacityLimiter
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.middleware.gzip import GZipMiddleware
-from sqlalchemy import select
 
 from kernelgauge import __version__
 from kernelgauge.document import RunDocument
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
 from kernelgauge_service.analysis.worker import Analyser
-from kernelgauge_service.dependencies import DatabaseDep
 from kernelgauge_service.errors import Problem, handle_errors
 from kernelgauge_service.features import all_routers
+from kernelgauge_service.monitoring.metrics import Metrics
+from kernelgauge_service.monitoring.requests import RequestLog
+from kernelgauge_service.public_url import PathPrefix
 from kernelgauge_service.request_limits import RequestLimits
 from kernelgauge_service.storage.database import Database
-from kernelgauge_service.storage.tables import projects
 
 # Parsing holds the GIL, so more at once would cost memory and slow the pages without storing runs any sooner.
 _RUNS_INGESTED_AT_ONCE = 2
 
 _router = APIRouter(tags=["server"])
-
-
-@_router.get("/healthz")
-def health(database: DatabaseDep) -> dict[str, str]:
-    """200 when the database answers."""
-    with database.read() as connection:
-        connection.execute(select(projects.c.id).limit(1))
-    return {"status": "ok"}
 
 
 @_router.get("/openapi.json", dependencies=[needs(Permission.READ)], include_in_schema=False)
@@ -46,7 +38,7 @@ def openapi(request: Request) -> dict[str, Any]:
     return {**document, "components": {**document["components"], "schemas": schemas}}
 
 
-def create_app(database: Database) -> FastAPI:
+def create_app(database: Database, public_url: str | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.ingest_slots = CapacityLimiter(_RUNS_INGESTED_AT_ONCE)
@@ -59,9 +51,14 @@ def create_app(database: Database) -> FastAPI:
     # No openapi_url: FastAPI's own route has no access rule, and its pages load scripts from a CDN.
     app = FastAPI(title="kernelgauge", version=__version__, lifespan=lifespan, openapi_url=None)
     app.state.database = database
+    app.state.public_url = public_url
     app.state.analyser = Analyser(database)
+    app.state.metrics = Metrics()
     app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(RequestLimits)
+    app.add_middleware(RequestLog, app.state.metrics)
+    if public_url:
+        app.add_middleware(PathPrefix, public_url)
     handle_errors(app)
     problems: dict[int | str, dict[str, Any]] = {
         "4XX": {"model": Problem, "description": "Refused."},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import signal
 from contextlib import closing, suppress
 from typing import Annotated
 
@@ -18,14 +18,25 @@ def serve(
     db: DatabaseOption = DEFAULT_DATABASE,
     host: Annotated[str, typer.Option(help="Anything but loopback needs a token first.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    public_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="KERNELGAUGE_PUBLIC_URL", metavar="URL", help="Where people reach it, with any path prefix."
+        ),
+    ] = None,
 ) -> None:
     """Migrate the database, then serve the API and the dashboard."""
     from kernelgauge_cli.server import build_server, listen, url_of
+    from kernelgauge_service.monitoring.logs import log_to_stderr
+    from kernelgauge_service.public_url import check_public_url
     from kernelgauge_service.storage.migrate import open_database
 
+    public_url = check_public_url(public_url) if public_url else None
     with closing(open_database(db)) as database, listen(database, host, port) as listener:
-        server = build_server(database)
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        server = build_server(database, public_url)
+        log_to_stderr()
+        # Once uvicorn has shut down it raises the signal again, which must still close the database.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(f"Serving {database} at {url_of(listener)}", flush=True)
         with suppress(KeyboardInterrupt):
             server.run([listener])

@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from kernelgauge_cli.databases import opened
 from kernelgauge_cli.options import DEFAULT_DATABASE, DatabaseOption
 
-if TYPE_CHECKING:
-    from kernelgauge_service.storage.database import Connection
-
 app = typer.Typer(name="token", help="Create, list and revoke access tokens.", no_args_is_help=True)
-
-
-@contextmanager
-def _transaction(url: str) -> Iterator[Connection]:
-    from kernelgauge_service.storage.migrate import open_database
-
-    with closing(open_database(url)) as database, database.write() as connection:
-        yield connection
 
 
 @app.command()
@@ -34,7 +22,7 @@ def create(
     """Print a new token. From the first one on, the server needs a token."""
     from kernelgauge_service.access.tokens import create_token
 
-    with _transaction(db) as connection:
+    with opened(db, must_exist=False) as database, database.write() as connection:
         secret = create_token(connection, role, project=project, name=name)
     print(secret)
 
@@ -48,7 +36,7 @@ def list_(db: DatabaseOption = DEFAULT_DATABASE) -> None:
     from kernelgauge_service.access.tokens import list_tokens
 
     table = Table("id", "name", "role", "project", "created", "revoked", box=None)
-    with _transaction(db) as connection:
+    with opened(db) as database, database.read() as connection:
         for token in list_tokens(connection):
             dates = (f"{moment:%Y-%m-%d}" if moment else "" for moment in (token.created_at, token.revoked_at))
             table.add_row(str(token.id), token.name, token.role, token.project or "(all)", *dates)
@@ -63,6 +51,6 @@ def revoke(
     """Revoke a token, and the browser sessions made with it."""
     from kernelgauge_service.access.tokens import revoke_token
 
-    with _transaction(db) as connection:
+    with opened(db) as database, database.write() as connection:
         revoke_token(connection, token_id)
     print(f"Token {token_id} is revoked.")

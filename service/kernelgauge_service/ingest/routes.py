@@ -55,6 +55,9 @@ async def post_run(
         receipt, stored = await to_thread.run_sync(
             _ingest, database, caller, project, body, encoding, limiter=request.app.state.ingest_slots
         )
+    if stored.is_new:
+        request.app.state.metrics.runs.inc()
+        request.app.state.metrics.results.inc(receipt.result_count)
     analyser.wake()
     if wait:
         await analyser.wait_for(stored.run_id)

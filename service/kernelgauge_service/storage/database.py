@@ -53,6 +53,13 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def compact(self) -> None:
+        """Give free space back to the file system."""
+        with self._writer, self._engine.connect() as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.exec_driver_sql("VACUUM" if self.is_sqlite else "VACUUM (FULL, ANALYZE)")
+
     def close(self) -> None:
         self._engine.dispose()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib.resources import files
+from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
@@ -15,12 +16,15 @@ from kernelgauge.errors import UserError
 from kernelgauge_service.storage.database import Database, describe_failure, hold_lock
 
 
-def open_database(url: str) -> Database:
+def open_database(url: str, *, must_exist: bool = False) -> Database:
+    """With `must_exist`, a mistyped URL is refused instead of becoming a new, empty database."""
     database = Database(url)
+    if must_exist and database.is_sqlite and not Path(str(database.url.database)).exists():
+        raise UserError(f"There is no database {database}.")
     try:
         with database.write() as connection:
             hold_lock(connection, "migrate")
-            _upgrade(connection, str(database))
+            _upgrade(connection, str(database), must_exist)
     except DBAPIError as error:
         database.close()
         raise UserError(f"Cannot open the database {database}: {describe_failure(error)}.") from error
@@ -30,11 +34,13 @@ def open_database(url: str) -> Database:
     return database
 
 
-def _upgrade(connection: Connection, name: str) -> None:
+def _upgrade(connection: Connection, name: str, must_exist: bool) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(files("kernelgauge_migrations")).replace("%", "%%"))
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     current = set(MigrationContext.configure(connection).get_current_heads())
+    if must_exist and not current:
+        raise UserError(f"The database {name} has no kernelgauge tables.")
     if current - known and not inspect(connection).has_table("run_vectors"):
         raise UserError(f"The database {name} belongs to another program.")
     if current - known:

@@ -1,0 +1,1 @@
+"""Copying and thinning out the database, while the server runs."""

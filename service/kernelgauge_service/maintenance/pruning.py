@@ -1,0 +1,66 @@
+"""Drops what is bulky and no longer needed. History keeps every value, and every alert stays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, or_, select, update
+
+from kernelgauge_service.alerts.tables import alerts
+from kernelgauge_service.analysis.tables import pending_analyses
+from kernelgauge_service.features import all_tables
+from kernelgauge_service.storage.database import Database
+from kernelgauge_service.storage.tables import measurements, outcomes, run_vectors, runs
+
+_PARTS_OF_A_RUN = (measurements, outcomes, run_vectors, pending_analyses)
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """Run ids."""
+
+    to_delete: list[int]
+    to_lose_samples: list[int]
+
+
+def plan_pruning(connection: Connection, *, samples_before: datetime, pull_requests_before: datetime) -> Pruning:
+    stale = _run_ids(connection, _is_stale_pull_request(pull_requests_before), *_nothing_refers_to_it())
+    has_samples = exists().where(measurements.c.run_id == runs.c.id, measurements.c.samples.is_not(None))
+    # An alert's page shows the samples on both sides of its change.
+    sides = or_(alerts.c.commit_id == runs.c.commit_id, alerts.c.base_commit_id == runs.c.commit_id)
+    beside_alert = exists().where(alerts.c.gpu_id == runs.c.gpu_id, alerts.c.status != "dismissed", sides)
+    old = _run_ids(connection, runs.c.received_at < samples_before, ~beside_alert, has_samples)
+    return Pruning(stale, sorted({*old} - {*stale}))
+
+
+def prune(database: Database, pruning: Pruning) -> None:
+    """One transaction a run, so that a server on the same database is never held up for long."""
+    for run_id in pruning.to_delete:
+        with database.write() as connection:
+            for table in _PARTS_OF_A_RUN:
+                connection.execute(delete(table).where(table.c.run_id == run_id))
+            connection.execute(delete(runs).where(runs.c.id == run_id))
+    for run_id in pruning.to_lose_samples:
+        with database.write() as connection:
+            connection.execute(update(measurements).where(measurements.c.run_id == run_id).values(samples=None))
+
+
+def _run_ids(connection: Connection, *conditions: ColumnElement[bool]) -> list[int]:
+    return list(connection.scalars(select(runs.c.id).where(*conditions).order_by(runs.c.id)))
+
+
+def _is_stale_pull_request(before: datetime) -> ColumnElement[bool]:
+    """A pull request that is still being pushed to keeps all of its runs."""
+    sibling = runs.alias()
+    same_request = (sibling.c.project_id == runs.c.project_id) & (sibling.c.pull_request == runs.c.pull_request)
+    latest = select(func.max(sibling.c.received_at)).where(same_request).scalar_subquery()
+    return (runs.c.purpose == "pull_request") & (func.coalesce(latest, runs.c.received_at) < before)
+
+
+def _nothing_refers_to_it() -> Iterator[ColumnElement[bool]]:
+    for table in all_tables().sorted_tables:
+        for key in table.foreign_keys:
+            if key.references(runs) and table not in _PARTS_OF_A_RUN:
+                yield ~exists().where(key.parent == runs.c.id)

@@ -1,0 +1,109 @@
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select, update
+
+from kernelgauge_service.features import all_tables
+from kernelgauge_service.storage.columns import now
+from kernelgauge_service.storage.tables import measurements, runs
+from tests.support.commands import assert_refused, kernelgauge
+from tests.support.documents import commit, result, run, sha
+from tests.support.servers import server_in_thread
+
+
+def sampled(value):
+    samples = [value * factor for factor in (0.999, 1, 1.001, 1.0005, 0.9995)]
+    failed = {"benchmark": "relu2", "status": "error", "message": "tab\t, newline\n and \\N"}
+    return [result(value, samples=samples, fingerprint={"kernels": [{"name": "k"}]}), failed]
+
+
+def store_history_with_an_alert(server):
+    server.store(*(run(index, sampled(10 if index < 8 else 13), id=f"main-{index}") for index in range(12)))
+    [alert] = server.items("/alerts", kind="regression")
+    assert alert["commit"] == sha(8)
+
+
+def contents(server):
+    with server.database.read() as connection:
+        tables = all_tables().sorted_tables
+        return {table.name: sorted(map(repr, connection.execute(select(table)))) for table in tables}
+
+
+def db(*arguments, url):
+    finished = kernelgauge("db", *arguments, "--db", url)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout
+
+
+def test_a_backup_made_while_serving_can_be_served(server, tmp_path):
+    store_history_with_an_alert(server)
+
+    assert "12 runs" in db("backup", tmp_path / "backup.db", url=server.database_url)
+
+    assert (tmp_path / "backup.db").stat().st_mode & 0o077 == 0
+    with server_in_thread(f"sqlite:///{tmp_path}/backup.db") as restored:
+        assert contents(restored) == contents(server)
+
+
+def test_everything_moves_from_sqlite_to_postgresql(sqlite_server, postgres, tmp_path):
+    store_history_with_an_alert(sqlite_server)
+    headers = sqlite_server.bearer("writer")
+    url = postgres.create_database()
+
+    db("export", tmp_path / "all.db", url=sqlite_server.database_url)
+    exported = (tmp_path / "all.db").read_bytes()
+    db("import", tmp_path / "all.db", url=url)
+
+    assert (tmp_path / "all.db").read_bytes() == exported
+    with server_in_thread(url) as moved:
+        assert contents(moved) == contents(sqlite_server)
+        assert moved.post("/runs", json=run(12, [result(benchmark="new")]), headers=headers).status_code == 201
+    assert_refused(kernelgauge("db", "import", tmp_path / "all.db", "--db", url), "import into an empty one")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["backup", "new.db", "--db", "sqlite:///typo.db"], "There is no database"),
+        (["backup", "notes.txt"], "exists already"),
+        (["backup", "absent/new.db"], "No such file"),
+        (["import", "absent.db"], "There is no snapshot"),
+        (["import", "notes.txt"], "database notes.txt: file is not a database"),
+        (["import", "other.db"], "other.db has no kernelgauge tables"),
+        (["import", "kernelgauge.db", "--db", "sqlite:///new.db"], "in use"),
+    ],
+)
+def test_mistakes_are_named(sqlite_server, tmp_path, arguments, cause):
+    (tmp_path / "notes.txt").write_text("Not a database. " * 20)
+    with closing(sqlite3.connect(tmp_path / "other.db")) as other:
+        other.execute("CREATE TABLE other (id)")
+
+    assert_refused(kernelgauge("db", *arguments, cwd=tmp_path), cause)
+
+
+def test_pruning_keeps_values_alerts_and_live_pull_requests(server):
+    def pull_request(name, number):
+        head = commit(12, sha=name, branch=name)
+        return run(commit=head, results=sampled(13), id=name, purpose="pull_request", pull_request={"number": number})
+
+    store_history_with_an_alert(server)
+    server.store(pull_request("stale", 1), pull_request("live-old", 2))
+    with server.database.write() as connection:
+        connection.execute(update(runs).values(received_at=now() - timedelta(100)))
+    server.store(pull_request("live-new", 2))
+    [series] = server.items("/series")
+    before = contents(server), server.items("/alerts")
+
+    assert "Would drop 1 pull-request run" in db("prune", "--dry-run", url=server.database_url)
+    assert contents(server) == before[0]
+    assert "samples of 11 runs" in db("prune", "--compact", url=server.database_url)
+
+    assert [point["value"] for point in server.items(f"/series/{series['id']}/history")] == [10] * 8 + [13] * 4
+    assert server.items("/alerts") == before[1]
+    assert (server.get("/runs/stale").status_code, server.get("/runs/live-old").status_code) == (404, 200)
+    with server.database.read() as connection:
+        query = select(runs.c.document_id).join(measurements, measurements.c.run_id == runs.c.id)
+        with_samples = set(connection.scalars(query.where(measurements.c.samples.is_not(None))))
+    assert with_samples == {"main-7", "main-8", "live-new"}
