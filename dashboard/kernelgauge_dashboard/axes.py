@@ -1,0 +1,78 @@
+"""The axes of a benchmark's matrix, and slices through it. A matrix may be ragged, and its axes may be linked."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from kernelgauge.cells import Params, Scalar, format_scalar
+
+_LITERAL_STARTS = tuple('0123456789-"')
+
+
+@dataclass(frozen=True)
+class Selector:
+    axis: str
+    options: list[str]  # as `value_key` writes them
+    chosen: str
+
+
+def value_key(value: Scalar) -> str:
+    """A value as a URL holds it. Text that could be taken for something else is quoted: `"1"` is not `1`."""
+    if isinstance(value, str) and (
+        value in ("", "true", "false", "null") or value.startswith(_LITERAL_STARTS) or not value.isprintable()
+    ):
+        return json.dumps(value)
+    return format_scalar(value)
+
+
+def is_number(value: Scalar) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def axis_values(cases: Iterable[Params], axis: str) -> dict[str, Scalar]:
+    """Each value by its key: numbers in rising order, then the rest as first seen. An absent value counts as null."""
+    distinct = {(type(value), value): value for value in (case.get(axis) for case in cases)}
+    found = {value_key(value): value for value in distinct.values()}
+    numbers = sorted((float(value or 0), key) for key, value in found.items() if is_number(value))
+    return {key: found[key] for _, key in numbers} | found
+
+
+def varying_axes(cases: Sequence[Params]) -> list[str]:
+    names = dict.fromkeys(name for case in cases for name in case)
+    return [name for name in names if len(axis_values(cases, name)) > 1]
+
+
+def longest_axis(cases: Sequence[Params], axes: Sequence[str]) -> str:
+    """The best one to draw lines over: numbers before text, then the most values."""
+
+    def rank(axis: str) -> tuple[bool, int]:
+        count = sum(map(is_number, axis_values(cases, axis).values()))
+        return count > 1, count if count > 1 else len(axis_values(cases, axis))
+
+    return max(axes, key=rank)
+
+
+def select_line(cases: Sequence[Params], x: str, wanted: Mapping[str, str]) -> tuple[list[Selector], list[int]]:
+    """Fix the axes other than `x`, and return the indices of the cases that remain.
+
+    Each selector offers only what the ones before it left, so no choice gives an empty plot.
+    """
+    selectors = []
+    kept = list(range(len(cases)))
+    for axis in (axis for axis in varying_axes(cases) if axis != x):
+        groups: dict[str, list[int]] = defaultdict(list)
+        for index in kept:
+            groups[value_key(cases[index].get(axis))].append(index)
+        reach = {key: {value_key(cases[index].get(x)) for index in group} for key, group in groups.items()}
+        if len(groups) > 1 and sum(map(len, reach.values())) == len(set().union(*reach.values())):
+            continue  # it follows from x, so fixing it would cut the line short
+        values = axis_values((cases[index] for index in kept), axis)
+        # Unless told, the longest line; among equals the largest size, or the first name.
+        preferred = reversed(values) if all(map(is_number, values.values())) else iter(values)
+        chosen = wanted[axis] if wanted.get(axis) in values else max(preferred, key=lambda key: len(reach[key]))
+        selectors.append(Selector(axis, list(values), chosen))
+        kept = groups[chosen]
+    return selectors, kept

@@ -1,0 +1,66 @@
+"""A change over two axes of a benchmark's matrix."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kernelgauge.cells import Params, format_params, format_scalar
+from kernelgauge.units import format_change
+from kernelgauge_dashboard.axes import axis_values, value_key
+from kernelgauge_dashboard.figures.style import TEXT, Part, axis, figure, hover, linked, named_ticks
+
+_MOST_TILES_WITH_TEXT = 400
+_FAINTEST = 0.2  # so that a small change stays visible beside a large one
+_SCALE = [[0, "var(--heat-better)"], [0.5, "var(--wash)"], [1, "var(--heat-worse)"]]
+
+
+class Tile(NamedTuple):
+    params: Params
+    change: float | None
+    direction: int  # 1 if the alert found it worse, -1 if better, 0 if it is no part of the alert
+    text: str
+    series_id: int | None
+
+
+def heatmap_figure(tiles: Sequence[Tile], x: str | None, y: str | None, series_link: str) -> Part:
+    """Where other axes put several cells on one spot, the spot shows the one that moved most for the worse."""
+    columns, rows = (axis_values((tile.params for tile in tiles), name) if name else {"": ""} for name in (x, y))
+    spots: dict[tuple[str, ...], list[Tile]] = defaultdict(list)
+    for tile in tiles:
+        spots[tuple(value_key(tile.params.get(name)) if name else "" for name in (x, y))].append(tile)
+    largest = max((abs(tile.change or 0) for tile in tiles if tile.direction), default=0) or 1
+
+    def describe(here: list[Tile] | None) -> tuple[float | None, str, str, str | None]:
+        if not here:
+            return None, "", "", None
+        tile = max(here, key=lambda tile: (tile.direction > 0, tile.direction < 0, abs(tile.change or 0)))
+        strength = 1 if tile.change is None else _FAINTEST + (1 - _FAINTEST) * abs(tile.change) / largest
+        text = format_change(tile.change) if tile.change is not None else "✕" if tile.direction else ""
+        others = f"{sum(bool(t.direction) for t in here)} of the {len(here)} cells here are in the alert"
+        lines = hover(format_params(tile.params), tile.text, others if len(here) > 1 else None)
+        return round(tile.direction * strength, 2), text, lines, str(tile.series_id or "")
+
+    grid = [[describe(spots.get((column, row))) for column in columns] for row in rows]
+    z, text, hovertext, ids = ([[spot[part] for spot in row] for row in grid] for part in range(4))
+    trace = {
+        "type": "heatmap",
+        "z": z,
+        "zmin": -1,
+        "zmax": 1,
+        "colorscale": _SCALE,
+        "showscale": False,
+        "hoverinfo": "text",
+        "hovertext": hovertext,
+        "hoverongaps": False,
+        **linked(series_link, ids),
+    }
+    if len(rows) * len(columns) <= _MOST_TILES_WITH_TEXT:
+        trace |= {"text": text, "texttemplate": "%{text}", "textfont": {"color": TEXT}, "xgap": 2, "ygap": 2}
+    xaxis, yaxis = (
+        axis(name or "", showgrid=False, showline=False, fixedrange=True, ticks="")
+        | named_ticks([format_scalar(value) for value in values.values()])
+        for name, values in ((x, columns), (y, rows))
+    )
+    return figure([trace], xaxis=xaxis, yaxis=yaxis)

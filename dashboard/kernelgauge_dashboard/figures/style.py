@@ -1,0 +1,96 @@
+"""What all figures share. Colours are the style sheet's variables, which the browser fills in for its theme."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from kernelgauge_dashboard.wording import short_sha, shorten
+
+Part = dict[str, Any]
+
+TEXT, MUTED, GRID, SURFACE = "var(--text)", "var(--muted)", "var(--line)", "var(--surface)"
+WORSE, BETTER, SUSPECT, FAILED = "var(--worse)", "var(--better)", "var(--suspect)", "var(--failed)"
+LOG: Part = {"type": "log", "exponentformat": "none"}
+
+_LINE_COLOURS = 8
+_SYMBOLS = ("circle", "square", "diamond", "cross", "star", "pentagon", "hexagram")
+# Plotly reads tags and entities in every label, and %{...} in some.
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;"})
+
+
+def label(text: str, length: int = 60) -> str:
+    """Text that Plotly shows as it is. Every name and message must pass through here."""
+    return shorten(text, length).translate(_ESCAPES)
+
+
+def hover(*lines: str | None) -> str:
+    return "<br>".join(label(line, 72) for line in lines if line)
+
+
+def rounded(values: Iterable[float | None], factor: float = 1.0) -> list[float | None]:
+    """Short in JSON, which has no NaN."""
+    return [float(f"{v * factor:.5g}") if v is not None and math.isfinite(v) else None for v in values]
+
+
+def line_style(index: int, marker_size: int = 6) -> Part:
+    """Lines differ in marker as well as in colour."""
+    colour = f"var(--line-{index % _LINE_COLOURS + 1})"
+    return {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "hoverinfo": "text",
+        "line": {"color": colour, "width": 1.6},
+        "marker": {"color": colour, "size": marker_size, "symbol": _SYMBOLS[index % len(_SYMBOLS)]},
+    }
+
+
+def linked(prefix: str, suffixes: Sequence[object]) -> Part:
+    """Makes a click on a trace's point open `prefix + suffix`."""
+    return {"meta": {"link": prefix}, "customdata": suffixes}
+
+
+def axis(title: str = "", **options: Any) -> Part:
+    return {
+        "title": {"text": label(title), "standoff": 10} if title else {},
+        "automargin": True,
+        "gridcolor": GRID,
+        "linecolor": GRID,
+        "zeroline": False,
+        "zerolinecolor": "var(--line-strong)",
+        **options,
+    }
+
+
+def named_ticks(names: Sequence[str], length: int = 18) -> Part:
+    """For an axis whose points are numbered from 0. Plotly's own categories would merge `1` with `"1"`."""
+    return {"tickvals": list(range(len(names))), "ticktext": [label(name, length) for name in names]}
+
+
+def commit_axis(shas: Sequence[str]) -> Part:
+    """The browser drops the ticks that do not fit."""
+    ticks = named_ticks([short_sha(sha) for sha in shas], 10)
+    ticks |= {"ticks": "outside", "tickcolor": GRID, "tickangle": 0, "ticklabeloverflow": "allow"}
+    return axis(showgrid=False, range=[-0.6, len(shas) - 0.4], **ticks)
+
+
+def upright_line(x: float, colour: str, dash: str = "solid") -> Part:
+    line = {"color": colour, "width": 1.2, "dash": dash}
+    return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line, "layer": "below"}
+
+
+def figure(traces: Sequence[Part], **layout: Any) -> Part:
+    return {
+        "data": traces,
+        "layout": {
+            "paper_bgcolor": SURFACE,
+            "plot_bgcolor": SURFACE,
+            "font": {"color": MUTED, "size": 12},
+            "margin": {"l": 8, "r": 26, "t": 12, "b": 8},
+            "hovermode": "closest",
+            "hoverlabel": {"bgcolor": "var(--raised)", "bordercolor": GRID, "font": {"color": TEXT}, "align": "left"},
+            "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "font": {"color": TEXT}},
+            **layout,
+        },
+    }

@@ -1,0 +1,58 @@
+"""How much slower or faster each GPU's matched cells have become, together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from kernelgauge.comparing.wording import counted
+from kernelgauge.units import format_change
+from kernelgauge_dashboard.figures.style import (
+    Part,
+    axis,
+    commit_axis,
+    figure,
+    hover,
+    label,
+    line_style,
+    linked,
+    rounded,
+)
+from kernelgauge_dashboard.links import Links
+from kernelgauge_dashboard.wording import short_gpu, short_sha
+from kernelgauge_service.commits.queries import CommitInfo
+from kernelgauge_service.commits.trend import Trend
+
+_LEAST_PERCENT = 2.0  # an axis that hugs a flat line would make its noise look like news
+
+
+def trend_figure(links: Links, trends: Sequence[Trend], commits: Sequence[CommitInfo]) -> Part | None:
+    """Over `commits`, oldest first. None if no GPU measured two of them."""
+    places = {commit.sha: place for place, commit in enumerate(commits)}
+    traces, percents = [], [-_LEAST_PERCENT / 2, _LEAST_PERCENT / 2]
+    for index, trend in enumerate(trends):
+        points = [point for point in trend.points if point.commit in places]
+        if len(points) < 2 or not points[0].slowdown:
+            continue
+        changes = [point.slowdown / points[0].slowdown - 1 for point in points]
+        percents += [change * 100 for change in changes]
+        text = [
+            hover(
+                f"{format_change(change)} · {short_gpu(trend.gpu)}",
+                f"{short_sha(point.commit)} {commits[places[point.commit]].subject}",
+                f"{counted(point.matched, 'matched value')}" if point.matched else None,
+            )
+            for point, change in zip(points, changes, strict=True)
+        ]
+        traces.append(
+            line_style(index, 5)
+            | {"name": label(short_gpu(trend.gpu), 32), "hovertext": text}
+            | {"x": [places[point.commit] for point in points], "y": rounded(changes, 100)}
+            | linked(links.commit(""), [quote(point.commit, safe="") for point in points])
+        )
+    if not traces:
+        return None
+    margin = (max(percents) - min(percents)) * 0.08
+    span = rounded([min(percents) - margin, max(percents) + margin])
+    yaxis = axis(zeroline=True, ticksuffix="%", tickformat="+~g", range=span, nticks=6)
+    return figure(traces, xaxis=commit_axis(list(places)), yaxis=yaxis, showlegend=True)

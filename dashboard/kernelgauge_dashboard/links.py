@@ -1,0 +1,77 @@
+"""The URL of every page. All begin with the path prefix of the reverse proxy, if there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from urllib.parse import quote, urlencode, urlsplit
+
+from fastapi import Request
+
+from kernelgauge_dashboard.assets import static_path
+
+PROJECT_PAGES = "/projects/{project}"
+
+
+class Links:
+    def __init__(self, request: Request, project: str = "") -> None:
+        self._request = request
+        self.root = quote(request.scope.get("root_path", "").rstrip("/"))
+        self._project = self.project(project)
+        self.api = f"{self.root}/api/v1/projects/{quote(project, safe='')}"
+
+    def static(self, name: str) -> str:
+        return self.root + static_path(name)
+
+    def project(self, name: str) -> str:
+        return f"{self.root}/projects/{quote(name, safe='')}"
+
+    def page(self, path: str = "", /, **query: object) -> str:
+        """One of the project's pages, such as `page("/compare", base=sha)`."""
+        return self._project + path + _query_string(query)
+
+    def commit(self, sha: str) -> str:
+        return self.page(f"/commits/{quote(sha, safe='')}")
+
+    def alert(self, alert_id: object) -> str:
+        return self.page(f"/alerts/{alert_id}")
+
+    def series(self, series_id: object, **query: object) -> str:
+        return self.page(f"/series/{series_id}", **query)
+
+    def benchmark(self, name: str, **query: object) -> str:
+        # Not in the path, where browsers and proxies would rewrite a name with slashes or dots.
+        return self.page("/benchmark", name=name, **query)
+
+    def here(self, **changes: object) -> str:
+        """This page with some of its query changed. None removes a parameter."""
+        kept = {name: self._request.query_params.getlist(name) for name in self._request.query_params}
+        return _query_string({**kept, **changes}) or "?"
+
+    def sign_in(self) -> str:
+        url = self._request.url
+        return f"{self.root}/sign-in{_query_string({'back': f'{url.path}?{url.query}'.rstrip('?')})}"
+
+    def server(self) -> str:
+        """The address that the command line needs."""
+        return f"{self._request.url.scheme}://{self._request.url.netloc}{self.root}"
+
+
+def outside_link(url: str | None) -> str | None:
+    """A URL that a run or a person supplied, if it is safe to link to."""
+    try:
+        return url if url and urlsplit(url).scheme in ("http", "https") else None
+    except ValueError:
+        return None
+
+
+def forge_link(repository_url: str | None, sha: str) -> str | None:
+    """A commit's page. GitHub, GitLab and Gitea all answer at this path, and Bitbucket at the plural."""
+    if not (url := outside_link(repository_url)):
+        return None
+    folder = "commits" if urlsplit(url).hostname == "bitbucket.org" else "commit"
+    return f"{url.rstrip('/').removesuffix('.git')}/{folder}/{quote(sha, safe='')}"
+
+
+def _query_string(query: Mapping[str, object]) -> str:
+    text = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
+    return f"?{text}" if text else ""

@@ -1,0 +1,24 @@
+"""One commit: its verdicts, alerts and runs."""
+
+from __future__ import annotations
+
+from fastapi import Response
+
+import kernelgauge_service.parameters  # noqa: F401 (registers the `text` convertor)
+from kernelgauge_dashboard.rendering import ViewDep, project_router
+from kernelgauge_service.alerts.listing import AlertFilter, list_alerts
+from kernelgauge_service.commits.queries import get_commit
+from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.paging import Paging
+
+router = project_router()
+
+_ALERTS = 200
+
+
+@router.get("/commits/{ref:text}")
+def commit_page(view: ViewDep, project: ProjectDep, database: DatabaseDep, ref: str) -> Response:
+    with database.read() as connection:
+        commit = get_commit(connection, project, ref)
+        alerts = list_alerts(connection, project, AlertFilter(commit=commit.sha), Paging(_ALERTS))
+    return view.render("commit.html", commit=commit, alerts=alerts)

@@ -1,0 +1,39 @@
+"""The way in: the list of projects, and signing in."""
+
+from __future__ import annotations
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from kernelgauge_dashboard.links import Links
+from kernelgauge_dashboard.rendering import View
+from kernelgauge_service.access.roles import Permission
+from kernelgauge_service.access.rules import CallerDep, needs
+from kernelgauge_service.alerts.listing import AlertFilter, find_marks
+from kernelgauge_service.catalog.projects import list_projects
+from kernelgauge_service.dependencies import DatabaseDep
+from kernelgauge_service.projects import get_project
+
+router = APIRouter()
+
+
+@router.get("/")
+def home(request: Request, caller: CallerDep, database: DatabaseDep) -> Response:
+    with database.read() as connection:
+        projects = list_projects(connection, caller)
+        if not projects:
+            caller.require(Permission.READ, None)  # with a public project, anyone may come in
+        if len(projects) == 1:
+            return RedirectResponse(Links(request).project(projects[0].name), 302)
+        open_alerts = {
+            info.name: len(find_marks(connection, get_project(connection, info.name), AlertFilter(open=True)))
+            for info in projects
+        }
+    return View(request).render("home.html", projects=projects, open_alerts=open_alerts)
+
+
+@router.get("/sign-in", dependencies=[needs(Permission.READ)])
+def signed_in(request: Request, back: str = "") -> Response:
+    """The access rule's refusal is the form. Whoever gets past it goes back to the page that they came from."""
+    root = Links(request).root
+    return RedirectResponse(back if back.startswith(f"{root}/projects/") else f"{root}/", 302)

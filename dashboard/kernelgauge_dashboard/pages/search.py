@@ -1,0 +1,26 @@
+"""Finds benchmarks, commits, branches and tags."""
+
+from __future__ import annotations
+
+from fastapi import Response
+from fastapi.responses import RedirectResponse
+
+from kernelgauge_dashboard.rendering import ViewDep, project_router
+from kernelgauge_service.catalog.search import search
+from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
+
+router = project_router()
+
+
+@router.get("/search")
+def search_page(view: ViewDep, project: ProjectDep, database: DatabaseDep, q: str = "") -> Response:
+    """A single match is opened at once."""
+    with database.read() as connection:
+        matches = search(connection, project, q)
+    targets = [view.links.benchmark(name) for name in matches.benchmarks]
+    targets += [
+        view.links.commit(sha) for sha in (*(c.sha for c in matches.commits), *(r.commit for r in matches.refs))
+    ]
+    if len(targets) == 1:
+        return RedirectResponse(targets[0], 302)
+    return view.render("search.html", text=q, matches=matches, found=bool(targets))

@@ -1,0 +1,104 @@
+"""Turns a template into a page."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from kernelgauge.cells import format_params, format_scalar
+from kernelgauge.comparing.wording import counted
+from kernelgauge.units import format_change, format_value
+from kernelgauge_dashboard import wording
+from kernelgauge_dashboard.links import PROJECT_PAGES, Links, forge_link, outside_link
+from kernelgauge_service.access.caller import Caller
+from kernelgauge_service.access.roles import Permission
+from kernelgauge_service.access.rules import needs
+from kernelgauge_service.commits.shards import describe_missing
+from kernelgauge_service.dependencies import ProjectDep
+from kernelgauge_service.projects import Project
+
+RECORDED_EXAMPLE = "recorded example"  # the `origin.command` of the runs that the demo ships
+
+_HEADERS = {
+    # plotly.js adds style elements that differ between its versions. They can load nothing from elsewhere.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "private, no-cache",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+_templates = Environment(
+    loader=PackageLoader("kernelgauge_dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
+_templates.filters.update(
+    age=wording.age,
+    change=format_change,
+    counted=counted,
+    exact_time=wording.exact_time,
+    forge_link=forge_link,
+    look=wording.alert_look,
+    missing_shards=describe_missing,
+    outside_link=outside_link,
+    params=format_params,
+    scalar=format_scalar,
+    shell=shlex.quote,
+    short_card=wording.short_card,
+    short_gpu=wording.short_gpu,
+    short_sha=wording.short_sha,
+    shorten=wording.shorten,
+    subject=wording.subject,
+    value=format_value,
+    verdict_text=wording.verdict_text,
+)
+_templates.globals["RECORDED_EXAMPLE"] = RECORDED_EXAMPLE
+_templates.tests["silent"] = wording.is_silent
+
+
+@dataclass(frozen=True)
+class View:
+    """What every page knows: the request, and the project if it shows one."""
+
+    request: Request
+    project: Project | None = None
+
+    @property
+    def links(self) -> Links:
+        return Links(self.request, self.project.name if self.project else "")
+
+    def render(self, template: str, /, *, status_code: int = 200, **values: Any) -> HTMLResponse:
+        caller: Caller = getattr(self.request.state, "caller", Caller())
+        page = _templates.get_template(template).render(
+            visitor=caller,
+            may_triage=self.project is not None and caller.may(Permission.TRIAGE, self.project.name),
+            project=self.project,
+            links=self.links,
+            query=self.request.query_params,
+            **values,
+        )
+        return HTMLResponse(page, status_code, _HEADERS)
+
+
+async def _view(request: Request, project: ProjectDep) -> View:
+    request.state.view = view = View(request, project)  # so that an error keeps the project's navigation
+    return view
+
+
+ViewDep = Annotated[View, Depends(_view)]
+
+
+def project_router() -> APIRouter:
+    return APIRouter(prefix=PROJECT_PAGES, dependencies=[needs(Permission.READ)])

@@ -1,0 +1,69 @@
+// Draws the figures that the page carries as JSON.
+
+const CONFIG = { displayModeBar: false, responsive: true, showTips: false, doubleClick: "reset" };
+const NARROW = 560;
+const PIXELS_PER_TICK = 76;
+
+// A variable's own value is still `light-dark(…)`: only an element's colour tells which applies.
+function colourResolver() {
+  const known = new Map();
+  return (variable) => {
+    if (!known.has(variable)) {
+      const probe = document.body.appendChild(document.createElement("i"));
+      probe.style.color = variable;
+      known.set(variable, getComputedStyle(probe).color);
+      probe.remove();
+    }
+    return known.get(variable);
+  };
+}
+
+function read(figure, resolve) {
+  return JSON.parse(figure.querySelector("script").textContent, (key, value) => {
+    if (key === "colorscale") return value.map(([stop, colour]) => [stop, resolve(colour)]);
+    return key.endsWith("color") && typeof value === "string" ? resolve(value) : value;
+  });
+}
+
+// Of a long row of commits, name only as many as fit, the newest among them.
+function thinTicks(axis, width) {
+  const step = Math.ceil((axis.tickvals.length * PIXELS_PER_TICK) / Math.max(width - 60, PIXELS_PER_TICK));
+  const keep = (_, index) => (axis.tickvals.length - 1 - index) % step === 0;
+  Object.assign(axis, { ticktext: axis.ticktext.filter(keep), tickvals: axis.tickvals.filter(keep) });
+}
+
+function linkOf({ points: [point] }) {
+  return point.data.meta?.link && point.customdata ? point.data.meta.link + point.customdata : null;
+}
+
+function followLinks(plot) {
+  plot.on("plotly_hover", (event) => plot.classList.toggle("on-link", linkOf(event) !== null));
+  plot.on("plotly_unhover", () => plot.classList.remove("on-link"));
+  plot.on("plotly_click", (event) => {
+    const link = linkOf(event);
+    if (link && (event.event.ctrlKey || event.event.metaKey)) window.open(link);
+    else if (link) location.assign(link);
+  });
+}
+
+async function draw(figure, resolve) {
+  const plot = figure.querySelector(".plot");
+  const { data, layout } = read(figure, resolve);
+  layout.font.family = getComputedStyle(figure).fontFamily;
+  layout.hoverlabel.font.family = layout.font.family;
+  if (layout.xaxis.tickangle === 0) thinTicks(layout.xaxis, plot.clientWidth);
+  if (plot.clientWidth < NARROW) layout.font.size = 11;
+  if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a drag must scroll the page
+  await Plotly.react(plot, data, layout, CONFIG);
+  if (!("drawn" in figure.dataset)) followLinks(plot);
+  figure.dataset.drawn = "";
+}
+
+function drawAll() {
+  const resolve = colourResolver();
+  for (const figure of document.querySelectorAll("figure.chart")) draw(figure, resolve);
+}
+
+drawAll();
+addEventListener("themechange", drawAll);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);

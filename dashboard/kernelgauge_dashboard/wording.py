@@ -1,0 +1,64 @@
+"""How names, counts and times are written on pages and in figures."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta, timezone
+
+from kernelgauge.comparing import wording
+from kernelgauge_service.alerts.models import Alert
+from kernelgauge_service.catalog.reporting import GpuInfo
+from kernelgauge_service.commits.verdicts import GpuVerdict
+
+_AGES = ((86400, "d"), (3600, "h"), (60, "min"))
+_DAYS_TOLD_AS_AGE = 30
+_SILENCE = timedelta(days=2)  # a nightly job may miss one night
+
+
+def short_sha(sha: str) -> str:
+    return shorten(wording.short_sha(sha), 24)
+
+
+def short_gpu(name: str) -> str:
+    return name.removeprefix("NVIDIA ") or name
+
+
+def short_card(uuid: str) -> str:
+    return uuid.removeprefix("GPU-")[:8] if len(uuid) > 20 else uuid
+
+
+def subject(message: str | None) -> str:
+    """The first line of a commit message."""
+    return shorten((message or "").strip().partition("\n")[0], 200)
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def alert_look(alert: Alert) -> str:
+    """The verdict whose shape and colour the alert has."""
+    if alert.kind == "regression":
+        return "suspected" if alert.status == "suspected" else "regressed"
+    return "failed" if alert.kind == "failure" else "improved"
+
+
+def verdict_text(cell: GpuVerdict) -> str:
+    if cell.verdict != "unknown":
+        return cell.verdict
+    return "not judged" if cell.analysed else "being analysed"
+
+
+def is_silent(gpu: GpuInfo) -> bool:
+    """Whether it has stopped reporting while the branch went on. In a quiet repository no GPU has anything to say."""
+    return bool(gpu.commits_behind) and datetime.now(timezone.utc) - gpu.last_report > _SILENCE
+
+
+def exact_time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"
+
+
+def age(moment: datetime) -> str:
+    seconds = (datetime.now(timezone.utc) - moment).total_seconds()
+    if not -60 < seconds < _DAYS_TOLD_AS_AGE * 86400:
+        return f"{moment.day} {moment:%b %Y}"
+    return next((f"{seconds // size:.0f} {unit} ago" for size, unit in _AGES if seconds >= size), "just now")
