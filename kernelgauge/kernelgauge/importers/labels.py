@@ -1,0 +1,139 @@
+"""What an axis label or a column's header says about unit and direction. What it does not say is None."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from kernelgauge.units import TIME, Better, parse_unit
+
+_DIRECTION = re.compile(
+    r"(?:(?P<lower>lower|smaller|less)|higher|larger|bigger|more)\s+(?:is\s+|the\s+)?better|(?P<down>↓)|↑", re.I
+)
+_SECOND = r"(?:s|secs?|seconds?)"
+_RATE = re.compile(rf"[^\W\d]\w*/{_SECOND}", re.I)
+_PER_CALL = re.compile(r"/(?:op|it|iter|iteration|call|run)$", re.I)
+_BYTES_IN_ANY_CASE = re.compile(rf"(?P<prefix>[kmgtp])(?P<binary>i?)b(?P<rate>/{_SECOND})?", re.I)
+_UNDERSCORED_RATE = re.compile(r"(?<![a-z])([kmgt]i?b|[kmgt]flops?)_s$", re.I)
+_LAST_WORD = re.compile(r"(?P<name>.*?)[\s_,:/-]*?(?<![^\s_,:/-])(?P<word>[^\s_,:/-]+(?:/\w+)?)")
+# Also the names of axes and statistics, so they count as units only where nothing else can be meant.
+_DOUBTFUL = {"s", "b", "min", "ps", "second", "flops", "bps"}
+_QUANTITIES = set(
+    """avg average bandwidth bw cpu cuda duration elapsed exec execution gpu kernel latency mean median mem memory
+    p50 peak perf performance result run runtime score speed throughput time total usage value wall""".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Label:
+    unit: str | None = None
+    better: Better | None = None
+
+
+def read_label(text: str) -> Label:
+    """For free text such as `us`, `Latency (ms)` or `tokens/s (higher is better)`.
+
+    A time, size, byte rate or FLOP rate brings its direction; any other unit has one only if the text states it.
+    """
+    units = _units_in(text)
+    unit = units[0] if len(units) == 1 else None
+    if stated := _DIRECTION.search(text):
+        return Label(unit, "lower" if stated["lower"] or stated["down"] else "higher")
+    dimension = parse_unit(unit).dimension if unit else None
+    return Label(unit, dimension.better if dimension else None)
+
+
+def split_header(header: str) -> tuple[str, Label]:
+    """`Triton (GB/s)` is the name `Triton` and a label; all of `Triton [FP16]` is a name, and none of `TFLOPS`."""
+    header = unicodedata.normalize("NFKC", header).strip() if "\uff08" in header else header.strip()
+    name, bracketed = _split_brackets(header)
+    if bracketed is not None:
+        if bracketed and not (_units_in(f"({bracketed})") or _DIRECTION.search(bracketed) or _is_ylabel(bracketed)):
+            return header, Label()
+        outer = read_label(f"({bracketed})")
+        if bracketed.lower() == "min" and not is_quantity(name):
+            return header, Label()
+        inner_name, inner = split_header(name)  # Triton appends its label to names that have a unit already
+        if inner.unit is None:
+            return name.rstrip("_"), outer
+        return inner_name, inner if outer.unit else Label(inner.unit, outer.better or inner.better)
+    match = _LAST_WORD.fullmatch(_join_rates(header))
+    if match and (unit := _known_unit(match["word"])):
+        sure = match["word"].lower() not in _DOUBTFUL
+        if sure or (match["word"].lower() == "s" and match["name"] and is_quantity(match["name"])):
+            return match["name"], read_label(unit)
+    return header, Label()
+
+
+def is_quantity(name: str) -> bool:
+    """Whether a name says what was measured, like `median_time`, and not what ran, like `Triton`."""
+    return set(words(name)) <= _QUANTITIES
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_rate(unit: str) -> bool:
+    return _RATE.fullmatch(_join_rates(unit)) is not None
+
+
+def tidy_unit(text: str) -> str:
+    """One spelling for a unit that stands alone: `µs/iter` is `us`, and `gb/s` is `GB/s`."""
+    return _known_unit(_join_rates(text.strip())) or " ".join(text.split())
+
+
+def _is_ylabel(text: str) -> bool:
+    return bool({"time", "latency", "runtime", "throughput", "bandwidth"} & set(words(text))) and is_quantity(text)
+
+
+def _units_in(text: str) -> list[str]:
+    text = _join_rates(_DIRECTION.sub("", unicodedata.normalize("NFKC", text))).strip()
+    found = []
+    for match in re.finditer(r"(?:[^\W_]|[/%])+", text):
+        before, after = text[: match.start()].rstrip(), text[match.end() :].lstrip()
+        alone = before[-1:] in ("", "(", "[", ",") and after[:1] in ("", "(", ")", "]", ",")
+        if before[-1:].isdigit() and not re.search(r"[^\W\d]\d+$", before):
+            continue  # an amount, such as 64 KB
+        whole = _known_unit(match[0])
+        parts = [match[0]] if whole else match[0].split("/")
+        units = [_known_unit(part) for part in parts]
+        if len(parts) > 1 and not any(unit for unit in units[:1]):  # time/us
+            units = units[1:] if is_quantity(parts[0]) else []
+        elif len(parts) > 1 and not all(units):  # ms/token is not quite a time
+            units = [match[0]]
+        if alone or before.lower().endswith(" in") or match[0].lower() not in _DOUBTFUL:
+            found += [unit for unit in units if unit]
+    return list(dict.fromkeys(found))
+
+
+def _known_unit(word: str) -> str | None:
+    word = unicodedata.normalize("NFKC", word).replace("μ", "u").replace("\u039c", "u")
+    if parse_unit(once := _PER_CALL.sub("", word)).dimension is TIME:
+        return once.lower()
+    # Gb/s counts bits, but a header that was put in one letter case, or in title case, has lost the difference.
+    if (match := _BYTES_IN_ANY_CASE.fullmatch(word)) and not (word[0].isupper() and word[1:].islower()):
+        word = f"{match['prefix'].upper()}{match['binary'].lower()}B{'/s' if match['rate'] else ''}"
+    if "flop" in word.lower() and parse_unit(word).dimension:
+        return f"{word.upper().partition('FLOP')[0]}FLOPS"
+    if parse_unit(word).dimension or word == "%":
+        return word
+    return word if _RATE.fullmatch(word) and not is_quantity(word.partition("/")[0]) else None
+
+
+def _join_rates(text: str) -> str:
+    """`tb_per_sec` and `GB / s` as one word with a slash."""
+    text = re.sub(rf"(?:[\s_]per[\s_]|\s*/\s*)(?={_SECOND}\b)", "/", text, flags=re.I)
+    return _UNDERSCORED_RATE.sub(r"\1/s", text)
+
+
+def _split_brackets(text: str) -> tuple[str, str | None]:
+    """The text before its last bracket, and what that holds."""
+    if text.endswith((")", "]")):
+        depth = 0
+        for index in reversed(range(len(text))):
+            depth += (text[index] in ")]") - (text[index] in "([")
+            if depth == 0:
+                return text[:index].strip(), text[index + 1 : -1].strip()
+    return text, None
