@@ -9,6 +9,7 @@ from kernelgauge_kernels import SUITES
 
 OURS = ["triton", "filtered"]
 PEERS = ["compile", "flashinfer", "liger", "sglang", "sgl_kernel"]
+YARDSTICKS = ["copy", "lookup", "gaps"]
 
 LARGE_BYTES = 64e6
 SHARE_OF_COPY = 0.95
@@ -90,12 +91,11 @@ def print_report(path):
         ["benchmark", *(f"over `{name}`" for name in others)],
         [[f"`{name}`", *(times(lead(group, [other])) for other in others)] for name, group in groups.items()],
     )
-    misses = [row for _, missed, _ in verdicts for row in missed]
-    if misses:
+    if misses := [row for _, missed, _ in verdicts for row in missed]:
         print_table(
-            ["missed case", "MB", "ours, µs", "copy, µs", "cap, µs"],
+            ["missed case", "MB", "ours, µs", *(f"{name}, µs" for name in YARDSTICKS)],
             [
-                [label(row), f"{row['bytes'] / 1e6:.2f}", ours(row), row["us"]["copy"], row["us"].get("cap", "")]
+                [label(row), f"{row['bytes'] / 1e6:.2f}", ours(row), *(row["us"].get(name, "") for name in YARDSTICKS)]
                 for row in misses
             ],
         )

@@ -7,12 +7,7 @@ import triton.language as tl
 @triton.jit
 def wait_for_inputs(PDL: tl.constexpr) -> None:
     """Under programmatic dependent launch, no memory may be read or written before this."""
-    if PDL == 2 or PDL == 5:
-        tl.extra.cuda.gdc_launch_dependents()
-        tl.extra.cuda.gdc_wait()
-    elif PDL == 3:
-        tl.extra.cuda.gdc_wait()
-    elif PDL:
+    if PDL:
         tl.extra.cuda.gdc_wait()
         tl.extra.cuda.gdc_launch_dependents()
 
@@ -20,7 +15,7 @@ def wait_for_inputs(PDL: tl.constexpr) -> None:
 @triton.jit
 def prefetch(pointer: tl.tensor, PDL: tl.constexpr) -> None:
     """Bring an index into L2 while the previous kernel ends. L2 is coherent, so a later write to it is still seen."""
-    if PDL >= 4:
+    if PDL:
         tl.inline_asm_elementwise("prefetch.global.L2 [$1]; // $0", "=r,l", [pointer], tl.int32, is_pure=False, pack=1)
 
 
