@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import socket
 
@@ -47,3 +48,10 @@ def url_of(listener: socket.socket) -> str:
 def build_server(database: Database, public_url: str | None = None) -> uvicorn.Server:
     app = build_app(database, public_url)
     return uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=20))
+
+
+def calm_garbage_collector() -> None:
+    """A run makes objects by the hundred thousand, and rescanning the libraries' own each time costs a third."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)

@@ -26,7 +26,7 @@ def serve(
     ] = None,
 ) -> None:
     """Migrate the database, then serve the API and the dashboard."""
-    from kernelgauge_cli.server import build_server, listen, url_of
+    from kernelgauge_cli.server import build_server, calm_garbage_collector, listen, url_of
     from kernelgauge_service.monitoring.logs import log_to_stderr
     from kernelgauge_service.public_url import check_public_url
     from kernelgauge_service.storage.migrate import open_database
@@ -35,6 +35,7 @@ def serve(
     with closing(open_database(db)) as database, listen(database, host, port) as listener:
         server = build_server(database, public_url)
         log_to_stderr()
+        calm_garbage_collector()
         # Once uvicorn has shut down it raises the signal again, which must still close the database.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(f"Serving {database} at {url_of(listener)}", flush=True)
