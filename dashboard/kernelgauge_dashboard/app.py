@@ -5,12 +5,23 @@ from __future__ import annotations
 from fastapi import FastAPI
 
 from kernelgauge_dashboard import assets
-from kernelgauge_dashboard.pages import alerts, commit, home, overview, runners, search, series
+from kernelgauge_dashboard.pages import (
+    alert,
+    alerts,
+    benchmarks,
+    commit,
+    compare,
+    home,
+    overview,
+    runners,
+    search,
+    series,
+)
 from kernelgauge_dashboard.refusals import render_refusal
 
 
 def mount_dashboard(app: FastAPI) -> None:
     """Add the pages and their static files."""
-    for module in (assets, home, overview, commit, alerts, series, runners, search):
+    for module in (assets, home, overview, commit, alerts, alert, benchmarks, series, compare, runners, search):
         app.include_router(module.router, include_in_schema=False)
     app.state.render_refusal = render_refusal

@@ -17,7 +17,7 @@ class Links:
         self._request = request
         self.root = quote(request.scope.get("root_path", "").rstrip("/"))
         self._project = self.project(project)
-        self.api = f"{self.root}/api/v1/projects/{quote(project, safe='')}"
+        self._api = f"{self.root}/api/v1/projects/{quote(project, safe='')}"
 
     def static(self, name: str) -> str:
         return self.root + static_path(name)
@@ -28,6 +28,9 @@ class Links:
     def page(self, path: str = "", /, **query: object) -> str:
         """One of the project's pages, such as `page("/compare", base=sha)`."""
         return self._project + path + _query_string(query)
+
+    def api_call(self, path: str, /, **query: object) -> str:
+        return self._api + path + _query_string(query)
 
     def commit(self, sha: str) -> str:
         return self.page(f"/commits/{quote(sha, safe='')}")

@@ -12,14 +12,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernelgauge.cells import format_params, format_scalar
 from kernelgauge.comparing.wording import counted
+from kernelgauge.shards import describe_missing
 from kernelgauge.units import format_change, format_value
 from kernelgauge_dashboard import wording
 from kernelgauge_dashboard.links import PROJECT_PAGES, Links, forge_link, outside_link
 from kernelgauge_service.access.caller import Caller
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
-from kernelgauge_service.commits.shards import describe_missing
-from kernelgauge_service.dependencies import ProjectDep
+from kernelgauge_service.catalog.projects import has_runs_from
+from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.projects import Project
 
 RECORDED_EXAMPLE = "recorded example"  # the `origin.command` of the runs that the demo ships
@@ -74,6 +75,7 @@ class View:
 
     request: Request
     project: Project | None = None
+    recorded: bool = False
 
     @property
     def links(self) -> Links:
@@ -85,6 +87,7 @@ class View:
             visitor=caller,
             may_triage=self.project is not None and caller.may(Permission.TRIAGE, self.project.name),
             project=self.project,
+            recorded=self.recorded,
             links=self.links,
             query=self.request.query_params,
             **values,
@@ -92,8 +95,10 @@ class View:
         return HTMLResponse(page, status_code, _HEADERS)
 
 
-async def _view(request: Request, project: ProjectDep) -> View:
-    request.state.view = view = View(request, project)  # so that an error keeps the project's navigation
+def _view(request: Request, project: ProjectDep, database: DatabaseDep) -> View:
+    with database.read() as connection:
+        recorded = has_runs_from(connection, project, RECORDED_EXAMPLE)
+    request.state.view = view = View(request, project, recorded)  # so that an error keeps the project's navigation
     return view
 
 

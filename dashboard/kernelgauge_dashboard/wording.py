@@ -12,6 +12,7 @@ from kernelgauge_service.commits.verdicts import GpuVerdict
 _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 _DAYS_TOLD_AS_AGE = 30
 _SILENCE = timedelta(days=2)  # a nightly job may miss one night
+_LONG_SILENCE = timedelta(days=14)
 
 
 def short_sha(sha: str) -> str:
@@ -49,8 +50,8 @@ def verdict_text(cell: GpuVerdict) -> str:
 
 
 def is_silent(gpu: GpuInfo) -> bool:
-    """Whether it has stopped reporting while the branch went on. In a quiet repository no GPU has anything to say."""
-    return bool(gpu.commits_behind) and datetime.now(timezone.utc) - gpu.last_report > _SILENCE
+    """Whether it has stopped reporting. With no newer commit known, the repository may just be quiet."""
+    return datetime.now(timezone.utc) - gpu.last_report > (_SILENCE if gpu.commits_behind else _LONG_SILENCE)
 
 
 def exact_time(moment: datetime) -> str:

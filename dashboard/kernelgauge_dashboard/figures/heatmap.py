@@ -13,7 +13,7 @@ from kernelgauge_dashboard.figures.style import TEXT, Part, axis, figure, hover,
 
 _MOST_TILES_WITH_TEXT = 400
 _FAINTEST = 0.2  # so that a small change stays visible beside a large one
-_SCALE = [[0, "var(--heat-better)"], [0.5, "var(--wash)"], [1, "var(--heat-worse)"]]
+_WITHOUT_CHANGE = {(True, True): "fails", (True, False): "ok", (False, True): "from 0", (False, False): ""}
 
 
 class Tile(NamedTuple):
@@ -24,7 +24,7 @@ class Tile(NamedTuple):
     series_id: int | None
 
 
-def heatmap_figure(tiles: Sequence[Tile], x: str | None, y: str | None, series_link: str) -> Part:
+def heatmap_figure(tiles: Sequence[Tile], x: str | None, y: str | None, series_link: str, of_failures: bool) -> Part:
     """Where other axes put several cells on one spot, the spot shows the one that moved most for the worse."""
     columns, rows = (axis_values((tile.params for tile in tiles), name) if name else {"": ""} for name in (x, y))
     spots: dict[tuple[str, ...], list[Tile]] = defaultdict(list)
@@ -37,19 +37,22 @@ def heatmap_figure(tiles: Sequence[Tile], x: str | None, y: str | None, series_l
             return None, "", "", None
         tile = max(here, key=lambda tile: (tile.direction > 0, tile.direction < 0, abs(tile.change or 0)))
         strength = 1 if tile.change is None else _FAINTEST + (1 - _FAINTEST) * abs(tile.change) / largest
-        text = format_change(tile.change) if tile.change is not None else "✕" if tile.direction else ""
+        text = (
+            format_change(tile.change) if tile.change is not None else _WITHOUT_CHANGE[of_failures, tile.direction != 0]
+        )
         others = f"{sum(bool(t.direction) for t in here)} of the {len(here)} cells here are in the alert"
         lines = hover(format_params(tile.params), tile.text, others if len(here) > 1 else None)
         return round(tile.direction * strength, 2), text, lines, str(tile.series_id or "")
 
     grid = [[describe(spots.get((column, row))) for column in columns] for row in rows]
     z, text, hovertext, ids = ([[spot[part] for spot in row] for row in grid] for part in range(4))
+    worst = "var(--heat-failed)" if of_failures else "var(--heat-worse)"
     trace = {
         "type": "heatmap",
         "z": z,
         "zmin": -1,
         "zmax": 1,
-        "colorscale": _SCALE,
+        "colorscale": [[0, "var(--heat-better)"], [0.5, "var(--wash)"], [1, worst]],
         "showscale": False,
         "hoverinfo": "text",
         "hovertext": hovertext,
@@ -63,4 +66,4 @@ def heatmap_figure(tiles: Sequence[Tile], x: str | None, y: str | None, series_l
         | named_ticks([format_scalar(value) for value in values.values()])
         for name, values in ((x, columns), (y, rows))
     )
-    return figure([trace], xaxis=xaxis, yaxis=yaxis)
+    return figure([trace], xaxis=xaxis, yaxis=yaxis | {"autorange": "reversed"})

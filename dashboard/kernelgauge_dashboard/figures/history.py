@@ -23,6 +23,7 @@ _ALERT_MARKERS = {
     "suspected": ("triangle-up-open", style.SUSPECT),
     "improved": ("triangle-down", style.BETTER),
     "failed": ("x", style.FAILED),
+    "recovered": ("triangle-down-open", style.BETTER),
 }
 _LEAST_SPAN = 0.1  # of the value: an axis that hugs a steady series would make its noise look like news
 
@@ -34,6 +35,7 @@ class Line(NamedTuple):
 
 def history_figure(
     links: Links,
+    metric: str,
     lines: Sequence[Line],
     alerts: Sequence[tuple[int, Alert]],
     *,
@@ -50,26 +52,29 @@ def history_figure(
     unit, factor = display_unit(max(abs(point.value) for point in points), points[0].unit)
     drawing = _Drawing(links, places, factor)
     steps = [at for at, alert in alerts if alert.kind != "failure"]
-    steps += [point.position for point in points if any(point.commit == a.recovered_commit for _, a in alerts)]
-    band = noise_band(lines[0].points, steps)
+    recoveries = [(at, alert) for at, sha in shas.items() for _, alert in alerts if sha == alert.recovered_commit]
+    band = noise_band(lines[0].points, [*steps, *(at for at, _ in recoveries)])
     changed = [point for point in lines[0].points if point.environment_changes]
     traces = [
         *drawing.band(lines[0].points, band),
         *(drawing.by_card(lines[0]) if len(lines) == 1 else drawing.overlay(lines)),
         *drawing.tainted([point for point in points if point.tainted]),
         *drawing.environment(changed),
-        *drawing.alerts(alerts),
+        *drawing.alerts([(at, alert, alert_look(alert)) for at, alert in alerts]),
+        *drawing.alerts([(at, alert, "recovered") for at, alert in recoveries]),
     ]
-    shapes = [upright_line(places[point.position], "var(--line-strong)", "dot") for point in changed]
+    shapes = [_highlight(places[position]) for position, sha in shas.items() if sha == focus]
+    shapes += [upright_line(places[point.position], "var(--line-strong)", "dot") for point in changed]
     shapes += [upright_line(places[at], _ALERT_MARKERS[alert_look(alert)][1], "dash") for at, alert in alerts]
-    shapes += [_highlight(places[position]) for position, sha in shas.items() if sha == focus]
     values = [value * factor for value in (*(p.value for p in points), *(v for b in band for v in (b.low, b.high)))]
+    scale = style.log_scale(values) if log else _linear_range(values, points[0].unit)
     return style.figure(
         traces,
         xaxis=style.commit_axis([shas[position] for position in places]),
-        yaxis=axis(unit, **(style.LOG if log else _linear_range(values, points[0].unit))),
+        yaxis=axis(f"{metric.replace('_', ' ')} ({unit})", **scale),
         yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         shapes=shapes,
+        annotations=[_pointer(places[at] / len(places), places[at], sha) for at, sha in shas.items() if sha == focus],
         showlegend=True,
     )
 
@@ -118,9 +123,9 @@ class _Drawing:
             trace = _markers("environment", "diamond-tall", style.MUTED, 10) | self._points(points)
             yield trace | {"y": [0.03] * len(points), "yaxis": "y2", "hovertext": text}
 
-    def alerts(self, alerts: Sequence[tuple[int, Alert]]) -> Iterator[Part]:
+    def alerts(self, alerts: Sequence[tuple[int, Alert, str]]) -> Iterator[Part]:
         for look, (symbol, colour) in _ALERT_MARKERS.items():
-            if found := [(at, alert) for at, alert in alerts if alert_look(alert) == look]:
+            if found := [(at, alert) for at, alert, own in alerts if own == look]:
                 yield _markers(look, symbol, colour, 11) | {
                     "x": [self.places[at] for at, _ in found],
                     "y": [0.97] * len(found),
@@ -153,11 +158,17 @@ def _markers(name: str, symbol: str, colour: str, size: int) -> Part:
 
 def _highlight(place: int) -> Part:
     span = {"x0": place - 0.5, "x1": place + 0.5, "yref": "paper", "y0": 0, "y1": 1}
-    return {"type": "rect", **span, "fillcolor": "var(--accent-wash)", "line": {"width": 0}, "layer": "below"}
+    return {"type": "rect", **span, "fillcolor": "var(--wash)", "line": {"width": 0}, "layer": "below"}
+
+
+def _pointer(share_of_width: float, place: int, sha: str) -> Part:
+    side = {"xanchor": "right", "xshift": -9} if share_of_width > 0.5 else {"xanchor": "left", "xshift": 9}
+    text = {"text": label(short_sha(sha)), "font": {"color": style.TEXT}, "showarrow": False}
+    return {"x": place, "y": 0.97, "yref": "y2", **side, **text}
 
 
 def _linear_range(values: Sequence[float], unit: str) -> Part:
     low, high = min(values), max(values)
     span = max(high - low, _LEAST_SPAN * abs(high)) or 1
-    bottom, top = ((low + high) / 2 + side * 0.65 * span for side in (-1, 1))  # with room for the markers
+    bottom, top = ((low + high) / 2 + side * 0.68 * span for side in (-1, 1))  # with room for the markers
     return {"range": [max(bottom, -0.04 * top) if parse_unit(unit).dimension else bottom, top]}

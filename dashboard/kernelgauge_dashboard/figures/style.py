@@ -12,7 +12,6 @@ Part = dict[str, Any]
 
 TEXT, MUTED, GRID, SURFACE = "var(--text)", "var(--muted)", "var(--line)", "var(--surface)"
 WORSE, BETTER, SUSPECT, FAILED = "var(--worse)", "var(--better)", "var(--suspect)", "var(--failed)"
-LOG: Part = {"type": "log", "exponentformat": "none"}
 
 _LINE_COLOURS = 8
 _SYMBOLS = ("circle", "square", "diamond", "cross", "star", "pentagon", "hexagram")
@@ -55,12 +54,25 @@ def axis(title: str = "", **options: Any) -> Part:
     return {
         "title": {"text": label(title), "standoff": 10} if title else {},
         "automargin": True,
+        "ticklabelstandoff": 4,
         "gridcolor": GRID,
         "linecolor": GRID,
         "zeroline": False,
         "zerolinecolor": "var(--line-strong)",
         **options,
     }
+
+
+def log_scale(values: Iterable[float]) -> Part:
+    """With ticks at 1, 2 and 5, written out: Plotly's own small digits between the decades are easy to misread."""
+    powers = [math.log10(value) for value in values if value > 0] or [0]
+    decades = max(powers) - min(powers)
+    steps = (1, 2, 5) if decades < 4 else (1,)
+    ticks = [
+        step * 10.0**power for power in range(math.floor(min(powers)), math.ceil(max(powers)) + 1) for step in steps
+    ]
+    written = {"tickvals": ticks, "ticktext": [f"{tick:,.9g}" for tick in ticks]} if 0.7 < decades < 12 else {}
+    return {"type": "log", "exponentformat": "none", **written}
 
 
 def named_ticks(names: Sequence[str], length: int = 18) -> Part:

@@ -56,7 +56,7 @@ def series_page(
         info=info,
         branch=line.name,
         points=lines[0].points[::-1][:_ROWS],
-        figure=history_figure(view.links, lines, placed, focus=at, log=log) if points else None,
+        figure=history_figure(view.links, info.metric, lines, placed, focus=at, log=log) if points else None,
         alerts=[alert for _, alert in placed],
         gpus={s.gpu: s.gpu in gpus for s in (info, *siblings)},
         providers={value_key(s.provider): value_key(s.provider) in providers for s in (info, *siblings)},

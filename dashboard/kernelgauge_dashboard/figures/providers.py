@@ -1,0 +1,78 @@
+"""A benchmark's providers side by side, along one axis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from kernelgauge.cells import Scalar, format_params, format_scalar
+from kernelgauge.units import display_unit
+from kernelgauge_dashboard.axes import is_number
+from kernelgauge_dashboard.figures import style
+from kernelgauge_dashboard.figures.style import Part, axis, hover, label, line_style, linked, named_ticks, rounded
+from kernelgauge_dashboard.quantities import Quantity
+from kernelgauge_service.runs.results import CellResult
+
+_LOG_FROM_RATIO = 20  # of the largest value to the smallest
+_MOST_NAMED_TICKS = 16
+
+
+class Curve(NamedTuple):
+    name: str
+    style_index: int  # a provider keeps its colour from one slice to the next
+    results: Mapping[str, CellResult]  # by the key of the axis' value
+
+
+def providers_figure(
+    curves: Sequence[Curve],
+    quantity: Quantity,
+    x: str | None,
+    steps: Mapping[str, Scalar],
+    scale: str,
+    series_link: str,
+) -> Part | None:
+    """Lines over an axis of numbers, and bars over any other. `scale` names the logarithmic axes, or is `auto`."""
+    values = [value for curve in curves for r in curve.results.values() if (value := quantity.of(r)) is not None]
+    if not values:
+        return None
+    unit, factor = display_unit(sorted(map(abs, values))[len(values) // 2], quantity.unit)
+    numbers = [float(value or 0) for value in steps.values() if is_number(value)]
+    as_lines = len(numbers) == len(steps) > 1
+    traces = []
+    for curve in curves:
+        row = [curve.results.get(key) for key in steps]
+        own = [quantity.of(result) if result else None for result in row]
+        look = line_style(curve.style_index)
+        traces.append(
+            (look if as_lines else {"type": "bar", "hoverinfo": "text", "marker": {"color": look["line"]["color"]}})
+            | {"name": label(curve.name, 40), "x": numbers if as_lines else list(range(len(steps)))}
+            | {"y": rounded(own, factor), "hovertext": [_describe(curve, quantity, result) for result in row]}
+            | linked(series_link, [result and result.series_id for result in row])
+        )
+    names = [format_scalar(value) for value in steps.values()]
+    log_y = scale in ("y", "both") or (scale == "auto" and as_lines and _is_wide(values) and not quantity.reference)
+    yaxis = axis(
+        f"{quantity.title} ({unit})",
+        **(style.log_scale(v * factor for v in values) if log_y else {"rangemode": "tozero"}),
+    )
+    if as_lines:
+        log_x = scale in ("x", "both") or (scale == "auto" and _is_wide(numbers))
+        ticks = {"tickvals": numbers, "ticktext": names} if log_x and len(names) <= _MOST_NAMED_TICKS else {}
+        xaxis = axis(x or "", exponentformat="none") | (style.log_scale(numbers) if log_x else {}) | ticks
+    else:
+        xaxis = axis(x or "", showgrid=False, showticklabels=x is not None, **named_ticks(names, 24))
+    level = {"y0": quantity.reference, "y1": quantity.reference, "xref": "paper", "x0": 0, "x1": 1}
+    dashed = {"type": "line", "line": {"color": style.MUTED, "width": 1, "dash": "dash"}, "layer": "below"}
+    shapes = [level | dashed] if quantity.reference else []
+    return style.figure(traces, xaxis=xaxis, yaxis=yaxis, shapes=shapes, showlegend=True, bargroupgap=0.08)
+
+
+def _describe(curve: Curve, quantity: Quantity, result: CellResult | None) -> str:
+    if result is None or (value := quantity.of(result)) is None:
+        return ""
+    tainted = result.tainted and f"tainted: {result.tainted}"
+    return hover(f"{quantity.format(value)} · {curve.name}", format_params(result.params), tainted)
+
+
+def _is_wide(values: Sequence[float]) -> bool:
+    return min(values) > 0 and max(values) / min(values) >= _LOG_FROM_RATIO

@@ -1,0 +1,126 @@
+"""One alert: what got slower, where, since when and why."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fastapi import Response
+
+from kernelgauge.cells import Cell, Params
+from kernelgauge.comparing.report import Item
+from kernelgauge.units import format_value
+from kernelgauge_dashboard.axes import varying_axes
+from kernelgauge_dashboard.figures.heatmap import Tile, heatmap_figure
+from kernelgauge_dashboard.figures.history import Line, history_figure
+from kernelgauge_dashboard.figures.samples import samples_figure
+from kernelgauge_dashboard.figures.style import BETTER, WORSE, Part
+from kernelgauge_dashboard.links import Links
+from kernelgauge_dashboard.rendering import ViewDep, project_router
+from kernelgauge_service.alerts.detail import get_alert
+from kernelgauge_service.alerts.listing import describe_alerts, marks_of_series
+from kernelgauge_service.alerts.models import AlertDetail, ChangedCell
+from kernelgauge_service.compare.queries import compare_commits
+from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.downloads import EVERYTHING
+from kernelgauge_service.history.branches import Branch, load_branch
+from kernelgauge_service.projects import Project
+from kernelgauge_service.series.history import series_history
+from kernelgauge_service.storage.database import Connection
+
+router = project_router()
+
+_PROVIDER_AXIS = "provider"
+_RUNS_ON_EACH_SIDE = 40
+
+
+@router.get("/alerts/{alert_id}")
+def alert_page(
+    view: ViewDep, project: ProjectDep, database: DatabaseDep, alert_id: str, x: str = "", y: str | None = None
+) -> Response:
+    with database.read() as connection:
+        alert = get_alert(connection, project, alert_id)
+        branch = load_branch(connection, project, alert.branch)
+        compared = compare_commits(
+            connection, project, alert.base_commit, alert.commit, gpu=alert.gpu, benchmark=alert.benchmark
+        ).items
+        series_id = alert.series_id or _series_of_failure(alert, compared)
+        history = _history(connection, project, view.links, branch, alert, series_id) if series_id else None
+    tiles = _tiles(alert, compared)
+    varying = varying_axes([tile.params for tile in tiles])
+    axes = [axis for axis in dict.fromkeys([*alert.axes, *varying]) if axis in varying]
+    across = x if x in axes else next(iter(axes), None)
+    down = next((axis for axis in (y, *axes) if axis in axes and axis != across), None)
+    return view.render(
+        "alert.html",
+        alert=alert,
+        worst=alert.cells[0],
+        series_id=series_id,
+        axes=axes,
+        x=across,
+        y=down,
+        heatmap=heatmap_figure(tiles, across, down, view.links.series(""), alert.kind == "failure") if axes else None,
+        history=history,
+        samples=_samples(alert),
+    )
+
+
+def _series_of_failure(alert: AlertDetail, compared: Sequence[Item]) -> int | None:
+    """A failure belongs to a cell. Its history is that of the first series that the cell had."""
+    cell = Cell(alert.benchmark, alert.cells[0].params, alert.cells[0].provider)
+    failed = (item for item in compared if item.verdict == "failed")
+    return min((item.series_id for item in failed if item.series_id and item.cell == cell), default=None)
+
+
+def _history(
+    connection: Connection, project: Project, links: Links, branch: Branch, alert: AlertDetail, series_id: int
+) -> Part | None:
+    history = series_history(connection, project, series_id, EVERYTHING, branch.name)
+    points = history.items
+    start, step = (branch.position_of_sha.get(sha, len(branch.commits)) for sha in (alert.base_commit, alert.commit))
+    shown = [
+        *[point for point in points if point.position <= start][-_RUNS_ON_EACH_SIDE:],
+        *[point for point in points if start < point.position < step],  # a drift's
+        *[point for point in points if point.position >= step and point.position > start][:_RUNS_ON_EACH_SIDE],
+    ]
+    found = describe_alerts(
+        connection, marks_of_series(connection, project, series_id, branch.name), {branch.name: branch}
+    )
+    placed = [(branch.position_of_sha.get(other.commit, -1), other) for other in found]
+    return (
+        history_figure(links, history.series.metric, [Line("", shown)], placed, focus=alert.commit) if shown else None
+    )
+
+
+def _tiles(alert: AlertDetail, compared: Sequence[Item]) -> list[Tile]:
+    """The alert's cells, and around them those of the same providers and metrics that did not move."""
+    providers = {cell.provider for cell in alert.cells}
+    metrics = {(cell.metric, cell.timer) for cell in alert.cells}
+    moved = {cell.series_id for cell in alert.cells}
+
+    def place(cell: ChangedCell | Item) -> Params:
+        return {**cell.params, _PROVIDER_AXIS: cell.provider} if len(providers) > 1 else cell.params
+
+    tiles = [
+        Tile(place(c), c.change, 1 if c.worse else -1, c.failure or _move(c, c.before, c.after), c.series_id)
+        for c in alert.cells
+    ]
+    for item in compared:
+        if item.provider not in providers or item.head is None or item.series_id in moved:
+            continue
+        if alert.kind == "failure":
+            tiles.append(Tile(place(item), None, 0, "runs", item.series_id))
+        elif (item.metric, item.timer) in metrics:
+            tiles.append(Tile(place(item), item.change, 0, _move(item, item.base, item.head), item.series_id))
+    return tiles
+
+
+def _move(cell: ChangedCell | Item, *values: float | None) -> str:
+    return " → ".join(format_value(value, cell.unit or "") for value in values if value is not None)
+
+
+def _samples(alert: AlertDetail) -> Part | None:
+    worst = alert.cells[0]
+    if not (worst.unit and alert.before.samples and alert.after.samples):
+        return None
+    sides = {"before": alert.before.samples, "after": alert.after.samples}
+    return samples_figure(sides, worst.unit, WORSE if worst.worse else BETTER)
