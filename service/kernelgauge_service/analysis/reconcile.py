@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from kernelgauge.detection import WINDOW_COMMITS
+from kernelgauge_service.alerts.cells import AlertCell
 from kernelgauge_service.analysis.findings import Finding
 from kernelgauge_service.analysis.ledger import Entry, Ledger
 from kernelgauge_service.analysis.recovery import recover_older
@@ -70,7 +72,8 @@ class Reconciler:
         owners: dict[int, Entry] = {}
         nearest: dict[Entry, int] = {}
         for _, age, index in sorted(pairs):
-            nearest.setdefault(entries[age], index)
+            if self._stretch.position_of(entries[age].commit_id) >= 0:  # one that was force-pushed away is just gone
+                nearest.setdefault(entries[age], index)
             if index not in owners and entries[age] not in owners.values():
                 owners[index] = entries[age]
         for index, finding in enumerate(findings):
@@ -79,22 +82,30 @@ class Reconciler:
             if entry.status != "dismissed" and entry not in owners.values():
                 self._dismiss(entry, superseded_by=owners[nearest[entry]] if entry in nearest else None)
 
-    def _closeness(self, entry: Entry, finding: Finding) -> tuple[bool, bool, int] | None:
+    def _closeness(self, entry: Entry, finding: Finding) -> tuple[bool, bool, bool, int] | None:
         """Lowest for the alert that has the best claim to the finding, and None for one that is another change."""
         commit, base = self._stretch.position_of(entry.commit_id), self._stretch.position_of(entry.base_commit_id)
         dismissed = entry.status == "dismissed"
         if commit == finding.commit:
-            return dismissed, False, 0
+            return dismissed, False, False, 0
         if dismissed and (entry.superseded_by or entry.id not in self._ledger.once_confirmed):
             return None
-        if commit >= 0 and not (entry.drift and finding.drift):
-            earlier_end, later_start = min(commit, finding.commit), max(base, finding.base_commit)
-            if self._stretch.measured_between(earlier_end, later_start + 1) > _NEARBY:
-                return None
-        elif commit < 0 and finding.commit <= base:
+        if not (self._may_have_moved(entry, finding) and self._ledger.overlap(entry, finding.cells)):
             return None
-        overlap = self._ledger.overlap(entry, finding.cells)
-        return (dismissed, True, abs(finding.commit - (commit if commit >= 0 else base))) if overlap else None
+        return dismissed, True, entry.drift != finding.drift, abs(finding.commit - (commit if commit >= 0 else base))
+
+    def _may_have_moved(self, entry: Entry, finding: Finding) -> bool:
+        commit, base = self._stretch.position_of(entry.commit_id), self._stretch.position_of(entry.base_commit_id)
+        if entry.status != "dismissed":
+            # A rebase can put a commit anywhere after its old base, and nothing says where a drift ends.
+            if (commit < 0 or entry.drift) and finding.commit > base:
+                return True
+            if finding.drift and commit > finding.base_commit:
+                return True
+        if max(commit, base) < 0:
+            return False
+        earlier_end, later_start = min(max(commit, base), finding.commit), max(base, finding.base_commit)
+        return self._stretch.measured_between(earlier_end, later_start + 1) <= _NEARBY
 
     def _update(self, entry: Entry, finding: Finding) -> None:
         stretch = self._stretch
@@ -122,15 +133,22 @@ class Reconciler:
                 elif stretch.position_of(later := known[cell.key].recovered_commit_id) > settled:
                     cell = cell._replace(recovered_commit_id=later)
             cells.append(cell)
-        if unexamined and finding.kind == "failure":
-            self.also_due.add(settled + 1)  # a fix leaves no alert to go by, so follow the failure until it ends
-        elif unexamined:
-            reversed_cells = [cell._replace(worse=False) for cell in unexamined]
-            for other in self._ledger.entries:
-                position = stretch.position_of(other.commit_id)
-                if other.benchmark == entry.benchmark and position > settled:
-                    self.also_due.update([position] if self._ledger.overlap(other, reversed_cells) else [])
+        if unexamined and finding.evidence in ESTABLISHED:
+            self.also_due.update(self._where_they_may_return(finding, unexamined))
         return replace(finding, cells=cells)
+
+    def _where_they_may_return(self, finding: Finding, cells: list[AlertCell]) -> Iterable[int]:
+        stretch = self._stretch
+        if finding.kind == "failure":  # its fix leaves no alert to go by
+            return range(stretch.span.settled + 1, len(stretch.branch.commits))
+        better = [cell._replace(worse=False) for cell in cells]
+        return [
+            position
+            for other in self._ledger.entries
+            if other.benchmark == finding.benchmark
+            and (position := stretch.position_of(other.commit_id)) > stretch.span.settled
+            and self._ledger.overlap(other, better)
+        ]
 
     def _dismiss(self, entry: Entry, superseded_by: Entry | None) -> None:
         stretch, cells = self._stretch, self._ledger.cells(entry)

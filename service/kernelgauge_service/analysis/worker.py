@@ -25,13 +25,13 @@ from kernelgauge_service.storage.tables import runs
 logger = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 2.0  # how soon work left by another server, or by a failure, is picked up
-_LONGEST_PAUSE_SECONDS = 60.0
+_LONGEST_PAUSE_SECONDS = 30.0
 _POLL_SECONDS = 0.25  # for a run that another server judges
 _WAIT_SECONDS = 100.0
 
 
 class _Failure(NamedTuple):
-    began: float
+    at: float
     pause: float
 
 
@@ -67,7 +67,7 @@ class Analyser:
         self._listeners.add(listener)
         try:
             while gpu_ids := await to_thread.run_sync(self._pending_gpus, condition):
-                if all(gpu_id in self._failures for gpu_id in gpu_ids):
+                if gpu_ids <= {gpu_id for gpu_id, failure in self._failures.copy().items() if failure.at > started}:
                     raise RefusalError(503, f"{done}, but analysis is failing; the server's log says why.")
                 if time.monotonic() - started > _WAIT_SECONDS:
                     raise RefusalError(503, f"{done}, but the analysis has not finished; ask again.")
@@ -95,8 +95,8 @@ class Analyser:
 
     def _take_turn(self) -> bool:
         """Judge one GPU model's runs, if any are due. One whose turn raises sits out for longer each time."""
-        began = time.monotonic()
-        paused = [gpu_id for gpu_id, failure in self._failures.items() if began < failure.began + failure.pause]
+        now = time.monotonic()
+        paused = [gpu_id for gpu_id, failure in self._failures.items() if now < failure.at + failure.pause]
         with self._database.read() as connection:
             if (gpu_id := next_gpu(connection, paused)) is None:
                 return False

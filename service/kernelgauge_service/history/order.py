@@ -37,6 +37,7 @@ def order_commits(measured: Mapping[str, Times], first_parents: Mapping[str, str
 
 def _forest(measured: Mapping[str, Times], first_parents: Mapping[str, str | None]) -> dict[str, str | None]:
     parents: dict[str, str | None] = {}
+    was_cut = False
     for start in measured:
         path: list[str] = []
         sha: str | None = start
@@ -48,7 +49,8 @@ def _forest(measured: Mapping[str, Times], first_parents: Mapping[str, str | Non
             cycle = path[path.index(sha) :]
             dated = [(_time(measured[member]), member) for member in cycle if member in measured]
             parents[min(dated)[1] if dated else min(cycle)] = None
-    return parents
+            was_cut = True
+    return _forest(measured, parents) if was_cut else parents  # a cut can leave ancestors that lead to no run
 
 
 def _recency(

@@ -1,0 +1,74 @@
+"""Cells that begin to crash or to be wrong."""
+
+import pytest
+
+from tests.support.documents import sha
+from tests.support.histories import events, history, measured, only_alert, setting, store_at_once, verdicts
+
+
+def failing(indices, status="error", **fields):
+    return history(indices, edit=setting(status=status, message="illegal memory access"), **fields)
+
+
+def test_a_crash_is_confirmed_by_the_next_run_and_recovers(server):
+    server.store(*history(range(2)), *failing([2]))
+    alert = only_alert(server)
+    assert (alert["kind"], alert["status"], alert["change"]) == ("failure", "suspected", None)
+    assert (alert["commit"], alert["base_commit"]) == (sha(2), sha(1))
+    assert alert["summary"] == "Errors for batch_size ≥ 256 and dim = 4096 (2 of 6 cells)"
+    assert [(cell["failure"], cell["message"]) for cell in alert["cells"]] == [("error", "illegal memory access")] * 2
+
+    server.store(*failing([3], "timeout"))
+    assert verdicts(server) == [(2, "failure", "confirmed")]
+    server.store(*history([4], edit=lambda _: None), *failing([5], "skipped"))
+    assert verdicts(server) == [(2, "failure", "confirmed")]
+    server.store(*history([6]))
+    assert (verdicts(server), only_alert(server)["recovered_commit"]) == ([(2, "failure", "recovered")], sha(6))
+    assert events(server) == [(alert["id"], "confirmed"), (alert["id"], "recovered")]
+
+
+def test_a_wrong_result_needs_no_second_run(sqlite_server):
+    sqlite_server.store(*history([0]), *failing([1], "incorrect"))
+    assert verdicts(sqlite_server) == [(1, "failure", "confirmed")]
+
+
+@pytest.mark.parametrize("next_run", [measured(2, seed=1), measured(3)], ids=["repeat", "next commit"])
+def test_a_single_crash_is_dismissed(sqlite_server, next_run):
+    sqlite_server.store(*history(range(2)), *failing([2]), next_run)
+    assert verdicts(sqlite_server, status="dismissed") == [(2, "failure", "dismissed")]
+    assert (verdicts(sqlite_server), events(sqlite_server)) == ([], [])
+
+
+def test_a_cell_that_never_ran_is_no_failure_alert(sqlite_server):
+    sqlite_server.store(*failing(range(3)), *history([3]))
+    assert verdicts(sqlite_server) == []
+
+
+def test_a_failure_and_a_regression_at_one_commit_are_two_alerts(sqlite_server):
+    runs = history(range(16), {12: 1.2})
+    for document in runs[12:]:
+        document["results"][0]["status"] = "error"
+    sqlite_server.store(*runs)
+    assert verdicts(sqlite_server) == [(12, "failure", "confirmed"), (12, "regression", "confirmed")]
+
+
+def test_a_cell_that_is_measured_less_often_joins_the_failure(sqlite_server):
+    def quick(one):
+        return {**one, "status": "error"} if one["params"]["batch_size"] == 256 else None
+
+    sqlite_server.store(*history(range(2)), *history([2, 3], edit=quick), *failing([4]))
+    assert (verdicts(sqlite_server), only_alert(sqlite_server)["cell_count"]) == ([(2, "failure", "confirmed")], 2)
+
+
+def test_a_failure_after_an_upgrade_blames_the_environment(sqlite_server):
+    sqlite_server.store(*history([0]), *failing([1], environment={"triton": "3.7.0"}))
+    assert only_alert(sqlite_server)["summary"].endswith("(2 of 6 cells), with triton 3.6.0 → 3.7.0")
+
+
+@pytest.mark.parametrize("order", [list, lambda runs: runs[2:] + runs[:2]], ids=["in order", "baseline last"])
+def test_a_failure_older_than_the_window_recovers(sqlite_server, order):
+    runs = order([*history(range(2)), *failing(range(2, 200)), *history([200])])
+    store_at_once(sqlite_server, runs[:-2])
+    sqlite_server.store(*runs[-2:])
+    assert verdicts(sqlite_server) == [(2, "failure", "recovered")]
+    assert only_alert(sqlite_server)["recovered_commit"] == sha(200)
