@@ -1,77 +1,69 @@
-"""Finds the changes in a window."""
+"""Finds the changes in a window.
+
+    grid       values on a log scale, by series and time
+    baseline   card offsets, environments, noise, strays and disturbed runs
+    steps      in each series, and then in each slice of a matrix (tracks, pooling, segmentation, evidence)
+    events     a benchmark's steps that belong together, and drifts
+    moves      the cells that took part in each
+    verdicts   suspected or confirmed, and why (causes, recovery)
+    report     one change for each benchmark and commit
+
+Time and memory are O(series × commits), and as much again for each step found.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from kernelgauge.detection.findings import Analysis, CellChange, Change, Status
-from kernelgauge.detection.recovery import came_back
-from kernelgauge.detection.window import MAD_TO_SIGMA, Window
+from kernelgauge.detection.baseline import Baseline, learn_baseline
+from kernelgauge.detection.drifts import find_drifts
+from kernelgauge.detection.events import gather_events
+from kernelgauge.detection.findings import Analysis, Change
+from kernelgauge.detection.grid import build_grid
+from kernelgauge.detection.moves import find_moves
+from kernelgauge.detection.pooling import slice_tracks
+from kernelgauge.detection.records import concatenate
+from kernelgauge.detection.recovery import trace_recoveries
+from kernelgauge.detection.report import report
+from kernelgauge.detection.steps import find_steps
+from kernelgauge.detection.tracks import series_tracks
+from kernelgauge.detection.verdicts import judge
+from kernelgauge.detection.window import Window
 
-NOISE_FLOOR = 0.005
-THRESHOLD = 6
+EDGE_SHARE = 0.25  # of a truncated window's commits serve only as a baseline
 
 
 def detect(window: Window) -> Analysis:
-    """A median-and-MAD screen with a persistence rule."""
-    found: dict[tuple[int, str], list[tuple[CellChange, Status]]] = defaultdict(list)
-    noise = np.full(len(window.series), np.nan)
-    for column, series in enumerate(window.series):
-        usable = np.isfinite(window.values[:, column])
-        if window.tainted is not None:
-            usable &= ~window.tainted[:, column]
-        rows = np.flatnonzero(usable)
-        values = window.values[rows, column].astype(float)
-        if len(rows) < 3:
-            continue
-        steps = np.abs(np.diff(values)) / np.maximum(np.abs(values[:-1]), 1e-30)
-        noise[column] = max(NOISE_FLOOR, MAD_TO_SIGMA * np.sort(steps)[(len(steps) - 1) // 2] / 2**0.5)
-        limit = max(series.min_effect, THRESHOLD * noise[column])
-        start = 0
-        last: tuple[int, str] | None = None
-        for at in np.flatnonzero(steps > limit) + 1:
-            before = float(np.median(values[start:at]))
-            if abs(values[at] - before) <= limit * abs(before):
-                continue
-            held = np.abs(values[at : at + 3] - before) > limit * abs(before)
-            status: Status = "dismissed" if not held[:2].all() else "confirmed" if held.sum() == 3 else "suspected"
-            after, commit = float(values[at]), int(window.commits[rows[at]])
-            worse = (after > before) == (series.better == "lower")
-            if status == "confirmed":
-                start = int(at)
-            if last and status != "dismissed" and not worse:
-                earlier = found[last][-1][0]
-                if came_back(earlier.before, earlier.after, after, series.min_effect):
-                    found[last][-1] = replace(earlier, recovered_commit=commit), "recovered"
-                    last = None
-                    continue
-            change = after / before - 1 if before else None
-            interval = None if change is None else (change - 3 * noise[column], change + 3 * noise[column])
-            cell = CellChange(column, before, after, change, interval, worse, int(rows[at - 1]), int(rows[at]))
-            found[commit, series.benchmark].append((cell, status))
-            if status == "confirmed":
-                last = (commit, series.benchmark) if worse else None
-    changes = tuple(_change(window, *key, found[key]) for key in sorted(found))
-    first = int(window.commits[0]) if len(window.commits) else 0
-    return Analysis(changes, noise, np.zeros(len(window.commits), bool), first)
+    """Depends on nothing but the window, so neither the order of arrival nor an earlier analysis can matter."""
+    commits = np.unique(window.commits).tolist() or [0]
+    reliable_from = commits[int(EDGE_SHARE * len(commits)) if window.truncated else 0]
+    if not window.usable.any():
+        return Analysis((), np.full(len(window.series), np.nan), np.zeros(len(window.commits), bool), reliable_from)
+    baseline = learn_baseline(build_grid(window))
+    changes = _find_changes(baseline, int(np.searchsorted(baseline.grid.commits, reliable_from)))
+    reliable = tuple(change for change in changes if change.commit >= reliable_from)
+    return Analysis(reliable, baseline.noise.measured, baseline.disturbed, reliable_from)
 
 
-def _change(window: Window, commit: int, benchmark: str, found: list[tuple[CellChange, Status]]) -> Change:
-    order: tuple[Status, ...] = ("confirmed", "recovered", "suspected", "dismissed")
-    status = min((status for _, status in found), key=order.index)
-    cells = sorted((cell for cell, s in found if s == status), key=lambda c: (not c.worse, -abs(c.change or 0)))
-    worst, environments = cells[0], window.environments
-    upgraded = environments is not None and environments[worst.base_run] != environments[worst.run]
-    return Change(
-        benchmark,
-        commit,
-        int(window.commits[worst.base_run]),
-        "regression" if worst.worse else "improvement",
-        status,
-        "environment" if upgraded else "code",
-        tuple(cells),
-        worst.recovered_commit,
-    )
+def _find_changes(baseline: Baseline, reported_from: int) -> list[Change]:
+    grid = baseline.grid
+    tracks = series_tracks(baseline)
+    steps = find_steps(tracks, baseline.may_start)
+    pooled, slices = slice_tracks(baseline, tracks, steps)
+    if slices:
+        pooled_steps = find_steps(pooled, baseline.may_start)
+        steps = concatenate([steps, replace(pooled_steps, track=pooled_steps.track + len(tracks.values))])
+        tracks = concatenate([tracks, pooled])
+
+    drifts, drifting = find_drifts(grid, tracks, steps)
+    # A slice that moves by half the minimum effect may well hold cells that reach it.
+    sizeable = np.abs(steps.size) >= grid.min_effect[tracks.leader[steps.track]] / 2
+    events = gather_events(grid, tracks, steps, np.flatnonzero(sizeable & ~drifting)) + drifts
+    if not events:
+        return []
+    moves = find_moves(baseline, slices, steps, events)
+    findings = judge(baseline, steps, events, moves)
+    trace_recoveries(baseline, moves, findings, reported_from)
+    return report(baseline, moves, findings)

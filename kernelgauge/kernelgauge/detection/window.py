@@ -53,6 +53,12 @@ class Window:
     environments: Ints | None = None  # [run]: equal numbers for the same driver and toolchain, 0 for unknown
     truncated: bool = False  # whether older runs exist
 
+    @property
+    def usable(self) -> Flags:
+        """[run, series]: measured, and not tainted."""
+        measured = np.isfinite(self.values)
+        return measured if self.tainted is None else measured & ~self.tainted
+
 
 def relative_spread(samples: Sequence[float] | None) -> float:
     """A robust standard deviation of one result's samples over their median, or NaN if they are too few to tell."""

@@ -1,0 +1,77 @@
+"""Proposes steps, by splitting each track into level stretches.
+
+This is optimal partitioning (Jackson et al., 2005) under a bounded loss (Fearnhead and Rigaill, 2019): a value costs
+half its squared distance from its stretch's running mean, but no more than calling it a stray does, and a step costs
+its prior. Only the few cheapest starts of the current stretch are kept, so the work is O(tracks × time).
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kernelgauge.detection.tracks import REBUILT_ODDS, Tracks
+from kernelgauge.detection.window import Floats, Ints
+
+STARTS_KEPT = 4
+LENIENCE = 3.0  # off a step's cost: proposals are weighed properly afterwards
+CAUCHY_COST = 0.5  # of a value from a Cauchy distribution, over a normal's peak, beside the log of their widths
+
+
+def propose_steps(tracks: Tracks) -> tuple[Ints, Ints]:
+    """The track and the first column of each step, in that order."""
+    values = np.ascontiguousarray((tracks.values / tracks.sigma[:, None]).T)
+    doubt, rebuilt = np.ascontiguousarray(tracks.doubt.T), np.ascontiguousarray(tracks.rebuilt.T)
+    stray = np.log(tracks.stray_width / tracks.sigma) + CAUCHY_COST
+    rates = tracks.worse_rate, tracks.better_rate
+    step = np.log(tracks.change_width / tracks.sigma) + CAUCHY_COST - tracks.log_prior - LENIENCE
+    rebuilt_step = np.maximum(step - np.float32(np.log(REBUILT_ODDS)), 1)
+
+    length, count = values.shape
+    measured = np.isfinite(values)
+    everyone = np.arange(count)
+    cost = np.full((STARTS_KEPT, count), np.inf, np.float32)
+    cost[0] = 0
+    mean = np.tile(values[measured.argmax(0), everyone], (STARTS_KEPT, 1))
+    mean[np.isnan(mean)] = 0
+    weight = np.zeros_like(cost)
+    start = np.zeros(cost.shape, np.int16)
+    start_before = np.zeros((length + 1, count), np.int16)  # of the last stretch, in the best split up to each column
+    for time, value in enumerate(np.where(measured, values, 0)):
+        residual = value - mean
+        gain = 1 / (weight + 1)
+        fit = 0.5 * (np.square(residual) * (1 - gain) + gain)
+        above, below = (stray - np.log(2 * np.maximum(rate, doubt[time])) for rate in rates)
+        limit = below + (residual > 0) * (above - below)
+        inlier = (fit < limit) & measured[time]
+        cost += np.minimum(fit, limit) * measured[time]
+        mean += residual * gain * inlier
+        weight += inlier
+
+        # A stretch that starts here takes the place of the dearest one.
+        opening = np.flatnonzero(measured[time])
+        slot = _dearest(cost)[opening] * count + opening
+        cost.ravel()[slot] = np.where(rebuilt[time], rebuilt_step, step)[opening]
+        mean.ravel()[slot] = value[opening]
+        weight.ravel()[slot] = 1
+        start.ravel()[slot] = time
+
+        cost -= cost.min(0)
+        start_before[time + 1] = (start * (cost == 0)).max(0)
+    return _trace_back(start_before)
+
+
+def _dearest(cost: Floats) -> Ints:
+    """`cost.argmax(0)`, which numpy is slow to do along a short axis."""
+    slots = np.arange(len(cost), dtype=np.int8)[:, None]
+    return np.asarray(((cost == cost.max(0)) * slots).max(0), int)
+
+
+def _trace_back(start_before: Ints) -> tuple[Ints, Ints]:
+    is_step = np.zeros(start_before.T.shape, bool)
+    tracks, columns = np.arange(len(is_step)), start_before[-1]
+    while len(tracks):
+        tracks, columns = tracks[columns > 0], columns[columns > 0]
+        is_step[tracks, columns] = True
+        columns = start_before[columns, tracks]
+    tracks, columns = np.nonzero(is_step)
+    return tracks, columns
