@@ -107,13 +107,15 @@ def one_process(with_cupti: bool, with_peers: bool) -> Record:
     }
 
 
-def in_fresh_processes(count: int, flags: list[str]) -> list[Record]:
+def in_fresh_processes(count: int, flags: list[str], save: Path | None) -> list[Record]:
     processes = []
     for index in range(count):
         with tempfile.NamedTemporaryFile("r") as file:
             extra = ["--with-cupti"] if index < PROCESSES_WITH_CUPTI else []
             subprocess.run([sys.executable, __file__, "--child", file.name, *flags, *extra], check=True)
             processes.append(json.load(file))
+        if save:
+            save.write_text(json.dumps(processes))
         print(f"Process {index + 1} of {count} is done.", file=sys.stderr)
     return processes
 
@@ -160,10 +162,8 @@ def main() -> None:
     elif not torch.cuda.is_available():
         sys.exit("This benchmark needs a GPU.")
     else:
-        processes = in_fresh_processes(arguments.processes, ["--without-peers"] if arguments.without_peers else [])
-        if arguments.save:
-            arguments.save.write_text(json.dumps(processes))
-        report(processes)
+        flags = ["--without-peers"] if arguments.without_peers else []
+        report(in_fresh_processes(arguments.processes, flags, arguments.save))
 
 
 if __name__ == "__main__":

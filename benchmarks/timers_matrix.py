@@ -2,7 +2,8 @@
 
     python benchmarks/timers_matrix.py [FOLDER]
 
-The command runs twice, first with an empty compile cache and then with what that left. FOLDER keeps the run documents.
+The command runs twice, first with an empty compile cache and then with what that left. A new FOLDER keeps the cache
+and the run documents.
 """
 
 from __future__ import annotations
@@ -21,12 +22,12 @@ import numpy as np
 COMMAND = [sys.executable, "-m", "kernelgauge_cli", "run", "--device=cuda", "--filter=provider in (triton, torch)"]
 
 
-def run(name: str, folder: Path, cache: str) -> dict[str, float]:
+def run(name: str, folder: Path) -> dict[str, float]:
     output = folder / f"{name}.json"
     variables = {key: value for key, value in os.environ.items() if not key.startswith("KERNELGAUGE_")}
+    variables["TRITON_CACHE_DIR"] = str(folder.resolve() / "cache")
     started = time.perf_counter()
-    command = [*COMMAND, f"--output={output}"]
-    subprocess.run(command, env=variables | {"TRITON_CACHE_DIR": cache}, stdout=subprocess.DEVNULL, check=False)
+    subprocess.run([*COMMAND, f"--output={output}"], env=variables, stdout=subprocess.DEVNULL, check=False)
     seconds = time.perf_counter() - started
     document = json.loads(output.read_text())
     cells = [result for result in document["results"] if result.get("metric") != "peak_memory"]
@@ -39,7 +40,8 @@ def run(name: str, folder: Path, cache: str) -> dict[str, float]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(sys.argv[1] if len(sys.argv) > 1 else scratch)
-        cold, warm = (run(name, folder, f"{scratch}/cache") for name in ("cold", "warm"))
+        (folder / "cache").mkdir(parents=True)
+        cold, warm = (run(name, folder) for name in ("cold", "warm"))
     changes = np.abs([warm[cell] / cold[cell] - 1 for cell in cold.keys() & warm.keys()])
     median, high, worst = np.percentile(changes, [50, 95, 100])
     print(f"The two runs differ by {median:.2%} at the median, {high:.2%} at the 95th percentile, {worst:.2%} at most.")

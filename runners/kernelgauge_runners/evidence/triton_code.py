@@ -7,7 +7,6 @@ import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,7 +55,7 @@ def identify(launches: Sequence[Launch], call: Callable[[], object]) -> list[Lau
         if functions[launch.name]:
             function = functions[launch.name].pop(0)
             with suppress(cuda_driver.DriverError):
-                identified[index] = replace(launch, function=function, local_memory=cuda_driver.local_memory(function))
+                identified[index] = cuda_driver.with_function(launch, function)
     return identified
 
 

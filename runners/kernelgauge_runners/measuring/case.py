@@ -91,6 +91,7 @@ class _CaseRun:
         meter = CompileMeter()
         function = self._benchmark.make_function(cell, self._device)
         call_once(function, inputs)  # not checked: an autotuner runs an in-place kernel many times over
+        synchronize(self._device)
         if seconds := meter.seconds():
             self._reply(Compiled(cell, seconds))
         seed(cell, self._device)

@@ -108,7 +108,7 @@ class Session:
                     self._misses.note(reply)
                 elif isinstance(reply, Finished):
                     del left[reply.cell]
-                    ledger.add(reply, started if reply.results[0].status == "ok" else None)
+                    ledger.add(reply, started if any(result.timer for result in reply.results) else None)
         except WorkerLostError as lost:
             self._stop.check()
             suspects = [left.pop(cell) for cell in working.cells if cell in left]

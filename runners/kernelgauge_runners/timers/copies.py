@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -42,10 +43,10 @@ class Inputs:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.arguments = Arguments(tuple(case.args), dict(case.kwargs))
+        self.copied = list(filter(_is_copied, tensors(self.arguments)))
         self.storages = {
             storage_key(tensor): torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
-            for tensor in tensors(self.arguments)
-            if _is_copied(tensor)
+            for tensor in self.copied
         }
         self.nbytes = sum(content.numel() for content in self.storages.values())
 
@@ -54,9 +55,13 @@ class Copies:
     """`count` sets of arguments. The storages in `shared` are copied only once, for all sets."""
 
     def __init__(self, inputs: Inputs, count: int = 1, *, shared: Collection[int] = ()) -> None:
-        self._inputs = inputs
         self._slabs = {key: _Slab(content, 1 if key in shared else count) for key, content in inputs.storages.items()}
-        self.sets = [self._make_set(index) for index in range(count)]
+        views = {id(tensor): self._slabs[storage_key(tensor)].views(tensor, count) for tensor in inputs.copied}
+
+        def pick(index: int, tensor: torch.Tensor) -> torch.Tensor:
+            return views[id(tensor)][index] if id(tensor) in views else tensor
+
+        self.sets: list[Arguments] = [map_tensors(partial(pick, index), inputs.arguments) for index in range(count)]
 
     def written(self) -> frozenset[int]:
         """The keys of the storages whose first copy no longer has the case's bytes."""
@@ -68,19 +73,6 @@ class Copies:
 
     def holds(self, tensor: torch.Tensor) -> bool:
         return any(slab.holds(tensor.data_ptr()) for slab in self._slabs.values())
-
-    def _make_set(self, index: int) -> Arguments:
-        made: dict[int, torch.Tensor] = {}
-
-        def copy(tensor: torch.Tensor) -> torch.Tensor:
-            if id(tensor) not in made:
-                made[id(tensor)] = (
-                    self._slabs[storage_key(tensor)].view(tensor, index) if _is_copied(tensor) else tensor
-                )
-            return made[id(tensor)]
-
-        arguments: Arguments = map_tensors(copy, self._inputs.arguments)
-        return arguments
 
 
 class _Slab:
@@ -109,7 +101,9 @@ class _Slab:
     def holds(self, address: int) -> bool:
         return address in self._addresses
 
-    def view(self, like: torch.Tensor, index: int) -> torch.Tensor:
-        storage = self._storages[index % len(self._storages)]
-        view = like.new_empty(0).set_(storage, like.storage_offset(), like.shape, like.stride())
-        return view.requires_grad_() if like.requires_grad else view
+    def views(self, like: torch.Tensor, count: int) -> list[torch.Tensor]:
+        layout = (like.storage_offset(), tuple(like.shape), like.stride())
+        views = [like.new_empty(0).set_(storage, *layout) for storage in self._storages]
+        if like.requires_grad:
+            views = [view.requires_grad_() for view in views]
+        return views * (count // len(views))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -70,8 +70,10 @@ def restart_capture(stream: int) -> None:
     _call("cuStreamBeginCapture_v2", c_void_p(stream), _CAPTURE_MODE_RELAXED)
 
 
-def local_memory(function: int) -> int:
-    return _attribute(c_void_p(function), _LOCAL_BYTES)
+def with_function(launch: Launch, function: int) -> Launch:
+    """The launch, with what the driver knows about the function that it runs."""
+    registers, local_memory = (_attribute(c_void_p(function), which) for which in (_REGISTERS, _LOCAL_BYTES))
+    return replace(launch, function=function, registers=registers, local_memory=local_memory)
 
 
 def _captured_graph(stream: int) -> c_void_p:
@@ -93,15 +95,13 @@ def _describe_node(node: c_void_p) -> Launch | None:
     if not function:
         _call("cuKernelGetFunction", byref(function), c_void_p(params.kernel))
     _call("cuFuncGetName", byref(name), function)
-    return Launch(
+    launch = Launch(
         name=(name.value or b"").decode(errors="replace"),
         grid=tuple(params.grid),
         block=tuple(params.block),
-        registers=_attribute(function, _REGISTERS),
         shared_memory=_attribute(function, _STATIC_SHARED_BYTES) + params.dynamic_shared_bytes,
-        local_memory=_attribute(function, _LOCAL_BYTES),
-        function=function.value,
     )
+    return with_function(launch, function.value or 0)
 
 
 def _attribute(function: c_void_p, which: int) -> int:

@@ -9,9 +9,10 @@ from __future__ import annotations
 import json
 import tempfile
 import warnings
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -76,20 +77,26 @@ def profile_interleaved(calls: Sequence[ProfiledCall]) -> list[Profiled]:
 
 
 def work_per_call(events: Sequence[Event]) -> list[list[Event]]:
-    """The GPU's activities in a Chrome trace, grouped by the labelled call that launched them."""
-    on_gpu = defaultdict(list)
-    for event in events:
-        if event.get("cat") in ("kernel", *_TRANSFERS):
-            on_gpu[event["args"]["correlation"]].append(event)
-    ordered = sorted((event for event in events if "dur" in event), key=lambda event: event["ts"])
-    work: list[list[Event]] = []
-    call_end = float("-inf")
-    for event in ordered:
-        if event.get("cat") == "user_annotation" and event["name"] == _LABEL:
-            work.append([])
-            call_end = event["ts"] + event["dur"]
-        elif event.get("cat") in ("cuda_runtime", "cuda_driver") and event["ts"] <= call_end:
-            work[-1] += on_gpu.pop(event["args"].get("correlation"), [])
+    """The GPU's activities in a Chrome trace, grouped by the labelled call that launched them.
+
+    The trace leaves out some ways to launch. But all CUDA calls are numbered in order, and ours lie between two
+    synchronisations that it does show.
+    """
+
+    def of_kind(*categories: str) -> list[Event]:
+        return sorted((event for event in events if event.get("cat") in categories), key=itemgetter("ts"))
+
+    def last_number_before(moment: float) -> int:
+        index = bisect_left(on_host, moment, key=itemgetter("ts"))
+        return _number(on_host[index - 1]) if index else -1
+
+    on_host, on_gpu = of_kind("cuda_runtime"), sorted(of_kind("kernel", *_TRANSFERS), key=_number)
+    work = []
+    for call in of_kind("user_annotation"):
+        if call["name"] == _LABEL:
+            ends = (call["ts"], call["ts"] + call["dur"])
+            first, last = (bisect_right(on_gpu, last_number_before(end), key=_number) for end in ends)
+            work.append(on_gpu[first:last])
     return work
 
 
@@ -101,6 +108,10 @@ def busy_time(events: Sequence[Event]) -> float:
         busy += max(duration - max(reached - start, 0), 0)
         reached = max(reached, start + duration)
     return busy
+
+
+def _number(event: Event) -> int:
+    return int(event["args"]["correlation"])
 
 
 def _is_enough(samples: list[float]) -> bool:

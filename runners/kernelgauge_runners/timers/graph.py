@@ -22,7 +22,7 @@ _INTEGER_POISON = 0x5B
 class GraphSampler:
     """Cold, every call has inputs and outputs of its own. Warm, the calls share all that they do not overwrite."""
 
-    rule = StoppingRule(precision=0.001, budget_us=2_000)
+    rule = StoppingRule(precision=0.001, budget_us=1_800, overhead_us=60)
 
     def __init__(self, workload: Workload, *, cold: bool) -> None:
         self._cold = cold

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+_SCALARS = (int, float, str, type(None))
+
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     """Everything that is no container, with its path, such as `[0]['scale']`."""
@@ -32,6 +34,8 @@ def tensors(value: Any) -> list[torch.Tensor]:
 def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return change(value)
+    if isinstance(value, _SCALARS):  # a shortcut: this runs for every argument of every copy
+        return value
     if isinstance(value, tuple | list):
         items = [map_tensors(change, item) for item in value]
         return getattr(value, "_make", type(value))(items)  # _make builds a named tuple

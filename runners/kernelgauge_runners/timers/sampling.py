@@ -18,9 +18,10 @@ _MOST_SAMPLES = 60
 class StoppingRule:
     precision: float
     budget_us: float
+    overhead_us: float = 0.0  # of each sample
 
     def is_met(self, samples: Sequence[float], calls: int) -> bool:
-        spent = sum(samples) * calls
+        spent = sum(samples) * calls + len(samples) * self.overhead_us
         return len(samples) >= _MOST_SAMPLES or spent >= self.budget_us or relative_error(samples) <= self.precision
 
 

@@ -55,8 +55,10 @@ def on_side_stream(joined):
     side = torch.cuda.Stream()
 
     def call(x):
-        out, main = torch.zeros(1, device="cuda").new_empty(x.shape), torch.cuda.current_stream()
-        side.wait_stream(main) if joined else torch.cuda.is_current_stream_capturing() or main.synchronize()
+        out, main = torch.empty_like(x), torch.cuda.current_stream()
+        torch.zeros(1, device="cuda")  # so that the graph is not empty
+        if joined or not torch.cuda.is_current_stream_capturing():
+            side.wait_stream(main)
         with torch.cuda.stream(side):
             torch.cuda._sleep(CYCLES)
             torch.mul(x, 2, out=out)

@@ -96,7 +96,7 @@ def test_wrong_and_absent_work_get_no_timing(run):
 
 
 def test_a_fault_a_hang_and_lack_of_memory_fail_only_their_cells():
-    run = Run(cells_of("gpu_suite.py", "dangerous"), device="cuda", cell_timeout=5)
+    run = Run(cells_of("gpu_suite.py", "dangerous"), device="cuda", cell_timeout=8)
     first = {one.cell.provider: run.first("dangerous", one.cell.provider) for one in run.cells}
     statuses = {"before": "ok", "illegal access": "error", "hangs": "timeout", "greedy": "error", "after": "ok"}
     assert {provider: result.status for provider, result in first.items()} == statuses

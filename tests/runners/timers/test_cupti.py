@@ -10,12 +10,13 @@ def test_busy_time_counts_each_moment_once(spans):
     assert busy_time([{"ts": 10**12 + start, "dur": length} for start, length in spans]) == len(moments)
 
 
-def test_work_belongs_to_the_call_that_launched_it():
-    def launch(name, at, category="cuda_runtime"):
-        shared = {"name": name, "dur": 1, "args": {"correlation": at}}
-        return [{"cat": category, "ts": at, **shared}, {"cat": "kernel", "ts": 500 - at, **shared}]
+def test_work_belongs_to_the_call_that_launched_it_even_if_the_launch_is_not_shown():
+    def event(category, name, number, at):
+        return {"cat": category, "name": name, "ts": at, "dur": 9, "args": {"correlation": number}}
 
-    calls = [{"cat": "user_annotation", "name": "kernelgauge call", "ts": at, "dur": 9} for at in (10, 30, 50)]
-    launches = [*launch("flush", 1), *launch("a", 11), *launch("b", 12, "cuda_driver"), *launch("flush", 25)]
-    events = [{"ph": "M"}, *launches, *launch("c", 51), *calls]
-    assert [[event["name"] for event in work] for work in work_per_call(events)] == [["a", "b"], [], ["c"]]
+    calls = [event("user_annotation", "kernelgauge call", 0, at) for at in (10, 30, 50)]
+    synchronisations = [event("cuda_runtime", "sync", at, at) for at in (8, 18, 28, 38, 48, 58)]
+    launched = {1: "flush", 11: "a", 12: "b", 25: "flush", 45: "flush", 51: "c"}
+    kernels = [event("kernel", name, number, 500 - number) for number, name in launched.items()]
+    work = work_per_call([{"ph": "M"}, *kernels, *synchronisations, *calls])
+    assert [[event["name"] for event in of_call] for of_call in work] == [["a", "b"], [], ["c"]]
