@@ -48,9 +48,11 @@ def report_on(
             return _ask(client, [_from_git(side) for side in sides], wanted)
     if len(files) != 2:
         raise UserError(f"{files[0]} is a file, so it needs a second file to be compared with.")
-    return compare_documents(
-        _read(files[0], wanted.base_gpu or wanted.gpu, wanted.benchmark), _read(files[1], wanted.gpu, wanted.benchmark)
-    )
+    base = _read(files[0], wanted.base_gpu or wanted.gpu, wanted.benchmark)
+    head = _read(files[1], wanted.gpu, wanted.benchmark)
+    if wanted.benchmark and not any(run.results for run in (*base.runs, *head.runs)):
+        raise UserError(f"Neither file has a benchmark {wanted.benchmark!r}.")
+    return compare_documents(base, head)
 
 
 def print_report(report: Report, chosen: Format, all_rows: bool) -> None:

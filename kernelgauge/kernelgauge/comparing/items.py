@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, repeat
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelgauge.cells import Cell
 from kernelgauge.comparing.report import Item, ItemVerdict
-from kernelgauge.detection import Comparison, Window
+from kernelgauge.detection import Comparison, Series, Window
 from kernelgauge.detection.window import Flags, Floats
 from kernelgauge.document import FAILED_STATUSES, Status
 
@@ -78,18 +79,15 @@ def list_items(
     measured = np.isfinite(head.values)
     trusted = measured if head.tainted is None else measured & ~head.tainted
     numbers = (comparison.before, comparison.after, comparison.change, comparison.low, comparison.high)
-    ancestors = (labels.ancestors.get(commit, (None, None)) for commit in comparison.base_commits.tolist())
-    items = [
-        Item(
-            verdict, labels.gpu, s.benchmark, s.params, s.provider, gates, key, s.metric, s.timer, unit, s.better, *rest
-        )
-        for verdict, s, gates, key, unit, *rest in zip(
-            *(comparison.verdicts, head.series, labels.gates, labels.series_ids, labels.units),
-            *map(_or_none, numbers),
-            *zip(*ancestors, strict=True),
-            strict=True,
-        )
+    ancestors = [labels.ancestors.get(commit, (None, None)) for commit in comparison.base_commits.tolist()]
+    # Column by column, in the order of Item's fields: with keywords, 10,000 of them take three times as long.
+    fields: list[Any] = [
+        *(comparison.verdicts, repeat(labels.gpu), *_attributes(head.series, "benchmark", "params", "provider")),
+        *(labels.gates, labels.series_ids, *_attributes(head.series, "metric", "timer"), labels.units),
+        *(*_attributes(head.series, "better"), *map(_or_none, numbers)),
+        *(map(itemgetter(0), ancestors), map(itemgetter(1), ancestors)),
     ]
+    items = list(map(Item, *fields))
     for item, key, has_value, is_trusted in zip(
         items, labels.cell_keys, _in_any_run(measured), _in_any_run(trusted), strict=True
     ):
@@ -108,6 +106,10 @@ def list_items(
     return items
 
 
+def _attributes(series: Sequence[Series], *names: str) -> list[Iterable[Any]]:
+    return [map(attrgetter(name), series) for name in names]
+
+
 def _blank(item: Item, verdict: ItemVerdict, note: str) -> None:
     item.verdict, item.note = verdict, note
     item.head = item.change = item.low = item.high = None
@@ -120,4 +122,4 @@ def _in_any_run(flags: Flags) -> list[bool]:
 def _or_none(numbers: Floats) -> list[Any]:
     boxed = numbers.astype(object)
     boxed[~np.isfinite(numbers)] = None
-    return list(boxed)
+    return list(boxed.tolist())

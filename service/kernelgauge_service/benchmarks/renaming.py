@@ -1,4 +1,4 @@
-"""Renames a benchmark, with its history."""
+"""Renames a benchmark, with its history. The caller holds the project's lock."""
 
 from __future__ import annotations
 
@@ -12,18 +12,17 @@ from kernelgauge_service.alerts import moving
 from kernelgauge_service.benchmarks.names import existing_name, has_cells, renames
 from kernelgauge_service.benchmarks.tables import former_names
 from kernelgauge_service.errors import NotFoundError, RefusalError
-from kernelgauge_service.projects import Project, project_lock
+from kernelgauge_service.projects import Project
 from kernelgauge_service.runs.probing import runs_that_may_hold
+from kernelgauge_service.series.memory import forget_series
 from kernelgauge_service.series.merging import merge_series, pair_series, renumber
 from kernelgauge_service.storage.bulk import chunks
-from kernelgauge_service.storage.database import hold_lock
 from kernelgauge_service.storage.tables import cells, measurements, outcomes, runs, series
 from kernelgauge_service.storage.vectors import load_vectors
 
 
 def rename_benchmark(connection: Connection, project: Project, old: str, new: str) -> None:
-    """Runs that already use `new` join the history, and so will later ones that use `old`. Wake the analyser after."""
-    hold_lock(connection, project_lock(project.name))
+    """Runs that already use `new` join the history, and so will later ones that use `old`."""
     if old == new:
         raise RefusalError(422, "new: must differ from old", field="new")
     current, taken_by = existing_name(connection, project, old), renames(connection, project.id).get(new)
@@ -34,6 +33,7 @@ def rename_benchmark(connection: Connection, project: Project, old: str, new: st
     if taken_by not in (None, old):
         raise RefusalError(409, f"{new!r} is a former name of {taken_by!r}; release it first.", field="new")
 
+    forget_series(connection, project)
     if has_cells(connection, project, new):
         _join(connection, project, old, new)
     else:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from kernelgauge.document import Name
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
-from kernelgauge_service.analysis.worker import AnalyserDep
+from kernelgauge_service.analysis.dependencies import RejudgingDep
 from kernelgauge_service.benchmarks.queries import BenchmarkInfo, get_benchmark, list_benchmarks
 from kernelgauge_service.benchmarks.renaming import release_name, rename_benchmark
 from kernelgauge_service.benchmarks.values import BenchmarkValues, benchmark_values
@@ -19,7 +19,6 @@ from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectD
 from kernelgauge_service.downloads import OTHER_FORMATS, FormatChoice, download_table
 from kernelgauge_service.paging import Page, PagingDep
 from kernelgauge_service.parameters import CommitFilter, GpuFilter
-from kernelgauge_service.projects import get_project
 from kernelgauge_service.runs.results import CellResult
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["benchmarks"])
@@ -70,14 +69,10 @@ def values(
     return ValuesPage(**dict(found), next=following)
 
 
-@router.post("/benchmark-renames", dependencies=[needs(Permission.ADMINISTER)])
-def rename(change: Rename, project: ProjectDep, database: DatabaseDep, analyser: AnalyserDep) -> BenchmarkInfo:
+@router.post("/benchmark-renames", status_code=204, dependencies=[needs(Permission.ADMINISTER)])
+async def rename(body: Rename, rejudging: RejudgingDep) -> None:
     """Rename a benchmark with its history, alerts and settings. Runs under either name, past or later, are one."""
-    with database.write() as connection:
-        rename_benchmark(connection, project, change.old, change.new)
-        renamed = get_benchmark(connection, get_project(connection, project.name), change.new)
-    analyser.wake()
-    return renamed
+    await rejudging.write(lambda connection, project: rename_benchmark(connection, project, body.old, body.new))
 
 
 @router.delete("/benchmark-renames/{old:text}", status_code=204, dependencies=[needs(Permission.ADMINISTER)])

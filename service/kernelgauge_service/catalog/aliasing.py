@@ -1,4 +1,4 @@
-"""Makes two names one GPU model."""
+"""Makes two names one GPU model. The caller holds the project's lock."""
 
 from __future__ import annotations
 
@@ -8,18 +8,17 @@ from kernelgauge_service.alerts import moving
 from kernelgauge_service.catalog.gpus import Gpu, all_gpus, by_spelling
 from kernelgauge_service.catalog.tables import gpu_aliases
 from kernelgauge_service.errors import NotFoundError, RefusalError
-from kernelgauge_service.projects import Project, project_lock
+from kernelgauge_service.projects import Project
+from kernelgauge_service.series.memory import forget_series
 from kernelgauge_service.series.merging import merge_series, pair_series
-from kernelgauge_service.storage.database import hold_lock
 from kernelgauge_service.storage.tables import gpus, runs, series
 
 
 def alias_gpu(connection: Connection, project: Project, alias: str, name: str) -> None:
-    """Past and later runs under `alias` join the history of `name`. Wake the analyser after.
+    """Past and later runs under `alias` join the history of `name`.
 
     It cannot be undone, so both names must be exact.
     """
-    hold_lock(connection, project_lock(project.name))
     by_name = by_spelling(all_gpus(connection, project))
     kept, dropped = by_name.get(name), by_name.get(alias)
     if kept is None:
@@ -43,6 +42,7 @@ def release_alias(connection: Connection, project: Project, alias: str) -> None:
 
 
 def _join(connection: Connection, project: Project, dropped: Gpu, kept: Gpu) -> None:
+    forget_series(connection, project)
     both = (dropped.id, kept.id)
     rows = connection.execute(select(series).where(series.c.gpu_id.in_(both)))
     merged = pair_series(((row.cell_id, row.metric, row.timer), row) for row in rows)

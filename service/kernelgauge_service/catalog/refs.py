@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
+from kernelgauge_service.commits.evidence import tracked_branches
 from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import is_tracked
 from kernelgauge_service.storage.tables import commits, runs, tags
@@ -16,7 +17,7 @@ from kernelgauge_service.storage.tables import commits, runs, tags
 class RefInfo(BaseModel):
     kind: Literal["branch", "tag", "pull_request"]
     name: str = Field(description="Of a pull request, its branch.")
-    commit: str = Field(description="A tag's commit, or the one that was measured last.")
+    commit: str = Field(description="Of an untracked branch or a pull request, the one measured last.")
     updated_at: datetime | None
     tracked: bool = False
     pull_request: int | None = None
@@ -31,11 +32,12 @@ def list_refs(connection: Connection, project: Project) -> list[RefInfo]:
         project.branch_name(branch) if number is None else number: (project.branch_name(branch), number, sha, time)
         for branch, number, sha, time in connection.execute(query.order_by(measured, runs.c.id)).all()
     }
+    heads = {branch.name: branch.commits[-1].sha for branch in tracked_branches(connection, project) if branch.commits}
     found = [
         RefInfo(
             kind="branch" if number is None else "pull_request",
             name=name,
-            commit=sha,
+            commit=heads.get(name, sha) if number is None else sha,
             updated_at=time,
             tracked=number is None and is_tracked(project, name),
             pull_request=number,

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from kernelgauge.document import Name
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep, needs
-from kernelgauge_service.analysis.worker import AnalyserDep
+from kernelgauge_service.analysis.dependencies import RejudgingDep
 from kernelgauge_service.catalog.aliasing import alias_gpu, release_alias
 from kernelgauge_service.catalog.projects import ProjectInfo, describe_project, list_projects
 from kernelgauge_service.catalog.refs import RefInfo, list_refs
@@ -68,14 +68,10 @@ def refs(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[
     return Page(items=items, next=following)
 
 
-@router.post(f"{PROJECT_PATH}/gpu-aliases", dependencies=_ADMINISTER)
-def add_alias(change: Aliasing, project: ProjectDep, database: DatabaseDep, analyser: AnalyserDep) -> GpuInfo:
+@router.post(f"{PROJECT_PATH}/gpu-aliases", status_code=204, dependencies=_ADMINISTER)
+async def add_alias(body: Aliasing, rejudging: RejudgingDep) -> None:
     """Make two names one GPU model. Runs under `alias`, past or later, join its history; that cannot be undone."""
-    with database.write() as connection:
-        alias_gpu(connection, project, change.alias, change.gpu)
-        joined = next(gpu for gpu in list_gpus(connection, project) if change.alias in gpu.aliases)
-    analyser.wake()
-    return joined
+    await rejudging.write(lambda connection, project: alias_gpu(connection, project, body.alias, body.gpu))
 
 
 @router.delete(f"{PROJECT_PATH}/gpu-aliases/{{alias:{ANY_TEXT}}}", status_code=204, dependencies=_ADMINISTER)

@@ -101,7 +101,7 @@ def lineage_of(connection: Connection, project: Project, branches: Sequence[Bran
         chain.append(CommitRef(commit_id, sha))
         sha = parent
     own = measured_runs(connection, project, [ref.id for ref in chain])
-    stated = stated_base([found for (commit_id, _), found in own.items() if commit_id == commit.id])
+    stated = _stated_base([found for (commit_id, _), found in own.items() if commit_id == commit.id])
     fork = (stated and merge_base_on(connection, project, branches, stated)) or merge_base_on(
         connection, project, branches, commit.sha
     )
@@ -109,7 +109,22 @@ def lineage_of(connection: Connection, project: Project, branches: Sequence[Bran
     return Lineage([*line, *reversed(chain)], len(line) + len(chain) - 1, fork.branch if fork else None, len(line), own)
 
 
-def stated_base(measured: Collection[Measured]) -> str | None:
+def usual_base(
+    connection: Connection, project: Project, branches: Sequence[Branch], head: CommitRef, measured: Sequence[Measured]
+) -> CommitRef | None:
+    """What a commit is judged against: its merge base, or on a tracked branch the commit before."""
+    branch = next((branch for branch in branches if head.id in branch.position_of_id), None)
+    stated = None if branch and any(found.is_history for found in measured) else _stated_base(measured)
+    fork = merge_base_on(connection, project, branches, stated) if stated else None
+    if fork is None and branch:
+        # A changed working tree stands on its own commit.
+        position = branch.position_of_id[head.id] - (0 if measured and all(found.dirty for found in measured) else 1)
+        return CommitRef(branch.commits[position].id, branch.commits[position].sha) if position >= 0 else None
+    fork = fork or merge_base_on(connection, project, branches, head.sha)
+    return fork and CommitRef(fork.branch.commits[fork.position].id, fork.branch.commits[fork.position].sha)
+
+
+def _stated_base(measured: Collection[Measured]) -> str | None:
     return next((m.pull_request.base for m in measured if m.pull_request and m.pull_request.base), None)
 
 

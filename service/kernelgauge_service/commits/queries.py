@@ -115,7 +115,7 @@ def get_commit(connection: Connection, project: Project, ref: str, branch: str |
         parents=stored.parents or ([stored.first_parent] if stored.first_parent else []),
         previous=lineage.line[lineage.position - 1].sha if lineage.position else None,
         next=following[0].sha if following else None,
-        branch=home.name if home else None,
+        branch=lineage.branch.name if lineage.branch and lineage.position < lineage.shared else None,
         pull_request=next((run.pull_request.number for run in described if run.pull_request), None),
         runs=described,
         environment_changes=_environment_changes(connection, project, gpus, lineage),

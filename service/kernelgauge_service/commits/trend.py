@@ -9,14 +9,14 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus
 from kernelgauge_service.history.branches import Branch, PlacedRun, load_branch, window_runs
 from kernelgauge_service.projects import Project
+from kernelgauge_service.series.directory import all_columns
 from kernelgauge_service.settings.model import Rules
-from kernelgauge_service.storage.tables import cells, series
 from kernelgauge_service.storage.vectors import RunVector, load_vectors
 
 DEFAULT_COMMITS = 40
@@ -63,14 +63,13 @@ def _directions(connection: Connection, project: Project, gpu: Gpu) -> tuple[NDA
     The project's own speeds count; only where it has none do memory and other units.
     """
     rules = Rules.of(project)
-    kind = (cells.c.benchmark, cells.c.provider, *series.c["metric", "unit", "better"])
-    query = select(series.c.id, *kind).join_from(series, cells).where(series.c.gpu_id == gpu.id).order_by(series.c.id)
-    rows = connection.execute(query).all()
-    kinds = [row[1:] for row in rows]
+    columns = all_columns(connection, project, gpu.id)
+    described = zip(columns.series, columns.units, strict=True)
+    kinds = [(one.benchmark, one.provider, one.metric, unit, one.better) for one, unit in described]
     own = {key for key in set(kinds) if not rules.is_comparison_only(key[0], key[1])}
     speeds = {key for key in own if key[3] in _SPEED_UNITS and key[2] != _HOST_METRIC}
     signs = {key: 1.0 if key[4] == "lower" else -1.0 for key in speeds or own}
-    return np.array([row[0] for row in rows], np.int32), np.array([signs.get(key, np.nan) for key in kinds])
+    return columns.ids, np.array([signs.get(key, np.nan) for key in kinds])
 
 
 def _points(
@@ -87,10 +86,9 @@ def _points(
         for _, run in of_commit:
             vector = vectors[run.id]
             usable = ~vector.tainted & (vector.values > 0)
-            same = len(vector.series_ids) == len(ids)
-            columns = usable if same else ids.searchsorted(vector.series_ids[usable])
-            total[columns] += np.log(vector.values[usable])
-            count[columns] += 1
+            columns = slice(None) if len(usable) == len(ids) else ids.searchsorted(vector.series_ids)
+            total[columns] += np.log(np.where(usable, vector.values, 1))
+            count[columns] += usable
         with np.errstate(invalid="ignore"):
             now = total / count * directions
         measured, known = ~np.isnan(now), ~np.isnan(last)

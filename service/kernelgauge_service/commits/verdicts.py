@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
@@ -14,11 +15,12 @@ from kernelgauge.shards import ShardGroup, join_shards
 from kernelgauge_service.alerts.listing import AlertFilter, AlertMark, find_marks
 from kernelgauge_service.analysis.tables import pending_analyses
 from kernelgauge_service.catalog.gpus import Gpu
-from kernelgauge_service.commits.evidence import Measured, measured_runs
+from kernelgauge_service.commits.evidence import Measured, lineage_of, measured_runs, usual_base
 from kernelgauge_service.compare.queries import compare_commits
 from kernelgauge_service.history.branches import Branch
 from kernelgauge_service.history.refs import CommitRef
 from kernelgauge_service.projects import Project
+from kernelgauge_service.series.memory import Memory
 from kernelgauge_service.storage.bulk import chunks
 from kernelgauge_service.storage.tables import measurements, outcomes, runs
 
@@ -36,6 +38,9 @@ class GpuVerdict(BaseModel):
     base: str | None = Field(default=None, description="Off a tracked branch, the commit that it was compared with.")
     summary: Summary | None = Field(default=None, description="Of that comparison.")
     notes: list[str] = []
+
+
+_comparisons: Memory[GpuVerdict] = Memory(size=256)
 
 
 def verdicts_on_branch(
@@ -73,10 +78,19 @@ def verdicts_off_branch(
         if (found := measured.get((commit.id, gpu.id))) is None:
             verdicts.append(GpuVerdict(gpu=gpu.name, verdict="not measured"))
             continue
-        report = compare_commits(connection, project, None, commit.sha, gpu=gpu.name, branches=branches)
-        compared = {"base": report.base and report.base.commit, "summary": report.summary, "notes": report.notes}
-        verdicts.append(_verdict(gpu, report.verdict, found, run_count=len(found.runs), **compared))
+        base = usual_base(connection, project, branches, commit, [found])
+        lineage = lineage_of(connection, project, branches, base) if base else None
+        history = [(lineage.position - at, run.id) for at, run in lineage.history(gpu.id)] if lineage else []
+        inputs = (found, base, hash(tuple(history)))
+        judge = partial(_compared, connection, project, gpu, commit, found)
+        verdicts.append(_comparisons.recall(connection, project, (commit.id, gpu.id), inputs, judge))
     return verdicts
+
+
+def _compared(connection: Connection, project: Project, gpu: Gpu, commit: CommitRef, found: Measured) -> GpuVerdict:
+    report = compare_commits(connection, project, None, commit.sha, gpu=gpu.name)
+    compared = {"base": report.base and report.base.commit, "summary": report.summary, "notes": report.notes}
+    return _verdict(gpu, report.verdict, found, run_count=len(found.runs), **compared)
 
 
 def _verdict(gpu: Gpu, verdict: Verdict, found: Measured, **more: object) -> GpuVerdict:

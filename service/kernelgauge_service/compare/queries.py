@@ -18,12 +18,12 @@ from kernelgauge_service.commits.evidence import (
     lineage_of,
     measured_runs,
     nearest_runs,
-    stated_base,
     tracked_branches,
+    usual_base,
 )
 from kernelgauge_service.compare.judging import Judge
 from kernelgauge_service.history.branches import Branch, PlacedRun
-from kernelgauge_service.history.refs import CommitRef, merge_base_on, resolve_ref
+from kernelgauge_service.history.refs import CommitRef, resolve_ref
 from kernelgauge_service.history.windows import load_versions
 from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import Rules
@@ -37,14 +37,12 @@ def compare_commits(
     *,
     gpu: str | None = None,
     benchmark: str | None = None,
-    branches: Sequence[Branch] | None = None,
 ) -> Report:
-    """Without `base`: the merge base, or on a tracked branch the commit before. `branches` saves loading them again."""
+    """Without `base`: the merge base, or on a tracked branch the commit before."""
     head_ref = resolve_ref(connection, project, head)
-    branches = tracked_branches(connection, project) if branches is None else branches
-    gpus = chosen_gpus(connection, project, gpu)
+    branches, gpus = tracked_branches(connection, project), chosen_gpus(connection, project, gpu)
     measured = {gpu_id: found for (_, gpu_id), found in measured_runs(connection, project, [head_ref.id]).items()}
-    usual = _usual_base(connection, project, branches, head_ref, [measured[g.id] for g in gpus if g.id in measured])
+    usual = usual_base(connection, project, branches, head_ref, [measured[g.id] for g in gpus if g.id in measured])
     base_ref = resolve_ref(connection, project, base) if base else usual
     lineage = lineage_of(connection, project, branches, base_ref) if base_ref else None
 
@@ -53,8 +51,7 @@ def compare_commits(
     notes = list(_notes_on_base(branches, base_ref, usual, head_ref))
     for one in gpus:
         found = measured.get(one.id)
-        if of_gpu := judge.against_ancestors(one, lineage, found.runs if found else []):
-            items += of_gpu
+        items += (of_gpu := judge.against_ancestors(one, lineage, found.runs if found else []))
         if of_gpu or found or gpu:
             notes += [f"{one.name}: {note}." for note in _notes_on_gpu(connection, project, one, lineage, found)]
     base_side = Side(name=base or base_ref.sha, commit=base_ref.sha) if base_ref else None
@@ -74,36 +71,23 @@ def compare_gpus(
     """Each GPU at its newest measured commit up to its ref. `head` is the default branch, and `base` the head."""
     head = head or project.branch_name(None)
     branches = tracked_branches(connection, project)
-    sides, rows, notes = [], [], []
+    sides, measured, notes = [], [], []
     for name, ref in ((base_gpu, base or head), (head_gpu, head)):
         gpu = find_gpu(connection, project, name)
         lineage = lineage_of(connection, project, branches, resolve_ref(connection, project, ref))
-        rows.append(found := nearest_runs(lineage.history(gpu.id), lineage.position))
+        found = nearest_runs(lineage.history(gpu.id), lineage.position)
+        measured.append((gpu, found))
         sides.append(
             Side(name=ref, commit=lineage.line[found[0].position if found else lineage.position].sha, gpu=gpu.name)
         )
         notes += [f"{gpu.name}: {note}." for note in _notes_on_distance(lineage, found, "the commit")]
-    items = _judge(connection, project, benchmark).against_other_gpu(gpu, *rows)
+    items = _judge(connection, project, benchmark).against_other_gpu(*measured[0], *measured[1])
     return build_report(sides[0], sides[1], items, notes)
 
 
 def _judge(connection: Connection, project: Project, benchmark: str | None) -> Judge:
     name = existing_name(connection, project, benchmark) if benchmark else None
     return Judge(connection, project, Rules.of(project), name)
-
-
-def _usual_base(
-    connection: Connection, project: Project, branches: Sequence[Branch], head: CommitRef, measured: Sequence[Measured]
-) -> CommitRef | None:
-    branch = next((branch for branch in branches if head.id in branch.position_of_id), None)
-    stated = None if branch and any(found.is_history for found in measured) else stated_base(measured)
-    fork = merge_base_on(connection, project, branches, stated) if stated else None
-    if fork is None and branch:
-        # A changed working tree stands on its own commit.
-        position = branch.position_of_id[head.id] - (0 if measured and all(found.dirty for found in measured) else 1)
-        return CommitRef(branch.commits[position].id, branch.commits[position].sha) if position >= 0 else None
-    fork = fork or merge_base_on(connection, project, branches, head.sha)
-    return fork and CommitRef(fork.branch.commits[fork.position].id, fork.branch.commits[fork.position].sha)
 
 
 def _notes_on_base(

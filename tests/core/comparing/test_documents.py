@@ -1,0 +1,81 @@
+import pytest
+
+from kernelgauge.comparing.documents import Documents, compare_documents
+from kernelgauge.document_json import validate_document
+from kernelgauge.errors import UserError
+from tests.support.documents import H100, H200, result, run
+from tests.support.proposals import ending_in
+
+
+def timed(value, **fields):
+    return result(None, samples=[value * (1 + step / 1000) for step in range(-4, 5)], **fields)
+
+
+def compare(base, head):
+    sides = (("a.json", base), ("b.json", head))
+    return compare_documents(*(Documents(name, [validate_document(one) for one in runs]) for name, runs in sides))
+
+
+def verdicts(report):
+    return [(item.benchmark, item.verdict) for item in report.items]
+
+
+def test_units_convert_and_params_match_whatever_their_spelling():
+    base = [timed(990, unit="ns", params={"a": 1024.0, "b": 1}), timed(5, params={"a": True}, benchmark="flag")]
+    head = [timed(1.1, unit="µs", params={"b": 1, "a": 1024}), timed(5, params={"a": 1}, benchmark="flag")]
+
+    report = compare([run(0, base)], [run(1, head)])
+
+    assert verdicts(report) == [("silu_and_mul", "regressed"), ("flag", "unknown"), ("flag", "missing")]
+    assert (report.items[0].change, report.items[0].unit) == (pytest.approx(1 / 9), "us")
+
+
+def test_a_failed_cell_covers_all_its_series():
+    base = [timed(5), result(2, unit="MiB"), ending_in("error")(result(benchmark="broken"))]
+    head = [ending_in("timeout")(result(benchmark=name)) for name in ("broken", "silu_and_mul")]
+
+    report = compare([run(0, base)], [run(1, head)])
+
+    assert [(item.verdict, item.metric, item.already_failed) for item in report.items] == [
+        ("failed", "latency", False),
+        ("failed", "memory", False),
+        ("failed", None, True),
+    ]
+
+
+def test_gpu_models_are_matched_by_name_or_compared_if_each_side_has_one():
+    by_name = compare([run(0, [timed(5)]), run(0, [timed(2)], H200)], [run(1, [timed(2)], H200)])
+    across = compare([run(0, [timed(5)])], [run(0, [timed(2)], H200)])
+
+    assert [(item.gpu, item.verdict) for item in by_name.items] == [(H200, "same"), (H100, "missing")]
+    assert by_name.notes == [f"{H100}: the head was not measured."]
+    assert (across.base.gpu, across.head.gpu, across.verdict) == (H100, H200, "improved")
+
+
+def test_notes_name_what_else_differs():
+    other = {"device": {"name": H100, "uuid": "GPU-second"}, "environment": {"triton": "3.7.0"}}
+
+    report = compare([run(0)], [run(1, shard={"group": "job", "index": 1, "count": 3}, **other)])
+
+    assert [note.removeprefix(f"{H100}: ") for note in report.notes] == [
+        "the head's shards 1/3, 3/3 are missing.",
+        "the environment differs: triton 3.6.0 → 3.7.0.",
+        "the two sides ran on different cards.",
+    ]
+
+
+def test_empty_sides_are_no_pass():
+    assert compare([run(0, [])], [run(1, [])]).verdict == "not measured"
+    assert compare([run(0, [])], [run(1)]).verdict == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("head", "cause"),
+    [
+        ([run(1), run(2)], "b.json has runs of 2 commits"),
+        ([run(1, [result(unit="B", metric="latency")])], "in us .* B"),
+    ],
+)
+def test_sides_that_do_not_compare_are_refused(head, cause):
+    with pytest.raises(UserError, match=cause):
+        compare([run(0)], head)
