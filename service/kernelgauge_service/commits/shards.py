@@ -1,3 +1,0 @@
-from kernelgauge.shards import describe_missing
-
-__all__ = ["describe_missing"]
