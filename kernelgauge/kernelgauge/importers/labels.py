@@ -12,7 +12,7 @@ _DIRECTION = re.compile(
     r"(?:(?P<lower>lower|smaller|less)|higher|larger|bigger|more)\s+(?:is\s+|the\s+)?better|(?P<down>↓)|↑", re.I
 )
 _SECOND = r"(?:s|secs?|seconds?)"
-_RATE = re.compile(rf"[^\W\d]\w*/{_SECOND}", re.I)
+_RATE = re.compile(rf"[^\W\d]\w+/{_SECOND}", re.I)
 _PER_CALL = re.compile(r"/(?:op|it|iter|iteration|call|run)$", re.I)
 _BYTES_IN_ANY_CASE = re.compile(rf"(?P<prefix>[kmgtp])(?P<binary>i?)b(?P<rate>/{_SECOND})?", re.I)
 _UNDERSCORED_RATE = re.compile(r"(?<![a-z])([kmgt]i?b|[kmgt]flops?)_s$", re.I)
@@ -52,13 +52,14 @@ def split_header(header: str) -> tuple[str, Label]:
         if bracketed and not (_units_in(f"({bracketed})") or _DIRECTION.search(bracketed) or _is_ylabel(bracketed)):
             return header, Label()
         outer = read_label(f"({bracketed})")
-        if bracketed.lower() == "min" and not is_quantity(name):
-            return header, Label()
+        if bracketed in ("min", "MIN", "Min", "B", "S") and not is_quantity(name):
+            return header, Label()  # a statistic, or a model's size
         inner_name, inner = split_header(name)  # Triton appends its label to names that have a unit already
         if inner.unit is None:
             return name.rstrip("_"), outer
         return inner_name, inner if outer.unit else Label(inner.unit, outer.better or inner.better)
-    match = _LAST_WORD.fullmatch(_join_rates(header))
+    before_slash = header.partition("/")[0]  # time/us
+    match = _LAST_WORD.fullmatch(header.replace("/", " ", 1) if is_quantity(before_slash) else _join_rates(header))
     if match and (unit := _known_unit(match["word"])):
         sure = match["word"].lower() not in _DOUBTFUL
         if sure or (match["word"].lower() == "s" and match["name"] and is_quantity(match["name"])):
@@ -76,7 +77,7 @@ def words(name: str) -> list[str]:
 
 
 def is_rate(unit: str) -> bool:
-    return _RATE.fullmatch(_join_rates(unit)) is not None
+    return re.search(rf"\w/{_SECOND}$", _join_rates(unit), re.I) is not None
 
 
 def tidy_unit(text: str) -> str:
@@ -99,7 +100,7 @@ def _units_in(text: str) -> list[str]:
         whole = _known_unit(match[0])
         parts = [match[0]] if whole else match[0].split("/")
         units = [_known_unit(part) for part in parts]
-        if len(parts) > 1 and not any(unit for unit in units[:1]):  # time/us
+        if len(parts) > 1 and not units[0]:  # time/us
             units = units[1:] if is_quantity(parts[0]) else []
         elif len(parts) > 1 and not all(units):  # ms/token is not quite a time
             units = [match[0]]

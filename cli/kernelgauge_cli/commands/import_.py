@@ -1,0 +1,93 @@
+"""`kernelgauge import`"""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import Annotated, Any
+
+import typer
+
+from kernelgauge_cli import options
+
+app = typer.Typer()
+
+_LACKING = "What a file lacks (what it states is kept)"
+_TABLES = "Reading a table"
+
+
+class BetterChoice(Enum):
+    lower = "lower"
+    higher = "higher"
+
+
+class DecimalChoice(str, Enum):
+    point = "point"
+    comma = "comma"
+
+
+class RepeatsChoice(str, Enum):
+    samples = "samples"
+    separate = "separate"
+
+
+def _option(panel: str, help_text: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text, rich_help_panel=panel)
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[str], typer.Argument(metavar="FILE", help="Result files or CI logs; - is standard input.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what was understood, and store nothing.")] = False,
+    output: options.OutputOption = None,
+    commit: Annotated[
+        str | None, _option(_LACKING, "The commit that was measured, or HEAD.", "SHA", "--commit")
+    ] = None,
+    gpu: Annotated[str | None, _option(_LACKING, "The GPU's model, as nvidia-smi names it.", "NAME", "--gpu")] = None,
+    unit: Annotated[str | None, _option(_LACKING, "Such as ms, GB/s or TFLOPS.", "U", "--unit")] = None,
+    better: Annotated[BetterChoice | None, _option(_LACKING, "For a unit that does not tell.")] = None,
+    benchmark: Annotated[
+        str | None, _option(_LACKING, "The benchmark's name; by default the file's.", "NAME", "--benchmark")
+    ] = None,
+    axes: Annotated[str | None, _option(_TABLES, "The columns that are parameters.", "A,B", "--axes")] = None,
+    values: Annotated[
+        str | None, _option(_TABLES, "The columns that are results; in JSON, further counters.", "A,B", "--values")
+    ] = None,
+    benchmark_column: Annotated[str | None, _option(_TABLES, "The column that names each benchmark.", "NAME")] = None,
+    provider_column: Annotated[str | None, _option(_TABLES, "The column that names each provider.", "NAME")] = None,
+    decimal: Annotated[DecimalChoice | None, _option(_TABLES, "The decimal mark, where 1,234 leaves it open.")] = None,
+    repeats: Annotated[RepeatsChoice | None, _option(_TABLES, "What a case that appears twice is.")] = None,
+    server: options.ServerOption = None,
+    project: options.ProjectOption = None,
+    token: options.TokenOption = None,
+    spool: options.SpoolOption = None,
+    branch: options.BranchOption = None,
+    pull_request: options.PullRequestOption = None,
+    base: options.BaseOption = None,
+    purpose: options.PurposeOption = None,
+) -> None:
+    """Convert other tools' results, and send them to a server if one is named.
+
+    The format is recognised by content: Triton's CSV and printed tables, SGLang marker's tables, NVBench, Google
+    Benchmark, pytest-benchmark, github-action-benchmark's data.js and custom JSON, Bencher Metric Format, Liger's and
+    FlashInfer's CSV, any CSV with one result a row, and kernelgauge's own run documents.
+    """
+    from kernelgauge.importers.reading import Hints
+    from kernelgauge_cli.importing import steps
+    from kernelgauge_cli.importing.placing import Placer
+    from kernelgauge_runners.context import Overrides
+
+    steps.check_names(gpu=gpu, unit=unit, benchmark=benchmark)
+    hints = Hints(
+        unit=unit,
+        better=better.value if better else None,
+        benchmark=benchmark,
+        axes=None if axes is None else steps.split_names(axes),
+        values=steps.split_names(values or ""),
+        benchmark_column=benchmark_column,
+        provider_column=provider_column,
+        decimal=decimal.value if decimal else None,
+        repeats=repeats.value if repeats else None,
+    )
+    placer = Placer(Overrides(commit, branch, pull_request, base, purpose.value if purpose else None), gpu)
+    converted = steps.convert(files, hints, placer)
+    steps.deliver(converted, steps.Target(server, project, token, spool, output), dry_run=dry_run)

@@ -1,0 +1,95 @@
+"""Any table's rows as entries: Triton's, with a column for each provider, or one with a result in each row."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from kernelgauge import limits
+from kernelgauge.cells import Params
+from kernelgauge.document import Commit
+from kernelgauge.errors import UserError
+from kernelgauge.importers.labels import is_quantity, words
+from kernelgauge.importers.layout import Column, Layout, find_layout
+from kernelgauge.importers.numbers import DecimalMark, is_blank, parse_param, parse_quantity
+from kernelgauge.importers.reading import Entry, FoundRun, Reading
+from kernelgauge.importers.table import Row, Table
+from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, parse_unit
+
+
+def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) -> Layout:
+    """Add the rows to the reading's runs, which are one for each commit and GPU."""
+    layout = find_layout(table, reading, named_by_title=named_by_title)
+    series = _name_series(layout, reading)
+    runs = {(run.commit and run.commit.sha, run.gpu): run for run in reading.runs}
+    for row in table.rows:
+        said = {role: row.cells[index] for role, index in layout.roles.items()}
+        if not said.get("benchmark", "named"):
+            reading.count("Skipped {} without a benchmark's name", "row", f"line {row.line}")
+            continue
+        sha, gpu = said.get("commit") or None, said.get("gpu") or None
+        if (sha, gpu) not in runs:
+            runs[sha, gpu] = FoundRun(gpu=gpu, commit=Commit(sha=sha[: limits.NAME_LENGTH]) if sha else None)
+            reading.runs.append(runs[sha, gpu])
+        note_time(runs[sha, gpu], said.get("date"), reading)
+        benchmark = said.get("benchmark") or table.title or reading.default_benchmark()
+        params = read_params(table, row, layout.axes)
+        for column, (provider, metric) in zip(layout.values, series, strict=True):
+            entry = Entry(
+                f"line {row.line}, column {column.header!r}{f' of {table.title}' if table.title else ''}",
+                benchmark,
+                params,
+                said.get("provider", provider),
+                unit=column.label.unit or said.get("unit"),
+                better=column.label.better if _states_direction(column) else None,
+                metric=" ".join(filter(None, [said.get("metric"), metric])) or None,
+            )
+            runs[sha, gpu].entries.append(measured_entry(entry, row.cells[column.index], table.decimal, reading))
+    return layout
+
+
+def read_params(table: Table, row: Row, axes: dict[str, int]) -> Params:
+    """An empty cell is a parameter that this row's benchmark does not have."""
+    return {name: parse_param(row.cells[index], table.decimal) for name, index in axes.items() if row.cells[index]}
+
+
+def measured_entry(entry: Entry, text: str, mark: DecimalMark, reading: Reading) -> Entry:
+    """The entry, with the value in a cell's text."""
+    entry.value, unit = parse_quantity(text, mark)
+    entry.unit = unit or entry.unit
+    if entry.value is None and not is_blank(text):
+        raise UserError(f"{entry.place} has {text!r}, which is not a number with a decimal {mark}.")
+    if entry.value == 0 and parse_unit(entry.unit or reading.hints.unit or "").dimension in (
+        TIME,
+        BYTE_RATE,
+        FLOP_RATE,
+    ):
+        entry.tainted = "the file gives 0, as scripts do for a case that they did not run"
+        reading.count("Marked {} of 0 as tainted", "value", entry.place)
+    return entry
+
+
+def note_time(run: FoundRun, text: str | None, reading: Reading) -> None:
+    """A run was measured when the first of its rows was."""
+    if moment := reading.moment(text):
+        run.measured_at = min(moment, run.measured_at or moment)
+
+
+def _states_direction(column: Column) -> bool:
+    dimension = parse_unit(column.label.unit or "").dimension
+    return column.label.better != (dimension and dimension.better)
+
+
+def _name_series(layout: Layout, reading: Reading) -> list[tuple[str, str | None]]:
+    """Each column's provider and metric. The unit gives the metric, unless that would make two columns one series."""
+    named = []
+    for column in layout.values:
+        is_processor = set(words(column.name)) <= {"cpu", "cuda", "gpu", "kernel"}
+        is_provider = "provider" not in layout.roles and (is_processor or not is_quantity(column.name))
+        alone_in_row = layout.one_result_a_row and len(layout.values) == 1
+        provider = column.name if is_provider and not alone_in_row else ""
+        named.append((provider, parse_unit(column.label.unit or reading.hints.unit or "").stored))
+    clashes = Counter(named)
+    return [
+        (provider, "_".join(words(column.header if provider else column.name)) if clashes[provider, unit] > 1 else None)
+        for column, (provider, unit) in zip(layout.values, named, strict=True)
+    ]

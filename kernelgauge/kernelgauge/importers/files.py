@@ -1,0 +1,123 @@
+"""Recognises a file's format by its content, and reads it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from kernelgauge.document import Result, RunDocument
+from kernelgauge.document_json import load_json, validate_document
+from kernelgauge.errors import DocumentError, UserError
+from kernelgauge.importers import bencher, flashinfer, github_action, google_benchmark, liger, nvbench, pytest_benchmark
+from kernelgauge.importers.columns import read_table
+from kernelgauge.importers.delimited import read_delimited
+from kernelgauge.importers.logs import log_lines
+from kernelgauge.importers.marker_table import read_marker_tables
+from kernelgauge.importers.reading import FoundRun, Hints, Reading
+from kernelgauge.importers.results import settle
+from kernelgauge.importers.text import decode
+from kernelgauge.importers.triton_table import read_printed_tables
+
+_JSON_FORMATS: list[tuple[str, Callable[[Any], bool], Callable[[Any, Reading], None]]] = [
+    (nvbench.NAME, nvbench.recognises, nvbench.read),
+    (pytest_benchmark.NAME, pytest_benchmark.recognises, pytest_benchmark.read),
+    (google_benchmark.NAME, google_benchmark.recognises, google_benchmark.read),
+    (github_action.HISTORY_NAME, github_action.recognises_history, github_action.read_history),
+    (github_action.CUSTOM_NAME, github_action.recognises_custom, github_action.read_custom),
+    (bencher.NAME, bencher.recognises, bencher.read),
+]
+_JSON_START = re.compile(r'\s*(?://.*\s*)*(?=\{\s*["}]|\[\s*[{\]])')
+_COPY = re.compile(r"(?: \(\d+\)| - Copy| copy(?: \d+)?)+$")  # as browsers and file managers name one
+_UNKNOWN = "it is in none of the formats that kernelgauge reads; `kernelgauge import --help` lists them."
+
+
+@dataclass(frozen=True)
+class ImportedFile:
+    """Either runs that still need their place in history, or our own documents, which have one."""
+
+    reading: Reading
+    runs: list[tuple[FoundRun, list[Result]]]
+    documents: list[RunDocument]
+
+
+def read_file(content: bytes, path: str | None, hints: Hints) -> ImportedFile:
+    """`path` only names a benchmark that nothing else does. An error's message is a clause about "it", the file."""
+    stem = _COPY.sub("", PurePath(path.removesuffix(".gz")).stem) if path else None
+    reading = Reading(hints, stem and stem.encode(errors="surrogateescape").decode(errors="replace"))
+    text = decode(content)
+    if not text.strip():
+        raise UserError("it is empty.")
+    documents = []
+    if start := github_action.ASSIGNMENT.match(text) or _JSON_START.match(text):
+        # Blanked out, so that an error names the right line. Nothing is ever evaluated.
+        documents = _read_json(re.sub(".", " ", start[0]) + text[start.end() :].rstrip().removesuffix(";"), reading)
+    else:
+        _read_tables(text, reading)
+    runs = [(run, results) for run in reading.runs if (results := settle(run.entries, reading))]
+    if not runs and not documents:
+        raise UserError(" ".join([f"it is {reading.format}, but holds no results.", *reading.notes()]))
+    return ImportedFile(reading, runs, documents)
+
+
+def _read_json(text: str, reading: Reading) -> list[RunDocument]:
+    values = _json_values(text)
+    listed = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    if listed and all(isinstance(value, dict) and {"schema", "results"} <= value.keys() for value in listed):
+        reading.format = "kernelgauge's run documents"
+        try:
+            return [validate_document(value) for value in listed]
+        except DocumentError as error:
+            raise UserError(f"it is not a valid run document: {error}.") from None
+    for value in values:
+        found = next((known for known in _JSON_FORMATS if known[1](value)), None)
+        if found is None:
+            raise UserError("it holds no results." if value in ([], {}) else _UNKNOWN)
+        reading.format, _, read = found
+        read(value, reading)
+    return []
+
+
+def _json_values(text: str) -> list[Any]:
+    """One value, or several in a row, as in JSON Lines or the output of several programs."""
+    values, position = [], 0
+    while start := _JSON_START.match(text, position):
+        try:
+            end = json.JSONDecoder().raw_decode(text, start.end())[1]
+        except (ValueError, RecursionError):
+            break
+        values.append(load_json(text[start.end() : end]))
+        position = end
+    if text[position:].strip() or not values:
+        try:
+            values.append(load_json(re.sub(".", " ", text[:position]) + text[position:]))
+        except DocumentError as error:
+            raise UserError(f"{'it is ' if error.problem.startswith('not') else ''}{error}.") from None
+    return values
+
+
+def _read_tables(text: str, reading: Reading) -> None:
+    lines = log_lines(text)
+    printed = {
+        "SGLang marker's table": read_marker_tables(lines, reading),
+        "Triton's printed table": read_printed_tables(lines, reading),
+    }
+    if any(printed.values()):
+        reading.format = " and ".join(name for name, found in printed.items() if found)
+        return
+    table = read_delimited(text, reading)
+    if table is None:
+        raise UserError(_UNKNOWN)
+    if not table.rows:
+        raise UserError("it has a header, but no rows.")
+    hints = reading.hints
+    for known in () if hints.values or hints.benchmark_column or hints.provider_column else (liger, flashinfer):
+        if known.recognises(table):
+            reading.format = known.NAME
+            known.read(table, reading)
+            return
+    by_row = read_table(table, reading).one_result_a_row
+    reading.format = "a CSV with one result a row" if by_row else "a CSV in Triton's layout"

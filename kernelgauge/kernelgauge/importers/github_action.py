@@ -1,0 +1,134 @@
+"""github-action-benchmark: the history in `data.js`, and the JSON that its two custom tools take."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime, timezone
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from kernelgauge import limits
+from kernelgauge.document import Commit, Label, Name
+from kernelgauge.importers.labels import is_rate, tidy_unit
+from kernelgauge.importers.numbers import is_blank
+from kernelgauge.importers.reading import Entry, FoundRun, Reading, validate
+from kernelgauge.importers.results import missing_direction
+from kernelgauge.importers.text import clean_name
+from kernelgauge.units import BYTES, Better, parse_unit
+
+HISTORY_NAME = "github-action-benchmark's data.js"
+CUSTOM_NAME = "github-action-benchmark's custom JSON"
+
+ASSIGNMENT = re.compile(r"\s*(?://.*\s*)*window\.BENCHMARK_DATA\s*=")
+
+_TOOLS: dict[str, Better] = {
+    **dict.fromkeys(("customBiggerIsBetter", "benchmarkjs", "pytest"), "higher"),
+    **dict.fromkeys(("customSmallerIsBetter", "cargo", "go", "googlecpp", "catch2", "julia", "jmh"), "lower"),
+    **dict.fromkeys(("benchmarkdotnet", "benchmarkluau"), "lower"),
+}
+_PULL_REQUEST = re.compile(r"/pull/(\d{1,9})/commits/")
+_FIRST_MILLISECOND = 1e11  # 1973; a smaller date counts seconds
+
+Figure = Annotated[float | None, BeforeValidator(lambda v: None if isinstance(v, str) and is_blank(v) else v)]
+
+
+class _Bench(BaseModel):
+    name: str
+    value: Figure = None
+    unit: str | None = None
+
+
+class _Person(BaseModel):
+    name: str | None = None
+
+
+class _Commit(BaseModel):
+    id: Name
+    message: str | None = None
+    timestamp: str | None = None
+    url: str | None = None
+    author: _Person | None = None
+
+
+class _Run(BaseModel):
+    commit: _Commit
+    date: Annotated[float, Field(ge=0, lt=1e14)] | None = None
+    tool: str | None = None
+    benches: list[_Bench]
+
+
+class _History(BaseModel):
+    repository_url: Label | None = Field(default=None, alias="repoUrl")
+    entries: dict[str, list[_Run]]
+
+
+def recognises_history(value: Any) -> bool:
+    suites = value.get("entries") if isinstance(value, dict) else None
+    return isinstance(suites, dict) and all(isinstance(runs, list) for runs in suites.values())
+
+
+def recognises_custom(value: Any) -> bool:
+    return isinstance(value, list) and any(
+        isinstance(item, dict) and {"name", "value"} <= item.keys() for item in value
+    )
+
+
+def read_history(value: Any, reading: Reading) -> None:
+    """A run for each entry, so that importing the file again after it has grown adds only what is new."""
+    history = validate(_History, value, reading)
+    reading.repeats_are_samples = True
+    for suite, runs in history.entries.items():
+        for run in runs:
+            place = f" at {run.commit.id[:10]}"
+            request = _PULL_REQUEST.search(run.commit.url or "")
+            seconds = run.date and (run.date / 1000 if run.date > _FIRST_MILLISECOND else run.date)
+            reading.runs.append(
+                FoundRun(
+                    [_with_direction(_entry(bench, suite, place), run.tool) for bench in run.benches],
+                    commit=_commit(run.commit, history.repository_url, reading),
+                    pull_request=int(request[1]) if request else None,
+                    measured_at=datetime.fromtimestamp(seconds, timezone.utc) if seconds else None,
+                )
+            )
+
+
+def read_custom(value: Any, reading: Reading) -> None:
+    """`--benchmark` is the suite's name, with which the series of an imported `data.js` go on."""
+    reading.used_hints.add("benchmark")
+    reading.repeats_are_samples = True
+    entries = [_entry(bench, reading.hints.benchmark) for bench in validate(list[_Bench], value, reading)]
+    for entry in entries:
+        # The workflow holds the direction, and the action's own examples have sizes that go either way.
+        if parse_unit(entry.unit or "").dimension is BYTES and not reading.hints.better:
+            raise missing_direction(entry)
+    reading.runs.append(FoundRun(entries))
+
+
+def _entry(bench: _Bench, suite: str | None, place: str = "") -> Entry:
+    benchmark = f"{suite} / {bench.name}" if suite else bench.name
+    unit = tidy_unit((bench.unit or "").strip().partition("\t")[0])  # Go's further figures end up in the unit
+    return Entry(f"{benchmark!r}{place}", benchmark, value=bench.value, unit=unit)
+
+
+def _with_direction(entry: Entry, tool: str | None) -> Entry:
+    """A time or a rate overrules the tool, since the action takes even JMH's ops/s as smaller-is-better."""
+    if parse_unit(entry.unit or "").dimension in (None, BYTES):
+        is_custom = (tool or "").startswith("custom")  # then its author chose, perhaps for errors/s
+        entry.better = "higher" if is_rate(entry.unit or "") and not is_custom else _TOOLS.get(tool or "")
+    return entry
+
+
+def _commit(commit: _Commit, repository_url: str | None, reading: Reading) -> Commit:
+    author = commit.author.name if commit.author else None
+    return Commit(
+        sha=commit.id.strip() or commit.id,
+        committed_at=reading.moment(commit.timestamp),
+        message=_storable(commit.message, limits.TEXT_LENGTH),
+        author=_storable(author, limits.NAME_LENGTH),
+        repository_url=repository_url or None,
+    )
+
+
+def _storable(text: str | None, length: int) -> str | None:
+    return clean_name(text or "").encode(errors="replace").decode()[:length] or None

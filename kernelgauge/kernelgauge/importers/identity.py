@@ -1,0 +1,30 @@
+"""An imported run's id, which comes from what was measured, so that a second import is recognised."""
+
+from __future__ import annotations
+
+from kernelgauge.cells import params_key
+from kernelgauge.document import Result, RunDocument
+from kernelgauge.document_json import content_hash
+from kernelgauge.units import parse_unit
+
+# Stored runs have these ids: whatever changes them makes every file import a second time.
+_PREFIX = "import-"
+
+
+def content_id(document: RunDocument, branch: str | None) -> str:
+    """It ignores how the file was saved, and all that one clone knows about the commit and another does not.
+
+    `branch` is the one that the user named, if any: importing again with it must be able to place a run anew.
+    """
+    measured_at = document.measured_at and document.measured_at.isoformat()
+    place = [document.commit.sha, branch, document.purpose, document.device.name, measured_at]
+    return _PREFIX + content_hash([place, sorted(map(_essence, document.results))])[:32]
+
+
+def _essence(result: Result) -> str:
+    unit = parse_unit(result.unit or "")
+    value = None if result.value is None else f"{result.value * unit.scale:.12g}"
+    # Providers and the names of parameters are headers, whose case a spreadsheet's user may have changed.
+    params = sorted(params_key({name.casefold(): param}) for name, param in result.params.items())
+    series = [result.benchmark, params, result.provider.casefold(), result.metric, result.timer]
+    return content_hash([series, result.status, value, unit.stored, result.better])

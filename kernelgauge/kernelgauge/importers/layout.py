@@ -1,0 +1,202 @@
+"""Works out what each column of a table is for. Where two readings are possible it asks for a flag."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from kernelgauge.errors import UserError
+from kernelgauge.importers.labels import Label, is_quantity, split_header, tidy_unit, words
+from kernelgauge.importers.numbers import is_blank, parse_quantity
+from kernelgauge.importers.reading import Reading, list_some
+from kernelgauge.importers.table import Table, header_key
+from kernelgauge.units import BYTES, TIME, parse_unit
+
+Role = Literal["benchmark", "provider", "metric", "unit", "gpu", "commit", "date"]
+
+# In a table with one result a row. In Triton's layout `op` or `backend` is an axis like any other.
+_ROW_ROLES: dict[Role, tuple[str, ...]] = {
+    "benchmark": ("benchmark", "benchmark_name", "routine", "kernel", "kernel_name", "name", "op", "operator"),
+    "provider": ("provider", "backend", "impl", "implementation"),
+    "metric": ("metric", "metric_name"),
+    "unit": ("unit", "units", "time_unit"),
+}
+_RUN_ROLES: dict[Role, tuple[str, ...]] = {
+    "gpu": ("gpu", "gpu_name", "device_name"),
+    "commit": ("commit", "sha", "commit_sha", "git_sha", "git_commit", "commit_hash"),
+    "date": ("timestamp", "date", "datetime"),
+}
+_REMARKS = {"remark", "remarks", "note", "notes", "comment", "comments", "description"}
+_SPREAD = re.compile(r"std|stdev|stddev|var|variance|cv|min|max|err|error|noise|[pq](?!50)\d\d?")
+_USUAL_PROVIDERS = re.compile(r"(?:py)?torch|triton|cublas|cudnn|cutlass|rocblas|flashinfer|vllm|sglang|liger|apex")
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    header: str
+    name: str  # the header without its unit
+    label: Label
+    kind: Literal["empty", "text", "whole", "round", "measured"]
+    has_unit: bool  # in the header or beside the numbers
+    repeats: bool
+
+    @property
+    def is_fractional(self) -> bool:
+        return self.kind in ("round", "measured")
+
+
+@dataclass(frozen=True)
+class Layout:
+    roles: dict[Role, int]
+    axes: dict[str, int]
+    values: list[Column]
+    one_result_a_row: bool  # else each column of values is a provider, as in Triton's tables
+
+
+def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layout:
+    hints = reading.hints
+    reading.used_hints |= {"axes", "values", "benchmark_column", "provider_column"}
+    columns = [_describe(table, index, hints.unit) for index in range(len(table.headers))]
+    axes = _named_axes(table, reading, lenient=named_by_title)
+    values = [columns[table.require(name, "--values names")] for name in hints.values]
+    free = [c for c in columns if c not in values and c.index not in (axes or {}).values()]
+
+    flagged: dict[Role, str | None] = {"benchmark": hints.benchmark_column, "provider": hints.provider_column}
+    roles = {role: table.require(name, f"--{role}-column names") for role, name in flagged.items() if name}
+    candidates = values or [c for c in free if c.kind != "text" and (c.has_unit or c.is_fractional or _is_figure(c))]
+    by_row = bool(roles) or any(_is_figure(c) for c in candidates) or len(values) == 1
+    for role, names in ({} if named_by_title else _RUN_ROLES | (_ROW_ROLES if by_row else {})).items():
+        index = next((i for i in map(table.find, names) if i is not None and columns[i] in free), None)
+        is_text = index is not None and (columns[index].kind == "text" or role in ("commit", "date"))
+        if index is not None and is_text and index not in roles.values():
+            roles.setdefault(role, index)
+    by_row = by_row and bool(roles.keys() & _ROW_ROLES.keys())
+    free = [c for c in free if c.index not in roles.values()]
+
+    spare = [c for c in free if header_key(c.header) in _REMARKS or _is_spread(c, columns)]
+    free = [c for c in free if c not in spare]
+    values = values or _find_values(free, table, reading, axes_known=axes is not None, by_row=by_row)
+    if axes is None:
+        # A fraction that is not among the values is a measurement all the same, and would change with every run.
+        last = max(c.index for c in values)
+        figures = [c for c in free if c.kind == "measured" or (c.is_fractional and (c.has_unit or c.index > last))]
+        axes = {c.header: c.index for c in free if c not in values and (c not in figures or c.index == 0)}
+    for column in columns:
+        if column not in values and column.kind != "empty" and column.index not in (*axes.values(), *roles.values()):
+            reading.count("Left out {}, which --axes or --values would bring in", "column", column.header)
+    return Layout(roles, axes, values, by_row)
+
+
+def _named_axes(table: Table, reading: Reading, *, lenient: bool) -> dict[str, int] | None:
+    """One flag serves all the tables of a log, so each takes the names that it has."""
+    names = reading.hints.axes
+    if names is None:
+        return None
+    if lenient and names:
+        return {name: index for name in names if (index := table.find(name)) is not None} or None
+    return {name: table.require(name, "--axes names") for name in names}
+
+
+def _describe(table: Table, index: int, given_unit: str | None) -> Column:
+    header = table.headers[index]
+    name, label = split_header(header)
+    if given_unit and header.casefold().endswith(suffix := f" ({given_unit.casefold()})") and not label.unit:
+        name, label = header[: -len(suffix)], Label(tidy_unit(given_unit))
+    cells = [cell for cell in table.column(index) if cell]
+    parsed = [parse_quantity(cell, table.decimal) for cell in cells]
+    numbers = [number for number, _ in parsed if number is not None]
+    is_missing = [cell.casefold() in ("nan", "n/a", "na", "none", "null", "-", "inf", "oom") for cell in cells]
+    kind: Literal["empty", "text", "whole", "round", "measured"]
+    if all(is_missing):
+        kind = "empty"
+    elif len(numbers) * 2 < sum(not is_blank(cell) for cell in cells) or not numbers:
+        kind = "text"
+    elif all(number.is_integer() for number in numbers):
+        kind = "whole"
+    else:
+        kind = "round" if all(float(f"{number:.3g}") == number for number in numbers) else "measured"
+    # Sizes such as 4KB are what a sweep's axis looks like.
+    cell_units = {unit for _, unit in parsed if unit and (kind != "whole" or parse_unit(unit).dimension is not BYTES)}
+    has_unit = bool(label.unit or cell_units)
+    return Column(index, header, name, label, kind, has_unit, len(set(numbers)) < len(numbers) or len(numbers) == 1)
+
+
+def _is_figure(column: Column) -> bool:
+    """Whether the header names a quantity: `median_time`, `TFLOPS`."""
+    vague = not column.has_unit and set(words(column.name)) <= {"cpu", "cuda", "gpu", "kernel", "run", "total"}
+    return column.kind != "text" and is_quantity(column.name) and not vague
+
+
+def _is_spread(column: Column, columns: list[Column]) -> bool:
+    """`std_time` or `Triton-min`, but not the axis `max_len`."""
+    rest = [word for word in words(column.name) if not _SPREAD.fullmatch(word)]
+    if len(rest) == len(words(column.name)) or column.kind == "text":
+        return False
+    of_another = any(rest == words(other.name) and other.is_fractional for other in columns)
+    beside_centre = any(_is_figure(other) and not any(map(_SPREAD.fullmatch, words(other.name))) for other in columns)
+    is_measured = column.is_fractional or column.has_unit
+    return bool(rest and of_another) or (is_quantity(" ".join(rest)) and beside_centre and is_measured)
+
+
+def _find_values(free: list[Column], table: Table, reading: Reading, *, axes_known: bool, by_row: bool) -> list[Column]:
+    numeric = [c for c in free if c.kind != "text" or (c.has_unit and all(map(is_blank, table.column(c.index))))]
+    if not axes_known:
+        numeric = [c for c in numeric if not _is_size_axis(c, numeric)]
+    labelled = [c for c in numeric if c.has_unit or _is_figure(c) or c.header.endswith("()")]
+    if axes_known and not by_row and (reading.hints.unit or not labelled):
+        values = numeric
+    elif labelled:
+        others = [c for c in numeric if c.kind == "measured" and c.index and reading.hints.unit and not by_row]
+        values = [c for c in numeric if c in labelled or c in others]
+    elif by_row:
+        values = [c for c in numeric if c.is_fractional]
+        if len(values) != 1:
+            raise UserError(f"no header says which of {_headers(numeric or free)} holds the results; pass --values.")
+    else:
+        values = _split_by_position(free, table)
+    if not values:
+        raise UserError(f"no column is left for the results among {_headers(free)}; see --axes and --values.")
+    return values
+
+
+def _is_size_axis(column: Column, numeric: list[Column]) -> bool:
+    """`size (MB)` or `num_bytes` before columns in another unit, or an axis that is spelled like a unit: `NS`."""
+    dimension = parse_unit(column.label.unit or "").dimension
+    if not column.label.unit or not any(c.index > column.index and c.label.unit != column.label.unit for c in numeric):
+        return False
+    if dimension is TIME:
+        return column.kind == "whole" and len(column.header) == 2
+    is_memory = bool({"mem", "memory", "peak"} & set(words(column.name)))
+    return dimension is BYTES and not is_memory and (column.kind in ("whole", "round") or column.index == 0)
+
+
+def _split_by_position(free: list[Column], table: Table) -> list[Column]:
+    """Triton writes the axes and then the providers, with nothing between: only the numbers tell where."""
+    first = next((at for at, c in enumerate(free) if c.is_fractional and at), None)
+    if first is None and len(free) == 2 and not free[0].is_fractional:
+        first = 1
+    while first and first > 1 and free[first - 1].kind == "empty":
+        first -= 1
+    if first:
+        axes, values = free[:first], free[first:]
+        rows = {tuple(row.cells[c.index] for c in axes) for row in table.rows}
+        could_be_axis = values[0].kind == "round" and len(values) > 1 and values[0].repeats
+        doubts = (
+            axes[0].kind == "measured",
+            any(c.kind == "text" for c in values),
+            any(c.kind == "whole" and not c.repeats for c in values[1:]) and axes[0].is_fractional,
+            could_be_axis and (len(rows) < len(table.rows) or any(c.kind == "measured" for c in values)),
+            any(c.kind == "whole" and any(map(_USUAL_PROVIDERS.fullmatch, words(c.header))) for c in axes[1:]),
+        )
+        if not any(doubts):
+            return values
+    raise UserError(
+        f"nothing tells which of {_headers(free)} are inputs and which are results"
+        f"{f' in {table.title!r}' if table.title else ''}; name the inputs with --axes."
+    )
+
+
+def _headers(columns: list[Column]) -> str:
+    return list_some([column.header for column in columns], most=12) or "the columns"

@@ -1,0 +1,128 @@
+"""The text of a cell as a number, a parameter or a time of day."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from kernelgauge.cells import Scalar
+from kernelgauge.document import Moment
+from kernelgauge.importers.labels import read_label
+
+DecimalMark = Literal["point", "comma"]
+
+_SEPARATORS = {"point": (".", ","), "comma": (",", ".")}  # of decimals, and of thousands
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{thousands}' ]\d{{3}})+|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+        r"(?:[eE][-+]?\d+)?",
+        re.ASCII,
+    )
+    for mark, (decimal, thousands) in _SEPARATORS.items()
+}
+_WITH_UNIT = re.compile(r"(?P<number>.*?\d)\s*(?P<unit>[^\d\s.,+-][^\d\s]*)")
+_SEVEN_DIGITS = re.compile(r"\d[.,]\d{6}e\+\d\d")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_MOMENT: TypeAdapter[datetime] = TypeAdapter(Moment)
+
+
+def parse_number(text: str, mark: DecimalMark = "point") -> float | None:
+    """None for anything but a finite number."""
+    text = _in_ascii(text)
+    if not _NUMBERS[mark].fullmatch(text):
+        return None
+    decimal, thousands = _SEPARATORS[mark]
+    number = float(re.sub(f"[{thousands}' ]", "", text).replace(decimal, "."))
+    return number if math.isfinite(number) else None
+
+
+def parse_quantity(text: str, mark: DecimalMark) -> tuple[float | None, str | None]:
+    """A number, and the unit if one is typed beside it: `4.19 us`."""
+    number, unit = _split_unit(text)
+    return parse_number(number, mark), unit
+
+
+def is_number(text: str) -> bool:
+    """With either decimal mark."""
+    return bool(_fitting_marks(text))
+
+
+def is_blank(text: str) -> bool:
+    """Whether a cell that should hold a number stands for none: empty, `N/A`, `NaN`, `OOM`, `#DIV/0!`."""
+    return text.startswith("#") or not any(character.isdigit() for character in text)
+
+
+def find_decimal_mark(cells: Iterable[str]) -> tuple[DecimalMark | None, str | None]:
+    """The mark that most of the telling cells use; else None, and a cell such as `1,234` if there is one."""
+    votes = {"point": 0, "comma": 0}
+    doubtful = None
+    for cell in cells:
+        marks = _fitting_marks(cell) if "," in cell or "." in cell else []
+        if len(marks) == 1:
+            votes[marks[0]] += 1
+        elif marks and "," in cell:
+            doubtful = doubtful or cell
+    if not any(votes.values()):
+        return None, doubtful
+    return "comma" if votes["comma"] > votes["point"] else "point", None
+
+
+def parse_param(text: str, mark: DecimalMark = "point") -> Scalar:
+    """The value that was printed: `1024.000000` is 1024, and `True` a boolean."""
+    if text.casefold() in ("true", "false"):
+        return text.casefold() == "true"
+    if re.fullmatch(r"-?\d{1,30}", text, re.ASCII):
+        return int(text)
+    number = parse_number(text, mark)
+    if number is None:
+        return None if text == "None" else text
+    if number > 1e7 and _SEVEN_DIGITS.fullmatch(text):
+        # pandas prints large sizes to seven digits, and these are nearly always powers of two.
+        power = 2.0 ** min(round(math.log2(number)), 1023)
+        number = power if float(f"{power:.6e}") == number else number
+    return int(number) if number.is_integer() else number
+
+
+def as_param(value: Any) -> Scalar:
+    """Any JSON value as a flat scalar, without the addresses that differ from one process to the next."""
+    if isinstance(value, list | dict):
+        value = json.dumps(value, sort_keys=True, ensure_ascii=False)
+    if isinstance(value, str):
+        return _ADDRESS.sub("", value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    scalar: Scalar = value
+    return scalar
+
+
+def parse_moment(text: str) -> datetime | None:
+    """Only with the year first, since 01/02/2024 is two days. Without a zone it is UTC, wherever it is read."""
+    text = re.sub(r"^(\d{4})/(\d\d)/(\d\d)-?", r"\1-\2-\3 ", text.strip()).replace("  ", " ").strip()
+    try:
+        return _MOMENT.validate_python(text) if re.match(r"\d{4}-", text) else None
+    except (ValidationError, OverflowError):
+        return None
+
+
+def _fitting_marks(text: str) -> list[DecimalMark]:
+    number = _in_ascii(_split_unit(text)[0])
+    marks: list[DecimalMark] = ["point", "comma"]
+    return [mark for mark in marks if _NUMBERS[mark].fullmatch(number)]
+
+
+def _split_unit(text: str) -> tuple[str, str | None]:
+    match = None if text[-1:].isdigit() else _WITH_UNIT.fullmatch(text)
+    # 7B is a model, not seven bytes.
+    unit = read_label(match["unit"]).unit if match and not re.search(r"\d[BS]$", text) else None
+    return (match["number"], unit) if match and unit else (text, None)
+
+
+def _in_ascii(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")

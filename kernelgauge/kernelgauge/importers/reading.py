@@ -1,0 +1,134 @@
+"""What the formats have in common: what the user says about a file, and what was found in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from kernelgauge.cells import Params
+from kernelgauge.document import Commit, Status
+from kernelgauge.document_json import describe_error
+from kernelgauge.errors import UserError
+from kernelgauge.importers.numbers import DecimalMark, parse_moment
+from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, Better, parse_unit
+
+Repeats = Literal["samples", "separate"]
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The flags that describe a file. Each supplies what the file lacks, and overrules nothing that it states."""
+
+    unit: str | None = None
+    better: Better | None = None
+    benchmark: str | None = None
+    axes: tuple[str, ...] | None = None
+    values: tuple[str, ...] = ()
+    benchmark_column: str | None = None
+    provider_column: str | None = None
+    decimal: DecimalMark | None = None
+    repeats: Repeats | None = None
+
+
+@dataclass
+class Entry:
+    """One figure as the file gives it, or a cell's failure. `place` tells a person where to find it."""
+
+    place: str
+    benchmark: str
+    params: Params = field(default_factory=dict)
+    provider: str = ""
+    value: float | None = None
+    unit: str | None = None
+    better: Better | None = None
+    metric: str | None = None
+    timer: str = ""
+    samples: list[float] | None = None
+    status: Status = "ok"
+    message: str | None = None
+    tainted: str | None = None
+    bytes_moved: float | None = None
+    flops: float | None = None
+
+    def derive_work(self, rate: float | None, rate_unit: str, given_unit: str | None = None) -> None:
+        """Keep a rate that was computed from this time as the work done, so that no change counts twice."""
+        time, given = parse_unit(self.unit or given_unit or ""), parse_unit(rate_unit)
+        if self.value and rate and time.dimension is TIME and 0 < rate * self.value < 1e30:
+            work = rate * given.scale * self.value * time.scale
+            if given.dimension is BYTE_RATE:
+                self.bytes_moved = round(work * 1e3)
+            elif given.dimension is FLOP_RATE:
+                self.flops = round(work * 1e6)
+
+
+@dataclass
+class FoundRun:
+    """Entries that were measured together, with as much of their circumstances as the file tells."""
+
+    entries: list[Entry] = field(default_factory=list)
+    gpu: str | None = None
+    host: str | None = None
+    commit: Commit | None = None
+    pull_request: int | None = None
+    release: str | None = None  # stands in for a commit when there is none
+    measured_at: datetime | None = None
+    environment: Params = field(default_factory=dict)
+
+
+@dataclass
+class Reading:
+    """The reading of one file. Whatever a reader leaves out, it tells here."""
+
+    hints: Hints
+    name: str | None  # for a benchmark that the file does not name
+    format: str = ""
+    runs: list[FoundRun] = field(default_factory=list)
+    repeats_are_samples: bool = False  # in this format a repeated name is a repeated measurement
+    used_hints: set[str] = field(default_factory=set)
+    _notes: dict[str, None] = field(default_factory=dict)
+    _counted: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+
+    def note(self, sentence: str) -> None:
+        self._notes[sentence] = None
+
+    def count(self, what: str, noun: str, place: str) -> None:
+        """One more of a kind. `what` has a gap for their number: `Skipped {} without a number`."""
+        self._counted.setdefault((what, noun), []).append(place)
+
+    def notes(self) -> list[str]:
+        lines = []
+        for (what, noun), places in self._counted.items():
+            amount = f"{len(places):,} {noun}{'' if len(places) == 1 else 's'}"
+            lines.append(f"{what.format(amount)}: {list_some(places, '; ')}.")
+        return [*lines, *self._notes]
+
+    def default_benchmark(self) -> str:
+        self.used_hints.add("benchmark")
+        if name := self.hints.benchmark or self.name:
+            return name
+        raise UserError("nothing names the benchmark; pass --benchmark.")
+
+    def moment(self, text: str | None) -> datetime | None:
+        moment = parse_moment(text) if text else None
+        if text and moment is None:
+            self.count("Left out {} not written year first, as in 2026-03-02 10:15", "date", repr(text))
+        return moment
+
+
+def list_some(items: list[str], separator: str = ", ", most: int = 3) -> str:
+    rest = len(items) - most
+    return separator.join([*items[:most], *([f"and {rest:,} more"] if rest > 0 else [])])
+
+
+def validate(shape: type[_T], value: Any, reading: Reading) -> _T:
+    """A JSON value in the shape that the format prescribes, or an error with the path of the field that is not."""
+    try:
+        return TypeAdapter(shape).validate_python(value)
+    except ValidationError as error:
+        problem = describe_error(error.errors(include_url=False, include_input=False)[0])
+        raise UserError(f"it looks like {reading.format}, but {problem}.") from None

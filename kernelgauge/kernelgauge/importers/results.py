@@ -1,0 +1,133 @@
+"""Entries to results: settles unit and direction, and what to do with a series that appears twice."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from kernelgauge import limits
+from kernelgauge.cells import Cell, params_key
+from kernelgauge.document import FAILED_STATUSES, Result
+from kernelgauge.document_json import describe_error
+from kernelgauge.errors import UserError
+from kernelgauge.importers.labels import tidy_unit
+from kernelgauge.importers.reading import Entry, Reading
+from kernelgauge.importers.text import clean_name
+from kernelgauge.units import BYTES, parse_unit
+
+NO_NUMBER = "Skipped {} without a number"
+
+
+def settle(entries: list[Entry], reading: Reading) -> list[Result]:
+    settled = [entry for entry in (_settle_entry(entry, reading) for entry in entries) if entry]
+    by_series: dict[tuple[Cell, str | None, str], list[Entry]] = {}
+    for entry in settled:
+        by_series.setdefault((_cell(entry), entry.metric, entry.timer), []).append(entry)
+    by_cell: dict[Cell, list[Entry]] = {}
+    for repeats in by_series.values():
+        for entry in _settle_repeats(repeats, reading):
+            by_cell.setdefault(_cell(entry), []).append(entry)
+    return [_result(entry) for of_cell in by_cell.values() for entry in _settle_status(of_cell, reading)]
+
+
+def _cell(entry: Entry) -> Cell:
+    return Cell(entry.benchmark, entry.params, entry.provider)
+
+
+def _settle_entry(entry: Entry, reading: Reading) -> Entry | None:
+    entry.benchmark, entry.provider = clean_name(entry.benchmark), clean_name(entry.provider)
+    entry.params = {clean_name(name): clean_name(v) if isinstance(v, str) else v for name, v in entry.params.items()}
+    if entry.status != "ok":
+        return entry
+    if entry.value is None or not math.isfinite(entry.value):
+        reading.count(NO_NUMBER, "value", entry.place)
+        return None
+
+    hints = reading.hints
+    stated = tidy_unit(clean_name(entry.unit or ""))
+    entry.unit = stated or tidy_unit(hints.unit or "")
+    if not entry.unit:
+        raise UserError(f"nothing gives the unit of {entry.place}; pass --unit, such as --unit ms or --unit GB/s.")
+    dimension = parse_unit(entry.unit).dimension
+    if not stated or parse_unit(stated) == parse_unit(tidy_unit(hints.unit or "")):
+        reading.used_hints.add("unit")
+    if entry.better is None:
+        # Free memory is a size too, so a size only suggests a direction.
+        certain = dimension.better if stated and dimension and dimension is not BYTES else None
+        entry.better = certain or hints.better or (dimension.better if dimension else None)
+    if entry.better is None:
+        raise missing_direction(entry)
+    if entry.better == hints.better:
+        reading.used_hints.add("better")
+    if dimension and entry.value < 0:
+        reading.count("Skipped {} below zero", "value", entry.place)
+        return None
+    entry.metric = entry.metric or (dimension.metric if dimension else entry.unit[: limits.SHORT_NAME_LENGTH])
+    return entry
+
+
+def missing_direction(entry: Entry) -> UserError:
+    return UserError(
+        f"nothing says whether more is better for {entry.place} ({entry.unit}); pass --better lower or --better higher."
+    )
+
+
+def _settle_repeats(entries: list[Entry], reading: Reading) -> list[Entry]:
+    first = entries[0]
+    if len(entries) == 1 or first.status != "ok":
+        return [first]
+    how = reading.hints.repeats or ("samples" if reading.repeats_are_samples else None)
+    reading.used_hints.add("repeats")
+    if how == "separate":
+        return [
+            replace(entry, params={**entry.params, "repeat": n}) if n > 1 else entry
+            for n, entry in enumerate(entries, 1)
+        ]
+    if len({(entry.value, entry.unit) for entry in entries}) == 1:
+        reading.count("Read {} once that the file repeats exactly", "value", first.place)
+        return [first]
+    if how is None:
+        raise UserError(
+            f"{first.place} and {entries[1].place} are both {_cell(first)}; pass --repeats samples if it was "
+            "measured again, or --repeats separate if they are different cases."
+        )
+    units = [parse_unit(entry.unit or "") for entry in entries]
+    if len({unit.stored for unit in units}) > 1:
+        raise UserError(f"{first.place} is repeated in units that do not convert.")
+    samples = [(entry.value or 0) * (unit.scale / units[0].scale) for entry, unit in zip(entries, units, strict=True)]
+    reading.count("Kept the repeats of {} as samples", "result", first.place)
+    tainted = next((entry.tainted for entry in entries if entry.tainted), None)
+    return [replace(first, value=statistics.median(samples), samples=samples, tainted=tainted)]
+
+
+def _settle_status(entries: list[Entry], reading: Reading) -> list[Entry]:
+    """A status other than ok covers the whole cell, so a failure hides its figures, and its figures a skip."""
+    failed = [entry for entry in entries if entry.status in FAILED_STATUSES]
+    kept = failed[:1] or [entry for entry in entries if entry.status == "ok"] or entries[:1]
+    if len(kept) < len(entries):
+        reading.count(f"Kept only the {'failure' if failed else 'figures'} of {{}} run again", "cell", kept[0].place)
+    return kept
+
+
+def _result(entry: Entry) -> Result:
+    fields: dict[str, Any] = {name: value for name, value in vars(entry).items() if name != "place"}
+    fields["message"] = clean_name(entry.message)[: limits.TEXT_LENGTH] if entry.message else None
+    try:
+        return Result.model_validate(fields)
+    except ValidationError as error:
+        problem = describe_error(error.errors(include_url=False, include_input=False)[0])
+        raise UserError(f"{entry.place} cannot be stored: {problem}.") from None
+
+
+def tell_apart(entries: list[Entry], names: list[str], param: str) -> None:
+    """Where different names came to the same cell, add the name to it as `param`."""
+    keys = [(entry.benchmark, params_key(entry.params)) for entry in entries]
+    spellings = Counter(key for key, _ in set(zip(keys, names, strict=True)))
+    for entry, key, name in zip(entries, keys, names, strict=True):
+        if spellings[key] > 1:
+            entry.params = {**entry.params, param: name}

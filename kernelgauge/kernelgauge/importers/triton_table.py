@@ -1,0 +1,145 @@
+"""The tables that Triton's `perf_report` prints: a title, then a pandas frame with its index."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from kernelgauge.errors import UserError
+from kernelgauge.importers.columns import read_table
+from kernelgauge.importers.numbers import is_number
+from kernelgauge.importers.reading import Reading
+from kernelgauge.importers.table import Row, make_table
+
+_ROW = re.compile(r" *(?P<index>\d+|\.\.+) +(?![ ,;|])[^\t]+")
+_CELL = re.compile(r"\S+(?: (?!-\d)\S+)*")  # pandas leaves two spaces between cells, but one before a minus
+_WORD = re.compile(r"\S+(?: [(\[][^()\[\]]*(?:\([^()]*\)[^()\[\]]*)*[)\]])*")
+_NO_VALUE = re.compile(r"nan|none|n/a|-?inf|\.\.\.", re.IGNORECASE)
+_ELLIPSIS = "..."
+_MOST_LINES_BETWEEN = 20  # of warnings and other processes' output
+
+
+@dataclass
+class _Block:
+    header: Row
+    rows: list[Row]
+    title: str | None
+    continues: bool  # pandas folded a wide frame, and more columns follow
+    end: int
+
+
+def read_printed_tables(lines: list[str], reading: Reading) -> bool:
+    """Tell whether there were any."""
+    blocks = _find_blocks(lines)
+    titled = [block for block in blocks if block.title is not None]
+    for block in blocks:
+        if titled and block.title is None:
+            reading.count("Left out {} without a title, so not Triton's", "table", f"line {block.header.line}")
+            continue
+        _drop_ellipses(block, reading)
+        table = make_table(block.header, block.rows, reading, usual_mark="point", title=block.title)
+        read_table(table, reading, named_by_title=True)
+    return bool(blocks)
+
+
+def _find_blocks(lines: list[str]) -> list[_Block]:
+    blocks: list[_Block] = []
+    for number, line in enumerate(lines):
+        match = _ROW.fullmatch(line)
+        if not match or match["index"] != "0" or (blocks and number < blocks[-1].end):
+            continue
+        folded = blocks[-1] if blocks and blocks[-1].continues else None
+        if (block := _read_block(lines, number, folded is not None)) is None:
+            continue
+        if folded and len(folded.rows) == len(block.rows):
+            for first, more in zip([folded.header, *folded.rows], [block.header, *block.rows], strict=True):
+                first.cells.extend(more.cells)
+            folded.continues, folded.end = block.continues, block.end
+        else:
+            blocks.append(block)
+    return blocks
+
+
+def _read_block(lines: list[str], first: int, is_continuation: bool) -> _Block | None:
+    above = [number for number in range(max(first - 6, 0), first) if lines[number].strip()]
+    if not above:
+        return None
+    heading = lines[above[-2]].strip() if len(above) > 1 else ""
+    title = heading[:-1].strip() if heading.endswith(":") else None
+    numbers = _row_numbers(lines, first)
+    continues = lines[above[-1]].endswith("\\") or lines[first].endswith("\\")
+    header, *texts = (lines[number].removesuffix("\\").rstrip() for number in [above[-1], *numbers])
+    if not (is_continuation or continues or _looks_like_figures(texts)):
+        return None
+    split = _split_aligned(header, texts) or _split_on_spaces(header, texts)
+    if split is None and title is not None:
+        raise UserError(f"the header in line {above[-1] + 1} does not line up with the rows of {title!r}.")
+    if split is None or all(map(is_number, split[0])):
+        return None
+    rows = [Row(number + 1, cells) for number, cells in zip(numbers, split[1:], strict=True)]
+    return _Block(Row(above[-1] + 1, split[0]), rows, title, continues, numbers[-1] + 1)
+
+
+def _looks_like_figures(texts: list[str]) -> bool:
+    ends = [text.split()[2:][-1:] for text in texts]
+    return all(ends) and any(is_number(end[0]) or _NO_VALUE.fullmatch(end[0]) for end in ends)
+
+
+def _row_numbers(lines: list[str], first: int) -> list[int]:
+    """The lines whose index rises, up to the next table. Other output may come between them."""
+    numbers, last_index = [first], 0
+    for number in range(first + 1, len(lines)):
+        match = _ROW.fullmatch(lines[number])
+        if number - numbers[-1] > _MOST_LINES_BETWEEN or (match and match["index"] == "0"):
+            break
+        if match is None:
+            continue
+        index = int(match["index"]) if match["index"].isdecimal() else last_index
+        adjacent = number == numbers[-1] + 1 and (index > last_index or not match["index"].isdecimal())
+        as_wide = len(lines[number]) == len(lines[numbers[-1]]) or len(lines[number].split()) == len(
+            lines[first].split()
+        )
+        has_figure = any(is_number(word) or _NO_VALUE.fullmatch(word) for word in lines[number].split()[1:][-1:])
+        if (as_wide and (adjacent or index > last_index) and (has_figure or adjacent)) or (
+            index == last_index + 1 and has_figure
+        ):
+            numbers.append(number)
+            last_index = index
+    return numbers
+
+
+def _split_aligned(header: str, texts: list[str]) -> list[list[str]] | None:
+    """Names may hold spaces, but each ends where its column's cells do."""
+    if len({len(text) for text in texts}) > 1 or len(header.strip()) > len(texts[0]):
+        return None
+    texts = [re.sub(r"^ *\S+", lambda index: " " * len(index[0]), text) for text in texts]
+    header = header.strip().rjust(len(texts[0]))  # copying a table tends to lose the first line's indent
+    ends = sorted({cell.end() for text in texts for cell in _CELL.finditer(text)})
+    if any(text[end : end + 1].strip() for text in (header, *texts) for end in ends):
+        return None
+    split = [[text[start:end].strip() for start, end in pairwise([0, *ends])] for text in (header, *texts)]
+    return split if all(header[end - 1] != " " for end in ends) else None
+
+
+def _split_on_spaces(header: str, texts: list[str]) -> list[list[str]] | None:
+    """For a table that has lost its alignment, or whose last row was cut off."""
+    for row_pattern in (_CELL, _WORD):
+        rows = [row_pattern.findall(text.split(None, 1)[1]) for text in texts]
+        for names in (_CELL.findall(header), _WORD.findall(header)):
+            if len(names) > 1 and all(len(row) == len(names) for row in rows):
+                return [names, *rows]
+    return None
+
+
+def _drop_ellipses(block: _Block, reading: Reading) -> None:
+    """Older releases of Triton let pandas shorten a large frame."""
+    lacking = "Only part of {} is in the log, because pandas shortened it; the CSV in save_path has it all"
+    shortened = [row for row in block.rows if all(set(cell) == {"."} for cell in row.cells)]
+    block.rows = [row for row in block.rows if row not in shortened]
+    if shortened or _ELLIPSIS in block.header.cells:
+        reading.count(lacking, "table", block.title or f"line {block.header.line}")
+    if _ELLIPSIS in block.header.cells:
+        index = block.header.cells.index(_ELLIPSIS)
+        for row in (block.header, *block.rows):
+            del row.cells[index]
