@@ -4,20 +4,14 @@ import re
 import shutil
 import subprocess
 import sys
-import venv
 
 import pytest
 
 from tests.support.commands import assert_refused
 from tests.support.documents import run
+from tests.support.installing import call, new_environment
 from tests.support.requirements import ROOT
 from tests.support.servers import PROJECT, server_in_process
-
-
-def call(*command, cwd=None):
-    finished = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    return finished.stdout
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +28,9 @@ def checkout(tmp_path_factory):
     return folder
 
 
-def install(folder, requirement):
-    venv.create(folder / "venv")
-    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
-    call(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
-    return [folder / "venv/bin/kernelgauge"], call(*pip, "freeze").lower()
+def install(programs, requirement):
+    call(programs / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
+    return [programs / "kernelgauge"], call(programs / "pip", "freeze").lower()
 
 
 def assert_serves_the_dashboard(command, folder):
@@ -51,7 +43,7 @@ def assert_serves_the_dashboard(command, folder):
 
 
 def test_from_git_it_serves_and_needs_no_torch(checkout, tmp_path):
-    command, installed = install(tmp_path, f"kernelgauge[server] @ git+file://localhost{checkout}")
+    command, installed = install(new_environment(tmp_path), f"kernelgauge[server] @ git+file://localhost{checkout}")
 
     assert "torch" not in installed
     assert_serves_the_dashboard(command, tmp_path)
@@ -61,10 +53,11 @@ def test_the_wheel_needs_server_libraries_only_to_serve(checkout, tmp_path):
     call(sys.executable, "-m", "build", "--outdir", tmp_path, checkout)
     [wheel] = tmp_path.glob("*.whl")
 
-    command, installed = install(tmp_path, wheel)
+    programs = new_environment(tmp_path)
+    command, installed = install(programs, wheel)
     assert "sqlalchemy" not in installed
     assert "upload" in call(*command, "--help", cwd=tmp_path)
     assert_refused(subprocess.run([*command, "serve"], cwd=tmp_path, capture_output=True, text=True), "[server] extra")
 
-    install(tmp_path, f"{wheel}[server]")
+    install(programs, f"{wheel}[server]")
     assert_serves_the_dashboard(command, tmp_path)

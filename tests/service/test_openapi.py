@@ -1,0 +1,37 @@
+"""Schemathesis sends each route of the OpenAPI document valid and invalid requests."""
+
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from schemathesis.checks import not_a_server_error
+
+from tests.support.documents import result, run, sha
+from tests.support.servers import PROJECT
+
+EXAMPLES_PER_ROUTE = 12
+
+
+def test_no_request_gets_a_5xx(server):
+    server.store(*(run(index, [result(10 if index < 8 else 13)], id=f"run-{index}") for index in range(12)))
+    [alert] = server.items("/alerts")
+    real = {"project": PROJECT, "alert_id": alert["id"], "series_id": 1, "run_id": "run-1", "ref": sha(8)}
+    schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json")
+    operations = [found.ok() for found in schema.get_all_operations()]
+    statuses = set()
+
+    for operation in operations:
+        valid, invalid = (operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode)
+
+        @given(case=valid | invalid)
+        @settings(max_examples=EXAMPLES_PER_ROUTE, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+        def send(case):
+            # Random ids would stop at the 404, so every request is also sent with ids that exist.
+            generated = case.path_parameters or {}
+            for known in ({"project": PROJECT}, real):
+                case.path_parameters = {name: known.get(name, value) for name, value in generated.items()}
+                case.headers.pop("Authorization", None)
+                statuses.add(case.call_and_validate(checks=[not_a_server_error]).status_code)
+
+        send()
+
+    assert len(operations) > 20
+    assert {200, 404, 422} <= statuses
