@@ -48,18 +48,19 @@ def test_the_images_own_commands_install_start_and_check_a_server(postgres, tmp_
     assert "torch" not in call("pip", "freeze", **inside)
 
 
-def compose_config(*flags, **variables):
+def compose_config(folder, *flags, **variables):
     has_plugin = shutil.which("docker") and not subprocess.run(["docker", "compose"], capture_output=True).returncode
     compose = ["docker", "compose"] if has_plugin else [shutil.which("docker-compose") or missing("Docker Compose")]
     env = {name: value for name, value in os.environ.items() if name != "POSTGRES_PASSWORD"} | variables
-    command = [*compose, "--env-file", os.devnull, *flags, "config"]
+    (folder / "empty.env").touch()  # instead of a .env that the checkout may have
+    command = [*compose, "--env-file", folder / "empty.env", *flags, "config"]
     return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
 
 
-def test_compose_is_valid_and_has_no_default_password():
-    assert "set POSTGRES_PASSWORD" in compose_config().stderr
+def test_compose_is_valid_and_has_no_default_password(tmp_path):
+    assert "set POSTGRES_PASSWORD" in compose_config(tmp_path).stderr
 
-    services = yaml.safe_load(compose_config(POSTGRES_PASSWORD="p@ss/word").stdout)["services"]
+    services = yaml.safe_load(compose_config(tmp_path, POSTGRES_PASSWORD="p@ss/word").stdout)["services"]
 
     assert services["server"]["environment"]["PGPASSWORD"] == "p@ss/word"
     assert "deploy" not in services["server"]
