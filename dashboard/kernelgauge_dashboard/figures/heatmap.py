@@ -59,11 +59,13 @@ def heatmap_figure(tiles: Sequence[Tile], x: str | None, y: str | None, series_l
         "hoverongaps": False,
         **linked(series_link, ids),
     }
+    room = {}
     if len(rows) * len(columns) <= _MOST_TILES_WITH_TEXT:
+        room = {"minWidth": f"{len(columns) * 42 + 90}px", "minHeight": f"{len(rows) * 22 + 80}px"}  # then it scrolls
         trace |= {"text": text, "texttemplate": "%{text}", "textfont": {"color": TEXT}, "xgap": 2, "ygap": 2}
     xaxis, yaxis = (
         axis(name or "", showgrid=False, showline=False, fixedrange=True, ticks="")
         | named_ticks([format_scalar(value) for value in values.values()])
         for name, values in ((x, columns), (y, rows))
     )
-    return figure([trace], xaxis=xaxis, yaxis=yaxis | {"autorange": "reversed"})
+    return figure([trace], xaxis=xaxis, yaxis=yaxis | {"autorange": "reversed"}, meta={"style": room})

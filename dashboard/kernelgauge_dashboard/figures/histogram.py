@@ -13,9 +13,9 @@ from kernelgauge_dashboard.figures.style import BETTER, MUTED, WORSE, Part, axis
 # In percent. Bins widen outwards, so that one outlier does not squeeze all else into a single bar.
 _EDGES = (-50, -20, -10, -5, -2, -1, 1, 2, 5, 10, 20, 50)
 _LOOKS: dict[ItemVerdict, Part] = {
-    "improved": {"color": BETTER, "pattern": {"shape": "/", "size": 7, "solidity": 0.15}},
+    "improved": {"color": BETTER, "pattern": {"shape": "/", "size": 7, "solidity": 0.15, "fillmode": "overlay"}},
     "same": {"color": "var(--line-strong)"},
-    "unknown": {"color": "var(--line)"},
+    "unknown": {"color": "var(--wash)", "line": {"color": "var(--line-strong)", "width": 1}},
     "regressed": {"color": WORSE},
 }
 
@@ -55,10 +55,12 @@ def histogram_figure(items: Sequence[Item]) -> Part | None:
         for index, total in enumerate(totals)
         if total
     ]
-    ticks: Part = named_ticks(edges) | {"tickvals": [index + 0.5 for index in range(len(edges))]}
+    ticks: Part = named_ticks([edge[:-1] for edge in edges]) | {
+        "tickvals": [index + 0.5 for index in range(len(edges))]
+    }
     return figure(
         traces,
-        xaxis=axis("change; the bars’ heights are logarithmic", showgrid=False, fixedrange=True, **ticks),
+        xaxis=axis("change in %; heights are logarithmic", tickangle=0, showgrid=False, fixedrange=True, **ticks),
         yaxis={"visible": False, "fixedrange": True, "range": [0, max(heights) * 1.18]},
         annotations=labels,
         barmode="stack",

@@ -70,7 +70,7 @@ def history_figure(
     scale = style.log_scale(values) if log else _linear_range(values, points[0].unit)
     return style.figure(
         traces,
-        xaxis=style.commit_axis([shas[position] for position in places]),
+        **style.over_commits([shas[position] for position in places]),
         yaxis=axis(f"{metric.replace('_', ' ')} ({unit})", **scale),
         yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         shapes=shapes,
@@ -164,7 +164,7 @@ def _highlight(place: int) -> Part:
 def _pointer(share_of_width: float, place: int, sha: str) -> Part:
     side = {"xanchor": "right", "xshift": -9} if share_of_width > 0.5 else {"xanchor": "left", "xshift": 9}
     text = {"text": label(short_sha(sha)), "font": {"color": style.TEXT}, "showarrow": False}
-    return {"x": place, "y": 0.97, "yref": "y2", **side, **text}
+    return {"x": place, "y": 0.03, "yref": "y2", **side, **text}
 
 
 def _linear_range(values: Sequence[float], unit: str) -> Part:

@@ -80,11 +80,11 @@ def named_ticks(names: Sequence[str], length: int = 18) -> Part:
     return {"tickvals": list(range(len(names))), "ticktext": [label(name, length) for name in names]}
 
 
-def commit_axis(shas: Sequence[str]) -> Part:
-    """The browser drops the ticks that do not fit."""
+def over_commits(shas: Sequence[str]) -> Part:
+    """The layout of a figure whose x counts these commits. The browser drops the ticks that do not fit."""
     ticks = named_ticks([short_sha(sha) for sha in shas], 10)
     ticks |= {"ticks": "outside", "tickcolor": GRID, "tickangle": 0, "ticklabeloverflow": "allow"}
-    return axis(showgrid=False, range=[-0.6, len(shas) - 0.4], **ticks)
+    return {"xaxis": axis(showgrid=False, range=[-0.6, len(shas) - 0.4], **ticks), "meta": {"commits": True}}
 
 
 def upright_line(x: float, colour: str, dash: str = "solid") -> Part:

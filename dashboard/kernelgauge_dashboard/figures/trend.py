@@ -10,12 +10,12 @@ from kernelgauge.units import format_change
 from kernelgauge_dashboard.figures.style import (
     Part,
     axis,
-    commit_axis,
     figure,
     hover,
     label,
     line_style,
     linked,
+    over_commits,
     rounded,
 )
 from kernelgauge_dashboard.links import Links
@@ -55,4 +55,4 @@ def trend_figure(links: Links, trends: Sequence[Trend], commits: Sequence[Commit
     margin = (max(percents) - min(percents)) * 0.08
     span = rounded([min(percents) - margin, max(percents) + margin])
     yaxis = axis(zeroline=True, ticksuffix="%", tickformat="+~g", range=span, nticks=6)
-    return figure(traces, xaxis=commit_axis(list(places)), yaxis=yaxis, showlegend=True)
+    return figure(traces, **over_commits(list(places)), yaxis=yaxis, showlegend=True)

@@ -6,7 +6,7 @@ from fastapi import Response
 
 from kernelgauge_dashboard.figures.trend import trend_figure
 from kernelgauge_dashboard.rendering import ViewDep, project_router
-from kernelgauge_service.alerts.listing import AlertFilter, find_marks, get_alerts, list_alerts
+from kernelgauge_service.alerts.listing import AlertFilter, AlertMark, find_marks, get_alerts, get_marks, list_alerts
 from kernelgauge_service.catalog.refs import list_refs
 from kernelgauge_service.catalog.reporting import list_gpus
 from kernelgauge_service.commits.queries import list_commits
@@ -17,7 +17,7 @@ from kernelgauge_service.paging import Paging
 router = project_router()
 
 _COMMITS = 50
-_OPEN_ALERTS = 8
+_OPEN_ALERTS = 7
 _ALERTS_IN_A_CELL = 2
 _OTHER_REFS = 5
 
@@ -32,7 +32,13 @@ def overview(
         if not (gpus := list_gpus(connection, project)):
             return view.render("empty.html")
         commits = list_commits(connection, project, Paging(_COMMITS, cursor), branch=branch)
-        ids = [i for commit in commits.items for cell in commit.gpus for i in cell.alerts[:_ALERTS_IN_A_CELL]]
+        cells = [cell for commit in commits.items for cell in commit.gpus]
+        rank = {
+            mark.id: _urgency(mark) for mark in get_marks(connection, project, [i for c in cells for i in c.alerts])
+        }
+        for cell in cells:
+            cell.alerts.sort(key=rank.__getitem__)
+        ids = [alert_id for cell in cells for alert_id in cell.alerts[:_ALERTS_IN_A_CELL]]
         lines = trends(connection, project, branch=branch, count=_COMMITS)
         refs = list_refs(connection, project)
         return view.render(
@@ -47,3 +53,8 @@ def overview(
             alerts={alert.id: alert for alert in get_alerts(connection, project, ids)},
             trend=None if cursor else trend_figure(view.links, lines, commits.items[::-1]),
         )
+
+
+def _urgency(mark: AlertMark) -> tuple[bool, bool, bool, bool]:
+    """Lowest first, so that a crowded cell never hides a regression behind improvements."""
+    return not mark.open, mark.kind == "improvement", mark.status == "suspected", mark.kind != "failure"

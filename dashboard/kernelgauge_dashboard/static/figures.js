@@ -26,10 +26,18 @@ function read(figure, resolve) {
 }
 
 // Of a long row of commits, name only as many as fit, the newest among them.
-function thinTicks(axis, width) {
-  const step = Math.ceil((axis.tickvals.length * PIXELS_PER_TICK) / Math.max(width - 60, PIXELS_PER_TICK));
-  const keep = (_, index) => (axis.tickvals.length - 1 - index) % step === 0;
-  Object.assign(axis, { ticktext: axis.ticktext.filter(keep), tickvals: axis.tickvals.filter(keep) });
+function fittingTicks(names, [from, to], width) {
+  const step = Math.ceil(((to - from) * PIXELS_PER_TICK) / Math.max(width - 60, PIXELS_PER_TICK));
+  const tickvals = [...names.keys()].filter((place) => (names.length - 1 - place) % step === 0);
+  return { tickvals, ticktext: tickvals.map((place) => names[place]) };
+}
+
+function refitTicks(plot, names) {
+  plot.on("plotly_relayout", (changes) => {
+    if ("xaxis.tickvals" in changes) return;
+    const { tickvals, ticktext } = fittingTicks(names, plot.layout.xaxis.range, plot.clientWidth);
+    Plotly.relayout(plot, { "xaxis.tickvals": tickvals, "xaxis.ticktext": ticktext });
+  });
 }
 
 function linkOf({ points: [point] }) {
@@ -51,11 +59,15 @@ async function draw(figure, resolve) {
   const { data, layout } = read(figure, resolve);
   layout.font.family = getComputedStyle(figure).fontFamily;
   layout.hoverlabel.font.family = layout.font.family;
-  if (layout.xaxis.tickangle === 0) thinTicks(layout.xaxis, plot.clientWidth);
+  Object.assign(plot.style, layout.meta?.style);
+  const commits = layout.meta?.commits ? layout.xaxis.ticktext : null;
+  if (commits) Object.assign(layout.xaxis, fittingTicks(commits, layout.xaxis.range, plot.clientWidth));
   if (plot.clientWidth < NARROW) layout.font.size = 11;
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a drag must scroll the page
   await Plotly.react(plot, data, layout, CONFIG);
-  if (!("drawn" in figure.dataset)) followLinks(plot);
+  if ("drawn" in figure.dataset) return;
+  followLinks(plot);
+  if (commits) refitTicks(plot, commits);
   figure.dataset.drawn = "";
 }
 
