@@ -31,6 +31,11 @@ class AlertCell(NamedTuple):
         return self.cell_id, self.series_id, self.worse
 
 
+def leading(cells: list[AlertCell]) -> list[AlertCell]:
+    """The cells that must come back for the alert to recover: those that got worse, or all of an improvement."""
+    return [cell for cell in cells if cell.worse] or cells
+
+
 def load_cells(connection: Connection, alert_id: str) -> list[AlertCell]:
     """Worst first."""
     stored = connection.execute(select(alerts.c.cells).where(alerts.c.id == alert_id)).scalar_one()

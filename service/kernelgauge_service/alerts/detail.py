@@ -130,7 +130,8 @@ def _command(origin: dict[str, Any], benchmark: str, cell: ChangedCell) -> str |
     if not source or source.startswith("-"):
         return None
     if origin["command"] == "capture":
-        return shlex.join(["kernelgauge", "capture", source])
+        flags = {"--quick": origin.get("quick"), "--retime": (cell.timer or "").startswith("cupti-cold")}
+        return shlex.join(["kernelgauge", "capture", *(flag for flag, given in flags.items() if given), source])
     if origin["command"] != "run":
         return None
     terms = {"benchmark": benchmark, "provider": cell.provider, **cell.params}

@@ -15,6 +15,7 @@ from kernelgauge.detection import Status
 from kernelgauge_service.alerts.cells import load_cells
 from kernelgauge_service.alerts.models import Alert, AlertKind, Triage
 from kernelgauge_service.alerts.tables import alerts
+from kernelgauge_service.benchmarks.names import current_name
 from kernelgauge_service.catalog.gpus import find_gpu
 from kernelgauge_service.errors import NotFoundError
 from kernelgauge_service.history.branches import Branch, load_branches
@@ -150,7 +151,7 @@ def _conditions(connection: Connection, project: Project, wanted: AlertFilter) -
         found = find_ref(connection, project, wanted.commit)
         yield alerts.c.commit_id == (found and found.id)
     if wanted.benchmark:
-        yield alerts.c.benchmark == wanted.benchmark
+        yield alerts.c.benchmark == current_name(connection, project, wanted.benchmark)
     if wanted.branch:
         yield alerts.c.branch == wanted.branch
     if wanted.since:

@@ -26,9 +26,9 @@ def rename_benchmark(
     merged_cells: Mapping[int, int],
 ) -> None:
     """The mappings give, for an id that ceases to exist, the id that takes its place."""
-    of_old = (alerts.c.project_id == project.id) & (alerts.c.benchmark == old)
-    _replace_ids(connection, of_old, merged_series, merged_cells)
-    connection.execute(update(alerts).where(of_old).values(benchmark=new))
+    of_either = (alerts.c.project_id == project.id) & alerts.c.benchmark.in_((old, new))
+    _replace_ids(connection, of_either, merged_series, merged_cells)
+    connection.execute(update(alerts).where(of_either).values(benchmark=new))
 
     rules = Rules.of(get_project(connection, project.name))
     if own := rules.benchmarks.pop(old, None):
@@ -40,7 +40,7 @@ def rename_benchmark(
 def merge_gpus(
     connection: Connection, project: Project, old_gpu_id: int, kept_gpu_id: int, merged_series: Mapping[int, int]
 ) -> None:
-    _replace_ids(connection, alerts.c.gpu_id == old_gpu_id, merged_series, {})
+    _replace_ids(connection, alerts.c.gpu_id.in_((old_gpu_id, kept_gpu_id)), merged_series, {})
     connection.execute(update(alerts).where(alerts.c.gpu_id == old_gpu_id).values(gpu_id=kept_gpu_id))
     judge_again(connection, project, runs.c.gpu_id.in_((old_gpu_id, kept_gpu_id)))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from kernelgauge import limits
@@ -17,17 +17,34 @@ from kernelgauge_service.alerts.listing import AlertFilter, find_marks, get_aler
 from kernelgauge_service.alerts.models import Alert, AlertDetail, AlertKind, Triage, TriageDecision
 from kernelgauge_service.alerts.triage import record_decision
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
+from kernelgauge_service.downloads import EVERYTHING, OTHER_FORMATS, FormatChoice, download_table
 from kernelgauge_service.errors import NotFoundError
 from kernelgauge_service.history.refs import resolve_ref
 from kernelgauge_service.paging import Page, PagingDep
+from kernelgauge_service.parameters import BenchmarkFilter, CommitFilter, GpuFilter
 from kernelgauge_service.projects import project_lock
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.database import hold_lock
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["alerts"])
 
+_TABLE_COLUMNS = (
+    "id",
+    "kind",
+    "status",
+    "triage",
+    "gpu",
+    "branch",
+    "benchmark",
+    "commit",
+    "base_commit",
+    "change",
+    "cause",
+    "summary",
+)
 
-@router.get("/alerts", dependencies=[needs(Permission.READ)])
+
+@router.get("/alerts", response_model=Page[Alert], responses=OTHER_FORMATS, dependencies=[needs(Permission.READ)])
 def get_alert_list(
     project: ProjectDep,
     database: DatabaseDep,
@@ -36,16 +53,18 @@ def get_alert_list(
     status: Annotated[list[Status] | None, Query(description="By default, all but `dismissed`.")] = None,
     triage: Annotated[list[Triage | Literal["none"]] | None, Query()] = None,
     is_open: Annotated[bool | None, Query(alias="open")] = None,
-    gpu: Annotated[str | None, Query(description="A name, or a unique part of one.")] = None,
-    commit: Annotated[str | None, Query(description="A sha, a prefix of one, a tag or a branch.")] = None,
-    benchmark: str | None = None,
+    gpu: GpuFilter = None,
+    commit: CommitFilter = None,
+    benchmark: BenchmarkFilter = None,
     branch: Annotated[str | None, Query(description="By default, every tracked branch.")] = None,
     since: Annotated[Moment | None, Query(description="Alerts whose `updated_at` is this time or later.")] = None,
-) -> Page[Alert]:
+    format: FormatChoice = "json",
+) -> Page[Alert] | Response:
     """Alerts, newest commit first. `kind`, `status` and `triage` may be repeated."""
     wanted = AlertFilter(kind or (), status or (), triage or (), is_open, gpu, commit, benchmark, branch, since)
     with database.read() as connection:
-        return list_alerts(connection, project, wanted, paging)
+        page = list_alerts(connection, project, wanted, paging if format == "json" else EVERYTHING)
+    return page if format == "json" else download_table(page.items, _TABLE_COLUMNS, format, "alerts")
 
 
 def _check_link(link: str) -> str:

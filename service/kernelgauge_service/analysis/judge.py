@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, select
 
@@ -22,8 +22,9 @@ from kernelgauge_service.analysis.reconcile import Reconciler
 from kernelgauge_service.analysis.saving import save_ledger
 from kernelgauge_service.analysis.stretch import Stretch, span_around
 from kernelgauge_service.history.branches import Branch, PlacedRun, branch_names, load_branches
-from kernelgauge_service.history.windows import load_runs
+from kernelgauge_service.history.windows import RunData, load_runs, measured_series
 from kernelgauge_service.projects import Project, project_lock
+from kernelgauge_service.series.directory import all_columns, pick
 from kernelgauge_service.settings.model import Rules, is_tracked
 from kernelgauge_service.storage.database import Database, hold_lock
 from kernelgauge_service.storage.tables import gpus, projects
@@ -94,7 +95,7 @@ def _sweep(
     while due:
         span = span_around(min(position for position, _ in due), measured, branch)
         rows = [placed for placed in history if span.first <= placed.position <= span.last]
-        stretch = Stretch(branch, span, rules, rows, load_runs(connection, project, rows))
+        stretch = Stretch(branch, span, rules, rows, _load(connection, project, ledger.gpu_id, rows))
         changes, reliable_from = find_changes(stretch)
         reconciler = Reconciler(ledger, stretch, reliable_from)
         reconciler.apply([*changes, *find_failures(connection, stretch)])
@@ -105,6 +106,11 @@ def _sweep(
         if time.monotonic() > deadline:
             break
     return {run.id for _, run in due}
+
+
+def _load(connection: Connection, project: Project, gpu_id: int, rows: list[PlacedRun]) -> RunData:
+    data, known = load_runs(connection, project, rows, series_ids=()), all_columns(connection, project, gpu_id)
+    return replace(data, columns=pick(known, known.ids.searchsorted(measured_series(data.vectors.values())).tolist()))
 
 
 def _silent(

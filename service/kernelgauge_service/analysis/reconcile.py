@@ -127,7 +127,7 @@ class Reconciler:
         known = {cell.key: cell for cell in self._ledger.cells(entry) if entry.status in ESTABLISHED}
         cells, unexamined = [], []
         for cell in finding.cells:
-            if cell.worse and not cell.recovered_commit_id:
+            if cell.worse != (finding.kind == "improvement") and not cell.recovered_commit_id:
                 if cell.key not in known:
                     unexamined.append(cell)
                 elif stretch.position_of(later := known[cell.key].recovered_commit_id) > settled:
@@ -141,13 +141,13 @@ class Reconciler:
         stretch = self._stretch
         if finding.kind == "failure":  # its fix leaves no alert to go by
             return range(stretch.span.settled + 1, len(stretch.branch.commits))
-        better = [cell._replace(worse=False) for cell in cells]
+        undoing = [cell._replace(worse=not cell.worse) for cell in cells]
         return [
             position
             for other in self._ledger.entries
             if other.benchmark == finding.benchmark
             and (position := stretch.position_of(other.commit_id)) > stretch.span.settled
-            and self._ledger.overlap(other, better)
+            and self._ledger.overlap(other, undoing)
         ]
 
     def _dismiss(self, entry: Entry, superseded_by: Entry | None) -> None:

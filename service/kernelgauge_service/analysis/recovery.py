@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernelgauge.detection import came_back
-from kernelgauge_service.alerts.cells import AlertCell
+from kernelgauge_service.alerts.cells import AlertCell, leading
 from kernelgauge_service.analysis.findings import Finding
 from kernelgauge_service.analysis.ledger import Entry, Ledger
 from kernelgauge_service.analysis.status import ESTABLISHED, decide_status
@@ -18,7 +18,7 @@ _RUNS_FOR_A_LEVEL = 8
 
 def recover_older(ledger: Ledger, stretch: Stretch, older: list[Entry], findings: list[Finding]) -> list[Finding]:
     """Update `older`, and return the findings without the cells that merely came back."""
-    standing = [entry for entry in older if entry.status in ESTABLISHED and entry.kind != "improvement"]
+    standing = [entry for entry in older if entry.status in ESTABLISHED]
     _reopen_if_the_fix_is_gone(ledger, stretch, standing)
     for entry in standing:
         if entry.kind == "failure" and entry.status == "confirmed":
@@ -26,10 +26,10 @@ def recover_older(ledger: Ledger, stretch: Stretch, older: list[Entry], findings
     remaining = []
     for finding in findings:
         undoing: set[int | None] = set()
-        if not all(cell.worse for cell in finding.cells):
-            for entry in standing:
-                if (entry.benchmark, entry.kind) == (finding.benchmark, "regression"):
-                    undoing |= _undo(ledger, stretch, entry, finding)
+        for entry in standing:
+            if entry.benchmark == finding.benchmark and "failure" not in (entry.kind, finding.kind):
+                undone = _undo(ledger, stretch, entry, finding)
+                undoing |= undone if entry.kind == "regression" else set()  # undoing an improvement is news
         if cells := [cell for cell in finding.cells if cell.series_id not in undoing]:
             remaining.append(replace(finding, cells=cells))
     return remaining
@@ -68,22 +68,22 @@ def _undo(ledger: Ledger, stretch: Stretch, entry: Entry, finding: Finding) -> s
     def was_open(commit_id: int | None) -> bool:
         return commit_id is None or stretch.position_of(commit_id) > finding.base_commit
 
-    if stretch.position_of(entry.commit_id) >= finding.commit or not was_open(entry.recovered_commit_id):
+    levels = {cell.series_id: cell.after for cell in finding.cells if cell.worse != (entry.kind == "regression")}
+    if not levels or stretch.position_of(entry.commit_id) >= finding.commit or not was_open(entry.recovered_commit_id):
         return set()
     min_effect = stretch.rules.min_effect_of(entry.benchmark)
     cells = ledger.cells(entry)
-    still_worse = {cell.series_id: cell for cell in cells if cell.worse and was_open(cell.recovered_commit_id)}
-    levels = {cell.series_id: cell.after for cell in finding.cells if not cell.worse}
+    still_moved = {cell.series_id: cell for cell in leading(cells) if was_open(cell.recovered_commit_id)}
 
     def is_back(series_id: int | None, level: float | None) -> bool:
-        cell = still_worse[series_id]
+        cell = still_moved[series_id]
         return level is not None and came_back(cell.before, cell.after, level, min_effect)
 
-    undone = {series_id for series_id in still_worse if is_back(series_id, levels.get(series_id))}
+    undone = {series_id for series_id in still_moved if is_back(series_id, levels.get(series_id))}
     if undone and finding.evidence in ESTABLISHED:
         # A cell that barely made it into the alert may come back with the others by too little to be found alone.
-        quiet = {s for s in still_worse.keys() - levels.keys() if is_back(s, _level(stretch, s, finding.commit))}
-        back = undone | {series_id for series_id in quiet if not still_worse[series_id].recovered_commit_id}
+        quiet = {s for s in still_moved.keys() - levels.keys() if is_back(s, _level(stretch, s, finding.commit))}
+        back = undone | {series_id for series_id in quiet if not still_moved[series_id].recovered_commit_id}
         fix = stretch.commit_at(finding.commit)
         _set_cells(
             ledger, stretch, entry, [c._replace(recovered_commit_id=fix) if c.series_id in back else c for c in cells]

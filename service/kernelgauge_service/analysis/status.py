@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kernelgauge.detection import Status
-from kernelgauge_service.alerts.cells import AlertCell
+from kernelgauge_service.alerts.cells import AlertCell, leading
 from kernelgauge_service.analysis.ledger import Entry
 from kernelgauge_service.analysis.stretch import Stretch
 
@@ -17,8 +17,8 @@ def decide_status(
     entry.status, entry.recovered_commit_id = evidence, None
     if evidence not in ESTABLISHED:
         return
-    returns = [cell.recovered_commit_id for cell in cells if cell.worse]
-    if returns and None not in returns:
+    returns = [cell.recovered_commit_id for cell in leading(cells)]
+    if None not in returns:
         entry.recovered_commit_id = max(returns, key=stretch.position_of)
     elif evidence == "recovered" and recovered_commit is not None:
         entry.recovered_commit_id = stretch.commit_at(recovered_commit)

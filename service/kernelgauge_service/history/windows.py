@@ -73,11 +73,7 @@ def load_runs(
     """Load one GPU model's runs. The columns are `series_ids`, or else every series that one of the runs measured."""
     wanted = {run.id: run for _, run in rows}
     vectors = load_vectors(connection, wanted)
-    if series_ids is None:
-        distinct = {vector.series_ids.tobytes(): vector.series_ids for vector in vectors.values()}
-        ids = np.unique(np.concatenate([np.empty(0, np.int32), *distinct.values()]))
-    else:
-        ids = np.unique(np.fromiter(series_ids, np.int32))
+    ids = measured_series(vectors.values()) if series_ids is None else np.unique(np.fromiter(series_ids, np.int32))
     versions = load_versions(connection, project, wanted)
     return RunData(
         load_columns(connection, project, ids),
@@ -86,6 +82,11 @@ def load_runs(
         cards=_numbered({run.id: run.card for run in wanted.values()}),
         environments=_numbered({run_id: frozenset(versions[run_id].items()) for run_id in wanted}),
     )
+
+
+def measured_series(vectors: Iterable[RunVector]) -> NDArray[np.int32]:
+    distinct = {vector.series_ids.tobytes(): vector.series_ids for vector in vectors}
+    return np.unique(np.concatenate([np.empty(0, np.int32), *distinct.values()]))
 
 
 def load_columns(connection: Connection, project: Project, ids: NDArray[np.int32]) -> Columns:

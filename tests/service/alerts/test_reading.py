@@ -1,3 +1,4 @@
+import csv
 import shlex
 
 import pytest
@@ -12,7 +13,7 @@ from tests.support.servers import PROJECT
 
 
 def test_filters_and_pages(server):
-    store_at_once(server, history(range(25), {12: 0.8, 18: 0.9, 24: 1.2}) + history(range(22), {18: 1.1}, gpu=H200))
+    store_at_once(server, history(range(25), {12: 0.8, 18: 0.86, 24: 0.93}) + history(range(22), {18: 1.1}, gpu=H200))
     everything = server.items("/alerts")
 
     def found(**filters):
@@ -33,7 +34,7 @@ def test_filters_and_pages(server):
     (noise,) = triage(server, ids=[everything[2]["id"]], triage="noise")
     assert found(since=noise["updated_at"]) == found(triage="noise") == [(18, H200)]
     assert found(open=True) == found(triage="none", kind="regression") == [(24, H100), (18, H100)]
-    store_at_once(server, history(range(25, 28), {25: 1.2}))
+    store_at_once(server, history(range(25, 28), {25: 0.93}))
     assert found(since=noise["updated_at"]) == [(24, H100), (18, H200)]
 
 
@@ -91,6 +92,19 @@ def test_the_command_selects_a_cell_with_awkward_names(sqlite_server):
     wanted = parse_filter(shlex.split(only_alert(sqlite_server)["command"])[-1])
     assert wanted.matches(cell)
     assert not wanted.matches(Cell(cell.benchmark, {**cell.params, "causal": False}, cell.provider))
+
+
+def test_a_captured_script_is_repeated_as_it_ran(sqlite_server):
+    origin = {"command": "capture", "quick": True, "sources": {"silu_and_mul": "bench/silu.py"}}
+    sqlite_server.store(run(0), run(1, [result(status="error")], origin=origin))
+    assert only_alert(sqlite_server)["command"] == "kernelgauge capture --quick bench/silu.py"
+
+
+def test_export(sqlite_server):
+    sqlite_server.store(run(0, [result(benchmark="=1+1")]), run(1, [result(benchmark="=1+1", status="error")]))
+    (row,) = csv.DictReader(sqlite_server.get("/alerts?format=csv").text.splitlines())
+    assert (row["benchmark"], row["commit"], row["summary"]) == ("'=1+1", sha(1), "Errors in its only cell")
+    assert "| `=1+1` |" in sqlite_server.get("/alerts?format=markdown").text
 
 
 def test_an_alert_belongs_to_its_project(sqlite_server):

@@ -69,12 +69,15 @@ def test_candidates_say_when_ancestry_has_a_gap(sqlite_server):
     assert [candidate["message"] for candidate in alert["candidate_commits"]] == [None, "Commit 14", None, "Commit 19"]
 
 
-def test_a_result_far_older_than_the_window_narrows_its_alert(sqlite_server):
+def test_a_result_far_older_than_the_window_narrows_its_alert_at_the_cost_of_one_window(sqlite_server, monkeypatch):
     runs = history(range(260), LONG_STEPS)
     store_at_once(sqlite_server, runs[:19] + runs[23:])
     wide = only_alert(sqlite_server, status="recovered")
     assert (number(wide["base_commit"]), number(wide["commit"])) == (18, 23)
+    rows, detect = [], findings.detect
+    monkeypatch.setattr(findings, "detect", lambda window: rows.append(len(window.commits)) or detect(window))
     sqlite_server.store(runs[20], runs[19])
+    assert rows == [WINDOW_COMMITS] * 2
     alert = only_alert(sqlite_server, status="recovered")
     assert (alert["id"], alert["candidates"], alert["recovered_commit"]) == (wide["id"], [sha(20)], sha(170))
     assert verdicts(sqlite_server) == LONG_VERDICTS
@@ -96,6 +99,11 @@ def test_a_revert_recovers_an_alert_of_any_age_without_a_second_one(sqlite_serve
     assert events(sqlite_server) == [(alert["id"], "confirmed"), (alert["id"], "recovered")]
 
 
+def test_undoing_an_old_improvement_is_a_regression(sqlite_server):
+    store_at_once(sqlite_server, history(range(160), {20: 0.8, 150: 1.0}))
+    assert verdicts(sqlite_server) == [(150, "regression", "confirmed"), (20, "improvement", "recovered")]
+
+
 def test_a_partial_fix_of_an_old_alert_is_an_improvement(sqlite_server):
     store_at_once(sqlite_server, history(range(160), {20: 1.3, 150: 1.2}))
     assert verdicts(sqlite_server) == [(150, "improvement", "confirmed"), (20, "regression", "confirmed")]
@@ -110,14 +118,12 @@ def test_an_old_alert_reopens_when_its_fix_is_excluded(sqlite_server):
 
 
 @pytest.mark.parametrize("order", [lambda runs: runs[::-1], shuffled], ids=["backwards", "shuffled"])
-def test_a_long_history_in_any_order_costs_a_window_or_so_a_run(sqlite_server, monkeypatch, order):
-    rows, detect = [], findings.detect
-    monkeypatch.setattr(findings, "detect", lambda window: rows.append(len(window.commits)) or detect(window))
-    sqlite_server.store(*order(history(range(260), LONG_STEPS, imported=True)))
+def test_a_long_history_imported_in_any_order_gives_the_same_alerts(sqlite_server, order):
+    runs = order(history(range(260), LONG_STEPS, imported=True))
+    for start in range(0, len(runs), 20):
+        store_at_once(sqlite_server, runs[start : start + 20])
     assert verdicts(sqlite_server) == LONG_VERDICTS
     assert only_alert(sqlite_server, status="recovered")["recovered_commit"] == sha(170)
-    assert max(rows) == WINDOW_COMMITS
-    assert len(rows) < 1.1 * 260
     assert events(sqlite_server) == []
 
 

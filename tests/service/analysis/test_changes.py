@@ -63,10 +63,12 @@ def test_undoing_an_improvement_is_a_regression(sqlite_server):
 
 def test_a_slow_drift_is_one_confirmed_alert_for_good(sqlite_server):
     runs = [measured(index, 1.002 ** min(max(index - 20, 0), 60)) for index in range(190)]
-    sqlite_server.store(*runs[:80])
+    store_at_once(sqlite_server, runs[:20])
+    sqlite_server.store(*runs[20:80])
     alert = only_alert(sqlite_server)
     assert (alert["kind"], alert["status"], alert["drift"]) == ("regression", "confirmed", True)
-    sqlite_server.store(*runs[80:])
+    for start in range(80, len(runs), 5):
+        store_at_once(sqlite_server, runs[start : start + 5])
     assert (only_alert(sqlite_server)["id"], only_alert(sqlite_server)["status"]) == (alert["id"], "confirmed")
     assert events(sqlite_server) == [(alert["id"], "confirmed")]
 
