@@ -34,9 +34,13 @@ class Reconciler:
         older = [entry for entry in kept if 0 <= stretch.position_of(entry.commit_id) <= stretch.span.settled]
         findings = [f for f in findings if stretch.branch.own_from <= f.commit <= stretch.span.settled]
         found: dict[tuple[str, bool], list[Finding]] = defaultdict(list)
+        fixes = {entry: stretch.position_of(entry.recovered_commit_id) for entry in older}
         for finding in recover_older(self._ledger, stretch, older, findings):
             if not any(self._is_continued_by(entry, finding) for entry in older):
                 found[finding.benchmark, finding.kind == "failure"].append(finding)
+        for entry, fix in fixes.items():  # what was taken for the fix of one that recovered earlier is a change again
+            if fix > stretch.span.settled and fix != stretch.position_of(entry.recovered_commit_id):
+                self.also_due.add(fix)
         for key in sorted(decided.keys() | found.keys()):
             self._match(decided[key], found[key])
 

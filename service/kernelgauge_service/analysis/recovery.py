@@ -63,10 +63,11 @@ def _if_running(stretch: Stretch, entry: Entry, cell: AlertCell) -> AlertCell:
 
 
 def _undo(ledger: Ledger, stretch: Stretch, entry: Entry, finding: Finding) -> set[int | None]:
-    """The series in which `finding` only undoes `entry`."""
+    """Note the cells that `finding` brings back, and return the series in which it does no more than that."""
 
     def was_open(commit_id: int | None) -> bool:
-        return commit_id is None or stretch.position_of(commit_id) > finding.base_commit
+        until = finding.commit - 1 if finding.drift else finding.base_commit
+        return commit_id is None or stretch.position_of(commit_id) > until
 
     levels = {cell.series_id: cell.after for cell in finding.cells if cell.worse != (entry.kind == "regression")}
     if not levels or stretch.position_of(entry.commit_id) >= finding.commit or not was_open(entry.recovered_commit_id):
@@ -88,7 +89,12 @@ def _undo(ledger: Ledger, stretch: Stretch, entry: Entry, finding: Finding) -> s
         _set_cells(
             ledger, stretch, entry, [c._replace(recovered_commit_id=fix) if c.series_id in back else c for c in cells]
         )
-    return undone
+    return {series_id for series_id in undone if _is_near_before(still_moved[series_id], levels[series_id], min_effect)}
+
+
+def _is_near_before(cell: AlertCell, level: float, min_effect: float) -> bool:
+    """A fix that goes well beyond the old level is an improvement too."""
+    return abs(level - cell.before) <= max(min_effect * abs(cell.before), abs(cell.after - cell.before) / 4)
 
 
 def _level(stretch: Stretch, series_id: int | None, position: int) -> float | None:

@@ -16,9 +16,9 @@ from kernelgauge_service.history.branches import Branch, PlacedRun
 from kernelgauge_service.history.windows import RunData
 from kernelgauge_service.settings.model import Rules
 
-# In measured commits. A window that stops short of the branch's head has no say about its last `_UNSETTLED`
-# commits, because what follows them is out of its sight.
-_AHEAD = WINDOW_COMMITS // 2
+# In measured commits. A window's first quarter is only a baseline, so a run must lie somewhat further in. One that
+# stops short of the branch's head has no say about its last quarter either: what follows is out of its sight.
+_AHEAD = WINDOW_COMMITS * 5 // 8
 _UNSETTLED = WINDOW_COMMITS // 4
 _REACH = 4  # how far after itself a run can move an alert
 

@@ -104,6 +104,11 @@ def test_undoing_an_old_improvement_is_a_regression(sqlite_server):
     assert verdicts(sqlite_server) == [(150, "regression", "confirmed"), (20, "improvement", "recovered")]
 
 
+def test_a_fix_beyond_the_old_level_is_also_an_improvement(sqlite_server):
+    store_at_once(sqlite_server, history(range(160), {20: 1.1, 150: 0.8}))
+    assert verdicts(sqlite_server) == [(150, "improvement", "confirmed"), (20, "regression", "recovered")]
+
+
 def test_a_partial_fix_of_an_old_alert_is_an_improvement(sqlite_server):
     store_at_once(sqlite_server, history(range(160), {20: 1.3, 150: 1.2}))
     assert verdicts(sqlite_server) == [(150, "improvement", "confirmed"), (20, "regression", "confirmed")]

@@ -1,11 +1,15 @@
 """What becomes of a change in the values."""
 
+from dataclasses import replace
+
 import pytest
 
+from kernelgauge_service.analysis import findings
 from tests.support.documents import H100, H200, result, run, sha
 from tests.support.histories import (
     BENCHMARKS,
     events,
+    exclude,
     history,
     measured,
     number,
@@ -41,6 +45,22 @@ def test_a_regression_is_suspected_at_once_then_confirmed_then_recovered(server)
     recovered = only_alert(server)
     assert (recovered["id"], recovered["status"], recovered["recovered_commit"]) == (alert["id"], "recovered", sha(17))
     assert events(server) == [(alert["id"], "confirmed"), (alert["id"], "recovered")]
+
+
+def test_a_confirmed_alert_outlasts_a_dip_in_the_evidence_but_not_the_loss_of_its_runs(sqlite_server, monkeypatch):
+    def doubting(window, detect=findings.detect):
+        analysis = detect(window)
+        return replace(analysis, changes=tuple(replace(change, status="suspected") for change in analysis.changes))
+
+    runs = history(range(16), {12: 1.1})
+    store_at_once(sqlite_server, runs[:15])
+    with monkeypatch.context() as patch:
+        patch.setattr(findings, "detect", doubting)
+        sqlite_server.store(runs[15])
+    assert verdicts(sqlite_server) == [(12, "regression", "confirmed")]
+    for document in runs[13:]:
+        exclude(sqlite_server, run=document["id"])
+    assert verdicts(sqlite_server) == [(12, "regression", "suspected")]
 
 
 def test_a_one_run_spike_ends_dismissed(sqlite_server):
