@@ -5,6 +5,9 @@
 An empty database is filled first, which takes some minutes. A page's HTML holds all of its data. Times are medians
 over HTTP, and CPU time is the server's and the client's, without PostgreSQL's own. The peer is the REST route that
 has the page's main content, with as many rows.
+
+The server remembers trends and comparisons. So each turn compares other commits, except where a name says "again", and
+"cold" is with everything forgotten before each request, as after a restart.
 """
 
 from __future__ import annotations
@@ -12,12 +15,18 @@ from __future__ import annotations
 import argparse
 import statistics
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import httpx
 
 from benchmarks.service.synthetic_project import SyntheticProject, post_project
 from kernelgauge.client import Client
+from kernelgauge_cli.server import calm_garbage_collector
+from kernelgauge_service.projects import get_project
+from kernelgauge_service.series.memory import forget_series
+from kernelgauge_service.storage.database import Database
 from tests.support.servers import server_in_thread
 
 NAME = "synthetic"
@@ -27,24 +36,24 @@ MOST_MILLISECONDS, MOST_BYTES = 300, 1_000_000
 class Cost(NamedTuple):
     milliseconds: float
     cpu_milliseconds: float
-    size: int  # before compression
+    size: float  # before compression
 
 
-def pages(project: SyntheticProject, alert: dict[str, object]) -> dict[str, tuple[str, str]]:
+def pages(project: SyntheticProject, alert: dict[str, object], turn: int) -> dict[str, tuple[str, str]]:
     """Each page's path, and its peer's."""
-    pair = f"base={project.sha(50)}&head={project.sha(150)}"
+    pair, same = (f"base={project.sha(base)}&head={project.sha(150)}" for base in (100 + turn, 100))
     series, commit = f"/series/{alert['series_id']}", f"/commits/{alert['commit']}"
     comparisons = {
-        "compare, as opened": "/compare?head=main",
         "compare two commits, one GPU": f"/compare?{pair}&gpu=H100",
         "compare two commits, both GPUs": f"/compare?{pair}",
-        "the same, filtered and sorted": f"/compare?{pair}&match=triton&sort=cell",
+        "the same again": f"/compare?{same}",
+        "again, filtered and sorted": f"/compare?{same}&match=triton&sort=cell",
         "compare two GPUs": "/compare?base_gpu=H100&gpu=H200",
     }
     return {
         "overview": ("", "/commits?limit=50"),
         "commit": (commit, commit),
-        "a pull request's commit": ("/commits/slower-tiles", "/commits/slower-tiles"),
+        "a pull request's commit, again": ("/commits/slower-tiles", "/commits/slower-tiles"),
         "alert": (f"/alerts/{alert['id']}", f"/alerts/{alert['id']}"),
         "alerts": ("/alerts?show=all", "/alerts"),
         "benchmarks": ("/benchmarks", "/benchmarks"),
@@ -57,13 +66,20 @@ def pages(project: SyntheticProject, alert: dict[str, object]) -> dict[str, tupl
     }
 
 
-def cost(http: httpx.Client, path: str, repeats: int) -> Cost:
+def cost(http: httpx.Client, paths: Sequence[str], prepare: Callable[[], None] = lambda: None) -> Cost:
+    """The first path only warms up."""
     costs = []
-    for _ in range(repeats + 1):
+    for path in paths:
+        prepare()
         wall, cpu = time.perf_counter(), time.process_time()
         size = len(http.get(path).raise_for_status().content)
-        costs.append((1e3 * (time.perf_counter() - wall), 1e3 * (time.process_time() - cpu)))
-    return Cost(*map(statistics.median, zip(*costs[1:], strict=True)), size)
+        costs.append((1e3 * (time.perf_counter() - wall), 1e3 * (time.process_time() - cpu), size))
+    return Cost(*map(statistics.median, zip(*costs[1:], strict=True)))
+
+
+def forget(database: Database) -> None:
+    with database.write() as connection:
+        forget_series(connection, get_project(connection, NAME))
 
 
 def main() -> None:
@@ -75,14 +91,19 @@ def main() -> None:
     with server_in_thread(flags.db) as server, Client(server.url, NAME) as client:
         if not server.http.get(f"/projects/{NAME}").is_success:
             post_project(client, project)
+        calm_garbage_collector()
         alerts = client.get("/alerts", {"kind": "regression", "gpu": "H100"})["items"]
-        print("| page | ms | CPU ms | kB | REST, ms | target |\n|---|--:|--:|--:|--:|---|")
-        for name, (path, peer_path) in pages(project, max(alerts, key=lambda alert: alert["cell_count"])).items():
-            page = cost(server.http, f"/projects/{NAME}{path}", flags.repeats)
-            peer = cost(server.http, f"/api/v1/projects/{NAME}{peer_path}", flags.repeats)
-            verdict = "met" if page.milliseconds < MOST_MILLISECONDS and page.size < MOST_BYTES else "missed"
-            figures = (page.milliseconds, page.cpu_milliseconds, page.size / 1000, peer.milliseconds)
-            print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in figures)} | {verdict} |", flush=True)
+        largest = max(alerts, key=lambda alert: alert["cell_count"])
+        turns = [pages(project, largest, turn) for turn in range(flags.repeats + 1)]
+        print(f"Targets: under {MOST_MILLISECONDS} ms and {MOST_BYTES // 1000:,} kB.\n")
+        print("| page | ms | CPU ms | cold, ms | kB | REST, ms |\n|---|--:|--:|--:|--:|--:|")
+        for name in turns[0]:
+            paths = [f"/projects/{NAME}{turn[name][0]}" for turn in turns]
+            page = cost(server.http, paths)
+            peer = cost(server.http, [f"/api/v1/projects/{NAME}{turn[name][1]}" for turn in turns])
+            cold = cost(server.http, paths, partial(forget, server.database))
+            figures = (page.milliseconds, page.cpu_milliseconds, cold.milliseconds, page.size / 1000, peer.milliseconds)
+            print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in figures)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 from fastapi import Response
 
-from kernelgauge.cells import format_params
-from kernelgauge.comparing.report import Item, ItemVerdict, Report
+from kernelgauge.comparing.report import ItemVerdict
 from kernelgauge.comparing.wording import notes
-from kernelgauge_dashboard.axes import is_number
+from kernelgauge_dashboard.compared_rows import Column, matching_rows, sorted_rows
 from kernelgauge_dashboard.figures.histogram import histogram_figure
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_service.catalog.gpus import all_gpus
@@ -24,16 +22,6 @@ router = project_router()
 
 _ROWS = 100
 _SUGGESTIONS = 100
-
-Column = Literal["cell", "gpu", "base", "head", "change"]
-
-_SORT_KEYS: dict[Column, Callable[[Item], Any]] = {
-    "cell": lambda i: (i.benchmark, [(0, v) if is_number(v) else (1, str(v)) for v in i.params.values()], i.provider),
-    "gpu": lambda item: item.gpu,
-    "base": lambda item: None if item.base is None else (item.unit, item.base),
-    "head": lambda item: None if item.head is None else (item.unit, item.head),
-    "change": lambda item: item.change,
-}
 
 
 @router.get("/compare")
@@ -69,8 +57,8 @@ def compare_page(
                 "compare.html", status_code=refusal.status, report=None, problem=refusal, gpu=gpu, **form
             )
 
-    matching = _matching(report, match)
-    items = _sorted([item for item in matching if verdict in (None, item.verdict)], sort, order == "descending")
+    matching = matching_rows(report.items, match)
+    items = sorted_rows([item for item in matching if verdict in (None, item.verdict)], sort, order == "descending")
     rows, following = Paging(_ROWS, cursor).cut(items, lambda item: item.series_id or (item.gpu, item.cell))
     return view.render(
         "compare.html",
@@ -87,26 +75,3 @@ def compare_page(
         order=order,
         export={"base": base, "head": head, "gpu": gpu, "base_gpu": base_gpu, "benchmark": benchmark},
     )
-
-
-def _matching(report: Report, text: str) -> list[Item]:
-    """Every word must be found. One with `=` must be a whole parameter, so that `dim=64` does not find `dim=640`."""
-    words = [f" {word}," if "=" in word else word for word in text.casefold().replace(",", " ").split()]
-    if not words:
-        return report.items
-
-    def matches(item: Item) -> bool:
-        names = f"{item.benchmark} {item.metric} {item.timer} {item.gpu} provider={item.provider}"
-        line = f"{names}, {format_params(item.params)},".casefold()
-        return all(word in line for word in words)
-
-    return list(filter(matches, report.items))
-
-
-def _sorted(items: list[Item], column: Column | None, descending: bool) -> list[Item]:
-    """Rows with nothing in the column come last, in either direction."""
-    if column is None:
-        return items
-    keyed = [(_SORT_KEYS[column](item), item) for item in items]
-    filled = sorted((pair for pair in keyed if pair[0] is not None), key=lambda pair: pair[0], reverse=descending)
-    return [item for _, item in filled] + [item for key, item in keyed if key is None]
