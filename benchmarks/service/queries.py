@@ -13,7 +13,7 @@ import argparse
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 
@@ -21,7 +21,7 @@ from sqlalchemy import text
 from synthetic_project import PULL_REQUEST, SyntheticProject, post_project
 
 from kernelgauge.client import Client
-from kernelgauge_cli.server import build_server, listen, url_of
+from kernelgauge_cli.server import build_server, calm_garbage_collector, listen, url_of
 from kernelgauge_service.projects import find_project
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.migrate import open_database
@@ -38,20 +38,21 @@ _PLAIN_SQL = {
 }
 
 
-def requests(project: SyntheticProject) -> dict[str, tuple[str, dict[str, object]]]:
-    pair = {"base": project.sha(100), "head": project.sha(150)}
+def requests(project: SyntheticProject, turn: int) -> dict[str, tuple[str, dict[str, object]]]:
+    """The server remembers comparisons and trends, so each turn asks for others, except where a name says "again"."""
+    pair = {"base": project.sha(100 + turn), "head": project.sha(150)}
     return {
         "compare two runs": ("/compare", {**pair, "gpu": "H100"}),
-        "compare two commits, both GPUs": ("/compare", pair),
-        "compare a pull request, one GPU": ("/compare", {"head": "slower-tiles", "gpu": "H100"}),
+        "compare two commits on both GPUs": ("/compare", {**pair, "head": project.sha(151)}),
+        "the same again": ("/compare", {"base": project.sha(100), "head": project.sha(151)}),
         "compare two GPUs": ("/compare", {"base_gpu": "H100", "gpu": "H200"}),
         "compare one benchmark": ("/compare", {**pair, "benchmark": "kernel_02"}),
         "one series' history": ("/series/4321/history", {"limit": 1000}),
         "series": ("/series", {}),
         "commits": ("/commits", {}),
         "one commit": (f"/commits/{project.sha(160)}", {}),
-        "a pull request's commits": ("/commits", {"pull_request": PULL_REQUEST}),
-        "trends": ("/trends", {}),
+        "a pull request's commits, again": ("/commits", {"pull_request": PULL_REQUEST}),
+        "trends": ("/trends", {"commits": 36 + turn}),
         "benchmarks": ("/benchmarks", {}),
         "a benchmark's values": ("/values", {"benchmark": "kernel_02", "limit": 1000}),
         "runs": ("/runs", {}),
@@ -66,6 +67,7 @@ def requests(project: SyntheticProject) -> dict[str, tuple[str, dict[str, object
 def serving(database: Database) -> Iterator[Client]:
     with listen(database, "127.0.0.1", 0) as listener:
         server = build_server(database)
+        calm_garbage_collector()
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
@@ -76,9 +78,9 @@ def serving(database: Database) -> Iterator[Client]:
             thread.join()
 
 
-def report(name: str, action: Callable[[], object], repeats: int) -> None:
+def report(name: str, actions: Iterable[Callable[[], object]]) -> None:
     times = []
-    for _ in range(repeats + 1):
+    for action in actions:
         wall, cpu = time.perf_counter(), time.process_time()
         action()
         times.append((1e3 * (time.perf_counter() - wall), 1e3 * (time.process_time() - cpu)))
@@ -103,10 +105,11 @@ def main() -> None:
         if is_empty:
             post_project(client, project)
         print("| request | ms | CPU ms | first time, ms |\n|---|--:|--:|--:|")
-        for name, (path, params) in requests(project).items():
-            report(name, partial(client.get, path, params), flags.repeats)
+        turns = [requests(project, turn) for turn in range(flags.repeats + 1)]
+        for name in turns[0]:
+            report(name, [partial(client.get, *turn[name]) for turn in turns])
         for name, statement in _PLAIN_SQL.items():
-            report(name, partial(run_sql, database, statement), flags.repeats)
+            report(name, [partial(run_sql, database, statement)] * len(turns))
 
 
 if __name__ == "__main__":

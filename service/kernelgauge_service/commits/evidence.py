@@ -86,6 +86,10 @@ class Lineage:
         ]
         return sorted([*inherited, *own], key=lambda placed: placed.position) if own else inherited
 
+    def digest(self, gpu_id: int) -> int:
+        """Changes whenever the history does."""
+        return hash((self.position, *((position, run.id) for position, run in self.history(gpu_id))))
+
 
 def lineage_of(connection: Connection, project: Project, branches: Sequence[Branch], commit: CommitRef) -> Lineage:
     for branch in branches:

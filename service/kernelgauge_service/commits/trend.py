@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -16,6 +17,7 @@ from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus
 from kernelgauge_service.history.branches import Branch, PlacedRun, load_branch, window_runs
 from kernelgauge_service.projects import Project
 from kernelgauge_service.series.directory import all_columns
+from kernelgauge_service.series.memory import Memory
 from kernelgauge_service.settings.model import Rules
 from kernelgauge_service.storage.vectors import RunVector, load_vectors
 
@@ -38,6 +40,9 @@ class Trend(BaseModel):
     points: list[TrendPoint] = Field(description="Oldest first.")
 
 
+_trends: Memory[Trend] = Memory(size=32)
+
+
 def trends(
     connection: Connection,
     project: Project,
@@ -51,10 +56,14 @@ def trends(
     found = []
     for one in chosen_gpus(connection, project, gpu):
         if rows := window_runs(line.history(one.id), commits=count):
-            vectors = load_vectors(connection, [run.id for _, run in rows])
-            points = _points(line, rows, vectors, *_directions(connection, project, one))
-            found.append(Trend(gpu=one.name, points=list(points)))
+            work = partial(_trend, connection, project, one, line, rows)
+            found.append(_trends.recall(connection, project, (one, line.name, count), rows, work))
     return found
+
+
+def _trend(connection: Connection, project: Project, gpu: Gpu, line: Branch, rows: Sequence[PlacedRun]) -> Trend:
+    vectors = load_vectors(connection, [run.id for _, run in rows])
+    return Trend(gpu=gpu.name, points=list(_points(line, rows, vectors, *_directions(connection, project, gpu))))
 
 
 def _directions(connection: Connection, project: Project, gpu: Gpu) -> tuple[NDArray[np.int32], NDArray[np.float64]]:

@@ -80,8 +80,7 @@ def verdicts_off_branch(
             continue
         base = usual_base(connection, project, branches, commit, [found])
         lineage = lineage_of(connection, project, branches, base) if base else None
-        history = [(lineage.position - at, run.id) for at, run in lineage.history(gpu.id)] if lineage else []
-        inputs = (found, base, hash(tuple(history)))
+        inputs = (found, base, lineage and lineage.digest(gpu.id))
         judge = partial(_compared, connection, project, gpu, commit, found)
         verdicts.append(_comparisons.recall(connection, project, (commit.id, gpu.id), inputs, judge))
     return verdicts

@@ -21,7 +21,10 @@ from kernelgauge_service.history.windows import Columns, RunData, load_runs
 from kernelgauge_service.projects import Project
 from kernelgauge_service.runs.outcomes import gates, load_outcomes
 from kernelgauge_service.series.directory import all_columns, pick
+from kernelgauge_service.series.memory import Memory
 from kernelgauge_service.settings.model import Rules
+
+_judged: Memory[list[Item]] = Memory(size=4)  # for the next page, or another filter
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Judge:
 
     def against_ancestors(self, gpu: Gpu, base: Lineage | None, head: Sequence[Run]) -> list[Item]:
         """The series that the head or the base measured, each against the nearest commit that has it."""
+        subject = (gpu, base and base.line[base.position], tuple(run.id for run in head), self.benchmark)
+        judge = partial(self._against_ancestors, gpu, base, head)
+        return _judged.recall(self.connection, self.project, subject, base and base.digest(gpu.id), judge)
+
+    def _against_ancestors(self, gpu: Gpu, base: Lineage | None, head: Sequence[Run]) -> list[Item]:
         history, position = (base.history(gpu.id), base.position) if base else ([], 0)
         head_rows = [PlacedRun(position + 1, run) for run in head]
         base_rows = nearest_runs(history, position)

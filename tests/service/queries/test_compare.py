@@ -6,6 +6,7 @@ import pytest
 from tests.support.documents import H100, H200, commit, result, run, sha
 from tests.support.histories import chain, configure, exclude, history, measured, number, setting, store_at_once
 from tests.support.proposals import ending_in, left_out, proposed
+from tests.support.servers import server_in_thread
 
 
 def compare(server, base, head, **params):
@@ -226,3 +227,18 @@ def test_exports_hold_the_same_comparison(sqlite_server):
     assert (row["verdict"], float(row["change"]), row["base_commit"]) == ("regressed", pytest.approx(0.5), sha(7))
     assert as_markdown.text.startswith("**Regressed (1 regressed).**")
     assert "| `10.0 µs` | `15.0 µs` | +50% |" in as_markdown.text
+
+
+def test_a_second_server_forgets_what_the_first_renames_or_excludes(server):
+    store_at_once(server, [*history(range(8)), measured(8, 1.3, id="slow"), measured(9, 1.3)])
+    with server_in_thread(server.database_url) as other:
+
+        def first_item():
+            item = compare(other, 8, 9, benchmark="silu_and_mul")["items"][0]
+            return item["benchmark"], item["commits_back"]
+
+        assert first_item() == ("silu_and_mul", 0)
+        exclude(server, run="slow")
+        assert first_item() == ("silu_and_mul", 1)
+        server.post("/benchmark-renames", json={"old": "silu_and_mul", "new": "swiglu"})
+        assert first_item() == ("swiglu", 1)
