@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
+from kernelgauge.detection.window import Floats
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus
 from kernelgauge_service.history.branches import Branch, PlacedRun, load_branch, window_runs
@@ -19,12 +22,13 @@ from kernelgauge_service.projects import Project
 from kernelgauge_service.series.directory import all_columns
 from kernelgauge_service.series.memory import Memory
 from kernelgauge_service.settings.model import Rules
-from kernelgauge_service.storage.vectors import RunVector, load_vectors
+from kernelgauge_service.storage.vectors import load_vectors
 
 DEFAULT_COMMITS = 40
 
 _SPEED_UNITS = (TIME.unit, BYTE_RATE.unit, FLOP_RATE.unit)
 _HOST_METRIC = "launch_time"
+_FEWEST_TURNS = 3  # with fewer, a commit's step could pass for a card's
 _LARGEST_LOG = 700  # beyond it, exp overflows
 
 
@@ -62,8 +66,16 @@ def trends(
 
 
 def _trend(connection: Connection, project: Project, gpu: Gpu, line: Branch, rows: Sequence[PlacedRun]) -> Trend:
+    ids, directions = _directions(connection, project, gpu)
     vectors = load_vectors(connection, [run.id for _, run in rows])
-    return Trend(gpu=gpu.name, points=list(_points(line, rows, vectors, *_directions(connection, project, gpu))))
+    logs = np.full((len(rows), len(ids)), np.nan)
+    for row, (_, run) in zip(logs, rows, strict=True):
+        vector = vectors[run.id]
+        columns = slice(None) if len(vector.values) == len(ids) else ids.searchsorted(vector.series_ids)
+        row[columns] = np.log(np.where(~vector.tainted & (vector.values > 0), vector.values, np.nan))
+    logs *= directions
+    logs -= _card_offsets(logs, [run.card for _, run in rows])[:, None]
+    return Trend(gpu=gpu.name, points=list(_points(line, rows, logs)))
 
 
 def _directions(connection: Connection, project: Project, gpu: Gpu) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
@@ -81,31 +93,38 @@ def _directions(connection: Connection, project: Project, gpu: Gpu) -> tuple[NDA
     return columns.ids, np.array([signs.get(key, np.nan) for key in kinds])
 
 
-def _points(
-    line: Branch,
-    rows: Sequence[PlacedRun],
-    vectors: dict[int, RunVector],
-    ids: NDArray[np.int32],
-    directions: NDArray[np.float64],
-) -> Iterator[TrendPoint]:
+def _card_offsets(logs: Floats, cards: Sequence[str | None]) -> Floats:
+    """[run]: its card's overall speed, from the usual step between two cards that take turns."""
+    known = {card: number for number, card in enumerate(dict.fromkeys(cards))}
+    heights = _mean(logs - _mean(logs, axis=0), axis=1).tolist() if len(known) > 1 else []
+    steps: dict[tuple[int, int], list[float]] = defaultdict(list)
+    for pair in pairwise((known[c], h) for c, h in zip(cards, heights, strict=False) if not math.isnan(h)):
+        (one, before), (other, after) = sorted(pair)
+        steps[one, other].append(after - before)
+    usual = {pair: median(found) for pair, found in steps.items() if pair[0] != pair[1] and len(found) >= _FEWEST_TURNS}
+    if not usual:
+        return np.zeros(len(cards))
+    unit = np.eye(len(known))
+    offsets = np.linalg.lstsq([unit[other] - unit[one] for one, other in usual], list(usual.values()), rcond=None)[0]
+    return np.array([offsets[known[card]] for card in cards])
+
+
+def _points(line: Branch, rows: Sequence[PlacedRun], logs: Floats) -> Iterator[TrendPoint]:
     """A series that a commit leaves out keeps its last value, so a partial run moves only its own share."""
-    last, level = np.full(len(ids), np.nan), 0.0
-    for position, of_commit in groupby(rows, lambda placed: placed.position):
-        total, count = np.zeros(len(ids)), np.zeros(len(ids))
-        for _, run in of_commit:
-            vector = vectors[run.id]
-            usable = ~vector.tainted & (vector.values > 0)
-            columns = slice(None) if len(usable) == len(ids) else ids.searchsorted(vector.series_ids)
-            total[columns] += np.log(np.where(usable, vector.values, 1))
-            count[columns] += usable
-        with np.errstate(invalid="ignore"):
-            now = total / count * directions
+    last, level = np.full(logs.shape[1], np.nan), 0.0
+    for position, of_commit in groupby(range(len(rows)), lambda row: rows[row].position):
+        now = _mean(logs[list(of_commit)], axis=0)
         measured, known = ~np.isnan(now), ~np.isnan(last)
         if measured.any():
             matched = measured & known
             level += float((now - last)[matched].sum()) / max(int(known.sum()), 1)
             last[measured] = now[measured]
-            slowdown = math.exp(min(level, _LARGEST_LOG))
-            yield TrendPoint(
-                commit=line.commits[position].sha, position=position, slowdown=slowdown, matched=matched.sum()
-            )
+            sha, slowdown = line.commits[position].sha, math.exp(min(level, _LARGEST_LOG))
+            yield TrendPoint(commit=sha, position=position, slowdown=slowdown, matched=matched.sum())
+
+
+def _mean(values: Floats, axis: int) -> Floats:
+    """Of those that are not NaN. Unlike `nanmean`, it does not warn where there are none."""
+    present = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(values.sum(axis, where=present) / present.sum(axis))

@@ -58,11 +58,19 @@ class Judge:
         failures = self._failures(data, base_rows) if outcomes else set()
         return list_items(labels, comparison, head_window, outcomes, failures)
 
-    def against_other_gpu(
-        self, base_gpu: Gpu, base_rows: Sequence[PlacedRun], gpu: Gpu, head_rows: Sequence[PlacedRun]
-    ) -> list[Item]:
+    def against_other_gpu(self, base_gpu: Gpu, base: Lineage, gpu: Gpu, head: Lineage) -> list[Item]:
         """The head's series, and those that only the base has, matched by cell, metric and timer."""
-        base, head = self._load(base_gpu, base_rows), self._load(gpu, head_rows)
+        subject = (base_gpu, base.line[base.position], gpu, head.line[head.position], self.benchmark)
+        judge = partial(self._against_other_gpu, base_gpu, base, gpu, head)
+        return _judged.recall(
+            self.connection, self.project, subject, (base.digest(base_gpu.id), head.digest(gpu.id)), judge
+        )
+
+    def _against_other_gpu(self, base_gpu: Gpu, base_line: Lineage, gpu: Gpu, head_line: Lineage) -> list[Item]:
+        history = head_line.history(gpu.id)
+        base_rows = nearest_runs(base_line.history(base_gpu.id), base_line.position)
+        head_rows, rows = nearest_runs(history, head_line.position), recent_runs(history, head_line.position)
+        base, head = self._load(base_gpu, base_rows), self._load(gpu, head_rows, rows)
         place: dict[object, int] = {}
         head_places, base_places = (
             [place.setdefault(key, len(place)) for key in _keys(data.columns)] for data in (head, base)
@@ -75,7 +83,10 @@ class Judge:
             head.columns.units + rest.units,
         )
         head_window = _widened(head.window(head_rows), columns, head_places)
-        comparison = compare_runs(_widened(base.window(base_rows), columns, base_places), head_window)
+        # Without a history, the differences between the models would pass for noise.
+        past = head.window(rows, truncated=len(rows) < len(history))
+        noise = replace(_widened(past, columns, head_places), cards=past.cards, environments=past.environments)
+        comparison = compare_runs(_widened(base.window(base_rows), columns, base_places), head_window, noise)
         outcomes = load_outcomes(self.connection, self.rules, [run.id for _, run in head_rows], self.benchmark)
         return list_items(
             self._labels(gpu, columns), comparison, head_window, outcomes, self._failures(base, base_rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
@@ -45,6 +46,8 @@ def compare_commits(
     usual = usual_base(connection, project, branches, head_ref, [measured[g.id] for g in gpus if g.id in measured])
     base_ref = resolve_ref(connection, project, base) if base else usual
     lineage = lineage_of(connection, project, branches, base_ref) if base_ref else None
+    if lineage and not base and base_ref == head_ref:
+        lineage = replace(lineage, own={})  # a changed working tree is no baseline for itself
 
     judge = _judge(connection, project, benchmark)
     items: list[Item] = []
@@ -76,7 +79,7 @@ def compare_gpus(
         gpu = find_gpu(connection, project, name)
         lineage = lineage_of(connection, project, branches, resolve_ref(connection, project, ref))
         found = nearest_runs(lineage.history(gpu.id), lineage.position)
-        measured.append((gpu, found))
+        measured.append((gpu, lineage))
         sides.append(
             Side(name=ref, commit=lineage.line[found[0].position if found else lineage.position].sha, gpu=gpu.name)
         )

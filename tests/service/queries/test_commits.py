@@ -155,3 +155,14 @@ def test_partial_runs_and_new_cells_do_not_move_the_trend(server):
 
     assert slowdowns(server) == pytest.approx([1, 1, 1, 2 ** (2 / 18)], abs=0.003)
     assert [point["matched"] for point in server.items("/trends")[0]["points"]] == [0, 16, 16, 18]
+
+
+def test_cards_that_take_turns_do_not_move_the_trend(sqlite_server):
+    cards = {"a": 1.0, "b": 1.02, "c": 0.99}
+    runs = [
+        measured(index, everywhere=cards[card] * (1.05 if index >= 9 else 1), device={"name": H100, "uuid": card})
+        for index, card in enumerate("ababbcbcbabacbab")
+    ]
+    store_at_once(sqlite_server, runs)
+
+    assert slowdowns(sqlite_server) == pytest.approx([1] * 9 + [1.05] * 7, abs=0.003)

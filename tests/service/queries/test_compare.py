@@ -242,3 +242,22 @@ def test_a_second_server_forgets_what_the_first_renames_or_excludes(server):
         assert first_item() == ("silu_and_mul", 1)
         server.post("/benchmark-renames", json={"old": "silu_and_mul", "new": "swiglu"})
         assert first_item() == ("swiglu", 1)
+
+
+def test_differences_between_gpus_do_not_pass_for_noise(sqlite_server):
+    other = history(range(10), gpu=H200)
+    for place, one in ((place, one) for document in other for place, one in enumerate(document["results"])):
+        one["value"] *= 0.96 - 0.02 * place
+    store_at_once(sqlite_server, [*history(range(10)), *other])
+
+    assert counts(compare(sqlite_server, None, None, base_gpu="H100", gpu="H200")) == {"improved": 18}
+
+
+def test_a_changed_working_tree_is_compared_with_its_own_commit(sqlite_server):
+    dirty = [measured(8, 1.5, on={"dirty": True}, gpu=gpu) for gpu in (H100, H200)]
+    store_at_once(sqlite_server, [*history(range(8)), measured(9, on=chain(9)), *dirty])
+
+    with_history, without = (compare(sqlite_server, None, 8, gpu=gpu) for gpu in (H100, H200))
+
+    assert (number(with_history["base"]["commit"]), counts(with_history)) == (8, {"regressed": 2, "same": 16})
+    assert counts(without) == {"unknown": 18}
