@@ -10,9 +10,8 @@ from datetime import datetime
 
 from kernelgauge.cells import format_params
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
-# A spreadsheet may be set to split at these too, and so start a cell in the middle of ours.
-_FORMULA = re.compile(rf"(^|[;\t\r\n])(?=[\s\"]*[{re.escape(''.join(_FORMULA_STARTS))}])")
+# Where a formula could start. A spreadsheet may be set to split at semicolons or tabs, in the middle of our cell.
+_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=(?:"|[^\S\t\r\n])*[-=+@])""")
 
 
 class Markdown(str):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from operator import attrgetter
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -82,28 +83,47 @@ class Report(BaseModel):
     items: list[Item] = Field(description="Worst first.")
 
 
+class _Kind(NamedTuple):
+    verdict: ItemVerdict
+    gates: bool
+    already_failed: bool
+
+
 def build_report(base: Side | None, head: Side, items: Iterable[Item], notes: Iterable[str]) -> Report:
-    ranked = sorted(items, key=_worst_first)
-    summary = Summary.model_validate(Counter(item.verdict for item in ranked))
+    by_fields: dict[tuple[ItemVerdict, bool, bool], list[Item]] = defaultdict(list)
+    for item in items:
+        by_fields[item.verdict, item.gates, item.already_failed].append(item)
+    groups = {_Kind(*fields): group for fields, group in by_fields.items()}
+    counts: Counter[str] = Counter()
+    tiers: dict[tuple[int, bool], list[Item]] = defaultdict(list)
+    for kind, group in groups.items():
+        counts[kind.verdict] += len(group)
+        tiers[_tier(kind)] += group
+    ranked = [item for tier in sorted(tiers) for item in sorted(tiers[tier], key=attrgetter("worsening"), reverse=True)]
     return Report.model_construct(
-        base=base, head=head, verdict=_verdict(ranked), summary=summary, notes=list(dict.fromkeys(notes)), items=ranked
+        base=base,
+        head=head,
+        verdict=_verdict(groups),
+        summary=Summary(**counts),
+        notes=list(dict.fromkeys(notes)),
+        items=ranked,
     )
 
 
-def _worst_first(item: Item) -> tuple[int, bool, float]:
-    rank = _RANK_OF_OLD_FAILURE if item.already_failed else _RANK[item.verdict]
-    return rank, rank <= _RANK_OF_OLD_FAILURE and not item.gates, -item.worsening
+def _tier(kind: _Kind) -> tuple[int, bool]:
+    rank = _RANK_OF_OLD_FAILURE if kind.already_failed else _RANK[kind.verdict]
+    return rank, rank <= _RANK_OF_OLD_FAILURE and not kind.gates
 
 
-def _verdict(items: Sequence[Item]) -> Verdict:
-    gating = {item.verdict for item in items if item.gates and not item.already_failed}
+def _verdict(kinds: Collection[_Kind]) -> Verdict:
+    gating = {kind.verdict for kind in kinds if kind.gates and not kind.already_failed}
     if "failed" in gating:
         return "failed"
     if "regressed" in gating:
         return "regressed"
     if "improved" in gating:
         return "improved"
-    found = {item.verdict for item in items}
+    found = {kind.verdict for kind in kinds}
     if found & {"same", "regressed", "improved"}:
         return "clean"
     return "unknown" if found - {"missing"} else "not measured"
