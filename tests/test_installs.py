@@ -35,7 +35,7 @@ def install(programs, requirement):
 
 def assert_serves_the_dashboard(command, folder):
     with server_in_process("sqlite:///kernelgauge.db", command=command, cwd=folder) as server:
-        server.store(run())
+        server.store(run(0), run(1))
         page = server.http.get(f"/projects/{PROJECT}").raise_for_status()
         assets = re.findall(r'(?:src|href)="(/static/[^"#]+)', page.text)
         assert any("plotly" in asset for asset in assets)
