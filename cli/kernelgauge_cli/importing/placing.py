@@ -48,13 +48,14 @@ class Placer:
             note("The file names its GPUs, so --gpu was not used for them.")
         if not run.gpu and not self._gpu:
             note(f"The file names no GPU, so its series are kept under {UNKNOWN_GPU!r}; pass --gpu to name it.")
+        gpu = clean_name(run.gpu or "") or self._gpu or UNKNOWN_GPU
         try:
             document = validate_document(
                 {
                     "schema": SCHEMA_VERSION,
                     "id": "unset",
                     **vars(place),
-                    "device": {"name": clean_name(run.gpu or "") or self._gpu or UNKNOWN_GPU, "host": run.host},
+                    "device": {"name": gpu, "host": clean_name(run.host or "") or None},
                     "measured_at": run.measured_at,
                     "imported": True,
                     "environment": run.environment,
@@ -64,7 +65,7 @@ class Placer:
             )
         except DocumentError as error:
             raise UserError(f"it does not make a valid run: {error}.") from None
-        document.id = content_id(document, self._overrides.branch)
+        document.id = content_id(document, self._overrides.branch, None if run.dated_by_rows else run.measured_at)
         return document
 
     def _place(self, run: FoundRun, note: Callable[[str], None]) -> _Place:

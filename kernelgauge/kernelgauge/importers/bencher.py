@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from kernelgauge.importers.labels import split_header, words
 from kernelgauge.importers.numbers import as_param
-from kernelgauge.importers.reading import Entry, FoundRun, Reading, validate
+from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
 from kernelgauge.units import Better
 
 NAME = "Bencher Metric Format"
@@ -31,7 +31,7 @@ _BUILT_IN: dict[str, tuple[str, Better]] = {
 }
 _BOUNDS = ("lower_value", "upper_value")  # they need not bracket the value, so they say nothing about noise
 
-_Measures = dict[str, dict[str, float | None]]
+_Measures = dict[str, dict[str, Figure]]
 
 
 class _Variant(BaseModel):

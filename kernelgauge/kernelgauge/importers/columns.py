@@ -10,10 +10,12 @@ from kernelgauge.document import Commit
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import is_quantity, words
 from kernelgauge.importers.layout import Column, Layout, find_layout
-from kernelgauge.importers.numbers import DecimalMark, is_blank, parse_param, parse_quantity
+from kernelgauge.importers.numbers import DecimalMark, is_blank, is_missing, parse_param, parse_quantity
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
 from kernelgauge.importers.table import Row, Table
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, parse_unit
+
+NO_NAME = "Skipped {} without a benchmark's name"
 
 
 def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) -> Layout:
@@ -24,7 +26,7 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
     for row in table.rows:
         said = {role: row.cells[index] for role, index in layout.roles.items()}
         if not said.get("benchmark", "named"):
-            reading.count("Skipped {} without a benchmark's name", "row", f"line {row.line}")
+            reading.count(NO_NAME, "row", f"line {row.line}")
             continue
         sha, gpu = said.get("commit") or None, said.get("gpu") or None
         if (sha, gpu) not in runs:
@@ -33,6 +35,11 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
         note_time(runs[sha, gpu], said.get("date"), reading)
         benchmark = said.get("benchmark") or table.title or reading.default_benchmark()
         params = read_params(table, row, layout.axes)
+        if len(params) < len(layout.axes) and not layout.one_result_a_row:
+            what = "Read {} with an empty input as lacking it" if params else "Skipped {} whose inputs are empty"
+            reading.count(what, "row", f"line {row.line}")
+            if not params:
+                continue
         for column, (provider, metric) in zip(layout.values, series, strict=True):
             entry = Entry(
                 f"line {row.line}, column {column.header!r}{f' of {table.title}' if table.title else ''}",
@@ -48,8 +55,12 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
 
 
 def read_params(table: Table, row: Row, axes: dict[str, int]) -> Params:
-    """An empty cell is a parameter that this row's benchmark does not have."""
-    return {name: parse_param(row.cells[index], table.decimal) for name, index in axes.items() if row.cells[index]}
+    """An empty cell is a parameter that this row does not have. pandas writes None that way, and prints it as NaN."""
+    cells = {name: row.cells[index] for name, index in axes.items()}
+    # In lower case, none is a word like any other: activation=none.
+    return {
+        name: parse_param(text, table.decimal) for name, text in cells.items() if text == "none" or not is_missing(text)
+    }
 
 
 def measured_entry(entry: Entry, text: str, mark: DecimalMark, reading: Reading) -> Entry:
@@ -70,6 +81,7 @@ def measured_entry(entry: Entry, text: str, mark: DecimalMark, reading: Reading)
 
 def note_time(run: FoundRun, text: str | None, reading: Reading) -> None:
     """A run was measured when the first of its rows was."""
+    run.dated_by_rows = True
     if moment := reading.moment(text):
         run.measured_at = min(moment, run.measured_at or moment)
 

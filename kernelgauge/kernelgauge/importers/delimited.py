@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from kernelgauge.errors import UserError
-from kernelgauge.importers.numbers import is_number
+from kernelgauge.importers.numbers import is_missing, is_number
 from kernelgauge.importers.reading import Reading
 from kernelgauge.importers.table import Row, Table, is_units_row, make_table
 
@@ -19,7 +19,6 @@ _SEPARATORS = "\t;|,"  # the comma last, because it is also in numbers
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r'\A\s*"?sep=.\"?$', re.MULTILINE | re.IGNORECASE)
 _RULE = re.compile(r":?-{2,}:?")
-_MISSING = re.compile(r"n/?a|nan|null|none|-?inf|#.*", re.IGNORECASE)
 
 
 def read_delimited(text: str, reading: Reading) -> Table | None:
@@ -40,11 +39,15 @@ def read_delimited(text: str, reading: Reading) -> Table | None:
     header, body = rows[start], rows[start + 1 :]
     if all(is_number(cell) for cell in header.cells if cell):
         raise UserError(f"line {header.line} has only numbers, but a table needs a header that names its columns.")
+    comments += [row for row in body if len(row.cells) == 1 and not is_number(row.cells[0])]
+    body = [row for row in body if len(row.cells) > 1 or is_number(row.cells[0])]
     for row in sorted(comments + rows[:start]):
         reading.count("Passed over {} of title or comment", "line", f"line {row.line}")
     for row in body:
         if _reach(row) > len(header.cells) and len(row.cells) > len(header.cells):
             raise UserError(f"line {row.line} has {len(row.cells)} cells, but the header has {len(header.cells)}.")
+        if _is_another_header(row, header, body[0]):
+            raise UserError(f"line {row.line} begins another table; put each in a file of its own.")
     # Spreadsheets choose semicolons where the comma is taken.
     return make_table(header, body, reading, usual_mark="comma" if separator == ";" else None)
 
@@ -103,6 +106,14 @@ def _find_header(rows: list[Row]) -> int | None:
     return start
 
 
+def _is_another_header(row: Row, header: Row, first: Row) -> bool:
+    """Different words wherever the first row has numbers. `OOM` in every column is one word."""
+    if row.cells == header.cells or any(map(is_number, row.cells)):
+        return False
+    names = [cell for cell, above in zip(row.cells, first.cells, strict=False) if is_number(above)]
+    return len(set(names)) == len(names) > 1 and not any(map(is_missing, names))
+
+
 def _is_better_header(row: Row, above: Row) -> bool:
-    has_data = any(is_number(cell) or _MISSING.fullmatch(cell) for cell in row.cells)
+    has_data = any(is_number(cell) or (cell and is_missing(cell)) for cell in row.cells)
     return not has_data and _filled(row) >= _filled(above) and not is_units_row(row.cells)

@@ -15,7 +15,7 @@ from kernelgauge.errors import DocumentError, UserError
 from kernelgauge.importers import bencher, flashinfer, github_action, google_benchmark, liger, nvbench, pytest_benchmark
 from kernelgauge.importers.columns import read_table
 from kernelgauge.importers.delimited import read_delimited
-from kernelgauge.importers.logs import log_lines
+from kernelgauge.importers.logs import is_log, log_lines
 from kernelgauge.importers.marker_table import read_marker_tables
 from kernelgauge.importers.reading import FoundRun, Hints, Reading
 from kernelgauge.importers.results import settle
@@ -30,7 +30,7 @@ _JSON_FORMATS: list[tuple[str, Callable[[Any], bool], Callable[[Any, Reading], N
     (github_action.CUSTOM_NAME, github_action.recognises_custom, github_action.read_custom),
     (bencher.NAME, bencher.recognises, bencher.read),
 ]
-_JSON_START = re.compile(r'\s*(?://.*\s*)*(?=\{\s*["}]|\[\s*[{\]])')
+_JSON_START = re.compile(r'\s*(?://.*\n\s*)*(?=\{\s*["}]|\[\s*[{\]])')
 _COPY = re.compile(r"(?: \(\d+\)| - Copy| copy(?: \d+)?)+$")  # as browsers and file managers name one
 _UNKNOWN = "it is in none of the formats that kernelgauge reads; `kernelgauge import --help` lists them."
 
@@ -51,6 +51,8 @@ def read_file(content: bytes, path: str | None, hints: Hints) -> ImportedFile:
     text = decode(content)
     if not text.strip():
         raise UserError("it is empty.")
+    if is_log(text):
+        text = "\n".join(log_lines(text))
     documents = []
     if start := github_action.ASSIGNMENT.match(text) or _JSON_START.match(text):
         # Blanked out, so that an error names the right line. Nothing is ever evaluated.

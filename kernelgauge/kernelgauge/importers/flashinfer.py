@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kernelgauge.importers.columns import measured_entry, read_params
+from kernelgauge.importers.columns import NO_NAME, measured_entry, read_params
 from kernelgauge.importers.numbers import parse_number
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
 from kernelgauge.importers.table import Table, header_key
@@ -42,12 +42,15 @@ def read(table: Table, reading: Reading) -> None:
 
     entries = []
     for row in table.rows:
+        if not row.cells[routine]:
+            reading.count(NO_NAME, "row", f"line {row.line}")
+            continue
         said = {name: row.cells[index].lower() for name, index in columns.items() if index is not None}
         methods = {"cupti": said.get("use_cupti") == "true", "no-graph": said.get("no_cuda_graph") == "true"}
         entry = Entry(
             f"line {row.line}",
             row.cells[routine],
-            {name: value for name, value in read_params(table, row, axes).items() if value is not None},
+            read_params(table, row, axes),
             row.cells[backend],
             unit=unit,
             timer="-".join(name for name, used in methods.items() if used),

@@ -6,13 +6,12 @@ import re
 from datetime import datetime, timezone
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
 from kernelgauge import limits
 from kernelgauge.document import Commit, Label, Name
 from kernelgauge.importers.labels import is_rate, tidy_unit
-from kernelgauge.importers.numbers import is_blank
-from kernelgauge.importers.reading import Entry, FoundRun, Reading, validate
+from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
 from kernelgauge.importers.results import missing_direction
 from kernelgauge.importers.text import clean_name
 from kernelgauge.units import BYTES, Better, parse_unit
@@ -20,7 +19,7 @@ from kernelgauge.units import BYTES, Better, parse_unit
 HISTORY_NAME = "github-action-benchmark's data.js"
 CUSTOM_NAME = "github-action-benchmark's custom JSON"
 
-ASSIGNMENT = re.compile(r"\s*(?://.*\s*)*window\.BENCHMARK_DATA\s*=")
+ASSIGNMENT = re.compile(r"\s*(?://.*\n\s*)*window\.BENCHMARK_DATA\s*=")
 
 _TOOLS: dict[str, Better] = {
     **dict.fromkeys(("customBiggerIsBetter", "benchmarkjs", "pytest"), "higher"),
@@ -29,8 +28,6 @@ _TOOLS: dict[str, Better] = {
 }
 _PULL_REQUEST = re.compile(r"/pull/(\d{1,9})/commits/")
 _FIRST_MILLISECOND = 1e11  # 1973; a smaller date counts seconds
-
-Figure = Annotated[float | None, BeforeValidator(lambda v: None if isinstance(v, str) and is_blank(v) else v)]
 
 
 class _Bench(BaseModel):

@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict
 
 from kernelgauge.cells import Params
 from kernelgauge.errors import UserError
+from kernelgauge.importers.labels import tidy_unit
 from kernelgauge.importers.numbers import parse_param
-from kernelgauge.importers.reading import Entry, FoundRun, Reading, validate
+from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
 from kernelgauge.importers.results import NO_NUMBER, tell_apart
-from kernelgauge.units import TIME, parse_unit
 
 NAME = "Google Benchmark JSON"
 
@@ -36,7 +36,7 @@ class _Row(BaseModel):
     run_name: str | None = None
     run_type: str | None = None
     aggregate_name: str | None = None
-    real_time: float | None = None
+    real_time: Figure = None
     time_unit: str | None = None
     error_occurred: bool = False
     error_message: str | None = None
@@ -44,8 +44,8 @@ class _Row(BaseModel):
     skip_message: str | None = None
 
     def counters(self) -> dict[str, float]:
-        extra = (self.model_extra or {}).items()
-        return {name: float(v) for name, v in extra if type(v) in (int, float) and name not in _BOOKKEEPING}
+        extra = {name: str(value) for name, value in (self.model_extra or {}).items() if type(value) in (int, float)}
+        return {name: float(text) for name, text in extra.items() if name not in _BOOKKEEPING}
 
 
 class _Context(BaseModel):
@@ -116,9 +116,9 @@ def _entries(name: str, rows: list[_Row], reading: Reading) -> list[Entry]:
     if all(row.skipped for row in rows):
         return [replace(cell, status="skipped", message=rows[0].skip_message)]
     rows = [row for row in rows if not row.skipped]
-    unit = rows[0].time_unit
-    if any(row.time_unit != unit for row in rows) or (unit and parse_unit(unit).dimension is not TIME):
-        raise UserError(f"the rows of {name} do not have one time_unit that is a time.")
+    unit = tidy_unit(rows[0].time_unit or "")
+    if any(tidy_unit(row.time_unit or "") != unit for row in rows):
+        raise UserError(f"the repetitions of {name} differ in time_unit.")
 
     time = _summarise(replace(cell, unit=unit), [row.real_time for row in rows], reading)
     time.timer = "manual_time" if "manual_time" in name.split("/") else ""

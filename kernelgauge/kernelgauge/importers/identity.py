@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from kernelgauge.cells import params_key
 from kernelgauge.document import Result, RunDocument
 from kernelgauge.document_json import content_hash
@@ -11,19 +13,25 @@ from kernelgauge.units import parse_unit
 _PREFIX = "import-"
 
 
-def content_id(document: RunDocument, branch: str | None) -> str:
+def content_id(document: RunDocument, branch: str | None, measured_at: datetime | None) -> str:
     """It ignores how the file was saved, and all that one clone knows about the commit and another does not.
 
     `branch` is the one that the user named, if any: importing again with it must be able to place a run anew.
+    `measured_at` tells apart two runs with equal values, and is given only where saving the file cannot change it.
     """
-    measured_at = document.measured_at and document.measured_at.isoformat()
-    place = [document.commit.sha, branch, document.purpose, document.device.name, measured_at]
+    place = [
+        document.commit.sha,
+        branch,
+        document.purpose,
+        document.device.name,
+        measured_at and measured_at.timestamp(),
+    ]
     return _PREFIX + content_hash([place, sorted(map(_essence, document.results))])[:32]
 
 
 def _essence(result: Result) -> str:
     unit = parse_unit(result.unit or "")
-    value = None if result.value is None else f"{result.value * unit.scale:.12g}"
+    value = None if result.value is None else f"{result.value * unit.scale:.9g}"  # a spreadsheet keeps 15 digits
     # Providers and the names of parameters are headers, whose case a spreadsheet's user may have changed.
     params = sorted(params_key({name.casefold(): param}) for name, param in result.params.items())
     series = [result.benchmark, params, result.provider.casefold(), result.metric, result.timer]

@@ -16,7 +16,7 @@ _RATE = re.compile(rf"[^\W\d]\w+/{_SECOND}", re.I)
 _PER_CALL = re.compile(r"/(?:op|it|iter|iteration|call|run)$", re.I)
 _BYTES_IN_ANY_CASE = re.compile(rf"(?P<prefix>[kmgtp])(?P<binary>i?)b(?P<rate>/{_SECOND})?", re.I)
 _UNDERSCORED_RATE = re.compile(r"(?<![a-z])([kmgt]i?b|[kmgt]flops?)_s$", re.I)
-_LAST_WORD = re.compile(r"(?P<name>.*?)[\s_,:/-]*?(?<![^\s_,:/-])(?P<word>[^\s_,:/-]+(?:/\w+)?)")
+_LAST_WORD = re.compile(r"(?<![^\s_,:/-])[^\s_,:/-]+(?:/\w+)?$")
 # Also the names of axes and statistics, so they count as units only where nothing else can be meant.
 _DOUBTFUL = {"s", "b", "min", "ps", "second", "flops", "bps"}
 _QUANTITIES = set(
@@ -59,11 +59,12 @@ def split_header(header: str) -> tuple[str, Label]:
             return name.rstrip("_"), outer
         return inner_name, inner if outer.unit else Label(inner.unit, outer.better or inner.better)
     before_slash = header.partition("/")[0]  # time/us
-    match = _LAST_WORD.fullmatch(header.replace("/", " ", 1) if is_quantity(before_slash) else _join_rates(header))
-    if match and (unit := _known_unit(match["word"])):
-        sure = match["word"].lower() not in _DOUBTFUL
-        if sure or (match["word"].lower() == "s" and match["name"] and is_quantity(match["name"])):
-            return match["name"], read_label(unit)
+    text = header.replace("/", " ", 1) if is_quantity(before_slash) else _join_rates(header)
+    match = _LAST_WORD.search(text)
+    if match and (unit := _known_unit(match[0])):
+        name = text[: match.start()].rstrip(" _,:/-")
+        if match[0].lower() not in _DOUBTFUL or (match[0].lower() == "s" and name and is_quantity(name)):
+            return name, read_label(unit)
     return header, Label()
 
 
@@ -77,7 +78,9 @@ def words(name: str) -> list[str]:
 
 
 def is_rate(unit: str) -> bool:
-    return re.search(rf"\w/{_SECOND}$", _join_rates(unit), re.I) is not None
+    """Whether it counts something in a span of time: `ops/s`, `ops/ms`."""
+    _, slash, span = _join_rates(unit).rpartition("/")
+    return bool(slash) and parse_unit(span).dimension is TIME
 
 
 def tidy_unit(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import Label, is_quantity, split_header, tidy_unit, words
-from kernelgauge.importers.numbers import is_blank, parse_quantity
+from kernelgauge.importers.numbers import is_blank, is_missing, parse_quantity
 from kernelgauge.importers.reading import Reading, list_some
 from kernelgauge.importers.table import Table, header_key
 from kernelgauge.units import BYTES, TIME, parse_unit
@@ -27,7 +27,19 @@ _RUN_ROLES: dict[Role, tuple[str, ...]] = {
     "commit": ("commit", "sha", "commit_sha", "git_sha", "git_commit", "commit_hash"),
     "date": ("timestamp", "date", "datetime"),
 }
-_REMARKS = {"remark", "remarks", "note", "notes", "comment", "comments", "description"}
+_ASIDES = {
+    "remark",
+    "remarks",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "description",
+    "status",
+    "iterations",
+    "samples",
+    "rounds",
+}
 _SPREAD = re.compile(r"std|stdev|stddev|var|variance|cv|min|max|err|error|noise|[pq](?!50)\d\d?")
 _USUAL_PROVIDERS = re.compile(r"(?:py)?torch|triton|cublas|cudnn|cutlass|rocblas|flashinfer|vllm|sglang|liger|apex")
 
@@ -40,7 +52,7 @@ class Column:
     label: Label
     kind: Literal["empty", "text", "whole", "round", "measured"]
     has_unit: bool  # in the header or beside the numbers
-    repeats: bool
+    has_few_values: bool  # as an axis has, in a sweep over several
 
     @property
     def is_fractional(self) -> bool:
@@ -75,18 +87,27 @@ def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layo
     by_row = by_row and bool(roles.keys() & _ROW_ROLES.keys())
     free = [c for c in free if c.index not in roles.values()]
 
-    spare = [c for c in free if header_key(c.header) in _REMARKS or _is_spread(c, columns)]
+    spare = [c for c in free if header_key(c.header) in _ASIDES or _is_spread(c, columns)]
     free = [c for c in free if c not in spare]
     values = values or _find_values(free, table, reading, axes_known=axes is not None, by_row=by_row)
     if axes is None:
-        # A fraction that is not among the values is a measurement all the same, and would change with every run.
-        last = max(c.index for c in values)
-        figures = [c for c in free if c.kind == "measured" or (c.is_fractional and (c.has_unit or c.index > last))]
-        axes = {c.header: c.index for c in free if c not in values and (c not in figures or c.index == 0)}
+        axes = {c.header: c.index for c in _find_axes([c for c in free if c not in values], values, by_row)}
     for column in columns:
         if column not in values and column.kind != "empty" and column.index not in (*axes.values(), *roles.values()):
             reading.count("Left out {}, which --axes or --values would bring in", "column", column.header)
     return Layout(roles, axes, values, by_row)
+
+
+def _find_axes(rest: list[Column], values: list[Column], by_row: bool) -> list[Column]:
+    """Not what changes from run to run: another measurement, or a verdict added after the providers."""
+    last = max(c.index for c in values)
+    if not by_row and not any(map(_is_figure, values)) and any(c.index < last for c in rest):
+        rest = [c for c in rest if c.index < last]
+    return [
+        c
+        for c in rest
+        if c.index == 0 or not (c.kind == "measured" or (c.kind == "round" and c.index > last and not c.has_few_values))
+    ]
 
 
 def _named_axes(table: Table, reading: Reading, *, lenient: bool) -> dict[str, int] | None:
@@ -107,9 +128,8 @@ def _describe(table: Table, index: int, given_unit: str | None) -> Column:
     cells = [cell for cell in table.column(index) if cell]
     parsed = [parse_quantity(cell, table.decimal) for cell in cells]
     numbers = [number for number, _ in parsed if number is not None]
-    is_missing = [cell.casefold() in ("nan", "n/a", "na", "none", "null", "-", "inf", "oom") for cell in cells]
     kind: Literal["empty", "text", "whole", "round", "measured"]
-    if all(is_missing):
+    if all(is_missing(cell) or cell.casefold() in ("inf", "oom") for cell in cells):
         kind = "empty"
     elif len(numbers) * 2 < sum(not is_blank(cell) for cell in cells) or not numbers:
         kind = "text"
@@ -120,7 +140,7 @@ def _describe(table: Table, index: int, given_unit: str | None) -> Column:
     # Sizes such as 4KB are what a sweep's axis looks like.
     cell_units = {unit for _, unit in parsed if unit and (kind != "whole" or parse_unit(unit).dimension is not BYTES)}
     has_unit = bool(label.unit or cell_units)
-    return Column(index, header, name, label, kind, has_unit, len(set(numbers)) < len(numbers) or len(numbers) == 1)
+    return Column(index, header, name, label, kind, has_unit, len(set(numbers)) <= max(len(numbers) / 2, 1))
 
 
 def _is_figure(column: Column) -> bool:
@@ -134,7 +154,7 @@ def _is_spread(column: Column, columns: list[Column]) -> bool:
     rest = [word for word in words(column.name) if not _SPREAD.fullmatch(word)]
     if len(rest) == len(words(column.name)) or column.kind == "text":
         return False
-    of_another = any(rest == words(other.name) and other.is_fractional for other in columns)
+    of_another = any(rest in (words(other.name), words(other.header)) and other.is_fractional for other in columns)
     beside_centre = any(_is_figure(other) and not any(map(_SPREAD.fullmatch, words(other.name))) for other in columns)
     is_measured = column.is_fractional or column.has_unit
     return bool(rest and of_another) or (is_quantity(" ".join(rest)) and beside_centre and is_measured)
@@ -174,28 +194,41 @@ def _is_size_axis(column: Column, numeric: list[Column]) -> bool:
 
 def _split_by_position(free: list[Column], table: Table) -> list[Column]:
     """Triton writes the axes and then the providers, with nothing between: only the numbers tell where."""
-    first = next((at for at, c in enumerate(free) if c.is_fractional and at), None)
-    if first is None and len(free) == 2 and not free[0].is_fractional:
-        first = 1
-    while first and first > 1 and free[first - 1].kind == "empty":
-        first -= 1
-    if first:
-        axes, values = free[:first], free[first:]
-        rows = {tuple(row.cells[c.index] for c in axes) for row in table.rows}
-        could_be_axis = values[0].kind == "round" and len(values) > 1 and values[0].repeats
-        doubts = (
-            axes[0].kind == "measured",
-            any(c.kind == "text" for c in values),
-            any(c.kind == "whole" and not c.repeats for c in values[1:]) and axes[0].is_fractional,
-            could_be_axis and (len(rows) < len(table.rows) or any(c.kind == "measured" for c in values)),
-            any(c.kind == "whole" and any(map(_USUAL_PROVIDERS.fullmatch, words(c.header))) for c in axes[1:]),
+    values = _trailing_values(free[::-1] if free and free[0].kind == "measured" else free, table)
+    if not values:
+        raise UserError(
+            f"nothing tells which of {_headers(free)} are inputs and which are results"
+            f"{f' in {table.title!r}' if table.title else ''}; name the inputs with --axes."
         )
-        if not any(doubts):
-            return values
-    raise UserError(
-        f"nothing tells which of {_headers(free)} are inputs and which are results"
-        f"{f' in {table.title!r}' if table.title else ''}; name the inputs with --axes."
+    return values
+
+
+def _trailing_values(columns: list[Column], table: Table) -> list[Column]:
+    """From the first column of fractions on, unless something speaks against that."""
+    first = next((at for at, c in enumerate(columns) if c.is_fractional and at), None)
+    if first is None and len(columns) == 2 and not columns[0].is_fractional:
+        first = 1
+    if first is None:
+        return []
+    while first > 1 and columns[first - 1].kind == "empty":
+        first -= 1
+    axes, values = columns[:first], columns[first:]
+    cases = {tuple(row.cells[c.index] for c in axes) for row in table.rows}
+    could_be_axis = len(values) > 1 and values[0].kind == "round" and values[0].has_few_values
+    doubts = (
+        axes[0].kind == "measured",
+        any(c.kind == "text" for c in values),
+        any(c.kind == "whole" for c in values) and axes[0].is_fractional,
+        any(c.kind == "whole" and _is_usual_provider(c) for c in axes),
+        could_be_axis
+        and not _is_usual_provider(values[0])
+        and (len(cases) < len(table.rows) or any(c.kind == "measured" for c in values)),
     )
+    return [] if any(doubts) else values
+
+
+def _is_usual_provider(column: Column) -> bool:
+    return any(map(_USUAL_PROVIDERS.fullmatch, words(column.header)))
 
 
 def _headers(columns: list[Column]) -> str:

@@ -1,4 +1,4 @@
-"""The text of a cell as a number, a parameter or a time of day."""
+"""The text of a cell as a number, a parameter or a date."""
 
 from __future__ import annotations
 
@@ -29,7 +29,13 @@ _NUMBERS = {
 }
 _WITH_UNIT = re.compile(r"(?P<number>.*?\d)\s*(?P<unit>[^\d\s.,+-][^\d\s]*)")
 _SEVEN_DIGITS = re.compile(r"\d[.,]\d{6}e\+\d\d")
+_MISSING = re.compile(r"|-|n/?a|nan|<na>|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_DATE = re.compile(
+    r"(?P<first>\d{1,4})(?P<mark>[-/. ])(?P<middle>\d\d?|[A-Za-z]{3,9})(?P=mark)(?P<last>\d{1,4})"
+    r"(?:,?[-T ](?P<clock>.+))?$"
+)
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MOMENT: TypeAdapter[datetime] = TypeAdapter(Moment)
 
 
@@ -54,9 +60,14 @@ def is_number(text: str) -> bool:
     return bool(_fitting_marks(text))
 
 
+def is_missing(text: str) -> bool:
+    """Whether a cell is one of the ways to write nothing: empty, `N/A`, `NaN`, `None`, `#DIV/0!`."""
+    return _MISSING.fullmatch(text) is not None
+
+
 def is_blank(text: str) -> bool:
-    """Whether a cell that should hold a number stands for none: empty, `N/A`, `NaN`, `OOM`, `#DIV/0!`."""
-    return text.startswith("#") or not any(character.isdigit() for character in text)
+    """Whether a cell that should hold a number has none: it is missing, or a word such as `OOM` or `inf`."""
+    return is_missing(text) or not any(character.isdigit() for character in text)
 
 
 def find_decimal_mark(cells: Iterable[str]) -> tuple[DecimalMark | None, str | None]:
@@ -82,7 +93,7 @@ def parse_param(text: str, mark: DecimalMark = "point") -> Scalar:
         return int(text)
     number = parse_number(text, mark)
     if number is None:
-        return None if text == "None" else text
+        return text
     if number > 1e7 and _SEVEN_DIGITS.fullmatch(text):
         # pandas prints large sizes to seven digits, and these are nearly always powers of two.
         power = 2.0 ** min(round(math.log2(number)), 1023)
@@ -103,10 +114,21 @@ def as_param(value: Any) -> Scalar:
 
 
 def parse_moment(text: str) -> datetime | None:
-    """Only with the year first, since 01/02/2024 is two days. Without a zone it is UTC, wherever it is read."""
-    text = re.sub(r"^(\d{4})/(\d\d)/(\d\d)-?", r"\1-\2-\3 ", text.strip()).replace("  ", " ").strip()
+    """None also for 01/02/2024, which is two days. Without a zone it is UTC, wherever it is read."""
+    match = _DATE.match(text.strip())
+    if match is None:
+        return None
+    first, middle, last = match["first"], match["middle"], match["last"]
+    if not middle.isdecimal():
+        middle = str(_MONTHS.find(middle[:3].lower()) // 4 + 1)
+    elif len(first) < 4 and match["mark"] != "." and int(first) <= 12:
+        if int(middle) <= 12 and int(first) != int(middle):
+            return None
+        first, middle = middle, first
+    year, day = (first, last) if len(first) == 4 else (last, first)
+    clock = re.sub(r"^\d:", r"0\g<0>", match["clock"] or "00:00")
     try:
-        return _MOMENT.validate_python(text) if re.match(r"\d{4}-", text) else None
+        return _MOMENT.validate_python(f"{year}-{int(middle):02}-{int(day):02}T{clock}")
     except (ValidationError, OverflowError):
         return None
 

@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from kernelgauge.cells import Params
 from kernelgauge.document import Commit, Label
@@ -26,8 +26,7 @@ _UNSERIALIZABLE = re.compile(r'"UNSERIALIZABLE\[((?:[^"\\]|\\.)*)\]"')
 
 
 class _Test(BaseModel):
-    name: str
-    fullname: str | None = None
+    name: str = Field(validation_alias=AliasChoices("fullname", "name"))
     params: dict[str, Any] | None = None
     stats: dict[str, Any]
 
@@ -66,7 +65,7 @@ def read(value: Any, reading: Reading) -> None:
         raise UserError(f"--values names {unknown!r}, but the statistics are {', '.join(_STATISTICS)}.")
     entries, ids = [], []
     for test in file.benchmarks:
-        name = test.fullname or test.name
+        name = test.name
         match = _TEST.fullmatch(name)
         function, test_id = (match["function"], match["id"] or "") if match else (name, "")
         found = _entries(Entry(name, function, _params(test, test_id), unit="s"), test.stats, reading)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 from kernelgauge.cells import Params
 from kernelgauge.document import Commit, Status
 from kernelgauge.document_json import describe_error
 from kernelgauge.errors import UserError
-from kernelgauge.importers.numbers import DecimalMark, parse_moment
+from kernelgauge.importers.numbers import DecimalMark, is_blank, parse_moment
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, Better, parse_unit
 
 Repeats = Literal["samples", "separate"]
+
+Figure = Annotated[float | None, BeforeValidator(lambda v: None if isinstance(v, str) and is_blank(v) else v)]
 
 _T = TypeVar("_T")
 
@@ -77,6 +79,7 @@ class FoundRun:
     pull_request: int | None = None
     release: str | None = None  # stands in for a commit when there is none
     measured_at: datetime | None = None
+    dated_by_rows: bool = False  # a spreadsheet rewrites such dates
     environment: Params = field(default_factory=dict)
 
 
@@ -116,7 +119,7 @@ class Reading:
     def moment(self, text: str | None) -> datetime | None:
         moment = parse_moment(text) if text else None
         if text and moment is None:
-            self.count("Left out {} not written year first, as in 2026-03-02 10:15", "date", repr(text))
+            self.count("Left out {} that cannot be read beyond doubt, as 2026-03-02 10:15 can", "date", repr(text))
         return moment
 
 

@@ -94,7 +94,7 @@ def _settle_repeats(entries: list[Entry], reading: Reading) -> list[Entry]:
     if how is None:
         raise UserError(
             f"{first.place} and {entries[1].place} are both {_cell(first)}; pass --repeats samples if it was "
-            "measured again, or --repeats separate if they are different cases."
+            "measured again, or --repeats separate if they are cases that no column in --axes tells apart."
         )
     units = [parse_unit(entry.unit or "") for entry in entries]
     if len({unit.stored for unit in units}) > 1:

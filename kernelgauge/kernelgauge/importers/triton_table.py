@@ -12,7 +12,7 @@ from kernelgauge.importers.numbers import is_number
 from kernelgauge.importers.reading import Reading
 from kernelgauge.importers.table import Row, make_table
 
-_ROW = re.compile(r" *(?P<index>\d+|\.\.+) +(?![ ,;|])[^\t]+")
+_ROW = re.compile(r" *(?P<index>\d{1,9}|\.\.+) +(?![ ,;|])[^\t]+")
 _CELL = re.compile(r"\S+(?: (?!-\d)\S+)*")  # pandas leaves two spaces between cells, but one before a minus
 _WORD = re.compile(r"\S+(?: [(\[][^()\[\]]*(?:\([^()]*\)[^()\[\]]*)*[)\]])*")
 _NO_VALUE = re.compile(r"nan|none|n/a|-?inf|\.\.\.", re.IGNORECASE)
@@ -27,6 +27,7 @@ class _Block:
     title: str | None
     continues: bool  # pandas folded a wide frame, and more columns follow
     end: int
+    cut_off: int | None
 
 
 def read_printed_tables(lines: list[str], reading: Reading) -> bool:
@@ -37,6 +38,8 @@ def read_printed_tables(lines: list[str], reading: Reading) -> bool:
         if titled and block.title is None:
             reading.count("Left out {} without a title, so not Triton's", "table", f"line {block.header.line}")
             continue
+        if block.cut_off:
+            reading.count("Skipped {} that the log cuts off", "row", f"line {block.cut_off + 1}")
         _drop_ellipses(block, reading)
         table = make_table(block.header, block.rows, reading, usual_mark="point", title=block.title)
         read_table(table, reading, named_by_title=True)
@@ -47,7 +50,12 @@ def _find_blocks(lines: list[str]) -> list[_Block]:
     blocks: list[_Block] = []
     for number, line in enumerate(lines):
         match = _ROW.fullmatch(line)
-        if not match or match["index"] != "0" or (blocks and number < blocks[-1].end):
+        if not match or (blocks and number < blocks[-1].end):
+            continue
+        # A table that someone shortened by hand need not begin with 0, but its title is just above.
+        if match["index"] != "0" and not (
+            number > 1 and lines[number - 2].endswith(":") and not _ROW.fullmatch(lines[number - 1])
+        ):
             continue
         folded = blocks[-1] if blocks and blocks[-1].continues else None
         if (block := _read_block(lines, number, folded is not None)) is None:
@@ -72,41 +80,56 @@ def _read_block(lines: list[str], first: int, is_continuation: bool) -> _Block |
     header, *texts = (lines[number].removesuffix("\\").rstrip() for number in [above[-1], *numbers])
     if not (is_continuation or continues or _looks_like_figures(texts)):
         return None
+    cut_off = None
+    if len(texts) > 1 and len(texts[-1]) < len(texts[0]) and {len(text) for text in texts[:-1]} == {len(header)}:
+        cut_off, texts = numbers.pop(), texts[:-1]  # its last number may have lost digits
     split = _split_aligned(header, texts) or _split_on_spaces(header, texts)
     if split is None and title is not None:
         raise UserError(f"the header in line {above[-1] + 1} does not line up with the rows of {title!r}.")
     if split is None or all(map(is_number, split[0])):
         return None
     rows = [Row(number + 1, cells) for number, cells in zip(numbers, split[1:], strict=True)]
-    return _Block(Row(above[-1] + 1, split[0]), rows, title, continues, numbers[-1] + 1)
+    return _Block(Row(above[-1] + 1, split[0]), rows, title, continues, (cut_off or numbers[-1]) + 1, cut_off)
 
 
 def _looks_like_figures(texts: list[str]) -> bool:
     ends = [text.split()[2:][-1:] for text in texts]
-    return all(ends) and any(is_number(end[0]) or _NO_VALUE.fullmatch(end[0]) for end in ends)
+    return bool(ends[0]) and any(_is_figure(end[0]) for end in ends if end)
 
 
 def _row_numbers(lines: list[str], first: int) -> list[int]:
     """The lines whose index rises, up to the next table. Other output may come between them."""
-    numbers, last_index = [first], 0
+    numbers, last_index = [first], _index(lines[first]) or 0
     for number in range(first + 1, len(lines)):
-        match = _ROW.fullmatch(lines[number])
-        if number - numbers[-1] > _MOST_LINES_BETWEEN or (match and match["index"] == "0"):
-            break
-        if match is None:
-            continue
-        index = int(match["index"]) if match["index"].isdecimal() else last_index
-        adjacent = number == numbers[-1] + 1 and (index > last_index or not match["index"].isdecimal())
-        as_wide = len(lines[number]) == len(lines[numbers[-1]]) or len(lines[number].split()) == len(
-            lines[first].split()
+        line, index = lines[number], _index(lines[number])
+        begins_table = (
+            index is not None and (index == 0 or lines[number - 2].endswith(":")) and number > numbers[-1] + 2
         )
-        has_figure = any(is_number(word) or _NO_VALUE.fullmatch(word) for word in lines[number].split()[1:][-1:])
-        if (as_wide and (adjacent or index > last_index) and (has_figure or adjacent)) or (
-            index == last_index + 1 and has_figure
-        ):
+        if number - numbers[-1] > _MOST_LINES_BETWEEN or begins_table or index == 0:
+            break
+        if not _ROW.fullmatch(line):
+            continue
+        is_adjacent = number == numbers[-1] + 1
+        is_as_wide = len(line) == len(lines[numbers[-1]]) or len(line.split()) == len(lines[first].split())
+        if index is None:  # a row of dots
+            belongs = is_adjacent and is_as_wide
+        elif _is_figure(line.split()[-1]):
+            belongs = index == last_index + 1 or (index > last_index and is_as_wide)
+        else:
+            belongs = index > last_index and is_adjacent and len(line) == len(lines[numbers[-1]])
+        if belongs:
             numbers.append(number)
-            last_index = index
+            last_index = index or last_index
     return numbers
+
+
+def _index(line: str) -> int | None:
+    match = _ROW.fullmatch(line)
+    return int(match["index"]) if match and match["index"].isdecimal() else None
+
+
+def _is_figure(word: str) -> bool:
+    return is_number(word) or _NO_VALUE.fullmatch(word) is not None
 
 
 def _split_aligned(header: str, texts: list[str]) -> list[list[str]] | None:
@@ -123,7 +146,7 @@ def _split_aligned(header: str, texts: list[str]) -> list[list[str]] | None:
 
 
 def _split_on_spaces(header: str, texts: list[str]) -> list[list[str]] | None:
-    """For a table that has lost its alignment, or whose last row was cut off."""
+    """For a table that has lost its alignment."""
     for row_pattern in (_CELL, _WORD):
         rows = [row_pattern.findall(text.split(None, 1)[1]) for text in texts]
         for names in (_CELL.findall(header), _WORD.findall(header)):

@@ -1,0 +1,287 @@
+import gzip
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.core.importers.reading import Imported, refusal
+
+CLEAN = "N,Triton (µs),Hugging Face (µs)\n1024.000000,4.190000,6.250000\n2048.000000,8.125000,1012.500000\n"
+VALUES = {
+    "N=1024 [Triton]": 4.19,
+    "N=1024 [Hugging Face]": 6.25,
+    "N=2048 [Triton]": 8.125,
+    "N=2048 [Hugging Face]": 1012.5,
+}
+HEADER, FIRST, SECOND = CLEAN.splitlines()
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
+    "Windows code page": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1024,000000", "1.024").replace("1012,5", "1.012,5"),
+    "separator hint": f"sep=;\n{GERMAN}",
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": GERMAN.replace(";", "\t"),
+    "Markdown": "".join(f"| {line.replace(',', ' | ')} |\n" for line in (HEADER, "---,---,--:", FIRST, SECOND)),
+    "title": f"Softmax, on an H100\n\n{CLEAN}",
+    "padded title": f"Softmax,,\nDay,3,\n,,\n{CLEAN}",
+    "comments and a footer": f"# exported\n{CLEAN}Measured overnight\n",
+    "blank rows": f"\n{HEADER}\n\n{FIRST}\n,,\n  \n{SECOND}\n\n",
+    "index": f",{HEADER}\n0,{FIRST}\n1,{SECOND}\n",
+    "index saved twice": f",Unnamed: 0,{HEADER}\n0,0,{FIRST}\n1,1,{SECOND}\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "us": CLEAN.replace("µs", "us"),
+    "Greek mu": CLEAN.replace("µs", "μs"),
+    "unit in capitals": CLEAN.replace("µs", "US"),
+    "row of units": f"N,Triton,Hugging Face\n,us,us\n{FIRST}\n{SECOND}\n",
+    "units in cells": "N,Triton,Hugging Face\n1024,4.19 us,6.25us\n2048,8.125 us,1012.5 us\n",
+    "total": f"{CLEAN}Total,12.315,1018.75\n",
+    "two files joined": f"{HEADER}\n{FIRST}\n{HEADER}\n{SECOND}\n",
+    "columns reversed": "\n".join(",".join(line.split(",")[::-1]) for line in CLEAN.splitlines()),
+    "in a CI log": "".join(f"2026-03-02T10:15:00.1234567Z {line}\n" for line in ("$ cat a.csv", HEADER, FIRST, SECOND)),
+}
+
+
+@pytest.mark.parametrize("how", SAVED_AS)
+def test_however_it_was_saved(how):
+    imported = Imported(SAVED_AS[how])
+    assert imported.values == VALUES
+    assert imported.distinct("benchmark", "unit", "better", "metric") == {("softmax", "us", "lower", "latency")}
+
+
+@given(
+    values=st.lists(st.tuples(*[st.floats(1e-4, 1e7)] * 2), min_size=1, max_size=6),
+    dialect=st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ",")]),
+    index=st.booleans(),
+    title=st.sampled_from(["", "Results\n", "H100, 2 cards\n\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_any_table_reads_back(values, dialect, index, title, encoding):
+    separator, mark = dialect
+    rows = [["", "N", "a (ms)", "b (ms)"]]
+    rows += [[str(n), *(f"{x:.6f}".replace(".", mark) for x in (2**n, *pair))] for n, pair in enumerate(values)]
+    text = title + "\n".join(separator.join(row[0 if index else 1 :]) for row in rows)
+    assert Imported(text.encode(encoding)).values == {
+        f"N={2**n} [{name}]": float(f"{x:.6f}")
+        for n, pair in enumerate(values)
+        for name, x in zip("ab", pair, strict=True)
+    }
+
+
+@pytest.mark.parametrize("cell", ["", "N/A", "NaN", "inf", "OOM", "#DIV/0!", "-"])
+def test_a_cell_without_a_number_is_skipped_and_counted(cell):
+    imported = Imported(CLEAN.replace("4.190000", cell))
+    assert imported.values == {key: value for key, value in VALUES.items() if value != 4.19}
+    assert "Skipped 1 value without a number: line 2, column 'Triton (µs)'" in imported.notes
+
+
+def test_stand_ins_for_a_missing_time_form_no_baseline():
+    imported = Imported("N,a (ms),b (ms)\n1,0.0,-1\n2,0.5,0.25\n")
+    assert [(r.value, bool(r.tainted)) for r in imported.results] == [(0, True), (0.5, False), (0.25, False)]
+    assert "1 value of 0" in imported.notes
+    assert "1 value below zero" in imported.notes
+
+
+def test_a_row_without_its_input_is_counted():
+    imported = Imported(CLEAN.replace("1024.000000", "NaN"))
+    assert list(imported.values.values()) == [8.125, 1012.5]
+    assert "Skipped 1 row whose inputs are empty: line 2" in imported.notes
+
+
+@pytest.mark.parametrize(
+    ("text", "axes", "providers"),
+    [
+        ("M,N,cuBLAS,Triton\n256.0,256.0,3.6,3.6\n512.0,512.0,3.6,104.9\n", ["M", "N"], {"cuBLAS", "Triton"}),
+        ("op,backend,N,ours,theirs\nadd,a,1,1.2345,2.5\nmul,a,1,1.5,2.5\n", ["op", "backend", "N"], {"ours", "theirs"}),
+        ("sparsity,ours,theirs\n0.5,1.2345,2.5\n0.9,1.5,2.3456\n", ["sparsity"], {"ours", "theirs"}),
+        ("N,eps,a (MB),b (MB)\n1,0.00001,100,100\n2,0.00001,200,200\n", ["N", "eps"], {"a", "b"}),
+        ("size (MB),NS,a (GB/s)\n1,2,100\n2,2,200\n", ["size (MB)", "NS"], {"a"}),
+        ("B,S,a (),b ()\n1,128,3,4\n", ["B", "S"], {"a", "b"}),
+        ("N,a,b\n1,,1.5\n2,,2.5\n", ["N"], {"b"}),
+        ("N,a,b,a-min,b-min,a-max,b-max\n1,1.5,2.5,1.4,2.4,1.6,2.6\n2,2.5,3,2.4,2.9,2.6,3.1\n", ["N"], {"a", "b"}),
+        ("N,a-GB/s,a-GB/s-min,a-CV,attempt\n1,473.39,90.08,0.01,7\n", ["N"], {"a"}),
+        ("N,16,32\n1,1.5,2.5\n2,2.5,3.5\n", ["N"], {"16", "32"}),
+        ("Hugging Face,Liger,N\n0.094208,0.01552,1024\n0.137376,0.018752,2048\n", ["N"], {"Hugging Face", "Liger"}),
+    ],
+)
+def test_inputs_are_told_from_results(text, axes, providers):
+    imported = Imported(text, unit="ms")
+    assert (list(imported.results[0].params), imported.distinct("provider")) == (axes, providers)
+
+
+@pytest.mark.parametrize(
+    ("text", "axes"),
+    [
+        ("N,dropout,ours\n1,0.1,1.2345\n2,0.1,2.3456\n", ("N", "dropout")),
+        ("M,N,ours\n1,2,300\n2,2,400\n", ("M", "N")),
+        ("N,Triton,ours\n1,8.0,1.2345\n2,16.0,2.3456\n", ("N",)),
+    ],
+)
+def test_where_they_cannot_be_told_axes_settles_it(text, axes):
+    assert "--axes" in refusal(text, unit="ms")
+    assert tuple(Imported(text, unit="ms", axes=axes).results[0].params) == axes
+
+
+def test_axes_match_in_any_case_and_give_the_spelling():
+    assert Imported("BATCH SIZE,a (ms)\n8,1.5\n", axes=("batch_size",)).values == {"batch_size=8 [a]": 1.5}
+
+
+def test_unit_and_direction_are_never_guessed():
+    assert "--unit" in refusal("N,Triton\n1,1.5\n")
+    assert "--unit" in refusal("N,latency\n1,1.5\n")
+    assert "--better" in refusal("N,Triton (tokens/s)\n1,1.5\n")
+    assert "--better" in refusal("N,Triton\n1,1.5\n", unit="x")
+    speedups = Imported("N,Triton (Speedup)\n1,1.5\n", unit="speedup", better="higher")
+    assert speedups.distinct("provider", "unit", "better") == {("Triton", "speedup", "higher")}
+
+
+def test_flags_do_not_overrule_the_file():
+    imported = Imported(CLEAN, unit="GB/s", better="higher")
+    assert imported.distinct("unit", "better") == {("us", "lower")}
+    assert Imported("N,a (MB)\n1,2.5\n", better="higher").distinct("better") == {"higher"}
+
+
+def test_a_column_without_a_unit_is_left_out_aloud():
+    imported = Imported("N,a (ms),b (ms),speedup\n1,1.5,3.1,2.0667\n")
+    assert imported.values == {"N=1 [a]": 1.5, "N=1 [b]": 3.1}
+    assert "speedup" in imported.notes
+
+
+def test_a_doubtful_comma_needs_a_flag():
+    text = "N\ta (us)\n1\t1,234\n"
+    assert "--decimal" in refusal(text)
+    assert [Imported(text, decimal=mark).results[0].value for mark in ("comma", "point")] == [1.234, 1234]
+    assert Imported(text.replace("\t", ";")).results[0].value == 1.234
+
+
+def test_a_repeated_case_needs_a_flag():
+    text = "N,a (ms)\n1,1.5\n1,2.5\n1,1.75\n"
+    assert "--repeats" in refusal(text)
+    (result,) = Imported(text, repeats="samples").results
+    assert (result.value, result.samples) == (1.75, [1.5, 2.5, 1.75])
+    assert Imported(text, repeats="separate").values == {
+        "N=1 [a]": 1.5,
+        "N=1, repeat=2 [a]": 2.5,
+        "N=1, repeat=3 [a]": 1.75,
+    }
+    assert "repeats exactly" in Imported("N,a (ms)\n1,1.5\n1,1.5\n").notes
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("4.190000", "about 4"), "line 2, column 'Triton (µs)' has 'about 4'"),
+        (CLEAN.replace("4.190000", "4,19"), "line 2 has 4 cells, but the header has 3"),
+        (CLEAN.replace(".", ","), "line 2 has 6 cells, but the header has 3"),
+        (f"{CLEAN}M,Torch (ms),Liger (ms)\n1,2.5,3.5\n", "line 4 begins another table"),
+        ("N,a (ms),a (ms)\n1,1.5,2.5\n", "two columns named"),
+        (f"{FIRST}\n{SECOND}\n", "needs a header"),
+        (HEADER, "no rows"),
+        ("N,a (ms)\n1,NaN\n", "holds no results"),
+        ("", "empty"),
+        ("Nothing was measured.\n", "none of the formats"),
+        (b"PK\x03\x04", "save the sheet as CSV"),
+        (b"\x1f\x8b\x08", "damaged gzip"),
+    ],
+)
+def test_refusals_name_the_cause(content, cause):
+    assert cause in refusal(content)
+
+
+def test_the_name_of_a_copy_names_the_same_benchmark():
+    paths = ["a/rms.v2.csv", "rms.v2 (1).csv", "rms.v2 - Copy.CSV", "rms.v2.csv.gz"]
+    assert {Imported(CLEAN, path).results[0].benchmark for path in paths} == {"rms.v2"}
+    assert Imported(CLEAN, benchmark="norm").distinct("benchmark") == {"norm"}
+    assert "--benchmark" in refusal(CLEAN, path=None)
+
+
+def test_one_result_a_row_with_usual_headers():
+    imported = Imported(
+        "Kernel,Backend,dim,dtype,Median (us),std (us),iterations,GPU,commit\n"
+        "norm,triton,1024,bf16,4.19,0.02,812,H100,abc\n"
+        "norm,torch,1024,bf16,6.25,0.03,790,H100,abc\n"
+        "rope,triton,,bf16,2.5,0.01,990,A100,abc\n"
+    )
+    assert [[str(r.cell) for r in results] for results in imported.results_of_runs] == [
+        ["norm(dim=1024, dtype=bf16) [triton]", "norm(dim=1024, dtype=bf16) [torch]"],
+        ["rope(dtype=bf16) [triton]"],
+    ]
+    assert [(run.gpu, run.commit.sha) for run in imported.runs] == [("H100", "abc"), ("A100", "abc")]
+    assert imported.distinct("value", "metric") == {(4.19, "latency"), (6.25, "latency"), (2.5, "latency")}
+    assert "std (us); iterations" in imported.notes
+
+
+def test_one_result_a_row_with_columns_named_by_flags():
+    text = "what,who,n,took,spare\nnorm,ours,8,12,3.5\nnorm,theirs,8,15,4.5\n"
+    flags = {"benchmark_column": "what", "provider_column": "who", "unit": "ms"}
+    imported = Imported(text, values=("took",), axes=("n",), **flags)
+    assert (imported.values, imported.distinct("benchmark")) == ({"n=8 [ours]": 12, "n=8 [theirs]": 15}, {"norm"})
+    assert "the columns are what, who, n, took, spare" in refusal(text, values=("time",), **flags)
+
+
+def test_units_and_metrics_in_columns():
+    imported = Imported("name,metric,value,unit\nnorm,time,4,µs\nnorm,peak,2,MiB\n")
+    assert imported.distinct("benchmark", "metric", "value", "unit") == {
+        ("norm", "time", 4, "us"),
+        ("norm", "peak", 2, "MiB"),
+    }
+
+
+def test_two_times_in_a_row_are_two_metrics():
+    imported = Imported("kernel,n,mean_ms,median_ms\nnorm,1,1.6,1.5\n")
+    assert imported.distinct("provider", "metric", "value") == {("", "mean", 1.6), ("", "median", 1.5)}
+
+
+FLASHINFER = """\
+routine,median_time,std_time,tflops,tb_per_sec,backend,batch_size,causal,m,refcheck,use_cupti,case_tag,repro_command
+decode,0.02,0.001,10.0,0.5,fa2,16,True,,True,False,None,python3 bench.py --batch_size 16
+bmm_fp8,0.5,0.002,1200.0,1.0,cudnn,4,,8192,False,True,small,python3 bench.py --m 8192
+"""
+
+
+@pytest.mark.parametrize("text", [FLASHINFER, FLASHINFER.replace("routine,median_time", "Routine,Median Time")])
+def test_flashinfer(text):
+    decode, bmm = Imported(text).results
+    assert (str(decode.cell), decode.value, decode.unit) == ("decode(batch_size=16, causal=true) [fa2]", 0.02, "ms")
+    assert (decode.flops, decode.bytes_moved, decode.timer) == (2e8, 1e7, "")
+    assert (bmm.params, bmm.timer) == ({"batch_size": 4, "m": 8192, "case_tag": "small"}, "cupti")
+
+
+def test_flashinfers_three_headers_alone_give_no_unit():
+    text = "routine,backend,median_time,n\ndecode,fa2,0.02,16\n"
+    assert "--unit" in refusal(text)
+    assert Imported(text, unit="us").values == {"n=16 [fa2]": 0.02}
+
+
+LIGER = """\
+kernel_name,kernel_provider,kernel_operation_mode,metric_name,metric_unit,x_name,x_label,x_value,y_value_50,\
+y_value_20,y_value_80,extra_benchmark_config_str,gpu_name,timestamp,liger_version
+moe,liger,full,speed,ms,T,tokens,128,1.5,1.4,1.6,"{""T"": null, ""E"": 8, ""mode"": ""forward""}",H100,2026-01-02 10:00:05,0.7.0
+moe,liger,full,memory,MB,T,tokens,128,256,256,256,"{""T"": null, ""E"": 8, ""mode"": ""forward""}",H100,2026-01-02 10:00:00,0.7.0
+moe,liger,full,speed,ms,E,experts,8,1.7,1.6,1.8,"{""T"": 128, ""E"": null, ""mode"": ""forward""}",H100,2026-01-02 10:01:00,0.7.0
+rope,torch,,speed,ms,H,hidden,64,0.5,0.5,0.5,"{""shape"": [2, 3]}",B200,2026-05-02 10:00:00,0.8.0
+"""  # noqa: E501
+
+
+def test_liger():
+    imported = Imported(LIGER)
+    assert [(r.gpu, r.release, str(r.measured_at)) for r in imported.runs] == [
+        ("H100", "v0.7.0", "2026-01-02 10:00:00+00:00"),
+        ("B200", "v0.8.0", "2026-05-02 10:00:00+00:00"),
+    ]
+    speed, memory, other_sweep, rope = imported.results
+    assert speed.params == {"T": 128, "E": 8, "sweep": "T", "operation_mode": "full", "mode": "forward"}
+    assert (speed.value, speed.samples, speed.metric) == (1.5, None, "latency")
+    assert (memory.cell, memory.value, memory.unit, memory.metric) == (speed.cell, 256, "MB", "memory")
+    assert other_sweep.params == {**speed.params, "sweep": "E"}
+    assert rope.params == {"H": 64, "sweep": "H", "shape": "[2, 3]"}
+    assert "line 5 is not a JSON object" in refusal(LIGER.replace("[2, 3]", "(2, 3)"))
