@@ -35,6 +35,11 @@ FilterOption = Annotated[
 ]
 
 
+class BetterChoice(str, Enum):
+    lower = "lower"
+    higher = "higher"
+
+
 class PurposeChoice(str, Enum):
     history = "history"
     pull_request = "pull_request"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +12,14 @@ from typing import Any
 
 from kernelgauge.document import FAILED_STATUSES, RunDocument, Shard
 from kernelgauge.errors import DocumentError, UserError
+from kernelgauge_cli.delivery import Delivery
 from kernelgauge_cli.progress import show_progress
+from kernelgauge_cli.result_table import print_results
 from kernelgauge_cli.terminal import counted, note, printable
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.cell_filter import parse_filter
 from kernelgauge_runners.context import Context
-from kernelgauge_runners.measuring import MeasureOptions, measure
+from kernelgauge_runners.measuring import Measurement, MeasureOptions, measure
 from kernelgauge_runners.plan import Unavailable, select_cells, split_available
 from kernelgauge_runners.planned_cell import PlannedCell
 from kernelgauge_runners.settings import Settings
@@ -58,16 +61,20 @@ def print_plan(plan: Plan, as_json: bool) -> None:
 def measure_options(
     device: str | None, timers: list[str] | None, cell_timeout: float | None, settings: Settings
 ) -> MeasureOptions:
-    if cell_timeout is not None and not 0 < cell_timeout < math.inf:
-        raise UserError(f"--cell-timeout must be a number of seconds above zero, not {cell_timeout:g}.")
     check_timer_names(timers or settings.timers)
     chosen: dict[str, Any] = {
         "device": device,
         "timers": tuple(dict.fromkeys(timers or settings.timers)),
-        "cell_timeout": cell_timeout or settings.cell_timeout,
+        "cell_timeout": choose_cell_timeout(cell_timeout, settings),
         "packages": tuple(settings.packages),
     }
     return MeasureOptions(**{name: value for name, value in chosen.items() if value})
+
+
+def choose_cell_timeout(seconds: float | None, settings: Settings) -> float:
+    if seconds is not None and not 0 < seconds < math.inf:
+        raise UserError(f"--cell-timeout must be a number of seconds above zero, not {seconds:g}.")
+    return seconds or settings.cell_timeout or MeasureOptions.cell_timeout
 
 
 def measure_plan(plan: Plan, options: MeasureOptions, context: Context) -> RunDocument:
@@ -83,16 +90,32 @@ def measure_plan(plan: Plan, options: MeasureOptions, context: Context) -> RunDo
         measurement = measure(plan.cells, options, on_cell)
     if measurement.interrupted and not measurement.results:
         raise UserError("The run was interrupted before any cell was measured.")
+    return document_of(measurement, context, origin, plan.shard)
+
+
+def document_of(
+    measurement: Measurement, context: Context, origin: dict[str, Any], shard: Shard | None = None
+) -> RunDocument:
     note(f"Measured on {measurement.device.model}.")
     return context.document(
         device=measurement.device,
         environment=measurement.environment,
         local_builds=measurement.local_builds,
         conditions=measurement.conditions,
-        shard=plan.shard,
+        shard=shard,
         results=measurement.results,
         origin={**origin, "interrupted": measurement.interrupted},
     )
+
+
+def deliver(document: RunDocument, delivery: Delivery, all_rows: bool) -> None:
+    delivery.keep(document)
+    try:
+        print_results(
+            document.results, sys.stderr if delivery.uses_standard_output else sys.stdout, everything=all_rows
+        )
+    finally:  # a closed pipe must not hold the run back
+        delivery.send()
 
 
 def exit_code(document: RunDocument, plan: Plan) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from enum import Enum
 from typing import Annotated
 
@@ -68,7 +67,6 @@ def run(
     """Measure suites, and send the results to a server if one is named."""
     from kernelgauge_cli import run_steps
     from kernelgauge_cli.delivery import Delivery
-    from kernelgauge_cli.result_table import print_results
     from kernelgauge_runners.context import Overrides, detect_context
     from kernelgauge_runners.destination import find_destination
     from kernelgauge_runners.settings import load_settings
@@ -90,11 +88,5 @@ def run(
     with output_to_stderr():
         plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
         document = run_steps.measure_plan(plan, measuring, context)
-    delivery.keep(document)
-    try:
-        print_results(
-            document.results, sys.stderr if delivery.uses_standard_output else sys.stdout, everything=all_rows
-        )
-    finally:  # a closed pipe must not hold the run back
-        delivery.send()
+    run_steps.deliver(document, delivery, all_rows)
     raise typer.Exit(run_steps.exit_code(document, plan))

@@ -1,0 +1,109 @@
+"""The device and software that the scripts used, and the card's state meanwhile."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from kernelgauge.document import Conditions, Device, GpuState, Result
+from kernelgauge.errors import UserError
+from kernelgauge_runners.capture.journal import Platform
+from kernelgauge_runners.capture.options import CaptureOptions
+from kernelgauge_runners.capture.processes import count_cuda_users
+from kernelgauge_runners.evidence.nvml import Card, driver_version
+from kernelgauge_runners.evidence.watch import Watch
+from kernelgauge_runners.measuring.interruption import Interruption, StoppedError
+from kernelgauge_runners.measuring.options import Measurement
+from kernelgauge_runners.workers.messages import Describe, Described
+from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError
+
+
+class Evidence:
+    """The scripts choose the card, so it is watched from the moment that one of them names it."""
+
+    def __init__(self, count_own: Callable[[], int] = lambda: count_cuda_users(os.getpid())) -> None:
+        self._count_own = count_own
+        self._platform: Platform | None = None
+        self._gpu: Device | None = None
+        self._watched: dict[str | None, _WatchedCard] = {}
+        self._process_gpus: dict[int, Device] = {}
+
+    def learn(self, platform: Platform) -> None:
+        if self._gpu is None:
+            self._platform = platform
+        if platform.gpu:
+            self._process_gpus[platform.pid] = gpu = Device(**platform.gpu)
+            self._gpu = self._gpu or gpu
+            if gpu.uuid not in self._watched:
+                self._watched[gpu.uuid] = _WatchedCard(Card(gpu.uuid), self._count_own)
+
+    def look(self) -> None:
+        for watched in self._watched.values():
+            watched.watch.look()
+
+    def trouble_since(self, pid: int, moment: float) -> str | None:
+        gpu = self._process_gpus.get(pid)
+        return self._watched[gpu.uuid].watch.trouble_since(moment) if gpu else None
+
+    def other_model(self, pid: int) -> str | None:
+        """A run is of one GPU model, the first that was used."""
+        gpu = self._process_gpus.get(pid)
+        return gpu.model if gpu and self._gpu and gpu.model != self._gpu.model else None
+
+    def measurement(self, results: list[Result], options: CaptureOptions, stop: Interruption) -> Measurement:
+        interrupted = stop.asked
+        watched = self._watched[self._gpu.uuid] if self._gpu else None
+        conditions = Conditions(before=watched.first_state, after=watched.state()) if watched else None
+        probed = self._probe(options, stop) if results and not interrupted else None
+        device = self._gpu or (probed.device if probed else describe_cpu())
+        if probed and probed.device.uuid == device.uuid:
+            device.copy_bandwidth = probed.device.copy_bandwidth
+        if probed and not self._gpu:
+            versions, local_builds = probed.environment.versions, probed.environment.local_builds
+        else:
+            versions, local_builds = (
+                (self._platform.versions, self._platform.local_builds) if self._platform else ({}, [])
+            )
+        return Measurement(device, versions, local_builds, conditions, results, interrupted)
+
+    def _probe(self, options: CaptureOptions, stop: Interruption) -> Described | None:
+        """A worker measures the card's bandwidth, and names the GPU if no script got as far as that."""
+        if not (self._gpu or driver_version()):
+            return None
+        python = self._platform.python if self._platform else options.python
+        variables = {"CUDA_VISIBLE_DEVICES": self._gpu.uuid} if self._gpu and self._gpu.uuid else {}
+        with (
+            suppress(StoppedError, WorkerLostError, UserError),
+            closing(Worker(python, options.directory, variables=variables, quiet=True)) as worker,
+        ):
+            (described,) = worker.complete(Describe("cuda", (), options.packages), START_SECONDS, stop.check)
+            assert isinstance(described, Described)
+            return described
+        return None
+
+
+def describe_cpu() -> Device:
+    from kernelgauge_runners.evidence.device import describe_device
+
+    return describe_device("cpu")
+
+
+class _WatchedCard:
+    def __init__(self, card: Card, count_own: Callable[[], int]) -> None:
+        self._card = card
+        self._count_own = count_own
+        self._own = 0
+        self.watch = Watch(card, self._own_processes)
+        self.first_state = self.state()
+
+    def state(self) -> GpuState:
+        return self._card.state(self._own_processes())
+
+    def _own_processes(self) -> int:
+        """Counted only when the card lists more than before. NVML is slow to forget one that has ended."""
+        listed = self._card.other_processes(0) or 0
+        if listed > self._own:
+            self._own = max(self._own, self._count_own())
+        self._own = min(self._own, listed)
+        return self._own

@@ -1,0 +1,96 @@
+"""Hooks in SGLang's `marker` module."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from kernelgauge_runners.capture.inside.params import as_name
+from kernelgauge_runners.capture.inside.recorder import Report, current_recorder, numbers_in
+from kernelgauge_runners.capture.journal import Outcome, Timing
+
+Function = Callable[..., Any]
+
+
+def install(marker: ModuleType) -> None:
+    if not (hasattr(getattr(marker, "Benchmark", None), "run") and hasattr(marker, "BenchSkip")):
+        current_recorder().note(_unknown_layout(marker))
+        return
+    marker.Benchmark.run = _capturing(marker, marker.Benchmark.run)
+    current_recorder().report_types.append(marker.Benchmark)
+    for name, wrap in (("do_bench", _watched), ("_process_metrics", _keeping_samples)):
+        if hasattr(marker, name):
+            setattr(marker, name, wrap(getattr(marker, name)))
+
+
+def _unknown_layout(marker: ModuleType) -> str:
+    return f"This version of {marker.__name__} has a layout that cannot be captured."
+
+
+def _capturing(marker: ModuleType, run: Function) -> Function:
+    @functools.wraps(run)
+    def run_and_capture(bench: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (hasattr(bench, "_fn") and hasattr(bench, "_line_arg")):
+            current_recorder().note(_unknown_layout(marker))
+            return run(bench, *args, **kwargs)
+        function = bench._fn
+        report = current_recorder().report_of(bench, function, name="", label="us")
+        bench._fn = functools.wraps(function)(
+            functools.partial(_measure_cell, function, bench._line_arg, marker.BenchSkip, report)
+        )
+        try:
+            return run(bench, *args, **kwargs)
+        finally:
+            bench._fn = function
+
+    return run_and_capture
+
+
+def _measure_cell(function: Function, line_arg: str, skip: type[Exception], report: Report, /, **arguments: Any) -> Any:
+    recorder = current_recorder()
+    params = {name: value for name, value in arguments.items() if name != line_arg}
+    cell = recorder.select(report, params, as_name(arguments[line_arg]))
+    if cell is None:
+        raise skip("left out by the filter")
+    with recorder.measuring(report, cell) as current:
+        try:
+            result = function(**arguments)
+        except skip as skipped:
+            current.outcome = Outcome("skipped", str(skipped))
+            raise
+        current.outcome = Outcome(
+            values=[seconds * 1e6 for seconds in numbers_in(result.times)],
+            timer=current.timer,
+            timings=current.timings,
+            bytes_moved=_amount(result, "memory_footprint"),
+            flops=_amount(result, "flops"),
+            fingerprint=current.fingerprint,
+        )
+    return result
+
+
+def _amount(result: object, name: str) -> float | None:
+    return next((amount for amount in numbers_in(getattr(result, name, None)) if amount > 0), None)
+
+
+def _watched(do_bench: Function) -> Function:
+    @functools.wraps(do_bench)
+    def watched_timer(*args: Any, **kwargs: Any) -> Any:
+        if current := current_recorder().open_cell:
+            current.timers.append("marker-graph" if kwargs.get("use_cuda_graph", True) else "marker-eager")
+        return do_bench(*args, **kwargs)
+
+    return watched_timer
+
+
+def _keeping_samples(process_metrics: Function) -> Function:
+    @functools.wraps(process_metrics)
+    def process_and_keep(times: Any, *args: Any, **kwargs: Any) -> Any:
+        summary = process_metrics(times, *args, **kwargs)
+        if current := current_recorder().open_cell:
+            current.timings.append(Timing(numbers_in(times), [seconds * 1000 for seconds in numbers_in(summary)]))
+        return summary
+
+    return process_and_keep

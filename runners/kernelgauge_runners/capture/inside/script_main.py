@@ -1,0 +1,46 @@
+"""Runs a script as `python SCRIPT` would, and then the reports of a script that only defines them."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+
+from kernelgauge_runners.capture.inside.recorder import current_recorder
+
+
+def main() -> None:
+    del sys.argv[0]
+    path = Path(sys.argv[0]).absolute()
+    if sys.path[0] == "":
+        del sys.path[0]
+    sys.path.insert(0, str(path.resolve().parent))
+    recorder = current_recorder()
+    # Unlike runpy's, this module stays `__main__` until the process ends.
+    sys.modules["__main__"] = script = ModuleType("__main__")
+    script.__file__, script.__loader__ = str(path), SourceFileLoader("__main__", str(path))
+    source = path.read_bytes()
+    exec(compile(source, path, "exec", dont_inherit=True), vars(script))
+    if not recorder.has_run_a_report:
+        reports = {name: one for name, one in vars(script).items() if type(one) in recorder.report_types}
+        if not reports.keys() & names_in_use(ast.parse(source)):
+            for report in dict.fromkeys(reports.values()):
+                report.run(**{"print_data": True} if hasattr(report, "benchmarks") else {})
+
+
+def names_in_use(module: ast.Module) -> set[str]:
+    """The names that the script's top level can reach.
+
+    A script that could have run a report and did not had a reason: no suitable GPU, or it has left it to torchrun.
+    """
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    waiting: list[ast.AST] = [node for node in module.body if not isinstance(node, ast.FunctionDef)]
+    used: set[str] = set()
+    while waiting:
+        names = (node for node in ast.walk(waiting.pop()) if isinstance(node, ast.Name))
+        found = {name.id for name in names if isinstance(name.ctx, ast.Load)} - used
+        used |= found
+        waiting += [functions[name] for name in found if name in functions]
+    return used

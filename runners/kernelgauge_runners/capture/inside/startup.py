@@ -1,0 +1,91 @@
+"""Linked as `sitecustomize` into a folder on PYTHONPATH, so that every Python process of a capture runs it first.
+
+It only waits for certain modules to be imported. A command may start an older Python, which is left alone.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
+
+TYPE_CHECKING = False  # typing is slow to import
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+_HOOKS = {
+    "triton.testing": "triton_hooks",
+    "sglang.kernels.jit.benchmark.marker": "marker_hooks",
+    "sglang.jit_kernel.benchmark.marker": "marker_hooks",
+    "kernelgauge.recording": "record_hooks",
+}
+_PACKAGE = "kernelgauge_runners.capture.inside."
+_FOLDER = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow to import
+
+
+class _Finder:
+    """Leaves the finding to the others, and has the hooks installed as soon as the module has run."""
+
+    def __init__(self) -> None:
+        self._asking: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _HOOKS or name in self._asking:
+            return None
+        self._asking.add(name)  # other tools' finders delegate too
+        try:
+            specs = (one.find_spec(name, path, target) for one in sys.meta_path if hasattr(one, "find_spec"))
+            spec = next(filter(None, specs), None)
+        finally:
+            self._asking.discard(name)
+        if spec and spec.loader:
+            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        _install(module)
+
+
+def _install(module: Any) -> None:
+    import_module(_PACKAGE + _HOOKS[module.__name__]).install(module)
+
+
+def _report_exit() -> None:
+    if sys.argv and sys.argv[0].endswith(".py"):
+        import_module(_PACKAGE + "recorder").current_recorder().report_exit()
+
+
+def _start() -> None:
+    os.environ["KERNELGAUGE_CAPTURE"] = _FOLDER  # a suite runner may have passed on only PYTHONPATH
+    for name in set(_HOOKS).intersection(sys.modules):  # imported by a .pth file
+        _install(sys.modules[name])
+    sys.meta_path.insert(0, _Finder())
+    atexit.register(_report_exit)
+
+
+def _run_hidden_sitecustomize() -> None:
+    """The user's or the system's own, which would have been found in this one's place."""
+    spec = PathFinder.find_spec("sitecustomize", sys.path[sys.path.index(_FOLDER) + 1 :])
+    if spec and spec.loader:
+        sys.modules["sitecustomize"] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if __name__ == "sitecustomize":
+    if sys.version_info >= (3, 10):  # noqa: UP036
+        _start()
+    _run_hidden_sitecustomize()

@@ -1,0 +1,48 @@
+"""What `capture` takes and what it gives."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from kernelgauge.units import Better
+from kernelgauge_runners.measuring.options import Measurement, MeasureOptions
+
+
+@dataclass(frozen=True)
+class Job:
+    """A Python script and its arguments, or any other command."""
+
+    words: tuple[str, ...]
+    is_script: bool = True
+
+    def __str__(self) -> str:
+        return self.words[0] if len(self.words) == 1 else shlex.join(self.words)
+
+
+@dataclass(frozen=True)
+class CaptureOptions:
+    """`unit` and `better` serve where a report's label does not say. Jobs run in `directory`, scripts with `python`."""
+
+    sweep: Literal["quick", "full"] | None = None
+    cell_filter: str | None = None
+    retime: bool = False
+    unit: str | None = None
+    better: Better | None = None
+    cell_timeout: float = MeasureOptions.cell_timeout
+    packages: tuple[str, ...] = ()
+    python: str = sys.executable
+    directory: Path | None = None
+
+
+@dataclass(frozen=True)
+class Capture:
+    """`sources` has the script that repeats each benchmark. `problems` are sentences on why results are missing."""
+
+    measurement: Measurement
+    sources: dict[str, str]
+    quick: bool
+    problems: list[str]

@@ -1,0 +1,61 @@
+"""Against SGLang's own module where it is installed, and otherwise a stand-in."""
+
+import sys
+
+import pytest
+
+from tests.support.capturing import MARKER_PATHS, capture, provide_marker, write
+
+SCRIPT = """
+import os, signal, time
+
+@marker.parametrize("size", [1, 2], [2])
+@marker.benchmark("impl", ["jit", "aot"], unit="ms")
+def speed(size, impl):
+    if (size, impl) == (1, "aot"):
+        marker.skip("too small")
+    if impl == "aot" and os.environ.get("TROUBLE") == "crash":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if impl == "aot" and os.environ.get("TROUBLE") == "hang":
+        time.sleep(60)
+    metrics = (0.5, "avg")
+    return marker.BenchResult(metrics, marker._process_metrics([0.004 * size, 0.001, 0.009], metrics), 4096)
+"""
+
+
+def marker_script(folder, package=MARKER_PATHS[0], ending="speed.run()"):
+    provide_marker(folder, package)
+    return write(folder, "bench_norm.py", SCRIPT + ending, f"from {package} import marker\n")
+
+
+@pytest.mark.parametrize(("package", "ending"), list(zip(MARKER_PATHS, ["speed.run()", ""], strict=True)))
+def test_cells_samples_and_skips_under_both_paths(tmp_path, package, ending):
+    captured = capture(tmp_path, marker_script(tmp_path, package, ending))
+    assert captured.returncode == 0, captured.stderr
+    assert captured.outcomes == {
+        "bench_norm.speed(size=1) [jit]": pytest.approx(4),
+        "bench_norm.speed(size=2) [jit]": pytest.approx(8),
+        "bench_norm.speed(size=1) [aot]": "skipped",
+        "bench_norm.speed(size=2) [aot]": pytest.approx(8),
+    }
+    first, _, skipped, _ = captured.results
+    assert (first.unit, first.samples, first.bytes_moved, skipped.message) == ("us", [4, 1, 9], 4096, "too small")
+
+
+def test_quick_and_full_sweeps_are_separate_series(tmp_path):
+    script = marker_script(tmp_path)
+    quick = capture(tmp_path, script, "--quick", "--filter", "provider=jit")
+    full = capture(tmp_path, script, "--full", "--filter", "provider=jit", env={"SGLANG_IS_IN_CI": "true"})
+    assert [(r.params["size"], r.timer) for r in quick.results] == [(2, "quick")]
+    assert [(r.params["size"], r.timer) for r in full.results] == [(1, ""), (2, "")]
+    assert (quick.document.origin.quick, full.document.origin.quick) == (True, False)
+
+
+@pytest.mark.parametrize(("trouble", "status", "cause"), [("crash", "error", "SIGKILL"), ("hang", "timeout", "2 s")])
+@pytest.mark.parametrize("launcher", [(), ("--", "sh", "-c")], ids=["script", "command"])
+def test_the_cell_in_which_a_process_is_lost_is_to_blame(tmp_path, trouble, status, cause, launcher):
+    script = marker_script(tmp_path)
+    target = f"{sys.executable} {script}; echo went on" if launcher else script
+    captured = capture(tmp_path, "--cell-timeout", 2, *launcher, target, env={"TROUBLE": trouble})
+    assert (captured.returncode, [r.status for r in captured.results]) == (1, ["ok", "ok", "skipped", status])
+    assert "went on" in captured.stdout if launcher else cause in captured.results[-1].message
