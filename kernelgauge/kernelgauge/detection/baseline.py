@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kernelgauge.detection.cards import card_offsets, known_cards, without_offsets
+from kernelgauge.detection.cards import CARD_LIMIT, card_offsets, known_cards, without_offsets
 from kernelgauge.detection.environments import translate_guests
 from kernelgauge.detection.grid import Grid
 from kernelgauge.detection.noise import Noise, estimate_noise
@@ -55,6 +55,8 @@ def learn_baseline(grid: Grid) -> Baseline:
         noise = estimate_noise(values, grid.min_effect, grid.families, spread)
 
     off_centre, alone = find_strays(values, noise.sigma, grid.min_effect)
+    unaligned = (cards != 0) & ~np.isin(cards, list(offsets))
+    alone &= ~(grid.by_run(unaligned) & (np.abs(off_centre) < CARD_LIMIT))
     shares, disturbed = run_stray_shares(grid, alone)
     doubtful = (grid.by_run(disturbed) | doubtful_values(grid, off_centre, alone, spread)) & ~grid.rebuilt
     strays = stray_rates(off_centre, settled(alone & ~doubtful, values), grid.families, grid.methods)

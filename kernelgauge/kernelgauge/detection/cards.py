@@ -33,7 +33,8 @@ def card_offsets(grid: Grid, cards: Ints, sigma: Floats) -> dict[int, Floats]:
     if len(pool) < 2:
         return offsets
     labels = grid.by_run(cards)
-    environments = None if grid.window.environments is None else grid.by_run(grid.window.environments)
+    environments = grid.window.environments
+    environments = None if environments is None or np.ptp(environments) == 0 else grid.by_run(environments)
     adjacent = adjacent_columns(grid.runs >= 0)
     aligned = np.where(labels == pool[0], grid.values, np.nan)
     for card in pool[1:] * (1 if len(pool) == 2 else 2):

@@ -12,7 +12,7 @@ from kernelgauge.detection.moves import Moves
 from kernelgauge.detection.robust import between
 from kernelgauge.detection.window import Flags
 
-WIDE_SHARE = 0.5  # of the families moving at once, and at least
+WIDE_SHARE = 1 / 3  # of the families moving at once, however little, and at least
 WIDE_FAMILIES = 3  # this many, looks more like the machine than like a commit
 ROUNDING = 1e-6  # a change of exactly the minimum effect counts
 
@@ -23,7 +23,7 @@ class Circumstances:
 
     matters: Flags  # it reaches the minimum effect
     upgraded: Flags  # the environment changed with it
-    machine: Flags  # it came with another card, or with a move of nearly everything, and the same fingerprint
+    machine: Flags  # it came with another card, or with a move of many others, and the same fingerprint
 
 
 def circumstances(baseline: Baseline, moves: Moves) -> Circumstances:
@@ -47,13 +47,13 @@ def _only_new_cards(baseline: Baseline, moves: Moves) -> Flags:
 
 
 def _shared(baseline: Baseline, moves: Moves, matters: Flags) -> Flags:
-    """Whether every other provider of the case, or most families, moved the same way at the same time."""
+    """Whether every other provider of the case, or many families, moved the same way at the same time."""
     grid = baseline.grid
     moment = 2 * moves.first + (moves.size > 0)
     cases, families = grid.cases[moves.series], grid.families[moves.series]
     slot = np.unique(moment * len(grid.cases) + cases, return_inverse=True)[1]
     providers = np.bincount(slot, matters)[slot]
     family_count = grid.families.max() + 1
-    moments = np.unique((moment * family_count + families)[matters]) // family_count
+    moments = np.unique(moment * family_count + families) // family_count
     wide = np.bincount(moments, minlength=2 * len(grid.commits)) >= max(WIDE_FAMILIES, WIDE_SHARE * family_count)
     return np.asarray(wide[moment] | ((providers > 1) & (providers == np.bincount(grid.cases)[cases])))

@@ -12,7 +12,7 @@ from kernelgauge.detection.robust import median, middle_pair
 from kernelgauge.detection.window import MAD_TO_SIGMA, Flags, Floats, Ints
 
 STEADY_FROM = 7  # differences. Fewer cannot tell their own scatter: each stray makes two
-STEADY_SHARE = 0.75
+STEADY_SHARE = 0.8
 MEDIAN_VARIANCE = 2.0  # of a median over that of a mean (1.57), and more because the differences overlap
 
 
@@ -29,7 +29,12 @@ class Contrast:
 def beside(array: NDArray[Any], adjacent: tuple[Ints, Ints], columns: Ints, missing: float) -> NDArray[Any]:
     """For `columns`, what `array` holds at the previous measurement and, in as many more columns, at the next."""
     at = np.hstack([side[:, columns] for side in adjacent])
-    return np.where(at >= 0, np.take_along_axis(array, at, 1), missing)
+    # Most series agree on these columns, and taking whole columns is several times faster.
+    usual = np.clip(np.append(columns - 1, columns + 1), 0, array.shape[1] - 1).astype(at.dtype)
+    result = array[:, usual]
+    rows, odd = np.nonzero(at != usual)
+    result[rows, odd] = np.where(at[rows, odd] >= 0, array[rows, at[rows, odd]], missing)
+    return result
 
 
 def contrast(differences: Floats, sigma: Floats) -> Contrast:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernelgauge.detection.modes import evidence_limit
 from kernelgauge.detection.robust import INLIER_SIGMAS, between, cauchy, level
 from kernelgauge.detection.strays import DOUBTFUL_RATE
 from kernelgauge.detection.tracks import REBUILT_ODDS, Tracks
@@ -34,6 +35,7 @@ class Steps:
     age: Ints  # the track's measurements from `column` on
     sigma: Floats
     log_odds: Floats  # of a step, against none
+    lone_log_odds: Floats  # the most that its first run alone could give: of a step, against a stray of that size
     sharpness: Floats  # the log-likelihood of a step over that of a straight line
     profile: Floats  # [step, time]: the log-likelihood of each first column, 0 at the best
 
@@ -55,7 +57,8 @@ def weigh(tracks: Tracks, track: Ints, column: Ints, may_start: Flags) -> Steps:
     """`may_start` is [time]: the columns at which a level can change. O(steps × time)."""
     length = tracks.values.shape[1]
     start, stop = bounds(track, column, column, length)
-    values = between(tracks.values[track], start, stop)
+    whole = tracks.values[track]
+    values = between(whole, start, stop)
     doubtful, measured = tracks.doubt[track] >= DOUBTFUL_RATE, np.isfinite(values)
     time = np.arange(length)
     is_after = time >= column[:, None]
@@ -93,9 +96,12 @@ def weigh(tracks: Tracks, track: Ints, column: Ints, may_start: Flags) -> Steps:
         after,
         runs_before,
         ((inlier & is_after).sum(1) + (inlier & is_after & ~doubtful).sum(1)) // 2,
-        (np.isfinite(tracks.values[track]) & is_after).sum(1),
+        (np.isfinite(whole) & is_after).sum(1),
         sigma,
-        evidence + occam + tracks.log_prior[track],
+        np.minimum(evidence + occam, evidence_limit(whole, measured, column, before, after, sigma))
+        + tracks.log_prior[track]
+        - tracks.crowding,
+        _odds_over_stray(tracks, track, column, after - before),
         fit - likelihood.around(_line(values, inlier)).sum(1),
         profile - best[:, None],
     )
@@ -125,6 +131,13 @@ class _Likelihood:
         noise = self._peak * np.exp(-(self._dof + 1) / 2 * np.log1p(np.square(residual / self._sigma) / self._dof))
         stray = 2 * np.where(residual > 0, self._worse, self._better) * cauchy(residual, self._width)
         return np.where(np.isnan(residual), 0, np.log(noise + stray))
+
+
+def _odds_over_stray(tracks: Tracks, track: Ints, column: Ints, size: Floats) -> Floats:
+    rate = np.where(size > 0, tracks.worse_rate[track], tracks.better_rate[track])
+    as_stray = 2 * np.maximum(rate, tracks.doubt[track, column]) * cauchy(size, tracks.stray_width[track])
+    as_step = np.where(tracks.rebuilt[track, column], REBUILT_ODDS, 1) * cauchy(size, tracks.change_width[track])
+    return np.asarray(tracks.log_prior[track] + np.log(as_step / as_stray))
 
 
 def _local_sigma(residual: Floats, trusted: Flags, is_after: Flags, sigma: Floats) -> Floats:

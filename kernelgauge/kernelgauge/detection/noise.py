@@ -59,7 +59,8 @@ def estimate_noise(values: Floats, min_effect: Floats, families: Ints, spread: F
     hint = np.fmax(spread, family)
     hint_dof = PRIOR_DOF * np.isfinite(spread) + np.minimum(PRIOR_DOF, 2 * own_dof) * np.isfinite(family)
     pull = hint_dof / np.maximum(hint_dof + own_dof, 1)
-    measured = np.where(known, np.fmax(own, np.maximum(own, floor / 4) ** (1 - pull) * hint**pull), hint)
+    excess = np.fmax(np.square(hint, dtype=float) - np.square(own), 0)
+    measured = np.where(known, np.sqrt(np.square(own) + np.square(pull) * excess), hint)
     sigma = np.maximum(np.where(np.isnan(measured), UNKNOWN_NOISE, measured), floor)
     # A floor far above what was measured is a safe bound, however roughly that is known.
     headroom = np.where(np.isnan(measured), 1, sigma / np.fmax(measured, sigma / MOST_HEADROOM))

@@ -23,7 +23,7 @@ def propose_steps(tracks: Tracks) -> tuple[Ints, Ints]:
     doubt, rebuilt = np.ascontiguousarray(tracks.doubt.T), np.ascontiguousarray(tracks.rebuilt.T)
     stray = np.log(tracks.stray_width / tracks.sigma) + CAUCHY_COST
     rates = tracks.worse_rate, tracks.better_rate
-    step = np.log(tracks.change_width / tracks.sigma) + CAUCHY_COST - tracks.log_prior - LENIENCE
+    step = np.log(tracks.change_width / tracks.sigma) + CAUCHY_COST - tracks.log_prior + tracks.crowding - LENIENCE
     rebuilt_step = np.maximum(step - np.float32(np.log(REBUILT_ODDS)), 1)
 
     length, count = values.shape

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from kernelgauge.cells import Params, Scalar
+from kernelgauge.cells import Scalar
 from kernelgauge.detection.grid import Grid
 from kernelgauge.detection.window import Flags, Ints
 
@@ -33,14 +33,16 @@ def find_slices(grid: Grid) -> list[Slices]:
     groups: dict[int, list[int]] = defaultdict(list)
     for series, group in enumerate((2 * grid.families + (counts >= REGULAR_SHARE * most[grid.families])).tolist()):
         groups[group].append(series)
+    members = cache(_members)  # the providers and metrics of a benchmark share its matrix
     return [
-        Slices(np.array(group), _members([grid.window.series[series].params for series in group]))
+        Slices(np.array(group), members(tuple(tuple(grid.window.series[series].params.items()) for series in group)))
         for group in groups.values()
         if len(group) >= SMALLEST_SLICE
     ]
 
 
-def _members(cells: Sequence[Params]) -> Flags:
+def _members(matrix: tuple[tuple[tuple[str, Scalar], ...], ...]) -> Flags:
+    cells = [dict(params) for params in matrix]
     masks = [np.ones((1, len(cells)), bool)]
     for axis in sorted({axis for params in cells for axis in params}):
         values = [params.get(axis) for params in cells]

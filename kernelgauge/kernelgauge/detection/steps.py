@@ -16,7 +16,7 @@ from kernelgauge.detection.window import Flags, Floats, Ints
 SUSPECT_LOG_ODDS = -2.5  # a suspicion tells nobody, so it may be wrong somewhat more often than right at the margin
 BASELINE_RUNS = 2  # that agree, before a track's first step
 STAIR_SIGMAS = 6.0  # a single run between two steps of this size in one direction is a level of its own
-MOST_ROUNDS = 5
+MOST_ROUNDS = 8
 BATCH = 2048  # steps weighed at a time, to stay in the processor's cache
 
 

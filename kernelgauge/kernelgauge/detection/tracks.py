@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,10 @@ from kernelgauge.detection.window import Flags, Floats, Ints
 # alerts per run level as a suite grows. Most changes touch several cells, and several overlapping slices.
 SERIES_STEPS_PER_RUN = 0.1
 SLICE_STEPS_PER_RUN = 0.3
+# Real noise has heavier tails than the model's, and a larger suite reaches further into them. So beyond this many
+# tracks, each one's share falls faster than their number grows.
+CROWDED_TRACKS = 100
+CROWDING_POWER = 0.4
 CHANGE_WIDTH = 0.1  # a change's usual size
 WIDTH_SIGMAS = 3.0  # neither that nor a stray's usual size is taken to be less
 REBUILT_ODDS = 30.0  # how much likelier a step is where the fingerprint changed
@@ -33,6 +38,11 @@ class Tracks:
     change_width: Floats
     log_prior: Floats  # of a step at any one commit
     leader: Ints  # one of its series, which stands for its benchmark and minimum effect
+
+    @property
+    def crowding(self) -> float:
+        """What the suite's size takes off the log-odds of each step."""
+        return CROWDING_POWER * math.log(max(len(self.values) / CROWDED_TRACKS, 1))
 
 
 def make_tracks(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -24,7 +25,8 @@ FRESH_RUNS = 5  # A step found later than this is faint and has been looked at m
 FRESH_CERTAINTY = 0.8
 LATE_CERTAINTY = 0.99
 PLAIN_SIGMAS = 5.0  # a step this large is confirmed with a range of commits, once repeats have had time to narrow it
-SHOW_LOG_ODDS = 1.0  # for a step that is no longer in the newest run,
+SHOW_LONE_LOG_ODDS = -1.0  # for a step in the newest run: it waits if such strays come in more than one run in ten,
+SHOW_LOG_ODDS = 1.0  # for an older one,
 SHOW_UNPLACED_LOG_ODDS = 8.0  # and for one with no likely commit
 
 
@@ -45,6 +47,7 @@ class Finding:
 
 class _Step(NamedTuple):
     log_odds: float
+    lone_log_odds: float
     sigmas: float
     sharpness: float
     runs: int
@@ -56,7 +59,14 @@ def judge(baseline: Baseline, steps: Steps, events: list[Event], moves: Moves) -
     known = circumstances(baseline, moves)
     upgraded, machine = known.upgraded.tolist(), known.machine.tolist()
     amid_strays = baseline.strays.seen[moves.series].tolist()
-    columns = steps.log_odds, steps.size / steps.sigma, steps.sharpness, steps.runs_after, steps.age
+    columns = (
+        steps.log_odds,
+        steps.lone_log_odds,
+        steps.size / steps.sigma,
+        steps.sharpness,
+        steps.runs_after,
+        steps.age,
+    )
     table = list(map(_Step, *(column.tolist() for column in columns)))
     sides: dict[tuple[int, bool], list[int]] = defaultdict(list)
     for move, side in enumerate(zip(moves.event.tolist(), (moves.size > 0).tolist(), strict=True)):
@@ -90,8 +100,11 @@ def _firmness(event: Event, evidence: list[_Step], needed_runs: int) -> tuple[bo
         if step.runs >= needed_runs
         and step.log_odds >= (PERSISTENT_LOG_ODDS if fresh and step.runs >= PERSISTENT_RUNS else CONFIRM_LOG_ODDS)
     ]
-    certainty = event.certainty if strongest.sharpness > 0 else 0
+    sharp = statistics.median(step.sharpness for step in evidence if step.log_odds >= min(0, strongest.log_odds)) > 0
+    certainty = event.certainty if sharp else 0
     placed = bool(firm) and certainty >= (FRESH_CERTAINTY if fresh else LATE_CERTAINTY)
-    confirmed = placed or any(abs(step.sigmas) >= PLAIN_SIGMAS and step.runs >= FRESH_RUNS for step in firm)
-    likely = certainty >= LIKELY and (strongest.age == 1 or strongest.log_odds >= SHOW_LOG_ODDS)
+    plain = any(abs(step.sigmas) >= PLAIN_SIGMAS and step.runs >= FRESH_RUNS for step in firm)
+    confirmed = placed or (plain and certainty > 0)
+    newest = any(step.age == 1 and step.lone_log_odds >= SHOW_LONE_LOG_ODDS for step in evidence)
+    likely = certainty >= LIKELY and (newest or strongest.log_odds >= SHOW_LOG_ODDS)
     return bool(firm), confirmed or likely or strongest.log_odds >= SHOW_UNPLACED_LOG_ODDS, confirmed

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from kernelgauge.cells import Scalar, format_scalar
 from kernelgauge.document import Fingerprint, KernelLaunch
@@ -95,5 +96,6 @@ def _difference(name: str, *sides: Scalar) -> Difference:
     return Difference(name, before, after, f"{name} {before or 'none'} → {after or 'none'}")
 
 
+@lru_cache(maxsize=1024)
 def _package_key(name: str) -> str:
     return re.sub(r"[-_.]", "", name.lower())

@@ -11,7 +11,7 @@ from kernelgauge_service.alerts.cells import AlertCell
 from kernelgauge_service.analysis.findings import Finding
 from kernelgauge_service.analysis.ledger import Entry, Ledger
 from kernelgauge_service.analysis.recovery import recover_older
-from kernelgauge_service.analysis.status import ESTABLISHED, decide_status
+from kernelgauge_service.analysis.status import ESTABLISHED, decide_status, weigh_evidence
 from kernelgauge_service.analysis.stretch import Stretch
 from kernelgauge_service.analysis.summary import summarise, version_changes
 
@@ -115,6 +115,7 @@ class Reconciler:
         stretch = self._stretch
         if not stretch.reaches_head:
             finding = self._with_later_recoveries(entry, finding)
+        decide_status(entry, weigh_evidence(entry, finding, stretch), finding.cells, stretch, finding.recovered_commit)
         # Versions that one run reports and the other does not are no proof of a change.
         unproven = finding.cause == "environment" and not version_changes(stretch, finding)
         entry.kind, entry.cause, entry.drift = finding.kind, "unknown" if unproven else finding.cause, finding.drift
@@ -122,7 +123,6 @@ class Reconciler:
         entry.change, entry.series_id = finding.cells[0].change, finding.cells[0].series_id
         entry.cell_count = len({cell.cell_id for cell in finding.cells})
         entry.summary, entry.superseded_by = summarise(stretch, finding), None
-        decide_status(entry, finding.evidence, finding.cells, stretch, finding.recovered_commit)
         self._ledger.revise(entry, finding.cells)
 
     def _with_later_recoveries(self, entry: Entry, finding: Finding) -> Finding:

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from kernelgauge.detection import Series
+from tests.core.detection.histories import History, confirmed, matrix
+
+
+def drifting(series, noise, rate=1.002, seed=0, runs=90):
+    history = History(runs, series, noise=noise, spread=None, seed=seed)
+    for commit in range(20, 80):
+        history.scale(commit, rate, "norm")
+    return history
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("noise", [0, 0.003, 0.01, 0.02])
+@pytest.mark.parametrize("series", [[Series("norm", {})], matrix()], ids=["one series", "matrix"])
+def test_a_slow_drift_is_one_confirmed_alert(series, noise, seed):
+    [change] = [change for change in drifting(series, noise, seed=seed).changes() if change.status == "confirmed"]
+    assert (change.benchmark, change.kind, change.drift) == ("norm", "regression", True)
+    assert change.base_commit < change.commit
+    assert 20 < change.commit < 70
+    assert change.cells[0].change == pytest.approx(0.127, abs=0.025 + noise)
+
+
+@pytest.mark.parametrize("noise", [0.003, 0.01])
+def test_a_drift_is_confirmed_while_it_lasts_and_only_once(noise):
+    history = drifting(matrix(["norm", "rope"]), noise)
+    for stop in range(20, 91, 2):
+        firm = [change for change in history.changes(stop) if change.status == "confirmed"]
+        assert len(firm) <= 1
+        assert stop < 50 or firm[0].drift
+
+
+def test_a_drift_downwards_is_an_improvement():
+    assert [alert[1:] for alert in drifting(matrix(), 0.003, rate=0.998).alerts()] == [
+        ("norm", "improvement", "confirmed")
+    ]
+
+
+def test_a_step_amid_a_drift_names_its_own_commit():
+    changes = drifting(matrix(), 0.003).scale(50, 1.2, "norm").changes()
+    assert [(change.commit, change.status) for change in changes if not change.drift] == [(50, "confirmed")]
+    assert sum(change.drift for change in changes) == 1
+
+
+def test_a_drift_that_is_fixed_recovers():
+    history = drifting(matrix(), 0.003).scale(84, 1.002**-60, "norm")
+    assert [(change.drift, change.status, change.recovered_commit) for change in history.changes()] == [
+        (True, "recovered", 84)
+    ]
+
+
+def test_a_daily_wobble_is_no_drift():
+    history = History(96)
+    history.values *= 1 + 0.01 * np.sin(np.arange(96) / 4)[:, None]
+    assert confirmed(history.alerts()) == set()
+
+
+def test_two_small_steps_are_no_drift():
+    history = History(70, noise=0.001).scale(20, 1.017, "norm").scale(45, 1.017, "norm")
+    assert history.alerts() == []
+
+
+def test_many_small_steps_are_one():
+    history = History(90, noise=0.001)
+    for commit in (10, 22, 50, 58, 80):
+        history.scale(commit, 1.015, "norm")
+    assert [(change.drift, change.status) for change in history.changes()] == [(True, "confirmed")]

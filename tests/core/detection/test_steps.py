@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+
+from kernelgauge.detection import Series, detect
+from tests.core.detection.histories import BATCHES, History, confirmed, matrix
+
+ONE = [Series("norm", {})]
+
+
+def test_a_quiet_history_raises_nothing():
+    assert History(60).ever() == set()
+
+
+def test_a_step_is_raised_at_once_and_confirmed_by_the_next_run():
+    history = History(30).scale(20, 1.12, "silu", dim=4096)
+    assert history.alerts(20) == []
+    assert history.alerts(21) == [(20, "silu", "regression", "suspected")]
+    assert history.alerts(22) == [(20, "silu", "regression", "confirmed")]
+    assert {alert[:3] for alert in history.ever()} == {(20, "silu", "regression")}
+
+
+def test_a_change_lists_its_cells_worst_first_with_levels_and_an_interval():
+    history = History(30).scale(20, 1.1, "silu", dim=4096).scale(20, 1.2, "silu", dim=4096, batch=16)
+    [change] = history.changes()
+    assert (change.base_commit, change.cause, change.drift) == (19, "code", False)
+    assert {cell.series for cell in change.cells} == set(np.flatnonzero(history.cells("silu", dim=4096)))
+    worst = change.cells[0]
+    assert history.series[worst.series].params == {"batch": 16, "dim": 4096}
+    assert (worst.before, worst.after) == pytest.approx((100, 132), rel=0.003)
+    assert 0.31 < worst.interval[0] < worst.change < worst.interval[1] < 0.33
+    assert (worst.base_run, worst.run, worst.worse) == (19, 20, True)
+
+
+def test_intervals_hold_the_true_change_about_nineteen_times_in_twenty():
+    cells = [
+        cell
+        for seed in range(15)
+        for cell in History(30, noise=0.01, seed=seed).scale(22, 1.2, "silu").changes()[0].cells
+    ]
+    assert len(cells) == 15 * 18
+    assert 0.92 <= np.mean([cell.interval[0] <= 0.2 <= cell.interval[1] for cell in cells]) < 1
+
+
+def test_a_single_cell_is_enough():
+    history = History(30).scale(20, 1.04, "rope", dim=1024, batch=4)
+    assert history.alerts(21) == [(20, "rope", "regression", "suspected")]
+    [change] = history.changes()
+    assert (change.status, len(change.cells)) == ("confirmed", 1)
+
+
+def test_neighbouring_cells_together_reveal_what_none_shows_alone():
+    pooled = History(44, noise=0.03, spread=None).scale(40, 1.05, "silu")
+    assert pooled.alerts() == [(40, "silu", "regression", "confirmed")]
+    pooled.series = [Series(f"case{index}", {}) for index in range(len(pooled.series))]
+    assert len(confirmed(pooled.alerts())) <= 1
+
+
+@pytest.mark.parametrize("gap", [1, 2, 3, 8])
+def test_a_big_step_does_not_hide_the_next(gap):
+    history = History(36).scale(20, 3, "norm").scale(20 + gap, 1.05, "norm")
+    assert history.alerts() == [(20, "norm", "regression", "confirmed"), (20 + gap, "norm", "regression", "confirmed")]
+    assert history.changes()[1].cells[0].change == pytest.approx(0.05, abs=0.012)
+
+
+def test_consecutive_commits_that_slow_different_cells_are_told_apart():
+    history = History(30).scale(20, 1.1, "norm", dim=1024).scale(21, 1.1, "norm", dim=8192)
+    assert [(change.commit, len(change.cells)) for change in history.changes()] == [(20, 6), (21, 6)]
+
+
+@pytest.mark.parametrize("series", [ONE, matrix()], ids=["one series", "matrix"])
+def test_a_spike_is_suspected_and_then_gone(series):
+    history = History(30, series).scale([20], 1.3, "norm")
+    assert history.alerts(21) == [(20, "norm", "regression", "suspected")]
+    assert history.ever(22) == set()
+
+
+def test_an_earlier_spike_does_not_delay_a_real_step():
+    history = History(31).scale([12], 1.3, "norm").scale(30, 1.2, "norm")
+    assert history.alerts() == [(30, "norm", "regression", "suspected")]
+
+
+def test_a_stray_in_the_first_run_is_no_baseline():
+    assert History(20).scale([0], 0.7, "norm").ever() == set()
+
+
+def test_a_change_below_the_minimum_effect_is_not_reported():
+    assert History(40, noise=0.001).scale(20, 1.015, "norm").ever() == set()
+    assert History(40, matrix(min_effect=0.1)).scale(20, 1.08, "norm").ever() == set()
+    strict = History(40, matrix(min_effect=0.005), noise=0.001, spread=0.001).scale(20, 1.01, "norm")
+    assert strict.alerts() == [(20, "norm", "regression", "confirmed")]
+
+
+def test_a_commit_that_helps_some_cells_and_hurts_others_is_one_regression():
+    history = History(30).scale(20, 0.5, "norm", batch=BATCHES[:3]).scale(20, 1.06, "norm", batch=1024)
+    [change] = history.changes()
+    assert (change.kind, change.status) == ("regression", "confirmed")
+    assert [cell.worse for cell in change.cells] == [True] * 3 + [False] * 9
+
+
+def test_a_higher_is_better_metric_regresses_downwards():
+    history = History(30, matrix(better="higher")).scale(20, 0.8, "norm").scale(20, 1.2, "rope")
+    assert history.alerts() == [(20, "norm", "regression", "confirmed"), (20, "rope", "improvement", "confirmed")]
+    worst = history.changes()[0].cells[0]
+    assert worst.interval[0] < worst.change == pytest.approx(-0.2, abs=0.005)
+
+
+@pytest.mark.parametrize("factor", [1.03, 2])
+def test_a_constant_history_then_a_change(factor):
+    history = History(12, ONE, noise=0, spread=None).scale(10, factor)
+    assert history.alerts(11) == [(10, "norm", "regression", "suspected")]
+    [change] = history.changes()
+    assert (change.status, change.cells[0].before, change.cells[0].after) == ("confirmed", 100, 100 * factor)
+
+
+def test_a_change_from_zero_has_no_ratio():
+    history = History(12, ONE, noise=0, spread=None).scale(slice(0, 8), 0)
+    [cell] = history.changes()[0].cells
+    assert (cell.before, cell.after, cell.change, cell.interval, cell.worse) == (0, 100, None, None, True)
+
+
+def test_a_change_to_zero_is_all_of_it():
+    [change] = History(12, ONE, noise=0, spread=None).scale(8, 0).changes()
+    assert (change.kind, change.cells[0].after, change.cells[0].change) == ("improvement", 0, -1)
+
+
+def test_a_series_of_zeros_is_quiet():
+    history = History(12, noise=0, spread=None).scale(0, 0)
+    assert history.ever() == set()
+    assert (detect(history.window()).noise == 0).all()
+
+
+def test_negative_values_rise_towards_zero():
+    [change] = History(12, ONE, noise=0, spread=None).scale(0, -1).scale(8, 0.5).changes()
+    assert (change.kind, change.cells[0].before, change.cells[0].after) == ("regression", -100, -50)
+    assert change.cells[0].change == pytest.approx(0.5)
