@@ -36,8 +36,8 @@ FilterOption = Annotated[
 
 
 class BetterChoice(str, Enum):
-    lower = "lower"
-    higher = "higher"
+    LOWER = "lower"  # str has a method called lower
+    HIGHER = "higher"
 
 
 class PurposeChoice(str, Enum):

@@ -14,7 +14,7 @@ MARKER_PATHS = ["sglang.kernels.jit.benchmark", "sglang.jit_kernel.benchmark"]
 # What the real marker module imports from the rest of SGLang, which needs a whole serving stack.
 _SGLANG_SURROUNDINGS = {
     "utils.py": "import os\ndef is_in_ci(): return os.environ.get('SGLANG_IS_IN_CI') == 'true'",
-    "srt/environ.py": "class Unset:\n def __getattr__(self, _): return self\n def get(self): return False\nenvs = Unset()",
+    "srt/environ.py": "class Off:\n def __getattr__(self, _): return self\n def get(self): return False\nenvs = Off()",
     "kernels/jit/utils.py": "from functools import cache as cache_once",
     "jit_kernel/utils.py": "from functools import cache as cache_once",
 }
