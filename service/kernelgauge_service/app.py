@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 
 from anyio import CapacityLimiter
@@ -15,6 +15,7 @@ from kernelgauge.document import RunDocument
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
 from kernelgauge_service.analysis.worker import Analyser
+from kernelgauge_service.background import BackgroundWork
 from kernelgauge_service.errors import Problem, handle_errors
 from kernelgauge_service.features import all_routers
 from kernelgauge_service.monitoring.metrics import Metrics
@@ -42,17 +43,18 @@ def create_app(database: Database, public_url: str | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.ingest_slots = CapacityLimiter(_RUNS_INGESTED_AT_ONCE)
-        app.state.analyser.start()
-        try:
+        with ExitStack() as started:
+            for work in background:
+                work.start()
+                started.callback(work.stop)
             yield
-        finally:
-            app.state.analyser.stop()
 
     # No openapi_url: FastAPI's own route has no access rule, and its pages load scripts from a CDN.
     app = FastAPI(title="kernelgauge", version=__version__, lifespan=lifespan, openapi_url=None)
     app.state.database = database
     app.state.public_url = public_url
     app.state.analyser = Analyser(database)
+    background: list[BackgroundWork] = [app.state.analyser]
     app.state.metrics = Metrics()
     app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(RequestLimits)

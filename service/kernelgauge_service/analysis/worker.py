@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,17 +13,17 @@ from typing import Annotated, NamedTuple
 from anyio import to_thread
 from fastapi import Depends, Request
 from sqlalchemy import ColumnElement
-from sqlalchemy.exc import InterfaceError, OperationalError
 
 from kernelgauge_service.analysis.judge import judge_gpu
 from kernelgauge_service.analysis.queue import next_gpu, pending_gpus
+from kernelgauge_service.background import BackgroundWork
 from kernelgauge_service.errors import RefusalError
-from kernelgauge_service.storage.database import Database, describe_failure
+from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.tables import runs
 
 logger = logging.getLogger(__name__)
 
-_IDLE_SECONDS = 2.0  # how soon work left by another server, or by a failure, is picked up
+_FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 30.0
 _POLL_SECONDS = 0.25  # for a run that another server judges
 _WAIT_SECONDS = 100.0
@@ -35,25 +34,11 @@ class _Failure(NamedTuple):
     pause: float
 
 
-class Analyser:
+class Analyser(BackgroundWork):
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._woken = threading.Event()
-        self._stopping = False
+        super().__init__(database, "analyser")
         self._failures: dict[int, _Failure] = {}  # by GPU model: its last turn, if that raised
         self._listeners: set[Callable[[], object]] = set()
-        self._thread = threading.Thread(target=self._work, name="analyser", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping = True
-        self.wake()
-        self._thread.join()
-
-    def wake(self) -> None:
-        self._woken.set()
 
     async def wait_for(self, run_id: int) -> None:
         await self._wait(runs.c.id == run_id, "The run is stored")
@@ -81,19 +66,7 @@ class Analyser:
         with self._database.read() as connection:
             return pending_gpus(connection, condition)
 
-    def _work(self) -> None:
-        while not self._stopping:
-            self._woken.clear()
-            try:
-                if self._take_turn():
-                    continue
-            except (OperationalError, InterfaceError) as error:
-                logger.error("Analysis waits for the database: %s", describe_failure(error))
-            except Exception:
-                logger.exception("The analysis queue cannot be read")
-            self._woken.wait(_IDLE_SECONDS)
-
-    def _take_turn(self) -> bool:
+    def take_turn(self) -> bool:
         """Judge one GPU model's runs, if any are due. One whose turn raises sits out for longer each time."""
         now = time.monotonic()
         paused = [gpu_id for gpu_id, failure in self._failures.items() if now < failure.at + failure.pause]
@@ -104,7 +77,7 @@ class Analyser:
         try:
             judge_gpu(self._database, gpu_id)
         except Exception:
-            pause = min(2 * earlier.pause, _LONGEST_PAUSE_SECONDS) if earlier else _IDLE_SECONDS / 2
+            pause = min(2 * earlier.pause, _LONGEST_PAUSE_SECONDS) if earlier else _FIRST_PAUSE_SECONDS
             self._failures[gpu_id] = _Failure(time.monotonic(), pause)
             logger.exception("Analysis on GPU model %d failed, and will be tried again in %g s", gpu_id, pause)
         for listener in self._listeners.copy():
