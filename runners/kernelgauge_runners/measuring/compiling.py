@@ -49,6 +49,10 @@ def compile_cell(planned: PlannedCell, device: str) -> None:
 @cache
 def _keep_tuning_off_disk() -> None:
     """An autotuner that shares the GPU with other workers picks at random, and its pick must not be cached."""
+
+    def save(*args: object, **kwargs: object) -> None:
+        """Inductor pickles this method by its name into the cached graph, for other processes to look up."""
+
     if not (torch.version.cuda or torch.version.hip):
         return
     with suppress(ImportError):
@@ -58,7 +62,7 @@ def _keep_tuning_off_disk() -> None:
     with suppress(ImportError):
         from torch._inductor.runtime.autotune_cache import AutotuneCache
 
-        AutotuneCache.save = lambda *args, **kwargs: None  # type: ignore[method-assign]
+        AutotuneCache.save = save  # type: ignore[method-assign]
 
 
 def _seconds_in_children() -> float:
