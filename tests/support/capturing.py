@@ -5,16 +5,32 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from kernelgauge.document import RunDocument
 from kernelgauge.document_json import parse_document
 from tests.support.commands import kernelgauge
 
 MARKER_PATHS = ["sglang.kernels.jit.benchmark", "sglang.jit_kernel.benchmark"]
+MARKER_STAND_IN = Path(__file__).with_name("marker_stand_in.py")
 
 # What the real marker module imports from the rest of SGLang, which needs a whole serving stack.
 _SGLANG_SURROUNDINGS = {
     "utils.py": "import os\ndef is_in_ci(): return os.environ.get('SGLANG_IS_IN_CI') == 'true'",
-    "srt/environ.py": "class Off:\n def __getattr__(self, _): return self\n def get(self): return False\nenvs = Off()",
+    "srt/environ.py": """
+        import os, types
+
+        class Variables:
+            def __getattr__(self, name): return types.SimpleNamespace(get=lambda: os.environ.get(name, ""))
+
+        envs = Variables()
+    """,
+    "kernels/arch.py": """
+        import torch, types
+
+        def current_arch():
+            return types.SimpleNamespace(l2_cache_bytes=torch.cuda.get_device_properties().L2_cache_size)
+    """,
     "kernels/jit/utils.py": "from functools import cache as cache_once",
     "jit_kernel/utils.py": "from functools import cache as cache_once",
 }
@@ -61,17 +77,22 @@ def capture(folder, *arguments, env=None):
     return Captured(finished.returncode, finished.stdout, finished.stderr, document)
 
 
-def real_marker(package):
-    """SGLang's own module, if a version that has it at this path is installed or on PYTHONPATH."""
-    files = (Path(entry, *package.split("."), "marker.py") for entry in sys.path)
-    return next((file.resolve() for file in files if file.is_file()), None)
+def real_markers():
+    """SGLang's own module, from each version that is installed or on PYTHONPATH, with the package that holds it."""
+    return [
+        pytest.param(package, path.resolve(), id=f"{Path(entry).name}-{package}")
+        for entry in sys.path
+        for package in MARKER_PATHS
+        for path in (Path(entry, *package.split("."), name) for name in ("marker.py", "marker"))
+        if path.exists()
+    ]
 
 
-def provide_marker(folder, package):
-    """Makes `package.marker` importable for scripts in the folder: the real module, or else a stand-in."""
+def provide_marker(folder, package, module=MARKER_STAND_IN):
+    """Makes `package.marker` importable for scripts in the folder."""
     for name, source in _SGLANG_SURROUNDINGS.items():
         write(folder / "sglang", name, source)
     write(folder / "sglang", "__init__.py", "")
-    link = Path(folder, *package.split("."), "marker.py")
+    link = Path(folder, *package.split("."), f"marker{module.suffix}")
     link.parent.mkdir(parents=True)
-    link.symlink_to(real_marker(package) or Path(__file__).with_name("marker_stand_in.py"))
+    link.symlink_to(module)

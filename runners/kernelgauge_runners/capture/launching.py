@@ -63,6 +63,7 @@ def _variables(folder: Path, options: CaptureOptions) -> dict[str, str]:
     variables |= {"PYTHONPATH": os.pathsep.join([str(folder), *kept]), FOLDER_VARIABLE: str(folder)}
     if options.sweep == "quick":
         variables |= dict.fromkeys(_CI_VARIABLES[:2], "true")
+        variables.pop("SGLANG_JIT_BENCHMARK_FORCE_FULL", None)
     elif options.sweep == "full":
         variables = {name: value for name, value in variables.items() if name not in _CI_VARIABLES}
     return variables

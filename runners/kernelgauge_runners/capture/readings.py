@@ -38,26 +38,34 @@ def unit_of(began: Began, options: CaptureOptions) -> str | None:
 def matching_samples(values: Sequence[float], unit: str, timings: Sequence[Timing]) -> list[float] | None:
     """The samples, in `unit`, that the returned centre and bounds were made of. None unless that can be shown."""
     parsed = parse_unit(unit)
-    if parsed.dimension is not TIME:
-        return None
     for timing in reversed(timings):
-        if timing.samples and min(timing.samples) > 0 and (scale := _scale(values, timing, 1000 / parsed.scale)):
-            return [float(f"{sample * scale:.8g}") for sample in timing.samples]
+        if timing.samples and min(timing.samples + timing.summary) > 0:
+            is_time = parsed.dimension is TIME
+            if samples := _as_times(values, timing, 1000 / parsed.scale) if is_time else _as_rates(values, timing):
+                return [float(f"{sample:.8g}") for sample in samples]
     return None
 
 
-def _scale(values: Sequence[float], timing: Timing, conversion: float) -> float | None:
+def _as_times(values: Sequence[float], timing: Timing, conversion: float) -> list[float] | None:
     samples, summary = timing.samples, timing.summary
     candidates = summary or [statistics.median(samples), statistics.fmean(samples), min(samples), max(samples)]
-    if any(math.isclose(values[0], one * conversion, rel_tol=_TOLERANCE) for one in candidates):
-        return conversion
-    # Any one number is some multiple of a time, but three, with the bounds in either order, are not by chance.
-    if len(values) == len(summary) == 3 and len(set(summary)) > 1 and min(summary) > 0:
-        scale = values[0] / summary[0]
-        pairs = zip(sorted(values), sorted(summary), strict=True)
-        if all(math.isclose(value, one * scale, rel_tol=_TOLERANCE) for value, one in pairs):
-            return scale
-    return None
+    is_converted = any(math.isclose(values[0], one * conversion, rel_tol=_TOLERANCE) for one in candidates)
+    scale = conversion if is_converted else _common_factor(values, summary)
+    return [sample * scale for sample in samples] if scale else None
+
+
+def _as_rates(values: Sequence[float], timing: Timing) -> list[float] | None:
+    work = _common_factor(values, [1 / time for time in timing.summary])
+    return [work / sample for sample in timing.samples] if work else None
+
+
+def _common_factor(values: Sequence[float], summary: Sequence[float]) -> float | None:
+    """Any one number is some multiple of another, but three, with the bounds in either order, are not by chance."""
+    if not len(values) == len(summary) == 3 or len(set(summary)) == 1:
+        return None
+    factor = values[0] / summary[0]
+    pairs = zip(sorted(values), sorted(summary), strict=True)
+    return factor if all(math.isclose(value, one * factor, rel_tol=_TOLERANCE) for value, one in pairs) else None
 
 
 def _read_number(began: Began, outcome: Outcome, options: CaptureOptions) -> Result:

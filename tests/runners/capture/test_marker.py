@@ -1,13 +1,16 @@
-"""Against SGLang's own module where it is installed, and otherwise a stand-in."""
+"""Against a stand-in, and SGLang's own module where it is installed."""
 
 import sys
 
 import pytest
 
-from tests.support.capturing import MARKER_PATHS, capture, provide_marker, write
+from tests.support.capturing import MARKER_PATHS, MARKER_STAND_IN, capture, provide_marker, real_markers, write
 
 SCRIPT = """
 import os, signal, time
+
+def Result(times, memory_footprint, samples):
+    return type("Result", (), {**locals(), "gbps": lambda _: None, "tflops": lambda _: None})()
 
 @marker.parametrize("size", [1, 2], [2])
 @marker.benchmark("impl", ["jit", "aot"], unit="ms")
@@ -19,18 +22,22 @@ def speed(size, impl):
     if impl == "aot" and os.environ.get("TROUBLE") == "hang":
         time.sleep(60)
     metrics = (0.5, "avg")
-    return marker.BenchResult(metrics, marker._process_metrics([0.004 * size, 0.001, 0.009], metrics), 4096)
+    if "samples" in marker.BenchResult._fields or os.environ.get("SAMPLES_IN_RESULT"):
+        return Result([4e-6 * size, 5e-6], 4096, [1e-6, 4e-6 * size, 9e-6])
+    return marker.BenchResult(metrics, marker._process_metrics([0.001, 0.004 * size, 0.009], metrics), 4096)
 """
 
 
-def marker_script(folder, package=MARKER_PATHS[0], ending="speed.run()"):
-    provide_marker(folder, package)
+def marker_script(folder, package=MARKER_PATHS[0], module=MARKER_STAND_IN, ending="speed.run()"):
+    provide_marker(folder, package, module)
     return write(folder, "bench_norm.py", SCRIPT + ending, f"from {package} import marker\n")
 
 
-@pytest.mark.parametrize(("package", "ending"), list(zip(MARKER_PATHS, ["speed.run()", ""], strict=True)))
-def test_cells_samples_and_skips_under_both_paths(tmp_path, package, ending):
-    captured = capture(tmp_path, marker_script(tmp_path, package, ending))
+@pytest.mark.parametrize(("package", "module"), [*((path, MARKER_STAND_IN) for path in MARKER_PATHS), *real_markers()])
+def test_cells_samples_and_skips_under_both_paths(tmp_path, package, module):
+    is_newest = (package, module) == (MARKER_PATHS[0], MARKER_STAND_IN)
+    script = marker_script(tmp_path, package, module, ending="speed.run()" if is_newest else "")
+    captured = capture(tmp_path, script, env={"SAMPLES_IN_RESULT": "1"} if is_newest else None)
     assert captured.returncode == 0, captured.stderr
     assert captured.outcomes == {
         "bench_norm.speed(size=1) [jit]": pytest.approx(4),
@@ -39,12 +46,14 @@ def test_cells_samples_and_skips_under_both_paths(tmp_path, package, ending):
         "bench_norm.speed(size=2) [aot]": pytest.approx(8),
     }
     first, _, skipped, _ = captured.results
-    assert (first.unit, first.samples, first.bytes_moved, skipped.message) == ("us", [4, 1, 9], 4096, "too small")
+    assert (first.unit, first.samples, first.bytes_moved, skipped.message) == ("us", [1, 4, 9], 4096, "too small")
 
 
-def test_quick_and_full_sweeps_are_separate_series(tmp_path):
-    script = marker_script(tmp_path)
-    quick = capture(tmp_path, script, "--quick", "--filter", "provider=jit")
+@pytest.mark.parametrize(("package", "module"), [(MARKER_PATHS[0], MARKER_STAND_IN), *real_markers()])
+def test_quick_and_full_sweeps_are_separate_series(tmp_path, package, module):
+    script = marker_script(tmp_path, package, module)
+    forced = {"SGLANG_JIT_BENCHMARK_FORCE_FULL": "1"}
+    quick = capture(tmp_path, script, "--quick", "--filter", "provider=jit", env=forced)
     full = capture(tmp_path, script, "--full", "--filter", "provider=jit", env={"SGLANG_IS_IN_CI": "true"})
     assert [(r.params["size"], r.timer) for r in quick.results] == [(2, "quick")]
     assert [(r.params["size"], r.timer) for r in full.results] == [(1, ""), (2, "")]

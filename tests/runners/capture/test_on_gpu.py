@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from kernelgauge_runners.evidence.nvml import Card
-from tests.support.capturing import MARKER_PATHS, REPORT, capture, provide_marker, real_marker, write
+from tests.support.capturing import REPORT, capture, provide_marker, real_markers, write
 from tests.support.requirements import ROOT
 
 pytestmark = pytest.mark.gpu
@@ -49,10 +49,12 @@ def test_swapped_bounds_keep_their_samples_and_the_card_is_described(examples):
 
 def test_bandwidth_and_memory_in_one_file(examples):
     results = succeeded(capture(examples, "bench_bandwidth_and_memory.py"))
-    assert {(r.benchmark, r.metric, r.unit, r.better, r.timer, r.samples) for r in results} == {
-        ("scale-bandwidth", "bandwidth", "GB/s", "higher", "do_bench", None),
-        ("scale-memory", "memory", "MiB", "lower", "", None),
+    assert {(r.benchmark, r.metric, r.unit, r.better, r.timer, bool(r.samples)) for r in results} == {
+        ("scale-bandwidth", "bandwidth", "GB/s", "higher", "do_bench", True),
+        ("scale-memory", "memory", "MiB", "lower", "", False),
     }
+    for result in results[:4]:
+        assert statistics.median(result.samples) == pytest.approx(result.value, rel=1e-3)
     assert [result.value for result in results[4:]] == [4, 4, 128, 128]
     assert (examples / "plots/scale-memory.csv").exists()
 
@@ -63,11 +65,9 @@ def test_a_report_that_is_only_defined(examples):
     assert [statistics.fmean(r.samples) for r in results] == pytest.approx([r.value for r in results])
 
 
-@pytest.mark.parametrize("package", MARKER_PATHS)
-def test_the_real_marker_module(examples, package):
-    if not real_marker(package):
-        pytest.skip(f"{package} is not installed")
-    provide_marker(examples, package)
+@pytest.mark.parametrize(("package", "module"), real_markers())
+def test_the_real_marker_module(examples, package, module):
+    provide_marker(examples, package, module)
     captured = capture(examples, "bench_marker.py")
     results = succeeded(captured)
     assert [result.status for result in results] == ["ok"] * 2 + ["skipped"] * 2 + ["ok"] * 4

@@ -97,7 +97,7 @@ def test_reports_in_many_shapes(tmp_path):
 def test_samples_are_the_benchmarks_own_and_only_where_they_give_the_value(tmp_path):
     source = """
         class Kernel:
-            def fn(): pass
+            fn = staticmethod(lambda: None)
             def run(self, *args, **options): clock.work(options["num_warps"])
 
         tuned = triton.runtime.Autotuner(Kernel(), [], [triton.Config({}, num_warps=w) for w in (4, 8)], [], None, None)
@@ -115,14 +115,20 @@ def test_samples_are_the_benchmarks_own_and_only_where_they_give_the_value(tmp_p
                 "mean": 1000 * mean,
                 "unrelated": 1000 * median - 5,
             }[provider]
+
+        @report("rate", "GB/s", sizes=[1], providers=["with_bounds", "alone"])
+        def rate(n, provider):
+            rates = [640 / time for time in do_bench(lambda: clock.work(7), quantiles=[0.5, 0.2, 0.8])]
+            return rates if provider == "with_bounds" else rates[0]
     """
     captured = capture(tmp_path, "--retime", write(tmp_path, "bench.py", source, REPORT + CLOCK))
-    swapped, per_layer, mean, unrelated, only_tunes = captured.results
-    assert [r.timer for r in captured.results] == ["do_bench"] * 4 + [""]
+    swapped, per_layer, mean, unrelated, only_tunes, rate, lone_rate = captured.results
+    assert [r.timer for r in captured.results] == ["do_bench"] * 4 + [""] + ["do_bench"] * 2
+    assert 640 / 7 >= statistics.median(rate.samples) == pytest.approx(rate.value, rel=0.005)
     assert 7000 <= statistics.median(swapped.samples) == pytest.approx(swapped.value)
     assert 1100 > statistics.median(per_layer.samples) == pytest.approx(per_layer.value)
     assert 11000 <= statistics.fmean(mean.samples) == pytest.approx(mean.value)
-    assert unrelated.samples is only_tunes.samples is None
+    assert unrelated.samples is only_tunes.samples is lone_rate.samples is None
     assert "--retime leaves Triton's timers alone in a process that does not use a GPU." in captured.stderr
 
 

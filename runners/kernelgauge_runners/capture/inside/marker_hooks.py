@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -20,9 +21,11 @@ def install(marker: ModuleType) -> None:
         return
     marker.Benchmark.run = _capturing(marker, marker.Benchmark.run)
     current_recorder().report_types.append(marker.Benchmark)
-    for name, wrap in (("do_bench", _watched), ("_process_metrics", _keeping_samples)):
-        if hasattr(marker, name):
-            setattr(marker, name, wrap(getattr(marker, name)))
+    if hasattr(marker, "do_bench"):
+        home = sys.modules.get(marker.do_bench.__module__, marker)  # since SGLang 1.0, a module of the package
+        vars(marker)["do_bench"] = vars(home)["do_bench"] = _watched(marker.do_bench)
+    if hasattr(marker, "_process_metrics"):
+        vars(marker)["_process_metrics"] = _keeping_samples(marker._process_metrics)
 
 
 def _unknown_layout(marker: ModuleType) -> str:
@@ -60,6 +63,8 @@ def _measure_cell(function: Function, line_arg: str, skip: type[Exception], repo
         except skip as skipped:
             current.outcome = Outcome("skipped", str(skipped))
             raise
+        if samples := _milliseconds(getattr(result, "samples", None)):  # since SGLang 1.0
+            current.timings.append(Timing(samples, _milliseconds(result.times)))
         current.outcome = Outcome(
             values=[seconds * 1e6 for seconds in numbers_in(result.times)],
             timer=current.timer,
@@ -69,6 +74,10 @@ def _measure_cell(function: Function, line_arg: str, skip: type[Exception], repo
             fingerprint=current.fingerprint,
         )
     return result
+
+
+def _milliseconds(seconds: object) -> list[float]:
+    return [one * 1000 for one in numbers_in(seconds)]
 
 
 def _amount(result: object, name: str) -> float | None:
@@ -90,7 +99,7 @@ def _keeping_samples(process_metrics: Function) -> Function:
     def process_and_keep(times: Any, *args: Any, **kwargs: Any) -> Any:
         summary = process_metrics(times, *args, **kwargs)
         if current := current_recorder().open_cell:
-            current.timings.append(Timing(numbers_in(times), [seconds * 1000 for seconds in numbers_in(summary)]))
+            current.timings.append(Timing(numbers_in(times), _milliseconds(summary)))
         return summary
 
     return process_and_keep

@@ -28,6 +28,9 @@ def rank_and_world_size() -> tuple[int, int]:
 
 def is_quick_sweep() -> bool:
     """SGLang's CI mode. Its older scripts go by CI=true, which means nothing to others, so they are asked."""
+    if decided := sys.modules.get("sglang.kernels.jit.benchmark.marker.config"):
+        with suppress(AttributeError):
+            return bool(decided.CI_MODE)  # SGLang 1.0 can be told to run the full sweep in CI
     if os.environ.get("SGLANG_IS_IN_CI", "").lower() in ("true", "1", "yes", "y"):
         return True
     older = getattr(sys.modules.get("sglang.jit_kernel.benchmark.utils"), "is_in_ci", None)
