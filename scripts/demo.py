@@ -1,20 +1,26 @@
-"""`make demo`: serve a scratch database, measure a quick matrix on this machine, and keep serving until Ctrl-C."""
+"""`make demo`: serves the recorded example beside a quick run from this machine, until Ctrl-C."""
 
-import os
+from __future__ import annotations
+
+import argparse
 import signal
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
-STATE = ROOT / ".demo"
+from example_repository import ENVIRONMENT, EXAMPLE, build
+
+from kernelgauge.client import Client, dashboard_url
+from kernelgauge.errors import UserError
+from kernelgauge_runners.document_files import read_documents
+
 PROJECT = "demo"
+RECORDINGS = sorted(EXAMPLE.glob("*.jsonl.gz"))
 PREFERRED_PORT = 8000
 KERNELGAUGE = [sys.executable, "-m", "kernelgauge_cli"]
-# The demo must not pick up a real server, token or spool.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("KERNELGAUGE_")}
 
 
 def choose_port() -> int:
@@ -25,32 +31,62 @@ def choose_port() -> int:
     return PREFERRED_PORT
 
 
-def send(url: str, *command: str) -> None:
-    destination = ["--server", url, "--project", PROJECT, "--spool", str(STATE / "spool")]
-    # 1 is a failed cell, which the dashboard shows.
-    if subprocess.run([*KERNELGAUGE, *command, *destination], cwd=ROOT, env=ENVIRONMENT).returncode not in (0, 1):
-        sys.exit(2)
-
-
-def main() -> None:
-    STATE.mkdir(exist_ok=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    serve = [*KERNELGAUGE, "serve", "--db", f"sqlite:///{STATE}/demo.db", "--port", str(choose_port())]
+@contextmanager
+def serving(state: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+    state.mkdir(parents=True, exist_ok=True)
+    serve = [*KERNELGAUGE, "serve", "--db", f"sqlite:///{state}/demo.db", "--port", str(port)]
     with (
-        (STATE / "server.log").open("w") as log,
+        (state / "server.log").open("w") as log,
         subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=log, text=True, env=ENVIRONMENT) as server,
-        suppress(KeyboardInterrupt),
     ):
         try:
             if not (greeting := server.stdout.readline()):
-                sys.exit((STATE / "server.log").read_text())
-            url = greeting.split()[-1]
-            send(url, "run", "silu_and_mul", "--quick", "--branch", "main")
-            print(f"\nThe dashboard is at {url}/projects/{PROJECT} until you press Ctrl-C.", flush=True)
-            server.wait()
+                raise UserError(f"The server did not start: {(state / 'server.log').read_text().strip()}")
+            yield greeting.split()[-1], server
         finally:
             server.terminate()
 
 
+def load_recordings(url: str, recordings: Sequence[Path]) -> None:
+    """Each run is judged before the next arrives, as in a project's life. A run that is there already is skipped."""
+    runs = [run for path in recordings for run in read_documents(str(path))]
+    if runs:
+        gpus = " and ".join(dict.fromkeys(document.device.name for document, _ in runs))
+        print(f"Loading {len(runs)} runs recorded on {gpus}.", flush=True)
+    with Client(url, PROJECT) as client:
+        for _, content in runs:
+            client.post_run(content, wait=True)
+
+
+def measure_here(url: str, state: Path) -> None:
+    repository = state / "rowops"
+    build(repository)
+    run = [*KERNELGAUGE, "run", "--quick", "--server", url, "--project", PROJECT, "--spool", str(state / "spool")]
+    # 1 is a failed cell, which the dashboard shows.
+    if subprocess.run(run, cwd=repository, env=ENVIRONMENT).returncode not in (0, 1):
+        print("This machine could not be measured, so the dashboard has no run from it.", file=sys.stderr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recordings", nargs="*", type=Path, default=RECORDINGS, help="in place of the shipped ones")
+    parser.add_argument("--state", type=Path, default=Path(__file__).parents[1] / ".demo", metavar="FOLDER")
+    parser.add_argument("--port", type=int, help=f"by default {PREFERRED_PORT}, or any free one if that is taken")
+    options = parser.parse_args()
+    state = options.state.resolve()
+    port = choose_port() if options.port is None else options.port
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), serving(state, port) as (url, server):
+        load_recordings(url, options.recordings)
+        measure_here(url, state)
+        print("\nTo add the built-in benchmarks, in another terminal:")
+        print(f"  {Path(sys.executable).with_name('kernelgauge')} run --quick --server {url} --project built-in")
+        print(f"\nThe dashboard is at {dashboard_url(url, PROJECT)} until you press Ctrl-C.", flush=True)
+        server.wait()
+
+
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")

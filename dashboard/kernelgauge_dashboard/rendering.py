@@ -15,6 +15,7 @@ from kernelgauge.comparing.wording import counted
 from kernelgauge.shards import describe_missing
 from kernelgauge.units import format_change, format_value
 from kernelgauge_dashboard import wording
+from kernelgauge_dashboard.example import EXAMPLE_HOST
 from kernelgauge_dashboard.links import PROJECT_PAGES, Links, forge_link, outside_link
 from kernelgauge_service.access.caller import Caller
 from kernelgauge_service.access.roles import Permission
@@ -22,8 +23,6 @@ from kernelgauge_service.access.rules import needs
 from kernelgauge_service.catalog.projects import has_runs_from
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.projects import Project
-
-RECORDED_EXAMPLE = "recorded example"  # the `origin.command` of the runs that the demo ships
 
 _HEADERS = {
     # plotly.js adds style elements that differ between its versions. They can load nothing from elsewhere.
@@ -65,7 +64,7 @@ _templates.filters.update(
     value=format_value,
     verdict_text=wording.verdict_text,
 )
-_templates.globals["RECORDED_EXAMPLE"] = RECORDED_EXAMPLE
+_templates.globals["EXAMPLE_HOST"] = EXAMPLE_HOST
 _templates.tests["silent"] = wording.is_silent
 
 
@@ -97,7 +96,7 @@ class View:
 
 def _view(request: Request, project: ProjectDep, database: DatabaseDep) -> View:
     with database.read() as connection:
-        recorded = has_runs_from(connection, project, RECORDED_EXAMPLE)
+        recorded = has_runs_from(connection, project, EXAMPLE_HOST)
     request.state.view = view = View(request, project, recorded)  # so that an error keeps the project's navigation
     return view
 

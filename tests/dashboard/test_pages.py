@@ -239,7 +239,7 @@ def test_a_recorded_example_is_labelled(sqlite_server):
     sqlite_server.store(run(0, origin={"command": "run"}))
     assert "ecorded example" not in read(sqlite_server, "/runners").text
 
-    sqlite_server.store(run(1, gpu=H200, origin={"command": "recorded example"}, measured_at="2020-01-01T00:00:00Z"))
+    sqlite_server.store(run(1, device={"name": H200, "host": "recorded example"}, measured_at="2020-01-01T00:00:00Z"))
 
     assert "Recorded example." in read(sqlite_server).text
     assert "stopped reporting" not in read(sqlite_server).text

@@ -41,7 +41,6 @@ def describe_project(connection: Connection, project: Project) -> ProjectInfo:
     )
 
 
-def has_runs_from(connection: Connection, project: Project, command: str) -> bool:
-    """Whether any run's `origin.command` is this."""
-    made_by = runs.c.details["origin"]["command"].as_string() == command
+def has_runs_from(connection: Connection, project: Project, host: str) -> bool:
+    made_by = runs.c.details["device"]["host"].as_string() == host
     return connection.scalar(select(runs.c.id).where(runs.c.project_id == project.id, made_by).limit(1)) is not None

@@ -64,7 +64,9 @@ def test_refs_name_the_commits_that_they_resolve_to(server):
 
 def test_search_takes_wildcards_as_text(server):
     results = [result(benchmark=name) for name in ("fused_norm", "Norm", "fusedXnorm")]
-    server.store(run(0, results, commit=commit(0, message="50% faster"), origin={"command": "capture"}), proposed(9, 0))
+    server.store(
+        run(0, results, commit=commit(0, message="50% faster"), device={"name": H100, "host": "a"}), proposed(9, 0)
+    )
 
     with server.database.read() as connection:
         project = get_project(connection, PROJECT)
@@ -76,7 +78,7 @@ def test_search_takes_wildcards_as_text(server):
         assert found("norm") == ["Norm", "fusedXnorm", "fused_norm", "rmsnorm"]
         assert [found("d_n"), found("%"), found(sha(9)[:6].upper()), found(" ")] == [["fused_norm"], [0], [9], []]
         assert found("#7") == found("TOPIC") == ["topic"]
-        assert [has_runs_from(connection, project, command) for command in ("capture", "run")] == [True, False]
+        assert [has_runs_from(connection, project, host) for host in ("a", "b")] == [True, False]
 
 
 def test_no_reading_route_fails_on_odd_input(server):

@@ -1,0 +1,1 @@
+"""Three Triton kernels over the rows of a matrix."""
