@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -90,6 +91,11 @@ class Repository:
         """The name on the forge, which unlike the folder's is the same in every clone."""
         return repository_name(self._origin()) or self.root.name
 
+    def run(self, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
+        """Any command, on this very folder and without hooks, even when a hook or `git bisect run` has called us."""
+        environment = {**without_git_location(os.environ), **(variables or {})}
+        return _git(self.root, "-c", f"core.hooksPath={os.devnull}", *arguments, environment=environment)
+
     def _origin(self) -> str:
         return self._ask("config", "--get", "remote.origin.url") or ""
 
@@ -98,6 +104,11 @@ class Repository:
             return _git(self.root, *arguments)
         except GitError:
             return None
+
+
+def without_git_location(environment: Mapping[str, str]) -> dict[str, str]:
+    located = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+    return {name: value for name, value in environment.items() if name not in located}
 
 
 def web_url(remote: str) -> str | None:
@@ -116,12 +127,12 @@ def repository_name(remote: str) -> str:
     return Path((web_url(remote) or remote).rstrip("/").removesuffix(".git")).name.strip(".")
 
 
-def _git(folder: Path, *arguments: str) -> str:
+def _git(folder: Path, *arguments: str, environment: Mapping[str, str] = os.environ) -> str:
     try:
         finished = subprocess.run(
             ["git", "--no-optional-locks", *arguments],  # shards share a checkout, and must not fight over its index
             cwd=folder,
-            env={**os.environ, "LC_ALL": "C"},
+            env={**environment, "LC_ALL": "C"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,

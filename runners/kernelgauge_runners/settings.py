@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
-from kernelgauge.document import Name
+from kernelgauge.document import Name, Text
 from kernelgauge.document_json import describe_error
 from kernelgauge.errors import UserError
 from kernelgauge_runners.suites import is_file_name
@@ -32,6 +32,18 @@ class Settings(BaseModel):
     timers: list[Name] = []
     packages: list[Name] = []
     cell_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    scripts: list[Name] = []
+    min_effect: Annotated[float, Field(gt=0, le=10)] | None = None
+    build: Text | None = None
+    build_sources: list[Name] = []
+    import_paths: list[Name] = []
+
+    _folder: Path | None = PrivateAttr(default=None)
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the file is, which is where `build` runs and what `build_sources` and `import_paths` start from."""
+        return self._folder
 
 
 def load_settings(folder: Path | None = None) -> Settings:
@@ -84,4 +96,6 @@ def _anchor(settings: Settings, place: Path, start: Path) -> Settings:
     settings.suites = [
         os.path.relpath(place / suite, start) if is_file_name(suite) else suite for suite in settings.suites
     ]
+    settings.scripts = [os.path.relpath(place / script, start) for script in settings.scripts]
+    settings._folder = place
     return settings

@@ -55,7 +55,7 @@ class Evidence:
         interrupted = stop.asked
         watched = self._watched[self._gpu.uuid] if self._gpu else None
         conditions = Conditions(before=watched.first_state, after=watched.state()) if watched else None
-        probed = self._probe(options, stop) if results and not interrupted else None
+        probed = self._probe(options, stop) if results and options.probes and not interrupted else None
         device = self._gpu or (probed.device if probed else describe_cpu())
         if probed and probed.device.uuid == device.uuid:
             device.copy_bandwidth = probed.device.copy_bandwidth
@@ -73,6 +73,7 @@ class Evidence:
             return None
         python = self._platform.python if self._platform else options.python
         variables = {"CUDA_VISIBLE_DEVICES": self._gpu.uuid} if self._gpu and self._gpu.uuid else {}
+        variables = {**options.variables, **variables}
         with (
             suppress(StoppedError, WorkerLostError, UserError),
             closing(Worker(python, options.directory, variables=variables, quiet=True)) as worker,

@@ -41,23 +41,28 @@ def hook_folder(options: CaptureOptions) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="kernelgauge-capture-", ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
         (folder / "sitecustomize.py").symlink_to(Path(__file__).resolve().parent / "inside" / "startup.py")
-        for package in (kernelgauge, kernelgauge_runners):
-            (folder / package.__name__).symlink_to(Path(package.__path__[0]).resolve())
+        link_own_packages(folder)
         Instructions(options.cell_filter, options.retime, list(options.packages)).write(folder)
         yield folder
+
+
+def link_own_packages(folder: Path) -> None:
+    for package in (kernelgauge, kernelgauge_runners):
+        (folder / package.__name__).symlink_to(Path(package.__path__[0]).resolve())
 
 
 def start_job(job: Job, folder: Path, options: CaptureOptions) -> subprocess.Popen[bytes]:
     command = [options.python, "-c", _RUN_SCRIPT, *job.words] if job.is_script else list(job.words)
     try:
-        return subprocess.Popen(command, cwd=options.directory, env=_variables(folder, options))
+        variables, output = _variables(folder, options), options.output
+        return subprocess.Popen(command, cwd=options.directory, env=variables, stdout=output, stderr=output)
     except OSError as error:
         raise UserError(f"Cannot run {command[0]}: {error.strerror}.") from error
 
 
 def _variables(folder: Path, options: CaptureOptions) -> dict[str, str]:
     # Unbuffered, a script that crashes still shows what it printed. A plot's window would wait for a person.
-    variables = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", **os.environ}
+    variables = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", **os.environ, **options.variables}
     inherited = variables["PYTHONPATH"].split(os.pathsep) if variables.get("PYTHONPATH") else []
     kept = [entry for entry in inherited if entry != variables.get(FOLDER_VARIABLE)]  # an enclosing capture's
     variables |= {"PYTHONPATH": os.pathsep.join([str(folder), *kept]), FOLDER_VARIABLE: str(folder)}

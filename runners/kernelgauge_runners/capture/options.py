@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shlex
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -25,7 +26,11 @@ class Job:
 
 @dataclass(frozen=True)
 class CaptureOptions:
-    """`unit` and `better` serve where a report's label does not say. Jobs run in `directory`, scripts with `python`."""
+    """`unit` and `better` serve where a report's label does not say. Jobs run in `directory`, scripts with `python`.
+
+    `variables` go on top of this process's environment. What the jobs print goes to the descriptor `output`, if there
+    is one. Without `probes`, no worker is started to measure the card's bandwidth.
+    """
 
     sweep: Literal["quick", "full"] | None = None
     cell_filter: str | None = None
@@ -36,6 +41,9 @@ class CaptureOptions:
     packages: tuple[str, ...] = ()
     python: str = sys.executable
     directory: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    output: int | None = None
+    probes: bool = True
 
 
 @dataclass(frozen=True)

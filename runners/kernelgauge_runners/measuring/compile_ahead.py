@@ -87,7 +87,8 @@ class _Pool:
         self.stopped = threading.Event()
 
     def work(self) -> None:
-        worker = Worker(self._options.python, self._options.directory, variables=_NO_POOL_OF_ITS_OWN, quiet=True)
+        variables = {**self._options.variables, **_NO_POOL_OF_ITS_OWN}
+        worker = Worker(self._options.python, self._options.directory, variables=variables, quiet=True)
         # A worker that cannot start, as on a card in exclusive mode, leaves the batches to the others.
         with closing(worker), suppress(StoppedError, WorkerLostError, UserError, IndexError):
             while True:

@@ -22,19 +22,26 @@ class Interruption:
             raise StoppedError
 
 
+_listening: list[Interruption] = []  # a signal reaches the enclosing blocks too
+
+
 @contextmanager
 def catching_signals() -> Iterator[Interruption]:
     """Only the main thread gets signals. A repeated one changes nothing: CI systems send several."""
     interruption = Interruption()
 
     def note(*_: object) -> None:
-        interruption.asked = True
+        for one in _listening:
+            one.asked = True
 
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
     earlier = {number: signal.signal(number, note) for number in numbers}
+    listening = _listening if in_main_thread else []
+    listening.append(interruption)
     try:
         yield interruption
     finally:
+        listening.pop()
         for number, handler in earlier.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)

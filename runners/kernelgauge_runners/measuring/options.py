@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +18,8 @@ DeviceKind = Literal["cuda", "cpu"]
 class MeasureOptions:
     """Without `device`, a GPU if there is one. Without `timers`, the device's default.
 
-    A cell may spend `cell_timeout` seconds on each step, compilation included. Workers run `python` in `directory`.
+    A cell may spend `cell_timeout` seconds on each step, compilation included. Workers run `python` in `directory`,
+    with `variables` on top of this process's environment.
     """
 
     device: DeviceKind | None = None
@@ -26,6 +28,7 @@ class MeasureOptions:
     packages: tuple[str, ...] = ()
     python: str = sys.executable
     directory: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

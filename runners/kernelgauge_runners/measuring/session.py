@@ -30,7 +30,8 @@ _LINGER_SECONDS = 2  # for NVML to forget workers that have ended
 def open_session(options: MeasureOptions, sources: Iterable[str]) -> Iterator[Session]:
     """A signal that comes before the device is known raises KeyboardInterrupt: there is nothing to keep yet."""
     check_timer_names(options.timers)
-    with catching_signals() as interruption, closing(Worker(options.python, options.directory)) as worker:
+    worker = Worker(options.python, options.directory, variables=options.variables)
+    with catching_signals() as interruption, closing(worker):
         request = Describe(options.device, tuple(dict.fromkeys(sources)), options.packages)
         try:
             (described,) = worker.complete(request, START_SECONDS, interruption.check)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kernelgauge.cells import Cell
@@ -41,7 +42,28 @@ class Compile:
     device: str
 
 
-Request = Describe | Prepare | Measure | Compile
+@dataclass(frozen=True)
+class Plan:
+    """List the suites' cells, for a supervisor that cannot import them: the quick ones, the full ones or both."""
+
+    suites: tuple[str, ...]
+    built_in: dict[str, str]
+    quick: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    """Run a module-level function, for its effect."""
+
+    function: Callable[[], None]
+
+
+Request = Describe | Prepare | Measure | Compile | Plan | Call
+
+
+@dataclass(frozen=True)
+class Planned:
+    cells: list[PlannedCell]
 
 
 @dataclass(frozen=True)
@@ -91,4 +113,4 @@ class Broken:
     out_of_memory: bool = False
 
 
-Reply = Described | Working | Compiled | Finished | Done | Broken
+Reply = Described | Planned | Working | Compiled | Finished | Done | Broken

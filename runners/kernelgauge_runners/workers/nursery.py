@@ -13,6 +13,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
+from kernelgauge_runners.workers.preloading import preload_suites
 from kernelgauge_runners.workers.serving import serve
 
 _POLL_SECONDS = 0.02
@@ -24,6 +25,7 @@ def main(descriptor: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     faulthandler.enable(all_threads=False)
+    preload_suites()
     gc.freeze()  # spares the workers' collections all that torch has imported
     control = Connection(descriptor)
     with socket.socket(fileno=os.dup(descriptor)) as carrier, suppress(ConnectionError):

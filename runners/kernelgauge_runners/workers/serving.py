@@ -13,6 +13,7 @@ from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
 from kernelgauge_runners.measuring.case import measure_case
 from kernelgauge_runners.measuring.compiling import compile_cell
 from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory
+from kernelgauge_runners.plan import select_cells, split_available
 from kernelgauge_runners.suites import load_suite
 from kernelgauge_runners.timers.capture import timing_stream
 from kernelgauge_runners.workers import messages
@@ -41,6 +42,11 @@ def _answer(request: messages.Request, reply: Callable[[messages.Reply], None]) 
         measure_case(request, reply)
     elif isinstance(request, messages.Compile):
         compile_cell(request.planned, request.device)
+    elif isinstance(request, messages.Plan):
+        cells = (one for quick in request.quick for one in select_cells(request.suites, request.built_in, quick=quick))
+        reply(messages.Planned(split_available(list(dict.fromkeys(cells)))[0]))
+    elif isinstance(request, messages.Call):
+        request.function()
     elif request.device == "cuda":
         timing_stream()
 

@@ -62,10 +62,13 @@ class Worker:
     def is_running(self) -> bool:
         return self._connection is not None
 
+    def start(self) -> None:
+        """Begin to import torch, without waiting for it."""
+        self._started_nursery()
+
     def ask(self, request: Request, timeout: float, on_tick: Callable[[], None]) -> Iterator[Reply]:
         """The replies, each within `timeout` seconds of the last. `on_tick` is called often, and may raise."""
-        nursery = self._nursery or _Nursery(self._python, self._directory, self._variables, self._output)
-        self._nursery = nursery
+        nursery = self._started_nursery()
         self._connection = connection = self._connection or nursery.fork()
         self._output.forget()
         with suppress(ConnectionError):  # found out below
@@ -92,12 +95,20 @@ class Worker:
             self._nursery = None
         return code
 
-    def close(self) -> None:
+    def stop(self) -> None:
+        """End the nursery too. The next worker shares no address with the earlier ones."""
         self.retire()
         if self._nursery:
             self._nursery.close()
             self._nursery = None
+
+    def close(self) -> None:
+        self.stop()
         self._output.file.close()
+
+    def _started_nursery(self) -> _Nursery:
+        self._nursery = self._nursery or _Nursery(self._python, self._directory, self._variables, self._output)
+        return self._nursery
 
     def _receive(self, connection: Connection, nursery: _Nursery, timeout: float, on_tick: Callable[[], None]) -> Reply:
         deadline = time.monotonic() + timeout

@@ -1,0 +1,20 @@
+"""Judges a paired A/B and steers a bisection. Pure functions, which the runner and the server both call."""
+
+from kernelgauge.paired.bisection import Mark, Step, halfway_effects, mark_commit, next_step, worst_items
+from kernelgauge.paired.rounds import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds, rounds_of
+
+__all__ = [
+    "BASE",
+    "HEAD",
+    "Judgement",
+    "Mark",
+    "MinEffect",
+    "Round",
+    "Step",
+    "halfway_effects",
+    "judge_rounds",
+    "mark_commit",
+    "next_step",
+    "rounds_of",
+    "worst_items",
+]

@@ -1,0 +1,96 @@
+"""Measures two sides in turn until every cell is decided or the budget is spent."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from kernelgauge.cells import Cell
+from kernelgauge.comparing.wording import counted
+from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.document import Commit, Pair, RunDocument
+from kernelgauge.errors import UserError
+from kernelgauge.paired import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds
+from kernelgauge_runners.context import Context
+from kernelgauge_runners.measuring.interruption import StoppedError
+from kernelgauge_runners.measuring.options import Measurement
+from kernelgauge_runners.paired.sides import Side
+
+
+@dataclass(frozen=True)
+class Budget:
+    """No round begins once `seconds` have passed since the sides were ready."""
+
+    rounds: int = 16
+    seconds: float = math.inf
+    min_effect: MinEffect = field(default=lambda _: DEFAULT_MIN_EFFECT)
+
+
+@dataclass(frozen=True)
+class PairedRun:
+    """`measurements` has the base's and the head's of each round."""
+
+    judgement: Judgement
+    measurements: list[tuple[Measurement, Measurement]]
+    interrupted: bool
+
+    def documents(self, base: Commit, head: Commit) -> Iterator[RunDocument]:
+        """Two for each round, from which `kernelgauge.paired.rounds_of` gets the rounds back."""
+        group = uuid.uuid4()
+        for number, pair in enumerate(self.measurements):
+            for side, commit, found in zip((BASE, HEAD), (base, head), pair, strict=True):
+                yield Context(commit, "paired", None, None, None, None).document(
+                    origin={"command": "ab"},
+                    pair=Pair(id=f"{group}/{number}", side=side),
+                    device=found.device,
+                    environment=found.environment,
+                    local_builds=found.local_builds,
+                    conditions=found.conditions,
+                    results=found.results,
+                )
+
+
+def alternate(base: Side, head: Side, budget: Budget, note: Callable[[str], None]) -> PairedRun:
+    """An interruption keeps the finished rounds, or raises StoppedError if there is none."""
+    measurements: list[tuple[Measurement, Measurement]] = []
+    judgement = Judgement([], frozenset())
+    cells: frozenset[Cell] | None = None
+    deadline = math.inf
+    try:
+        for number, head_first in zip(range(budget.rounds), _orders(), strict=False):
+            for side in (base, head):
+                side.get_ready(number)
+            for side in (base, head):
+                side.wait()
+            deadline = min(deadline, time.monotonic() + budget.seconds)
+            found = {side: side.measure(cells) for side in ((head, base) if head_first else (base, head))}
+            _check_same_card(found[base], found[head])
+            measurements.append((found[base], found[head]))
+            rounds = [Round(one.results, other.results) for one, other in measurements]
+            judgement = judge_rounds(rounds, found[head].device.model, budget.min_effect)
+            cells = judgement.open_cells
+            note(f"Round {number + 1}: {counted(len(cells), 'cell')} still open.")
+            if not cells or time.monotonic() >= deadline:
+                break
+    except StoppedError:
+        if not measurements:
+            raise
+        return PairedRun(judgement, measurements, True)
+    return PairedRun(judgement, measurements, False)
+
+
+def _orders() -> Iterator[bool]:
+    """Random, but balanced over each two rounds, so that going first favours neither side even in a short run."""
+    while True:
+        yield from random.SystemRandom().sample((False, True), 2)
+
+
+def _check_same_card(base: Measurement, head: Measurement) -> None:
+    ran = all(any(result.status == "ok" for result in side.results) for side in (base, head))
+    if ran and (base.device.model != head.device.model or len({base.device.uuid, head.device.uuid} - {None}) > 1):
+        devices = [" ".join(filter(None, (side.device.model, side.device.uuid))) for side in (base, head)]
+        raise UserError(f"The base ran on {devices[0]} and the head on {devices[1]}, which do not compare.")

@@ -1,0 +1,112 @@
+"""A whole bisection: an A/B of the two ends, one of the good end and each commit in between, and one to be sure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from kernelgauge.comparing.report import Item, Report
+from kernelgauge.comparing.wording import counted, short_sha
+from kernelgauge.errors import UserError
+from kernelgauge.paired import Mark, halfway_effects, mark_commit, next_step, worst_items
+from kernelgauge_runners.git import Repository
+from kernelgauge_runners.measuring.interruption import StoppedError
+from kernelgauge_runners.paired.alternating import Budget
+from kernelgauge_runners.paired.builds import BuildError
+from kernelgauge_runners.paired.comparing import Contender, compare_commits, find_commit
+from kernelgauge_runners.paired.suite_side import LoadError
+from kernelgauge_runners.paired.workload import Workload
+from kernelgauge_runners.paired.workshop import Workshop
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One commit against the good end. `item` is the worst followed series, and `problem` why there is none."""
+
+    sha: str
+    mark: Mark
+    item: Item | None
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class Bisection:
+    """With nothing `followed`, the ends did not differ. `proof` compares the last suspect with `last_good`."""
+
+    ends: Report
+    followed: list[Item]
+    probes: list[Probe]
+    last_good: str
+    suspects: tuple[str, ...]
+    proof: Report | None
+
+    @property
+    def is_proven(self) -> bool:
+        return self.proof is not None and mark_commit(self.followed, self.proof.items) == "bad"
+
+    @property
+    def culprit(self) -> str | None:
+        return self.suspects[0] if self.is_proven and len(self.suspects) == 1 else None
+
+
+def bisect_commits(
+    workshop: Workshop, good: str, bad: str, workload: Workload, budget: Budget, on_probe: Callable[[Probe], None]
+) -> Bisection:
+    """After an interruption the suspects are those that were left, and there is no proof."""
+    chain = _chain(workshop.repository, good, bad)
+    workshop.note(f"Comparing the two ends of {counted(len(chain) - 1, 'commit')}.")
+    ends = _compare(workshop, chain[0], chain[-1], workload, budget)
+    followed = worst_items(ends.items)
+    marks: dict[str, Mark] = {}
+    probes: list[Probe] = []
+    step, proof = next_step(chain, marks), None
+    if not followed:
+        return Bisection(ends, followed, probes, step.last_good, step.suspects, proof)
+
+    workshop.note(f"Following {counted(len(followed), 'cell')} of {followed[0].benchmark}.")
+    workload = replace(workload, cells={item.cell for item in followed}, cell_filter=None)
+    halfway = replace(budget, min_effect=halfway_effects(followed))
+    try:
+        while step.commit:
+            probes.append(_probe(workshop, chain[0], step.commit, followed, workload, halfway))
+            on_probe(probes[-1])
+            marks[step.commit] = probes[-1].mark
+            step = next_step(chain, marks)
+        # A wrong mark, or a slow creep that merely passed the halfway point here, must not put the blame on a commit.
+        workshop.note(f"Comparing {short_sha(step.suspects[-1])} with {short_sha(step.last_good)}, to be sure.")
+        proof = _compare(workshop, step.last_good, step.suspects[-1], workload, budget) if probes else ends
+    except StoppedError:
+        workshop.note("Interrupted.")
+    return Bisection(ends, followed, probes, step.last_good, step.suspects, proof)
+
+
+def _chain(repository: Repository, good: str, bad: str) -> list[str]:
+    """Along first parents, like a project's history: a merged branch counts as its merge."""
+    first, last = find_commit(repository, good), find_commit(repository, bad)
+    if first == last:
+        raise UserError(f"{good} and {bad} are the same commit.")
+    if repository.merge_base(first, last) != first:
+        raise UserError(f"{good} is not an ancestor of {bad} in this clone; name the good commit first.")
+    return [first, *repository.run("rev-list", "--first-parent", "--reverse", last, f"^{first}", "--").split()]
+
+
+def _compare(workshop: Workshop, base: str, head: str, workload: Workload, budget: Budget) -> Report:
+    comparison = compare_commits(workshop, Contender(base), Contender(head), workload, budget)
+    if comparison.run.interrupted:
+        raise StoppedError
+    return comparison.report
+
+
+def _probe(
+    workshop: Workshop, good: str, sha: str, followed: Sequence[Item], workload: Workload, budget: Budget
+) -> Probe:
+    try:
+        items = _compare(workshop, good, sha, workload, budget).items
+    except (BuildError, LoadError) as error:
+        return Probe(sha, "skip", None, str(error))
+    mark, worst = mark_commit(followed, items), followed[0]
+    of_cell = [item for item in items if item.cell == worst.cell]
+    item = next((item for item in of_cell if (item.metric, item.timer) == (worst.metric, worst.timer)), None)
+    failure = next((item.note for item in items if item.verdict == "failed"), None)
+    problem = failure or (item and item.note) or "The cells disagree." if mark == "skip" else None
+    return Probe(sha, mark, item or next(iter(of_cell), None), problem)

@@ -1,0 +1,106 @@
+"""A whole A/B, from two names of commits to a report."""
+
+from __future__ import annotations
+
+import filecmp
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from kernelgauge.comparing import report as reports
+from kernelgauge.comparing.wording import counted
+from kernelgauge.document import Commit
+from kernelgauge.errors import UserError
+from kernelgauge.explanations.differences import environment_differences
+from kernelgauge.paired import BASE, HEAD
+from kernelgauge_runners.git import Repository
+from kernelgauge_runners.paired.alternating import Budget, PairedRun, alternate
+from kernelgauge_runners.paired.sides import Side, open_side
+from kernelgauge_runners.paired.workload import Workload
+from kernelgauge_runners.paired.workshop import Checkout, Workshop
+from kernelgauge_runners.paired.worktrees import snapshot
+
+_WORKING_TREE = "the working tree"
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A revision as git knows it, or None for the working tree, and the interpreter to run it with."""
+
+    revision: str | None = None
+    python: str = sys.executable
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """With uncommitted changes, the head is the commit that they are on, marked as dirty."""
+
+    report: reports.Report
+    run: PairedRun
+    base: Commit
+    head: Commit
+
+
+def compare_commits(
+    workshop: Workshop, base: Contender, head: Contender, workload: Workload, budget: Budget
+) -> Comparison:
+    repository = workshop.repository
+    shas = [
+        snapshot(repository, workshop.note) if one.revision is None else find_commit(repository, one.revision)
+        for one in (base, head)
+    ]
+    with ExitStack() as stack:
+        checkouts = [
+            stack.enter_context(workshop.checkout(sha, one.python)) for sha, one in zip(shas, (base, head), strict=True)
+        ]
+        sides = [
+            stack.enter_context(open_side(name, checkout, workload, workshop.note, workshop.stop))
+            for name, checkout in zip((BASE, HEAD), checkouts, strict=True)
+        ]
+        run = alternate(sides[0], sides[1], budget, workshop.note)
+        notes = list(_notes(sides[0], sides[1], workload, run))
+    commits = [_commit(repository, one, sha) for one, sha in zip((base, head), shas, strict=True)]
+    named = [
+        reports.Side(name=one.revision or _WORKING_TREE, commit=commit.sha)
+        for one, commit in zip((base, head), commits, strict=True)
+    ]
+    return Comparison(reports.build_report(named[0], named[1], run.judgement.items, notes), run, *commits)
+
+
+def find_commit(repository: Repository, revision: str) -> str:
+    if sha := repository.resolve(revision):
+        return sha
+    is_shallow = repository.run("rev-parse", "--is-shallow-repository") == "true"
+    raise UserError(f"This clone has no commit {revision!r}{'; it is shallow, so fetch that first' * is_shallow}.")
+
+
+def _commit(repository: Repository, contender: Contender, sha: str) -> Commit:
+    committed = find_commit(repository, "HEAD") if contender.revision is None else sha
+    return repository.commit(committed).model_copy(update={"dirty": committed != sha})
+
+
+def _notes(base: Side, head: Side, workload: Workload, run: PairedRun) -> Iterator[str]:
+    before, after = run.measurements[0]
+    ending = ", and then interrupted" if run.interrupted else ""
+    yield f"Measured on {after.device.model} in {counted(len(run.measurements), 'round')}{ending}."
+    if base.checkout.sha == head.checkout.sha and base.checkout.python == head.checkout.python:
+        yield "Both sides are the same code."
+    if changes := environment_differences(before.environment, after.environment):
+        yield f"The environment differs: {', '.join(change.text for change in changes)}."
+    for source in dict.fromkeys(head.sources.values()):
+        files = [side.checkout.root / workload.folder / source for side in (base, head)]
+        if all(file.is_file() for file in files) and not filecmp.cmp(files[0], files[1], shallow=False):
+            yield f"{source} itself differs, and each side ran its own."
+    for name, side in ((BASE, base), (HEAD, head)):
+        yield from _import_notes(name, side.checkout)
+
+
+def _import_notes(side: str, checkout: Checkout) -> Iterator[str]:
+    imports = checkout.guard.imports
+    if own := sorted(name for name in imports.own if not name.startswith(("__", "kernelgauge_suite_"))):
+        yield f"The {side} imported {', '.join(own)} from its own checkout."
+    for name in sorted(imports.refused):
+        yield f"The {side} has no {name} of its own, and was refused another's."
+    for name in sorted(imports.installed):
+        yield f"The {side} imported an installed {name}, not its own; to compare that too, set import_paths."

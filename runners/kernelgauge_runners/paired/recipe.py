@@ -1,0 +1,27 @@
+"""How a checkout becomes something that Python can import."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgauge_runners.settings import Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The shell runs `command` in `folder`, which is relative to the checkout, and which the other paths start from.
+
+    The command runs again when a file changes that one of `sources`, git's pathspecs, matches; without any, when any
+    file does. `import_paths` hold the project's packages, where they are not found by themselves.
+    """
+
+    command: str | None = None
+    sources: tuple[str, ...] = ()
+    import_paths: tuple[str, ...] = ()
+    folder: Path = Path()
+
+    @classmethod
+    def of(cls, settings: Settings, root: Path) -> Recipe:
+        folder = settings.folder.relative_to(root) if settings.folder else Path()
+        return cls(settings.build, tuple(settings.build_sources), tuple(settings.import_paths), folder)

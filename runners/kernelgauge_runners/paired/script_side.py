@@ -1,0 +1,130 @@
+"""A side that captures scripts. After the first round it runs only the scripts and cells that are still wanted."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kernelgauge.cells import Cell, Scalar, format_scalar
+from kernelgauge.comparing.wording import short_sha
+from kernelgauge.document import FAILED_STATUSES, Device
+from kernelgauge.errors import UserError
+from kernelgauge_runners.capture.options import Capture, Job
+from kernelgauge_runners.capture.supervisor import capture
+from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.measuring.options import Measurement
+from kernelgauge_runners.paired.suite_side import LoadError
+from kernelgauge_runners.paired.workload import Workload, place_file, working_folder
+from kernelgauge_runners.paired.workshop import Checkout
+
+_MOST_FILTERED_CELLS = 500  # beyond this, matching each cell against the filter costs more than it saves
+_SHOWN_BYTES = 2_000
+
+
+class ScriptSide:
+    def __init__(
+        self, name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None], stop: Interruption
+    ) -> None:
+        self.checkout = checkout
+        self.sources: Mapping[str, str] = {}
+        self._name = name
+        self._workload = workload
+        self._note = note
+        self._stop = stop
+        self._jobs = list(dict.fromkeys(_job(script, checkout, workload, note) for script in workload.scripts))
+        self._can_narrow = True
+        self._options = replace(
+            workload.capturing,
+            python=checkout.python,
+            directory=working_folder(checkout, workload),
+            variables=checkout.variables,
+            sweep="quick" if workload.quick else workload.capturing.sweep,
+            cell_filter=workload.cell_filter,
+        )
+        self._device: Device | None = None
+        self._said: set[str] = set()
+
+    def get_ready(self, rounds_done: int) -> None:
+        """A script starts from nothing each time."""
+
+    def wait(self) -> None:
+        self._stop.check()
+
+    def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
+        wanted = self._workload.cells if cells is None else cells
+        captured = self._capture_only(wanted) if wanted and self._can_narrow else None
+        captured = captured or self._capture(self._jobs, self._options.cell_filter)
+        self.checkout.guard.check(self._name)
+        found = captured.measurement
+        if captured.problems and not found.results and wanted is None:
+            raise LoadError(f"At the {self._name} ({short_sha(self.checkout.sha)}): {captured.problems[0]}")
+        for problem in captured.problems if wanted is None else ():
+            self._say(problem)
+        self._device = self._device or found.device
+        self.sources = {**captured.sources, **self.sources}
+        crashes = (Cell(Path(job.words[0]).stem, {}, "") for job in self._jobs)  # how a capture stores them
+        kept = None if wanted is None else {*wanted, *crashes}
+        results = [result for result in found.results if kept is None or result.cell in kept]
+        return replace(found, device=self._device, results=results)
+
+    def close(self) -> None:
+        """Nothing outlives a capture."""
+
+    def _capture_only(self, cells: Collection[Cell]) -> Capture | None:
+        """None if that loses cells: reports that share a name get their longer ones only when captured together."""
+        jobs, expression = self._jobs, self._options.cell_filter
+        needed = {self.sources.get(cell.benchmark) for cell in cells}
+        if needed <= {str(job) for job in jobs}:
+            jobs = [job for job in jobs if str(job) in needed]
+        if narrow := _filter_for(list(cells)):
+            expression = f"({expression}) and ({narrow})" if expression else narrow
+        captured = self._capture(jobs, expression)
+        lost = set(cells) - {result.cell for result in captured.measurement.results}
+        self._can_narrow = not any(sign in cell.benchmark for cell in lost for sign in ".#")
+        return captured if self._can_narrow else None
+
+    def _capture(self, jobs: Sequence[Job], expression: str | None) -> Capture:
+        with tempfile.TemporaryFile() as output:
+            options = replace(self._options, cell_filter=expression, output=output.fileno(), probes=not self._device)
+            captured = capture(jobs, options, self._say)
+            failed = any(result.status in FAILED_STATUSES for result in captured.measurement.results)
+            if failed and not self._device:
+                output.seek(max(output.seek(0, os.SEEK_END) - _SHOWN_BYTES, 0))
+                sys.stderr.write(output.read().decode(errors="replace"))
+        self._stop.check()
+        return captured
+
+    def _say(self, sentence: str) -> None:
+        if sentence not in self._said and not sentence.startswith("Running "):
+            self._said.add(sentence)
+            self._note(sentence)
+
+
+def _job(text: str, checkout: Checkout, workload: Workload, note: Callable[[str], None]) -> Job:
+    """A script, with or without arguments, or another command."""
+    places = (root / workload.folder / text for root in (checkout.root, checkout.origin))
+    try:
+        words = [text] if any(map(os.path.isfile, places)) else shlex.split(text) or [text]
+    except ValueError as error:
+        raise UserError(f"Cannot split {text!r} into words: {str(error).lower()}.") from None
+    placed = (place_file(word, checkout, workload, note) if word.endswith(".py") else word for word in words)
+    return Job(tuple(placed), is_script=words[0].endswith(".py"))
+
+
+def _filter_for(cells: Sequence[Cell]) -> str | None:
+    """Selects these cells, and perhaps more: what the language cannot spell is left out of it."""
+    terms = []
+    for cell in cells:
+        fields = {**cell.params, "benchmark": cell.benchmark, "provider": cell.provider}
+        known = [f"{_word(name)}={_word(value)}" for name, value in fields.items() if '"' not in f"{name}{value}"]
+        terms.append(" and ".join(known))
+    return " or ".join(terms) if all(terms) and len(terms) <= _MOST_FILTERED_CELLS else None
+
+
+def _word(value: Scalar) -> str:
+    return f'"{value}"' if isinstance(value, str) else format_scalar(value)

@@ -1,0 +1,41 @@
+"""A side: a checkout that measures cells, each time in a fresh process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Protocol
+
+from kernelgauge.cells import Cell
+from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.measuring.options import Measurement
+from kernelgauge_runners.paired.script_side import ScriptSide
+from kernelgauge_runners.paired.suite_side import SuiteSide
+from kernelgauge_runners.paired.workload import Workload
+from kernelgauge_runners.paired.workshop import Checkout
+
+
+class Side(Protocol):
+    checkout: Checkout
+    sources: Mapping[str, str]  # each measured benchmark's suite or script
+
+    def get_ready(self, rounds_done: int) -> None:
+        """Start what the next measurement needs, so that both sides can do so at once."""
+
+    def wait(self) -> None:
+        """Until that is done. Nothing runs from here on that could disturb the other side."""
+
+    def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
+        """Those of `cells` that this side has, or all of the workload's. Raises LoadError if its suites do not load."""
+
+    def close(self) -> None: ...
+
+
+@contextmanager
+def open_side(
+    name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None], stop: Interruption
+) -> Iterator[Side]:
+    """`name`, such as "base", is for messages. Once `stop` is asked, the side raises StoppedError."""
+    side: Side = (ScriptSide if workload.scripts else SuiteSide)(name, checkout, workload, note, stop)
+    with closing(side):
+        yield side

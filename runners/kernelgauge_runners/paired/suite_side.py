@@ -1,0 +1,134 @@
+"""A side that measures suites. Only its workers import them, so it may have another interpreter than the supervisor."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+
+from kernelgauge.cells import Cell
+from kernelgauge.comparing.wording import short_sha
+from kernelgauge.document import Conditions, Result
+from kernelgauge.errors import UserError
+from kernelgauge_runners.cell_filter import parse_filter
+from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.measuring.options import Measurement
+from kernelgauge_runners.measuring.session import Session
+from kernelgauge_runners.paired.guarding import report_imports
+from kernelgauge_runners.paired.workload import Workload, place_file, working_folder
+from kernelgauge_runners.paired.workshop import Checkout
+from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.suites import is_file_name
+from kernelgauge_runners.timers import HOST, check_timer_names
+from kernelgauge_runners.workers.messages import Call, Describe, Described, Plan, Planned, Reply, Request
+from kernelgauge_runners.workers.preloading import PRELOAD_VARIABLE
+from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError
+
+_LINGER_SECONDS = 2  # for NVML to forget the other side's worker
+_ROUNDS_OF_THE_FIRST_NURSERY = 2
+_OUR_NEEDS = re.compile(r"No module named '(numpy|pydantic|pynvml|torch)'$")
+
+
+class LoadError(UserError):
+    """The suites do not load at this commit."""
+
+
+class SuiteSide:
+    def __init__(
+        self, name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None], stop: Interruption
+    ) -> None:
+        check_timer_names(workload.measuring.timers)
+        self.checkout = checkout
+        self.sources: Mapping[str, str] = {}
+        self._name = name
+        self._workload = workload
+        self._stop = stop
+        self._filter = parse_filter(workload.cell_filter) if workload.cell_filter else None
+        self._suites = tuple(
+            os.path.join(os.curdir, place_file(suite, checkout, workload, note)) if is_file_name(suite) else suite  # noqa: PTH118
+            for suite in workload.suites
+        )
+        # A worker has its nursery's hashes, so a difference between the sides would last through all rounds.
+        variables = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"), **checkout.variables}
+        directory = working_folder(checkout, workload)
+        self._options = replace(workload.measuring, python=checkout.python, directory=directory, variables=variables)
+        preload = [workload.built_in.get(suite, suite) for suite in self._suites or workload.built_in]
+        self._worker = Worker(
+            checkout.python, directory, variables={**variables, PRELOAD_VARIABLE: json.dumps(preload)}
+        )
+        self._session: Session | None = None
+        self._cells: list[PlannedCell] = []
+        self._is_starting = True
+
+    def get_ready(self, rounds_done: int) -> None:
+        # Forks share their addresses too, which the host's clock can feel. No change is called on those rounds alone.
+        if self._session and rounds_done >= _ROUNDS_OF_THE_FIRST_NURSERY and self._times_the_host(self._session):
+            self._worker.stop()
+            self._is_starting = True
+        self._worker.start()
+
+    def wait(self) -> None:
+        self._session = self._session or self._open_session()
+        if self._is_starting:
+            self._prove_imports()
+            self._is_starting = False
+
+    def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
+        self.wait()
+        session = self._session
+        assert session is not None
+        results: list[Result] = []
+        wanted = None if cells is None else set(cells)
+        session.wait_for_calm(_LINGER_SECONDS)
+        before = session.gpu_state()
+        session.measure(
+            [one for one in self._cells if wanted is None or one.cell in wanted], lambda _, found: results.extend(found)
+        )
+        conditions = Conditions(before=before, after=session.gpu_state()) if before else None
+        self._prove_imports()
+        device, environment = session.described.device, session.described.environment
+        return Measurement(device, environment.versions, environment.local_builds, conditions, results, False)
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _times_the_host(self, session: Session) -> bool:
+        return session.described.kind == "cpu" or HOST in self._options.timers
+
+    def _open_session(self) -> Session:
+        workload = self._workload
+        sweeps = (workload.quick,) if workload.cells is None else (False, True)
+        (planned,) = self._ask(Plan(self._suites, dict(workload.built_in), sweeps), LoadError)
+        assert isinstance(planned, Planned)
+        self._cells = self._selected(planned.cells)
+        self.sources = {one.cell.benchmark: one.source.removeprefix(f"{os.curdir}/") for one in self._cells}
+        sources = tuple(dict.fromkeys(one.source for one in self._cells))
+        (described,) = self._ask(Describe(self._options.device, sources, self._options.packages), UserError)
+        assert isinstance(described, Described)
+        return Session(self._worker, described, self._options, self._stop)
+
+    def _selected(self, cells: list[PlannedCell]) -> list[PlannedCell]:
+        if self._workload.cells is not None:
+            named = set(self._workload.cells)
+            cells = [one for one in cells if one.cell in named]
+        if self._filter and cells:
+            self._filter.check_names(name for one in cells for name in one.cell.params)
+            cells = [one for one in cells if self._filter.matches(one.cell)]
+        return cells
+
+    def _prove_imports(self) -> None:
+        self._ask(Call(report_imports), UserError)
+        self._worker.retire()
+        self.checkout.guard.check(self._name)
+
+    def _ask(self, request: Request, failure: type[UserError]) -> list[Reply]:
+        try:
+            return self._worker.complete(request, START_SECONDS, self._stop.check)
+        except WorkerLostError as lost:
+            if needed := _OUR_NEEDS.search(lost.summary):
+                raise UserError(
+                    f"{self.checkout.python} has no {needed[1]}; install torch and kernelgauge for it."
+                ) from None
+            raise failure(f"At the {self._name} ({short_sha(self.checkout.sha)}): {lost.summary}") from None

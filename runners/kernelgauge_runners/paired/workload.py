@@ -1,0 +1,54 @@
+"""What each side measures."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelgauge.cells import Cell
+from kernelgauge.comparing.wording import short_sha
+from kernelgauge_runners.capture.options import CaptureOptions
+from kernelgauge_runners.measuring.options import MeasureOptions
+from kernelgauge_runners.paired.workshop import Checkout
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`scripts` to capture if there are any, or else `suites`; with neither, all that `built_in` names.
+
+    Paths start from `folder`, which is relative to the checkout. `cells`, if given, are the only ones to measure.
+    The options' interpreter, directory, variables, sweep and filter are each side's to set.
+    """
+
+    suites: tuple[str, ...] = ()
+    scripts: tuple[str, ...] = ()
+    built_in: Mapping[str, str] = field(default_factory=dict)
+    folder: Path = Path()
+    quick: bool = False
+    cell_filter: str | None = None
+    cells: Collection[Cell] | None = None
+    measuring: MeasureOptions = field(default_factory=MeasureOptions)
+    capturing: CaptureOptions = field(default_factory=CaptureOptions)
+
+
+def working_folder(checkout: Checkout, workload: Workload) -> Path:
+    (checkout.root / workload.folder).mkdir(parents=True, exist_ok=True)
+    return checkout.root / workload.folder
+
+
+def place_file(name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None]) -> str:
+    """What a suite or script is called in the checkout. A commit that lacks it borrows the working tree's."""
+    start = checkout.origin / workload.folder
+    original = Path(os.path.normpath(start / name))
+    original = original.parent.resolve() / original.name
+    if not original.is_relative_to(checkout.origin):
+        return str(original)
+    own = checkout.root / original.relative_to(checkout.origin)
+    if not os.path.lexists(own) and os.path.isfile(original):  # noqa: PTH113 - Path raises on a name that is too long
+        own.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(original, own)
+        note(f"{short_sha(checkout.sha)} has no {name}, so it gets the working tree's.")
+    return os.path.relpath(original, start)

@@ -1,0 +1,85 @@
+"""Checks commits out and builds them. None of this touches a GPU, and any number of processes may share a cache."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelgauge.errors import UserError
+from kernelgauge_runners.git import Repository
+from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.paired import worktrees
+from kernelgauge_runners.paired.builds import BuildCache
+from kernelgauge_runners.paired.folders import default_cache, free_slot, lock_file, remove_folder, try_lock
+from kernelgauge_runners.paired.guarding import Guard, guard_imports
+from kernelgauge_runners.paired.interpreters import search_path
+from kernelgauge_runners.paired.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A built commit of the repository at `origin`. A process that gets `variables` imports the project from `root`."""
+
+    sha: str
+    root: Path
+    origin: Path
+    python: str
+    variables: dict[str, str]
+    guard: Guard
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """The repository may be bare. A build prints to standard error, and ends with StoppedError once `stop` is asked."""
+
+    repository: Repository
+    recipe: Recipe
+    note: Callable[[str], None]
+    stop: Interruption = field(default_factory=Interruption)
+    cache: Path = field(default_factory=default_cache)
+
+    @contextmanager
+    def checkout(self, sha: str, python: str = sys.executable) -> Iterator[Checkout]:
+        """Raises BuildError if the commit does not build. The worktree goes with the block, and the build stays."""
+        with ExitStack() as stack:
+            try:
+                checkout = self._prepare(sha, python, stack)
+            except OSError as error:
+                raise UserError(f"Cannot make a checkout in {self.cache}: {error.strerror or error}.") from error
+            yield checkout
+
+    def _prepare(self, sha: str, python: str, stack: ExitStack) -> Checkout:
+        identity = hashlib.sha256(os.fsencode(worktrees.common_folder(self.repository))).hexdigest()[:12]
+        home = self.cache.resolve() / identity
+        slot = stack.enter_context(free_slot(home / "checkouts"))
+        _clear(slot)
+        _clear_abandoned(slot.parent)
+        stack.callback(_clear, slot)
+        tree = worktrees.add_worktree(self.repository, sha, slot / "tree")
+        build = None
+        if self.recipe.command:
+            builds = BuildCache(home / "builds", self.repository, self.recipe, self.note, self.stop)
+            build = stack.enter_context(builds.built(tree, sha, python))
+        guard = guard_imports(slot / "guard", tree, self.repository, self.recipe, home, build)
+        # Torch and FlashInfer keep what they compile under a name alone: the sides would overwrite each other's.
+        variables = {**guard.variables, "PATH": search_path(python), "TORCH_EXTENSIONS_DIR": str(slot / "extensions")}
+        if (tree.root / "flashinfer").is_dir():
+            variables["FLASHINFER_WORKSPACE_BASE"] = str(slot)
+        return Checkout(sha, tree.root, self.repository.root.resolve(), python, variables, guard)
+
+
+def _clear(slot: Path) -> None:
+    worktrees.remove_worktree(slot / "tree")
+    remove_folder(slot)
+
+
+def _clear_abandoned(parent: Path) -> None:
+    for slot in filter(Path.is_dir, parent.iterdir()):
+        with lock_file(slot) as lock:
+            if try_lock(lock):
+                _clear(slot)
