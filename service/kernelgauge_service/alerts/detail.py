@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import shlex
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, select
 
-from kernelgauge.cells import Scalar, format_scalar
+from kernelgauge.cells import Scalar
 from kernelgauge.document import Fingerprint
 from kernelgauge.explanations.differences import environment_differences, fingerprint_differences
 from kernelgauge.explanations.slices import rank_axes
 from kernelgauge_service.alerts.cells import AlertCell, load_cells
+from kernelgauge_service.alerts.command import repeat_command
 from kernelgauge_service.alerts.listing import describe_alerts, get_marks
 from kernelgauge_service.alerts.models import Alert, AlertDetail, Candidate, ChangedCell, Side
 from kernelgauge_service.alerts.other_gpus import on_other_gpus
@@ -51,7 +51,7 @@ def get_alert(connection: Connection, project: Project, alert_id: str) -> AlertD
         fingerprint_changes=fingerprint_differences(old_print, new_print),
         environment_changes=environment_differences(old_details.get("environment", {}), details.get("environment", {})),
         other_gpus=on_other_gpus(connection, project, alert, worst, branch),
-        command=_command(details.get("origin", {}), alert.benchmark, described[0]),
+        command=repeat_command(details.get("origin", {}), alert.benchmark, described[0]),
         triage_history=triage_history(connection, alert_id),
     )
 
@@ -123,23 +123,3 @@ def _is_unbroken(branch: Branch, alert: Alert) -> bool:
     """Whether each candidate is known to be the child of the one before."""
     parents = {commit.sha: commit.first_parent for commit in branch.between(alert.base_commit, alert.commit)}
     return all(parents.get(child) == parent for parent, child in pairwise([alert.base_commit, *alert.candidates]))
-
-
-def _command(origin: dict[str, Any], benchmark: str, cell: ChangedCell) -> str | None:
-    source = origin.get("sources", {}).get(benchmark)
-    if not source or source.startswith("-"):
-        return None
-    if origin["command"] == "capture":
-        flags = {"--quick": origin.get("quick"), "--retime": (cell.timer or "").startswith("cupti-cold")}
-        return shlex.join(["kernelgauge", "capture", *(flag for flag, given in flags.items() if given), source])
-    if origin["command"] != "run":
-        return None
-    terms = {"benchmark": benchmark, "provider": cell.provider, **cell.params}
-    wanted = ", ".join(f"{_filter_word(name)}={_filter_word(value)}" for name, value in terms.items())
-    return shlex.join(["kernelgauge", "run", source, "--filter", wanted])
-
-
-def _filter_word(value: Scalar) -> str:
-    if not isinstance(value, str) or value.isidentifier():
-        return format_scalar(value)
-    return f"'{value}'" if '"' in value else f'"{value}"'

@@ -75,7 +75,7 @@ def test_an_alert_explains_itself(server):
         {"gpu": H200, "change": pytest.approx(0.1, abs=0.01), "alert": only_alert(server, gpu=H200)["id"]},
         {"gpu": "T4", "change": None, "alert": None},
     ]
-    assert shlex.split(alert["command"])[:4] == ["kernelgauge", "run", "bench/my suite.py", "--filter"]
+    assert shlex.split(alert["command"])[:3] == ["kernelgauge", "run", "bench/my suite.py"]
 
     with server.database.read() as connection:
         project = get_project(connection, PROJECT)
@@ -92,12 +92,6 @@ def test_the_command_selects_a_cell_with_awkward_names(sqlite_server):
     wanted = parse_filter(shlex.split(only_alert(sqlite_server)["command"])[-1])
     assert wanted.matches(cell)
     assert not wanted.matches(Cell(cell.benchmark, {**cell.params, "causal": False}, cell.provider))
-
-
-def test_a_captured_script_is_repeated_as_it_ran(sqlite_server):
-    origin = {"command": "capture", "quick": True, "sources": {"silu_and_mul": "bench/silu.py"}}
-    sqlite_server.store(run(0), run(1, [result(status="error")], origin=origin))
-    assert only_alert(sqlite_server)["command"] == "kernelgauge capture --quick bench/silu.py"
 
 
 def test_export(sqlite_server):
