@@ -38,8 +38,9 @@ def find_failures(connection: Connection, stretch: Stretch) -> list[Finding]:
 
 
 def _failed_rows(connection: Connection, stretch: Stretch) -> dict[int, dict[int, str]]:
-    """By cell, the status in each row where it failed."""
-    query = select(*outcomes.c["cell_id", "run_id", "status"]).where(outcomes.c.status.in_(FAILED_STATUSES))
+    """By cell, the status in each row where it failed. A neighbour may have taken a tainted cell's memory or time."""
+    counts = outcomes.c.status.in_(FAILED_STATUSES) & outcomes.c.tainted.is_(None)
+    query = select(*outcomes.c["cell_id", "run_id", "status"]).where(counts)
     failed: dict[int, dict[int, str]] = defaultdict(dict)
     for chunk in chunks(stretch.row_of_run):
         for cell_id, run_id, status in connection.execute(query.where(outcomes.c.run_id.in_(chunk))).all():

@@ -90,7 +90,11 @@ def _learn_about_project(connection: Connection, project: Project, document: Run
 
 def _store_results(connection: Connection, project_id: int, gpu_id: int, run_id: int, results: list[Result]) -> None:
     cell_ids = resolve_cells(connection, project_id, results)
-    not_ok = [(run_id, i, r.status, r.message) for i, r in zip(cell_ids, results, strict=True) if r.status != "ok"]
+    not_ok = [
+        (run_id, cell_id, result.status, result.message, result.tainted)
+        for cell_id, result in zip(cell_ids, results, strict=True)
+        if result.status != "ok"
+    ]
     insert_rows(connection, outcomes, outcomes.c.keys(), not_ok)
 
     measured = {index: result for index, result in enumerate(results) if result.status == "ok"}

@@ -23,7 +23,8 @@ def load_outcomes(
 ) -> list[Outcome]:
     """An outcome's key is the cell's id."""
     row_of = {run_id: row for row, run_id in enumerate(run_ids)}
-    query = select(outcomes, *cells.c["benchmark", "params", "provider"]).join_from(outcomes, cells)
+    own = outcomes.c["run_id", "cell_id", "status", "message"]
+    query = select(*own, *cells.c["benchmark", "params", "provider"]).join_from(outcomes, cells)
     query = query.where(cells.c.benchmark == benchmark) if benchmark else query
     return [
         Outcome(

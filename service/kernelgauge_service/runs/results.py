@@ -107,5 +107,5 @@ def _not_ok(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterator
     query = select(outcomes, *_CELL).join_from(outcomes, cells).where(outcomes.c.run_id == run_id)
     for chunk in chunks(ids):
         for row in connection.execute(query.where(outcomes.c.cell_id.in_(chunk))):
-            result = RunResult(row.benchmark, parse_params(row.params), row.provider, row.status, row.message)
-            yield (row.cell_id, _NO_SERIES), result
+            cell = row.benchmark, parse_params(row.params), row.provider
+            yield (row.cell_id, _NO_SERIES), RunResult(*cell, row.status, row.message, tainted=row.tainted)

@@ -153,5 +153,6 @@ outcomes = Table(
     Column("cell_id", ForeignKey("cells.id"), primary_key=True),
     Column("status", Text, nullable=False),
     Column("message", Text),
+    Column("tainted", Text),
     sqlite_with_rowid=False,
 )

@@ -39,6 +39,18 @@ def test_a_single_crash_is_dismissed(sqlite_server, next_run):
     assert (verdicts(sqlite_server), events(sqlite_server)) == ([], [])
 
 
+@pytest.mark.parametrize("status", ["error", "incorrect"])
+def test_tainted_failures_neither_raise_nor_confirm(server, status):
+    crowded = setting(status=status, tainted="another process used the GPU")
+    server.store(*history(range(2)), *history([2, 3], edit=crowded))
+    assert verdicts(server) == []
+    server.store(*failing([4]), *history([5], edit=crowded, id="crowded"))
+    alert = only_alert(server)
+    assert (alert["status"], alert["base_commit"], alert["commit"]) == ("suspected", sha(1), sha(4))
+    results = server.items("/results", run="crowded")
+    assert {one["tainted"] for one in results if one["status"] != "ok"} == {"another process used the GPU"}
+
+
 def test_a_cell_that_never_ran_is_no_failure_alert(sqlite_server):
     sqlite_server.store(*failing(range(3)), *history([3]))
     assert verdicts(sqlite_server) == []
