@@ -6,9 +6,9 @@ from kernelgauge_runners.settings import Settings, load_settings
 
 def test_kernelgauge_toml_wins_over_pyproject(tmp_path):
     (tmp_path / "pyproject.toml").write_text('[tool.kernelgauge]\nproject = "first"\ncell-timeout = 60')
-    assert load_settings(tmp_path) == Settings(project="first", cell_timeout=60)
+    assert load_settings(tmp_path).model_dump() == Settings(project="first", cell_timeout=60).model_dump()
     (tmp_path / "kernelgauge.toml").write_text('project = "second"')
-    assert load_settings(tmp_path) == Settings(project="second")
+    assert load_settings(tmp_path).model_dump() == Settings(project="second").model_dump()
 
 
 def test_paths_are_relative_to_the_file(tmp_path):
