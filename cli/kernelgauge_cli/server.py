@@ -14,11 +14,12 @@ from kernelgauge_dashboard.app import mount_dashboard
 from kernelgauge_service.access.caller import is_loopback
 from kernelgauge_service.access.tokens import has_ever_had_a_token
 from kernelgauge_service.app import create_app
+from kernelgauge_service.notifications.worker import NotifyOptions
 from kernelgauge_service.storage.database import Database
 
 
-def build_app(database: Database, public_url: str | None = None) -> FastAPI:
-    app = create_app(database, public_url)
+def build_app(database: Database, public_url: str | None = None, notify: NotifyOptions | None = None) -> FastAPI:
+    app = create_app(database, public_url, notify)
     mount_dashboard(app)
     return app
 
@@ -45,8 +46,10 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def build_server(database: Database, public_url: str | None = None) -> uvicorn.Server:
-    app = build_app(database, public_url)
+def build_server(
+    database: Database, public_url: str | None = None, notify: NotifyOptions | None = None
+) -> uvicorn.Server:
+    app = build_app(database, public_url, notify)
     return uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=20))
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import gzip
+import time
 from collections.abc import Iterator, Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import quote
 
@@ -24,6 +26,16 @@ class ServerError(UserError):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+
+
+def retry_after_seconds(response: httpx.Response) -> float | None:
+    """The header holds seconds or a date."""
+    text = response.headers.get("Retry-After", "")
+    try:
+        date = parsedate_tz(text)
+        return max(mktime_tz(date) - time.time(), 0) if date else float(text) if text.isdecimal() else None
+    except (ValueError, OverflowError):
+        return None
 
 
 class Client:
@@ -93,11 +105,10 @@ class Client:
         except httpx.HTTPError as error:
             raise ServerError(f"Cannot reach {self.server}: {str(error) or type(error).__name__}.") from error
         if not response.is_success:
-            retry_after = response.headers.get("Retry-After", "")
             raise ServerError(
                 f"{self.server} answered {response.status_code}: {_reason(response).rstrip('.')}.",
                 response.status_code,
-                float(retry_after) if retry_after.isdecimal() else None,
+                retry_after_seconds(response),
             )
         return response
 

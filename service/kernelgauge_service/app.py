@@ -18,8 +18,10 @@ from kernelgauge_service.analysis.worker import Analyser
 from kernelgauge_service.background import BackgroundWork
 from kernelgauge_service.errors import Problem, handle_errors
 from kernelgauge_service.features import all_routers
+from kernelgauge_service.investigations.dispatcher import Dispatcher
 from kernelgauge_service.monitoring.metrics import Metrics
 from kernelgauge_service.monitoring.requests import RequestLog
+from kernelgauge_service.notifications.worker import Notifier, NotifyOptions
 from kernelgauge_service.public_url import PathPrefix
 from kernelgauge_service.request_limits import RequestLimits
 from kernelgauge_service.storage.database import Database
@@ -39,7 +41,7 @@ def openapi(request: Request) -> dict[str, Any]:
     return {**document, "components": {**document["components"], "schemas": schemas}}
 
 
-def create_app(database: Database, public_url: str | None = None) -> FastAPI:
+def create_app(database: Database, public_url: str | None = None, notify: NotifyOptions | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.ingest_slots = CapacityLimiter(_RUNS_INGESTED_AT_ONCE)
@@ -54,7 +56,9 @@ def create_app(database: Database, public_url: str | None = None) -> FastAPI:
     app.state.database = database
     app.state.public_url = public_url
     app.state.analyser = Analyser(database)
-    background: list[BackgroundWork] = [app.state.analyser]
+    app.state.notifier = Notifier(database, public_url, notify or NotifyOptions())
+    app.state.dispatcher = Dispatcher(database, app.state.analyser)
+    background: list[BackgroundWork] = [app.state.analyser, app.state.dispatcher, app.state.notifier]
     app.state.metrics = Metrics()
     app.add_middleware(GZipMiddleware, compresslevel=3)
     app.add_middleware(RequestLimits)

@@ -53,12 +53,12 @@ class Server:
 
 
 @contextmanager
-def server_in_thread(database_url):
+def server_in_thread(database_url, **options):
     from kernelgauge_cli.server import build_server, listen, url_of
     from kernelgauge_service.storage.migrate import open_database
 
     with closing(open_database(database_url)) as database, listen(database, "127.0.0.1", 0) as listener:
-        uvicorn = build_server(database)
+        uvicorn = build_server(database, **options)
         thread = threading.Thread(target=uvicorn.run, args=([listener],), daemon=True)
         thread.start()
         try:

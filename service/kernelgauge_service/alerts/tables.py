@@ -55,6 +55,7 @@ alert_events = Table(
     Column("alert_id", ForeignKey("alerts.id"), nullable=False),
     Column("event", Text, nullable=False),  # confirmed or recovered
     Column("created_at", UtcTime, nullable=False),
+    Column("handled_at", UtcTime, index=True),  # when it went into a digest, or was found not worth telling
     UniqueConstraint("alert_id", "event"),
     sqlite_autoincrement=True,
 )

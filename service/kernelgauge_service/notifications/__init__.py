@@ -1,0 +1,1 @@
+"""Tells Slack and webhooks about confirmed and recovered alerts."""

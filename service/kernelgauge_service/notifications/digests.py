@@ -1,0 +1,102 @@
+"""Gathers alert events into one digest for each commit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, or_, select, update
+
+from kernelgauge_service.alerts.listing import get_alerts
+from kernelgauge_service.alerts.models import Alert
+from kernelgauge_service.alerts.tables import alert_events, alerts
+from kernelgauge_service.investigations.holding import held_alerts
+from kernelgauge_service.projects import Project, get_project
+from kernelgauge_service.settings.model import is_tracked
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.columns import now
+from kernelgauge_service.storage.tables import commits, projects
+
+UNHANDLED = alert_events.c.handled_at.is_(None)
+_KINDS = ("failure", "regression", "improvement")
+
+
+class News(NamedTuple):
+    event: str  # confirmed or recovered
+    alert: Alert
+
+
+class Digest(NamedTuple):
+    """The alerts that a commit caused, and those that it ended, worst first."""
+
+    project: Project
+    commit: str
+    commit_message: str | None
+    news: list[News]
+
+
+@dataclass
+class _Gathering:
+    event_ids: list[int] = field(default_factory=list)
+    times: list[datetime] = field(default_factory=list)
+    news: dict[tuple[str, str], News] = field(default_factory=dict)
+
+
+def take_digests(connection: Connection, quiet_since: datetime) -> list[Digest]:
+    """Marks as handled the events of each commit that has had none after `quiet_since`.
+
+    An alert is told as it stands now, which may be on another commit than when its event was written. One that
+    is being bisected holds up its digest, so that it can name the commit.
+    """
+    query = select(projects.c.name).join_from(alert_events, alerts).join(projects).where(UNHANDLED).distinct()
+    digests = []
+    for name in connection.scalars(query).all():
+        project = get_project(connection, name)
+        for sha, gathering in _gather(connection, project).items():
+            bisected = held_alerts(connection, {alert_id for _, alert_id in gathering.news})
+            if bisected or max(gathering.times) > quiet_since:
+                continue
+            for chunk in chunks(gathering.event_ids):
+                connection.execute(update(alert_events).where(alert_events.c.id.in_(chunk)).values(handled_at=now()))
+            if news := sorted(gathering.news.values(), key=_worst_first):
+                of_commit = (commits.c.project_id == project.id, commits.c.sha == sha)
+                digests.append(
+                    Digest(project, sha, connection.scalar(select(commits.c.message).where(*of_commit)), news)
+                )
+    return digests
+
+
+def _gather(connection: Connection, project: Project) -> dict[str, _Gathering]:
+    query = select(alert_events).join(alerts).where(UNHANDLED, alerts.c.project_id == project.id)
+    events = connection.execute(query.order_by(alert_events.c.id)).all()
+    standing = {alert.id: alert for alert in get_alerts(connection, project, {event.alert_id for event in events})}
+    gatherings: dict[str, _Gathering] = defaultdict(_Gathering)
+    for event in events:
+        alert = standing[event.alert_id]
+        while alert.superseded_by:
+            (alert,) = get_alerts(connection, project, [alert.superseded_by])
+        gathering = gatherings[(event.event == "recovered" and alert.recovered_commit) or alert.commit]
+        gathering.event_ids.append(event.id)
+        gathering.times.append(event.created_at)
+        if _is_worth_telling(project, event.event, alert) and not _was_told(connection, event.event, alert):
+            gathering.news[event.event, alert.id] = News(event.event, alert)
+    return gatherings
+
+
+def _is_worth_telling(project: Project, event: str, alert: Alert) -> bool:
+    still_so = alert.status == "recovered" if event == "recovered" else alert.status != "dismissed"
+    return still_so and not alert.muted and alert.triage in (None, "acknowledged") and is_tracked(project, alert.branch)
+
+
+def _was_told(connection: Connection, event: str, alert: Alert) -> bool:
+    """Under its own id, or that of an alert since merged into it."""
+    family = or_(alerts.c.id == alert.id, alerts.c.superseded_by == alert.id)
+    query = select(alert_events.c.id).join(alerts).where(family, alert_events.c.event == event, ~UNHANDLED)
+    return connection.execute(query).first() is not None
+
+
+def _worst_first(news: News) -> tuple[bool, int, float, str, str]:
+    alert = news.alert
+    return news.event == "recovered", _KINDS.index(alert.kind), -abs(alert.change or 0), alert.benchmark, alert.gpu

@@ -1,0 +1,117 @@
+from datetime import datetime, timedelta
+
+import pytest
+
+from kernelgauge_service.notifications import outbox
+from kernelgauge_service.storage.columns import now
+from tests.service.notifications.telling import settled_log, tell
+from tests.support.histories import history
+from tests.support.receivers import HANG_UP, SECRET_PATH
+from tests.support.waiting import eventually
+
+
+def greet(server, receiver):
+    response = server.post(f"/destinations/{receiver.id}/test")
+    assert response.status_code == 202, response.text
+    return response.json()["id"]
+
+
+def outcomes(server):
+    return [(one["state"], [attempt["status"] for attempt in one["attempts"]]) for one in settled_log(server)[::-1]]
+
+
+def test_retries_keep_the_id_and_the_order_and_follow_no_redirect(server, hook):
+    hook.script += [(503, "busy", {}), HANG_UP, (307, "", {"Location": hook.url + "/elsewhere"})]
+    greet(server, hook)
+    greet(server, hook)
+
+    assert outcomes(server) == [("delivered", [503, None, 307, 200]), ("delivered", [200])]
+    second, first = (delivery["message_id"] for delivery in server.items("/deliveries"))
+    assert [request.headers["webhook-id"] for request in hook.requests] == [first] * 4 + [second]
+    assert {request.path for request in hook.requests} == {SECRET_PATH}
+
+
+def test_slack_gets_a_message_a_second(server, slack):
+    for _ in range(2):
+        greet(server, slack)
+    assert outcomes(server) == [("delivered", [200])] * 2
+
+
+def test_retry_after_pauses_only_its_destination_until_an_admin_retries(server, hook, slack):
+    slack.script.append((429, "rate_limited", {"Retry-After": "600"}))
+    delivery_id = greet(server, slack)
+    eventually(lambda: [attempt for attempt in server.items("/deliveries")[0]["attempts"] if attempt["status"]])
+    due = datetime.fromisoformat(server.items("/deliveries")[0]["next_attempt_at"].replace("Z", "+00:00"))
+    assert timedelta(seconds=500) < due - now() <= timedelta(seconds=600)
+    greet(server, hook)
+    eventually(lambda: hook.accepted)
+
+    assert server.post(f"/deliveries/{delivery_id}/retry").status_code == 202
+    assert outcomes(server) == [("delivered", [429, 200]), ("delivered", [200])]
+    assert server.post(f"/deliveries/{delivery_id}/retry").status_code == 409
+
+
+@pytest.mark.parametrize("refusal", [(400, "invalid_payload"), (403, "action_prohibited"), (404, "channel_not_found")])
+def test_slacks_refusals_are_logged_and_not_retried(server, slack, refusal):
+    slack.script.append((*refusal, {}))
+    greet(server, slack)
+    assert outcomes(server) == [("failed", [refusal[0]])]
+    assert server.items("/deliveries")[0]["attempts"][0]["detail"] == refusal[1]
+
+
+def test_410_disables_a_destination_until_it_is_tested_again(server, hook):
+    hook.script.append((410, "gone", {}))
+    greet(server, hook)
+    assert outcomes(server) == [("failed", [410])]
+    assert server.items("/destinations")[0]["disabled"]
+    server.store(*history(range(5, 9), {5: 1.2}))
+    assert len(tell(server)) == 1
+
+    greet(server, hook)
+    assert outcomes(server)[1] == ("delivered", [200])
+
+
+def test_a_delivery_is_given_up_in_the_end_and_can_be_revived(server, hook, monkeypatch):
+    monkeypatch.setattr(outbox, "_GIVE_UP_AFTER", timedelta(0))
+    hook.script.append((500, "", {}))
+    delivery_id = greet(server, hook)
+    assert outcomes(server) == [("failed", [500])]
+    server.post(f"/deliveries/{delivery_id}/retry")
+    assert outcomes(server) == [("delivered", [500, 200])]
+
+
+def test_no_answer_or_log_shows_the_url_or_the_secret(server, hook, caplog):
+    caplog.set_level("INFO", "kernelgauge_service")
+    hook.script.append((404, f"Cannot POST {SECRET_PATH}\0", {}))
+    greet(server, hook)
+    assert settled_log(server)[0]["attempts"][0]["detail"] == "Cannot POST /…"
+    assert "Delivery" in caplog.text
+    for text in (server.get("/destinations").text, server.get("/deliveries").text, caplog.text):
+        assert "hidden-part" not in text
+        assert hook.secret not in text
+
+
+def test_a_destination_can_be_removed_while_it_is_being_sent_to(server, hook, slack):
+    hook.script.append(lambda: (server.delete(f"/destinations/{hook.id}").status_code, "", {}))
+    greet(server, hook)
+    eventually(lambda: len(server.items("/destinations")) == 1)
+    greet(server, slack)
+    assert outcomes(server) == [("delivered", [200])]
+    assert server.post(f"/destinations/{hook.id}/test").status_code == 404
+
+
+def test_only_an_admin_of_the_project_sees_or_sets_destinations(server, hook):
+    delivery_id = greet(server, hook)
+    server.http.post("/api/v1/projects/other/runs", json=history([0])[0]).raise_for_status()
+    admin, maintainer = server.bearer("admin"), server.bearer("maintainer")
+    for path in ("/destinations", "/deliveries"):
+        assert server.get(path, headers=maintainer).status_code == 403
+        assert server.http.get(f"/api/v1/projects/other{path}", headers=admin).json()["items"] == []
+    assert server.post("/destinations", json={"kind": "slack", "url": hook.url}, headers=maintainer).status_code == 403
+    assert server.http.post(f"/api/v1/projects/other/deliveries/{delivery_id}/retry", headers=admin).status_code == 404
+
+
+def test_a_bad_url_names_its_field(server):
+    for url in ("", "hooks.example.org/a", "ftp://example.org", "https://", "http://a:99999", "http://a/\0", 7):
+        refusal = server.post("/destinations", json={"kind": "slack", "url": url})
+        assert (refusal.status_code, refusal.json()["field"]) == (422, "url")
