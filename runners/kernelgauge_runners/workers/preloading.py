@@ -8,6 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import torch
+
 from kernelgauge.errors import UserError
 from kernelgauge_runners.suites import load_suite
 
@@ -32,8 +34,10 @@ def preload_suites() -> None:
 
 def _hash_triton() -> None:
     """Before its first launch Triton hashes its own compiler, hundreds of megabytes, and remembers the result."""
-    if triton_key := getattr(sys.modules.get("triton.runtime.cache"), "triton_key", None):
-        with suppress(OSError):
+    if torch.version.cuda or torch.version.hip:
+        with suppress(ImportError):  # none, or one that keeps this elsewhere
+            from triton.runtime.cache import triton_key
+
             triton_key()
 
 
