@@ -11,7 +11,8 @@ from kernelgauge import limits
 from kernelgauge_service.errors import RefusalError, render_json
 
 _OTHER_BODY_BYTES = 2**20
-_RUNS_PATH = re.compile(r"/api/v1/projects/[^/]+/runs$")
+_GATE_BODY_BYTES = 32 * 2**20  # anyone may ask a public project's gate
+_PROJECT_ROUTE = re.compile(r"/api/v1/projects/[^/]+/(\w+)$")
 
 
 def too_large(limit: int, when: str = "") -> str:
@@ -32,7 +33,8 @@ class RequestLimits:
             await render_json(request, refusal)(scope, receive, send)
             return
 
-        limit = limits.BODY_BYTES if _RUNS_PATH.search(scope["path"]) else _OTHER_BODY_BYTES
+        route = _PROJECT_ROUTE.search(scope["path"])
+        limit = {"runs": limits.BODY_BYTES, "gate": _GATE_BODY_BYTES}.get(route[1] if route else "", _OTHER_BODY_BYTES)
         declared = request.headers.get("content-length", "")
         received = 0
 

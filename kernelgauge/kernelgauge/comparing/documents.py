@@ -59,28 +59,38 @@ def _by_gpu(documents: Documents) -> dict[str, list[RunDocument]]:
 
 
 def _compare(gpu: str, base: list[RunDocument], head: list[RunDocument], *, same_model: bool) -> list[Item]:
-    columns = _Columns.of([*head, *base], with_cards=same_model)
+    columns = DocumentColumns.of([*head, *base], with_cards=same_model)
     before, after = columns.window(base, 0), columns.window(head, 1)
-    cells, count = [cell for cell, _, _ in columns.places], len(columns.places)
+    cells, count = columns.cells, len(columns.places)
     labels = Labels(gpu, cells, columns.units, [None] * count, [True] * count)
-    failures = failed_cells(before, cells, _outcomes(base))
-    return list_items(labels, compare_runs(before, after), after, _outcomes(head), failures)
+    failures = failed_cells(before, cells, outcomes_of(base))
+    return list_items(labels, compare_runs(before, after), after, outcomes_of(head), failures)
 
 
 @dataclass(frozen=True)
-class _Columns:
+class DocumentColumns:
+    """Lays the results of run documents out as windows."""
+
     places: dict[_Key, int]
     series: list[Series]
     units: list[str]
     cards: dict[str | None, int]
 
     @classmethod
-    def of(cls, runs: Sequence[RunDocument], *, with_cards: bool) -> _Columns:
+    def of(cls, runs: Sequence[RunDocument], *, with_cards: bool) -> DocumentColumns:
         uuids = dict.fromkeys(run.device.uuid for run in runs if run.device.uuid and with_cards)
         columns = cls({}, [], [], {uuid: number for number, uuid in enumerate(uuids, 1)})
-        for result in (result for run in runs for result in run.results if result.status == "ok"):
-            columns._add(result)
+        columns.add(runs)
         return columns
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for cell, _, _ in self.places]
+
+    def add(self, runs: Sequence[RunDocument]) -> None:
+        """Give a column to each of the runs' series that has none."""
+        for result in (result for run in runs for result in run.results if result.status == "ok"):
+            self._add(result)
 
     def _add(self, result: Result) -> None:
         unit, better = parse_unit(result.unit or "").stored, result.better or "lower"
@@ -109,9 +119,9 @@ def _key(result: Result) -> _Key:
     return result.cell, result.metric, result.timer
 
 
-def _outcomes(runs: Sequence[RunDocument]) -> list[Outcome]:
+def outcomes_of(runs: Sequence[RunDocument]) -> list[Outcome]:
     return [
-        Outcome(row, result.cell, result.cell, result.status, result.message)
+        Outcome(row, result.cell, result.cell, result.status, result.message, tainted=result.tainted is not None)
         for row, run in enumerate(runs)
         for result in run.results
         if result.status != "ok"

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     status: Status
     message: str | None
     gates: bool = True
+    tainted: bool = False
 
     @property
     def note(self) -> str:
@@ -50,6 +51,17 @@ class Labels:
     series_ids: Sequence[int | None]
     gates: Sequence[bool]
     ancestors: Mapping[int, Ancestor] = field(default_factory=dict)  # by the base window's commit
+
+
+class Evidence(NamedTuple):
+    """Some runs on one GPU model, and the branch that they are judged against."""
+
+    labels: Labels
+    history: Window
+    position: int  # of the base
+    head: Window
+    outcomes: Sequence[Outcome] = ()  # the head's
+    base_failures: Collection[Hashable] = ()
 
 
 def standing_outcomes(outcomes: Iterable[Outcome], measured: Collection[Hashable]) -> dict[Hashable, Outcome]:
@@ -99,7 +111,7 @@ def list_items(
         elif item.verdict == "unknown":
             item.note = "tainted" if not is_trusted else "no baseline" if item.base is None else "within the noise"
     with_series = set(labels.cell_keys) if standing else set()
-    for _, key, cell, status, _, gates in standing.values():
+    for _, key, cell, status, _, gates, _ in standing.values():
         if status in FAILED_STATUSES and key not in with_series:
             items.append(item := Item("failed", labels.gpu, cell.benchmark, cell.params, cell.provider, gates))
             item.already_failed, item.note = key in base_failures, standing[key].note

@@ -6,7 +6,7 @@ Functions that put a user's text into a sentence take `quote`, which makes it sa
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from kernelgauge.cells import format_params
@@ -76,16 +76,24 @@ def notes(report: Report) -> list[str]:
 def sections(report: Report, quote: Quote, most_rows: int | None) -> Iterator[Section]:
     """With a limit on each one's rows, only the verdicts that are news."""
     several_gpus = len({item.gpu for item in report.items}) > 1
-    several_metrics = len({(item.metric, item.timer) for item in report.items if item.metric}) > 1
+    without = [*([] if several_gpus else ["GPU"]), *([] if _has_several_metrics(report.items) else ["metric"])]
     for verdict, title in _TITLES.items():
         items = [item for item in report.items if item.verdict == verdict]
         if not items or (most_rows is not None and verdict not in _NEWS):
             continue
         shown = (items[::-1] if verdict == "improved" else items)[:most_rows]
-        rows = [_row(item, several_gpus, several_metrics) for item in shown]
-        header = [name for name in rows[0] if any(row[name] for row in rows)]
-        quoted = [[quote(row[name]) if name in _USERS_COLUMNS else row[name] for name in header] for row in rows]
-        yield Section(verdict, f"{title} ({len(items):,})", header, quoted, len(items) - len(shown))
+        yield Section(verdict, f"{title} ({len(items):,})", *item_rows(shown, quote, without), len(items) - len(shown))
+
+
+def item_rows(items: Sequence[Item], quote: Quote, without: Collection[str]) -> tuple[list[str], list[list[str]]]:
+    """A header and a row for each item, without the columns that would be empty."""
+    rows = list(map(_row, items))
+    header = [name for name in rows[0] if name not in without and any(row[name] for row in rows)]
+    return header, [[quote(row[name]) if name in _USERS_COLUMNS else row[name] for name in header] for row in rows]
+
+
+def _has_several_metrics(items: Sequence[Item]) -> bool:
+    return len({(item.metric, item.timer) for item in items if item.metric}) > 1
 
 
 def _side(side: Side, quote: Quote) -> str:
@@ -94,7 +102,7 @@ def _side(side: Side, quote: Quote) -> str:
     return f"{named} on {quote(side.gpu)}" if side.gpu else named
 
 
-def _row(item: Item, with_gpu: bool, with_metric: bool) -> dict[str, str]:
+def _row(item: Item) -> dict[str, str]:
     base, head = ("" if value is None else format_value(value, item.unit or "") for value in (item.base, item.head))
     remarks = [
         "" if item.gates else "does not gate",
@@ -103,11 +111,11 @@ def _row(item: Item, with_gpu: bool, with_metric: bool) -> dict[str, str]:
     ]
     has_interval = item.low is not None and item.high is not None
     return {
-        "GPU": item.gpu if with_gpu else "",
+        "GPU": item.gpu,
         "benchmark": item.benchmark,
         "params": format_params(item.params),
         "provider": item.provider,
-        "metric": " ".join(filter(None, (item.metric, item.timer))) if with_metric else "",
+        "metric": " ".join(filter(None, (item.metric, item.timer))),
         "base": base,
         "head": head,
         "change": "" if item.change is None else format_change(item.change),

@@ -21,6 +21,7 @@ from kernelgauge_service.analysis.queue import queue_analysis, take, waiting_on
 from kernelgauge_service.analysis.reconcile import Reconciler
 from kernelgauge_service.analysis.saving import save_ledger
 from kernelgauge_service.analysis.stretch import Stretch, span_around
+from kernelgauge_service.gate.carrying import carry_to_alerts
 from kernelgauge_service.history.branches import Branch, PlacedRun, branch_names, load_branches
 from kernelgauge_service.history.windows import RunData, load_runs, measured_series
 from kernelgauge_service.projects import Project, project_lock
@@ -52,6 +53,7 @@ def judge_gpu(database: Database, gpu_id: int) -> None:
         if take(connection, tickets):
             for outcome in outcomes:
                 save_ledger(connection, project, outcome.ledger, outcome.silent)
+                carry_to_alerts(connection, project, (entry.id for entry in outcome.ledger.revised))
             queue_analysis(connection, sorted({run_id for outcome in outcomes for run_id in outcome.unfinished}))
 
 

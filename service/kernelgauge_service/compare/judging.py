@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
 
-from kernelgauge.comparing.items import Ancestor, Labels, failed_cells, list_items
+from kernelgauge.comparing.items import Ancestor, Evidence, Labels, failed_cells, list_items
 from kernelgauge.comparing.report import Item
 from kernelgauge.detection import Window, compare_runs, compare_with_history
 from kernelgauge_service.catalog.gpus import Gpu
@@ -27,6 +28,17 @@ from kernelgauge_service.settings.model import Rules
 _judged: Memory[list[Item]] = Memory(size=4)  # for the next page, or another filter
 
 
+class Past(NamedTuple):
+    """The part of a branch that a head is judged against."""
+
+    data: RunData
+    rows: list[PlacedRun]
+    base_rows: list[PlacedRun]  # the nearest measured commit's
+    position: int  # of the base
+    truncated: bool
+    ancestors: dict[int, Ancestor]
+
+
 @dataclass(frozen=True)
 class Judge:
     connection: Connection
@@ -41,22 +53,38 @@ class Judge:
         return _judged.recall(self.connection, self.project, subject, base and base.digest(gpu.id), judge)
 
     def _against_ancestors(self, gpu: Gpu, base: Lineage | None, head: Sequence[Run]) -> list[Item]:
+        labels, history, position, window, outcomes, failures = self.evidence(gpu, base, head)
+        return list_items(labels, compare_with_history(history, position, window), window, outcomes, failures)
+
+    def evidence(self, gpu: Gpu, base: Lineage | None, head: Sequence[Run], *, look_ahead: bool = False) -> Evidence:
+        past = self.past(gpu, base, head, look_ahead=look_ahead)
+        outcomes = load_outcomes(self.connection, self.rules, [run.id for run in head], self.benchmark)
+        return Evidence(
+            replace(self._labels(gpu, past.data.columns), ancestors=past.ancestors),
+            past.data.window(past.rows, truncated=past.truncated),
+            past.position,
+            past.data.window([PlacedRun(past.position + 1, run) for run in head]),
+            outcomes,
+            self.failures(past.data, past.base_rows) if outcomes else set(),
+        )
+
+    def past(
+        self, gpu: Gpu, base: Lineage | None, head: Sequence[Run], also: Sequence[int] = (), *, look_ahead: bool = False
+    ) -> Past:
+        """For the series of the head, of the base, and those `also` named. `look_ahead` adds the base's successor."""
         history, position = (base.history(gpu.id), base.position) if base else ([], 0)
-        head_rows = [PlacedRun(position + 1, run) for run in head]
         base_rows = nearest_runs(history, position)
+        measuring = [*(PlacedRun(position + 1, run) for run in head), *base_rows]
         rows = [p for p in recent_runs(history, position) if p.position <= position or p.run not in head]
-        data = self._load(gpu, [*head_rows, *base_rows], rows)
+        if look_ahead and rows and rows[-1].position <= position:
+            following = next((placed.position for placed in history if placed.position > position), None)
+            rows += [placed for placed in history if placed.position == following]
+        data = self._load(gpu, measuring, rows, also)
         if older := older_runs(self.connection, history, rows, data.vectors, data.columns.ids):
             rows = older + rows
-            data = self._load(gpu, [*head_rows, *base_rows], rows)
-        truncated = bool(rows) and rows[0] != history[0]
-        head_window = data.window(head_rows)
-        comparison = compare_with_history(data.window(rows, truncated=truncated), position, head_window)
+            data = self._load(gpu, measuring, rows, also)
         ancestors = {at: Ancestor(base.line[at].sha, position - at) for at, _ in rows} if base else {}
-        labels = replace(self._labels(gpu, data.columns), ancestors=ancestors)
-        outcomes = load_outcomes(self.connection, self.rules, [run.id for run in head], self.benchmark)
-        failures = self._failures(data, base_rows) if outcomes else set()
-        return list_items(labels, comparison, head_window, outcomes, failures)
+        return Past(data, rows, base_rows, position, bool(rows) and rows[0] != history[0], ancestors)
 
     def against_other_gpu(self, base_gpu: Gpu, base: Lineage, gpu: Gpu, head: Lineage) -> list[Item]:
         """The head's series, and those that only the base has, matched by cell, metric and timer."""
@@ -88,15 +116,15 @@ class Judge:
         noise = replace(_widened(past, columns, head_places), cards=past.cards, environments=past.environments)
         comparison = compare_runs(_widened(base.window(base_rows), columns, base_places), head_window, noise)
         outcomes = load_outcomes(self.connection, self.rules, [run.id for _, run in head_rows], self.benchmark)
-        return list_items(
-            self._labels(gpu, columns), comparison, head_window, outcomes, self._failures(base, base_rows)
-        )
+        return list_items(self._labels(gpu, columns), comparison, head_window, outcomes, self.failures(base, base_rows))
 
-    def _load(self, gpu: Gpu, rows: Sequence[PlacedRun], more: Sequence[PlacedRun] = ()) -> RunData:
-        """The columns are the series that `rows` measured."""
+    def _load(
+        self, gpu: Gpu, rows: Sequence[PlacedRun], more: Sequence[PlacedRun] = (), also: Sequence[int] = ()
+    ) -> RunData:
+        """The columns are the series that `rows` measured, and those `also` named."""
         data = load_runs(self.connection, self.project, [*more, *rows], series_ids=())
         known = all_columns(self.connection, self.project, gpu.id)
-        wanted = np.zeros(len(known.ids), np.bool_)
+        wanted = np.isin(known.ids, also)
         for _, run in rows:
             wanted[known.ids.searchsorted(data.vectors[run.id].series_ids)] = True
         if self.benchmark:
@@ -108,7 +136,7 @@ class Judge:
         flags = [gating(one.benchmark, one.provider) for one in columns.series]
         return Labels(gpu.name, columns.cell_ids, columns.units, columns.ids.tolist(), flags)
 
-    def _failures(self, data: RunData, rows: Sequence[PlacedRun]) -> set[Hashable]:
+    def failures(self, data: RunData, rows: Sequence[PlacedRun]) -> set[Hashable]:
         outcomes = load_outcomes(self.connection, self.rules, [run.id for _, run in rows], self.benchmark)
         return failed_cells(data.window(rows), data.columns.cell_ids, outcomes)
 

@@ -56,7 +56,7 @@ def compare_commits(
         found = measured.get(one.id)
         items += (of_gpu := judge.against_ancestors(one, lineage, found.runs if found else []))
         if of_gpu or found or gpu:
-            notes += [f"{one.name}: {note}." for note in _notes_on_gpu(connection, project, one, lineage, found)]
+            notes += [f"{one.name}: {note}." for note in notes_on_gpu(connection, project, one, lineage, found)]
     base_side = Side(name=base or base_ref.sha, commit=base_ref.sha) if base_ref else None
     return build_report(base_side, Side(name=head, commit=head_ref.sha), items, notes)
 
@@ -83,7 +83,7 @@ def compare_gpus(
         sides.append(
             Side(name=ref, commit=lineage.line[found[0].position if found else lineage.position].sha, gpu=gpu.name)
         )
-        notes += [f"{gpu.name}: {note}." for note in _notes_on_distance(lineage, found, "the commit")]
+        notes += [f"{gpu.name}: {note}." for note in notes_on_distance(lineage, found, "the commit")]
     items = _judge(connection, project, benchmark).against_other_gpu(*measured[0], *measured[1])
     return build_report(sides[0], sides[1], items, notes)
 
@@ -105,12 +105,12 @@ def _notes_on_base(
         yield f"The base has {gained} that the head lacks; leave it out to compare with the merge base."
 
 
-def _notes_on_gpu(
+def notes_on_gpu(
     connection: Connection, project: Project, gpu: Gpu, base: Lineage | None, head: Measured | None
 ) -> Iterator[str]:
     base_rows = nearest_runs(base.history(gpu.id), base.position) if base else []
     if base:
-        yield from _notes_on_distance(base, base_rows, "the base")
+        yield from notes_on_distance(base, base_rows, "the base")
     if head is None:
         yield "the head was not measured"
         return
@@ -124,7 +124,7 @@ def _notes_on_gpu(
             yield f"the environment differs: {', '.join(change.text for change in changes)}"
 
 
-def _notes_on_distance(lineage: Lineage, rows: Sequence[PlacedRun], what: str) -> Iterator[str]:
+def notes_on_distance(lineage: Lineage, rows: Sequence[PlacedRun], what: str) -> Iterator[str]:
     if not rows:
         yield f"neither {what} nor an ancestor of it was measured"
         return

@@ -71,7 +71,7 @@ def resolve_series(
 
 def resolve_fingerprints(connection: Connection, results: Collection[Result]) -> list[int | None]:
     """Each result's fingerprint id. Equal fingerprints share one."""
-    texts = [result.fingerprint and result.fingerprint.model_dump_json(exclude_none=True) for result in results]
+    texts = _fingerprint_texts(results)
     digests = {text: _digest(text) for text in texts if text}
     ids = _load_fingerprints(connection, digests.values())
     if len(ids) < len(digests):
@@ -81,6 +81,17 @@ def resolve_fingerprints(connection: Connection, results: Collection[Result]) ->
         insert_rows(connection, fingerprints, ("digest", "content"), rows)
         ids |= _load_fingerprints(connection, [digest for digest, _ in rows])
     return [ids[digests[text]] if text else None for text in texts]
+
+
+def find_fingerprints(connection: Connection, results: Collection[Result]) -> list[int | None]:
+    """As `resolve_fingerprints`, but one that is not stored has no id."""
+    digests = [_digest(text or "") for text in _fingerprint_texts(results)]
+    ids = _load_fingerprints(connection, set(digests))
+    return [ids.get(digest) for digest in digests]
+
+
+def _fingerprint_texts(results: Collection[Result]) -> list[str | None]:
+    return [result.fingerprint and result.fingerprint.model_dump_json(exclude_none=True) for result in results]
 
 
 def _check_one_name_a_cell(results: Sequence[Result], keys: Sequence[tuple[str, bytes]]) -> None:

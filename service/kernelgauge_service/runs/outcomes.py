@@ -23,7 +23,7 @@ def load_outcomes(
 ) -> list[Outcome]:
     """An outcome's key is the cell's id."""
     row_of = {run_id: row for row, run_id in enumerate(run_ids)}
-    own = outcomes.c["run_id", "cell_id", "status", "message"]
+    own = outcomes.c["run_id", "cell_id", "status", "message", "tainted"]
     query = select(*own, *cells.c["benchmark", "params", "provider"]).join_from(outcomes, cells)
     query = query.where(cells.c.benchmark == benchmark) if benchmark else query
     return [
@@ -34,9 +34,10 @@ def load_outcomes(
             status,
             message,
             gates(rules, name, provider),
+            tainted is not None,
         )
         for chunk in chunks(run_ids)
-        for run_id, key, status, message, name, params, provider in connection.execute(
+        for run_id, key, status, message, tainted, name, params, provider in connection.execute(
             query.where(outcomes.c.run_id.in_(chunk)).order_by(outcomes.c.cell_id)
         )
     ]

@@ -1,0 +1,58 @@
+"""`--remeasure`: a paired A/B, on this machine, of the cells that the gate found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kernelgauge.cells import Cell
+from kernelgauge.client import Client
+from kernelgauge.comparing.report import Item
+from kernelgauge.comparing.wording import counted, short_sha
+from kernelgauge.errors import UserError
+from kernelgauge.gating.remeasured import is_worth_remeasuring, settled_by, undecided
+from kernelgauge.gating.verdict import Finding, Gate
+from kernelgauge_cli.paired_steps import Wishes, prepare
+from kernelgauge_cli.terminal import note, output_to_stderr
+from kernelgauge_runners.paired.comparing import Contender, compare_commits
+from kernelgauge_runners.timers import TIMERS
+
+
+def remeasure(gate: Gate, client: Client, suites: Sequence[str]) -> Gate:
+    suspects = [finding for finding in gate.findings if is_worth_remeasuring(finding)]
+    if not suspects or gate.base is None:
+        return gate
+    try:
+        model, items = _measure(gate.base, gate.commit, suspects, client, suites)
+        name = next((gpu["name"] for gpu in client.items("/gpus") if model in gpu["aliases"]), model)
+        elsewhere = f"this machine has {model}; check each model on its own machine, with --gpu"
+        settled = [settled_by(one, items) if one.gpu == name else undecided(one, elsewhere) for one in suspects]
+    except UserError as error:
+        settled = [undecided(finding, str(error)) for finding in suspects]
+    findings = [*settled, *(finding for finding in gate.findings if not is_worth_remeasuring(finding))]
+    return gate.model_copy(update={"findings": sorted(findings, key=lambda finding: finding.rank)})
+
+
+def _measure(
+    base: str, head: str, findings: Sequence[Finding], client: Client, suites: Sequence[str]
+) -> tuple[str, list[Item]]:
+    """The GPU model, and what the A/B found. What to run comes from this machine's settings, never from the server."""
+    wanted = [item for finding in findings for item in finding.cells]
+    cells = frozenset(item.cell for item in wanted)
+    rules = client.get("/settings")
+
+    def min_effect(cell: Cell) -> float:
+        return float(rules["benchmarks"].get(cell.benchmark, {}).get("min_effect") or rules["min_effect"])
+
+    note(f"Measuring {counted(len(cells), 'cell')} again, in turn with {short_sha(base)}.")
+    with output_to_stderr(), prepare(Wishes(suites)) as (workshop, workload, budget):
+        measuring = workload.measuring
+        for device, known in TIMERS.items():
+            if timers := tuple(timer for timer in known if any(item.timer == timer for item in wanted)):
+                measuring = replace(measuring, device="cuda" if device == "cuda" else "cpu", timers=timers)
+                break
+        # At HEAD it is the working tree that was measured, with any changes that it has.
+        contender = Contender(None if workshop.repository.resolve("HEAD") == head else head)
+        workload, budget = replace(workload, cells=cells, measuring=measuring), replace(budget, min_effect=min_effect)
+        comparison = compare_commits(workshop, Contender(base), contender, workload, budget)
+    return comparison.run.measurements[0][1].device.model, comparison.report.items

@@ -1,0 +1,62 @@
+"""What a paired A/B of a finding's cells makes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from kernelgauge.comparing.report import Item
+from kernelgauge.gating.verdict import OPEN, Finding, Standing
+from kernelgauge.units import format_change
+
+
+def is_worth_remeasuring(finding: Finding) -> bool:
+    """A wrong result is no accident, even if the next try is right."""
+    return finding.standing in OPEN and not any((cell.note or "").startswith("incorrect") for cell in finding.cells)
+
+
+def settled_by(finding: Finding, paired: Iterable[Item]) -> Finding:
+    by_series = {(item.cell, item.metric, item.timer): item for item in paired}
+    if finding.kind == "failure":
+        cells = {cell.cell for cell in finding.cells}
+        return _settled_failure(finding, [item for item in by_series.values() if item.cell in cells])
+    pairs = [(cell, by_series.get((cell.cell, cell.metric, cell.timer))) for cell in finding.cells]
+    if slower := [again for _, again in pairs if again and again.verdict == "regressed"]:
+        worst = max(slower, key=lambda item: item.worsening)
+        is_accepted = finding.acceptance is not None and finding.acceptance.covers(worst.worsening)
+        size = "" if worst.change is None else f", at worst {format_change(worst.change)}"
+        said = f"reproduced in {len(slower)} of {len(pairs)} series{size}"
+        return _revised(finding, "accepted" if is_accepted else "blocks", said)
+    if still_open := [again for first, again in pairs if not _refutes(again, first)]:
+        why = next((again.note for again in still_open if again and again.note), "not in the suites that were run")
+        return undecided(finding, f"no answer for {len(still_open)} of {len(pairs)} series: {why}")
+    return _revised(finding, "not reproduced", f"the slowdown is absent from {len(pairs)} of {len(pairs)} series")
+
+
+def undecided(finding: Finding, why: str) -> Finding:
+    """A slowdown must reproduce to block. A crash needs no A/B, and what was doubted anyway stays so."""
+    stays = finding.kind == "failure" or finding.standing == "stray"
+    return _revised(finding, finding.standing if stays else "undecided", why)
+
+
+def _settled_failure(finding: Finding, again: Sequence[Item]) -> Finding:
+    failed = [item for item in again if item.verdict == "failed"]
+    if any(not item.already_failed for item in failed):
+        return _revised(finding, "blocks", "it failed again")
+    if {item.cell for item in again if item.verdict != "missing"} != {cell.cell for cell in finding.cells}:
+        return undecided(finding, "not every cell could be run again")
+    if failed:
+        return _revised(finding, "inherited", "the base fails too")
+    return _revised(finding, "not reproduced", "it ran this time")
+
+
+def _refutes(again: Item | None, first: Item) -> bool:
+    """Also an A/B that is undecided about a small change may rule out the large one that was seen."""
+    if again is None or again.verdict != "unknown":
+        return again is not None and again.verdict in ("same", "improved")
+    if again.low is None or again.high is None or first.change is None:
+        return False
+    return again.low <= 0 <= again.high and not again.low <= first.change <= again.high
+
+
+def _revised(finding: Finding, standing: Standing, said: str) -> Finding:
+    return finding.model_copy(update={"standing": standing, "remeasured": said})

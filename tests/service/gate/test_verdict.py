@@ -1,0 +1,261 @@
+"""Each case is asked twice, of runs in a request's body and of the same runs once stored, and must agree."""
+
+import random
+import uuid
+from contextlib import closing
+
+import pytest
+
+from tests.support import servers
+from tests.support.documents import H100, H200, result, run, sha
+from tests.support.histories import chain, configure, history, measured, setting, store_at_once
+from tests.support.proposals import ending_in, left_out, proposed
+
+SLICE = "for batch_size ≥ 256 and dim = 4096 (2 of 6 cells)"
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    with servers.server_in_thread(f"sqlite:///{tmp_path_factory.mktemp('gate')}/kernelgauge.db") as running:
+        yield running
+
+
+@pytest.fixture
+def sqlite_server(shared_server, monkeypatch):
+    """A project of its own on one server, which takes longer to start than a case to run."""
+    monkeypatch.setattr(servers, "PROJECT", uuid.uuid4().hex)
+    with closing(servers.Server(shared_server.url, shared_server.database_url, shared_server.database)) as server:
+        yield server
+
+
+@pytest.fixture
+def gate(sqlite_server):
+    def ask(past, *runs, **settings):
+        store_at_once(sqlite_server, past)
+        configure(sqlite_server, **settings)
+        unstored = sqlite_server.post("/gate", json={"runs": runs})
+        assert unstored.status_code == 200, unstored.text
+        assert len(sqlite_server.items("/runs")) == len(past)
+        sqlite_server.store(*runs)
+        stored = sqlite_server.json("/gate", commit=runs[0]["commit"]["sha"])
+        assert without_series_ids(stored) == without_series_ids(unstored.json())
+        return stored
+
+    return ask
+
+
+def without_series_ids(answer):
+    findings = [f | {"cells": [cell | {"series_id": 0} for cell in f["cells"]]} for f in answer["findings"]]
+    return answer | {"findings": findings}
+
+
+def outline(answer):
+    found = [(finding["standing"], finding["benchmark"]) for finding in answer["findings"]]
+    return answer["verdict"], *found, *(gap["kind"] for gap in answer["gaps"])
+
+
+def test_an_unchanged_commit_passes(gate):
+    answer = gate(history(range(12)), proposed(100, 11))
+
+    assert outline(answer) == ("pass",)
+    assert (answer["base"], answer["pull_request"], answer["summary"]["same"]) == (sha(11), 7, 18)
+
+
+@pytest.mark.parametrize("commits", [1, 2, 3, 5, 30])
+def test_a_slower_slice_fails_however_short_the_history(gate, commits):
+    answer = gate(history(range(commits)), proposed(100, commits - 1, 1.3))
+
+    assert outline(answer) == ("fail", ("blocks", "silu_and_mul"))
+    assert answer["findings"][0]["summary"] == f"30% slower {SLICE}"
+
+
+@pytest.mark.parametrize(("factor", "settings", "verdict"), [(1.04, {}, "fail"), (1.04, {"min_effect": 0.05}, "pass")])
+def test_a_change_must_pass_the_minimum_effect(gate, factor, settings, verdict):
+    assert gate(history(range(12)), proposed(100, 11, factor), **settings)["verdict"] == verdict
+
+
+def test_a_commit_that_slows_everything_is_not_taken_for_a_disturbed_run(gate):
+    assert outline(gate(history(range(12)), proposed(100, 11, everywhere=1.05)))[0] == "fail"
+
+
+def disturbed(document):
+    noise = random.Random(1)
+    return document | {"results": [r | {"value": r["value"] * noise.uniform(0.85, 1.15)} for r in document["results"]]}
+
+
+def test_a_disturbed_run_gives_no_answer(gate):
+    verdict, *findings = outline(gate(history(range(12)), disturbed(proposed(100, 11))))
+
+    assert (verdict, {standing for standing, _ in findings}) == ("no answer", {"disturbed"})
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, ("pass",)), (1.2, ("fail", ("blocks", "silu_and_mul")))])
+def test_a_second_run_settles_a_disturbed_one(gate, factor, expected):
+    runs = disturbed(proposed(100, 11, factor)), proposed(100, 11, factor, seed=1)
+
+    assert outline(gate(history(range(12)), *runs)) == expected
+
+
+def test_the_merge_base_counts_and_not_the_tip(gate):
+    assert outline(gate(history(range(16), {12: 0.7}), proposed(100, 9))) == ("pass",)
+
+
+@pytest.mark.parametrize("everywhere", [1, 1.2])
+def test_a_slowdown_that_the_base_brought_passes(gate, everywhere):
+    past = [*history(range(12)), measured(12, 1.3, everywhere=everywhere)]
+
+    assert gate(past, proposed(100, 12, 1.3, everywhere=everywhere))["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(("factor", "standing"), [(1.3, "inherited"), (1.6, "blocks")])
+def test_an_unmeasured_base_is_seen_through_the_next_measured_commit(gate, factor, standing):
+    past = [*history(range(30)), measured(34, 1.3, on=chain(34))]
+
+    assert outline(gate(past, proposed(100, 32, factor)))[1:] == ((standing, "silu_and_mul"),)
+
+
+def test_a_merge_base_that_is_newer_than_any_run_is_named(gate):
+    document = proposed(100, 13, 1.3, base=13)
+    document["commit"]["ancestors"] = chain(14)["ancestors"]
+
+    answer = gate(history(range(12)), document)
+
+    assert (answer["verdict"], answer["base"]) == ("fail", sha(13))
+    assert f"The merge base {sha(13)[:8]} has not been measured" in answer["notes"][0]
+
+
+def test_an_improvement_passes_and_is_told(gate):
+    assert outline(gate(history(range(12)), proposed(100, 11, 0.8))) == ("pass", ("improved", "silu_and_mul"))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"benchmarks": {"silu_and_mul": {"muted": True}}}, {"comparison_providers": ["triton"]}]
+)
+def test_what_does_not_gate_is_only_shown(gate, settings):
+    assert outline(gate(history(range(12)), proposed(100, 11, 1.3), **settings)) == ("pass", ("muted", "silu_and_mul"))
+
+
+def test_a_new_failure_fails(gate):
+    answer = gate(history(range(4)), proposed(100, 3, edit=ending_in("incorrect")))
+
+    assert (answer["verdict"], answer["findings"][0]["summary"]) == ("fail", f"wrong results {SLICE}")
+
+
+def test_a_failure_that_the_base_has_passes(gate):
+    past = [*history(range(4)), measured(4, edit=ending_in("error"))]
+
+    assert outline(gate(past, proposed(100, 4, edit=ending_in("error")))) == ("pass", ("inherited", "silu_and_mul"))
+
+
+def test_a_crash_beside_a_busy_neighbour_gives_no_answer(gate):
+    document = proposed(100, 3, edit=lambda one: ending_in("error")(one) | {"tainted": "another process"})
+
+    assert outline(gate(history(range(4)), document)) == ("no answer", ("disturbed", "silu_and_mul"))
+
+
+@pytest.mark.parametrize(
+    ("document", "gap"),
+    [
+        (proposed(100, None), "no baseline"),
+        (proposed(100, 3, gpu=H200), "no baseline"),
+        (proposed(100, 3) | {"results": [result(benchmark="new")]}, "no baseline"),
+        (proposed(100, 3) | {"results": []}, "nothing measured"),
+        (proposed(100, 3) | {"results": [result(status="skipped")]}, "nothing measured"),
+        (proposed(100, 3) | {"results": [result(tainted="throttled")]}, "tainted"),
+        (proposed(100, 3, origin={"command": "run", "interrupted": True}), "interrupted"),
+        (proposed(100, 3, shard={"group": "job", "index": 0, "count": 2}), "missing shard"),
+    ],
+)
+def test_what_cannot_be_judged_is_no_pass(gate, document, gap):
+    assert outline(gate(history(range(4)), document)) == ("no answer", gap)
+
+
+def test_a_pass_says_what_it_does_not_cover(gate):
+    document = proposed(100, 3, edit=left_out)
+    document["results"].append(result(benchmark="new"))
+
+    answer = gate(history(range(4)), document)
+
+    assert answer["verdict"] == "pass"
+    assert answer["notes"] == ["Not judged: 2 series skipped or left out, 1 series with no baseline."]
+
+
+def test_shards_are_judged_together(gate):
+    whole = proposed(100, 11, 1.3)
+    shards = [
+        whole | {"id": str(i), "shard": {"group": "job", "index": i, "count": 2}, "results": whole["results"][i::2]}
+        for i in range(2)
+    ]
+
+    answer = gate(history(range(12)), *shards)
+
+    assert (outline(answer), answer["summary"]["same"]) == (("fail", ("blocks", "silu_and_mul")), 16)
+
+
+def test_a_local_run_needs_no_pull_request(gate):
+    answer = gate(history(range(12)), measured(12, 1.3, on={"dirty": True, "branch": "topic"}, purpose="local"))
+
+    assert (answer["verdict"], answer["base"]) == ("fail", sha(11))
+
+
+def test_a_falling_rate_is_a_slowdown(gate):
+    past = [run(index, [result(100 + index % 2 / 10, unit="GB/s")]) for index in range(8)]
+
+    [finding] = gate(past, proposed(100, 7) | {"results": [result(0.05, unit="TB/s")]})["findings"]
+
+    assert (finding["standing"], finding["slowdown"]) == ("blocks", pytest.approx(1, abs=0.01))
+
+
+def test_a_commit_of_the_branch_answers_for_the_unmeasured_ones_before_it(server):
+    store_at_once(server, [*history(range(12)), measured(15, 1.3, on=chain(15)), measured(16, 1.3)])
+
+    guilty, later = (server.json("/gate", commit=sha(index)) for index in (15, 16))
+
+    assert (guilty["verdict"], guilty["base"], later["verdict"]) == ("fail", sha(11), "pass")
+
+
+def test_gpus_that_are_named_must_report_and_others_do_not_count(server):
+    store_at_once(server, [*history(range(4)), proposed(100, 3), proposed(100, 3, gpu=H200)])
+
+    assert outline(server.json("/gate", commit=sha(100))) == ("no answer", "no baseline")
+    assert server.json("/gate", commit=sha(100), gpu="H100")["gpus"] == [H100]
+    assert server.json("/gate", commit=sha(3), gpu=["H100", "H200", "B200"])["gaps"] == [
+        {"kind": "no results", "gpu": name, "detail": None} for name in ("B200", H200)
+    ]
+    assert outline(server.json("/gate", commit=sha(999))) == ("no answer", "no results")
+
+
+def test_a_run_of_the_branch_is_waited_for_until_it_is_analysed(sqlite_server, monkeypatch):
+    from kernelgauge_service.analysis import worker
+
+    store_at_once(sqlite_server, history(range(4)))
+    monkeypatch.setattr(worker, "next_gpu", lambda *_: None)
+    sqlite_server.post("/runs", json=measured(4)).raise_for_status()
+
+    assert outline(sqlite_server.json("/gate", commit=sha(4))) == ("no answer", "not analysed")
+
+
+def test_anyone_may_ask_a_public_project_and_nobody_a_private_one(server):
+    store_at_once(server, history(range(4)))
+    admin, body = server.bearer("admin"), {"runs": [proposed(100, 3, 1.3)]}
+
+    assert server.post("/gate", json=body).status_code == 401
+    server.patch("/settings", json={"public": True}, headers=admin).raise_for_status()
+    assert server.post("/gate", json=body).json()["verdict"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("runs", "cause"),
+    [
+        ([], "runs: list should have at least 1"),
+        ([proposed(100, 3), proposed(101, 3)], "of 2 commits"),
+        ([proposed(100, 3, edit=setting(unit=None))], "runs[0].results[3].unit"),
+        ([proposed(100, 3, edit=setting(unit="MB", metric="latency"))], "do not compare"),
+    ],
+)
+def test_bad_results_are_refused_with_their_cause(sqlite_server, runs, cause):
+    store_at_once(sqlite_server, history(range(4)))
+
+    response = sqlite_server.post("/gate", json={"runs": runs})
+
+    assert (response.status_code, cause in response.json()["detail"]) == (422, True), response.text
