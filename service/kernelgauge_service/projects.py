@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,6 +13,7 @@ from sqlalchemy import Connection, insert, select
 from kernelgauge.project_name import PROJECT_NAME, PROJECT_NAME_RULE
 from kernelgauge_service.errors import NotFoundError, RefusalError
 from kernelgauge_service.storage.columns import now
+from kernelgauge_service.storage.database import Database, hold_lock
 from kernelgauge_service.storage.tables import projects
 
 DEFAULT_BRANCHES = ("main", "master")
@@ -59,3 +62,11 @@ def ensure_project(connection: Connection, name: str) -> Project:
 def project_lock(name: str) -> str:
     """The lock of whoever adds to, or rewrites, a project's commits, cells and series."""
     return f"project {name}"
+
+
+@contextmanager
+def changing(database: Database, name: str) -> Iterator[Connection]:
+    """A transaction that holds the project's lock."""
+    with database.write() as connection:
+        hold_lock(connection, project_lock(name))
+        yield connection

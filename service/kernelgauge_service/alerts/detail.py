@@ -20,6 +20,7 @@ from kernelgauge_service.alerts.other_gpus import on_other_gpus
 from kernelgauge_service.alerts.triage import triage_history
 from kernelgauge_service.history.branches import Branch, load_branch
 from kernelgauge_service.history.windows import load_columns, parse_params
+from kernelgauge_service.investigations.showing import get_investigation
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.bulk import chunks
 from kernelgauge_service.storage.tables import cells, commits, fingerprints, measurements, outcomes, runs
@@ -52,6 +53,7 @@ def get_alert(connection: Connection, project: Project, alert_id: str) -> AlertD
         environment_changes=environment_differences(old_details.get("environment", {}), details.get("environment", {})),
         other_gpus=on_other_gpus(connection, project, alert, worst, branch),
         command=repeat_command(details.get("origin", {}), alert.benchmark, described[0]),
+        investigation=get_investigation(connection, project, alert_id),
         triage_history=triage_history(connection, alert_id),
     )
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from kernelgauge.cells import Params
 from kernelgauge.detection import Cause, Status
 from kernelgauge.explanations.differences import Difference
+from kernelgauge_service.investigations.models import Investigation
 
 AlertKind = Literal["regression", "improvement", "failure"]
 Triage = Literal["acknowledged", "expected", "noise"]
@@ -103,4 +104,5 @@ class AlertDetail(Alert):
     environment_changes: list[Difference]
     other_gpus: list[OtherGpu]
     command: str | None = Field(description="Measures the worst cell again, if the run said where it came from.")
+    investigation: Investigation | None = Field(description="How agents have confirmed and bisected it.")
     triage_history: list[TriageDecision] = Field(description="Oldest first.")

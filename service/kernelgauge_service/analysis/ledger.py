@@ -11,6 +11,7 @@ from kernelgauge.detection import Cause, Status
 from kernelgauge_service.alerts.cells import AlertCell, load_cells
 from kernelgauge_service.alerts.models import AlertKind
 from kernelgauge_service.alerts.tables import alerts
+from kernelgauge_service.analysis.proofs import load_proofs
 
 
 @dataclass(eq=False)
@@ -54,6 +55,7 @@ class Ledger:
         self.entries = [Entry(*row[:-1]) for row in rows]
         self.once_confirmed = {row.id for row in rows if row[-1]}
         self.stored_verdicts = {entry.id: entry.verdict for entry in self.entries}
+        self.proofs = load_proofs(connection, gpu_id)
         self.revised: dict[Entry, None] = {}
         self._cells: dict[Entry, list[AlertCell]] = {}
         for entry in self.entries:

@@ -10,6 +10,7 @@ from kernelgauge.detection import WINDOW_COMMITS
 from kernelgauge_service.alerts.cells import AlertCell
 from kernelgauge_service.analysis.findings import Finding
 from kernelgauge_service.analysis.ledger import Entry, Ledger
+from kernelgauge_service.analysis.proofs import with_returns
 from kernelgauge_service.analysis.recovery import recover_older
 from kernelgauge_service.analysis.status import ESTABLISHED, decide_status, weigh_evidence
 from kernelgauge_service.analysis.stretch import Stretch
@@ -115,11 +116,16 @@ class Reconciler:
         stretch = self._stretch
         if not stretch.reaches_head:
             finding = self._with_later_recoveries(entry, finding)
-        decide_status(entry, weigh_evidence(entry, finding, stretch), finding.cells, stretch, finding.recovered_commit)
         # Versions that one run reports and the other does not are no proof of a change.
-        unproven = finding.cause == "environment" and not version_changes(stretch, finding)
-        entry.kind, entry.cause, entry.drift = finding.kind, "unknown" if unproven else finding.cause, finding.drift
-        entry.commit_id, entry.base_commit_id = map(stretch.commit_at, (finding.commit, finding.base_commit))
+        if finding.cause == "environment" and not version_changes(stretch, finding):
+            finding = replace(finding, cause="unknown")
+        evidence, ends = weigh_evidence(entry, finding, stretch), (finding.base_commit, finding.commit)
+        if (proof := self._ledger.proofs.get(entry.id)) and proof.covers(finding, stretch):
+            evidence, ends = proof.weigh(evidence, finding, stretch), proof.place(*ends, stretch)
+            finding = replace(finding, cause=proof.cause(finding.cause))
+        decide_status(entry, evidence, finding.cells, stretch, finding.recovered_commit)
+        entry.kind, entry.cause, entry.drift = finding.kind, finding.cause, finding.drift
+        entry.base_commit_id, entry.commit_id = map(stretch.commit_at, ends)
         entry.change, entry.series_id = finding.cells[0].change, finding.cells[0].series_id
         entry.cell_count = len({cell.cell_id for cell in finding.cells})
         entry.summary, entry.superseded_by = summarise(stretch, finding), None
@@ -156,6 +162,13 @@ class Reconciler:
 
     def _dismiss(self, entry: Entry, superseded_by: Entry | None) -> None:
         stretch, cells = self._stretch, self._ledger.cells(entry)
+        proof = self._ledger.proofs.get(entry.id)
+        if proof and not superseded_by and proof.outlasts(entry.benchmark, cells, stretch):
+            cells, entry.cause = with_returns(entry.benchmark, cells, stretch), proof.cause(entry.cause)
+            entry.base_commit_id, entry.commit_id = proof.good_commit_id, proof.bad_commit_id
+            decide_status(entry, "confirmed", cells, stretch)
+            self._ledger.revise(entry, cells)
+            return
         # What was taken for its recovery is then a change in its own right.
         positions = {stretch.position_of(cell.recovered_commit_id) for cell in cells}
         self.also_due.update(position for position in positions if position > stretch.span.settled)

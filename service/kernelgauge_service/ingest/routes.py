@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from tempfile import SpooledTemporaryFile
-from typing import IO, Annotated
+from typing import IO, Annotated, NamedTuple
 
 from anyio import to_thread
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from kernelgauge.document_json import content_hash, load_json, validate_document
 from kernelgauge_service.access.caller import Caller
 from kernelgauge_service.access.roles import Permission
-from kernelgauge_service.access.rules import CallerDep, needs
+from kernelgauge_service.access.rules import CallerDep
 from kernelgauge_service.analysis.worker import AnalyserDep
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.ingest.body import decode_body
 from kernelgauge_service.ingest.store import StoredRun, store_run
-from kernelgauge_service.storage.database import Database
+from kernelgauge_service.jobs.leasing import accept_run
+from kernelgauge_service.parameters import NumberFilter
+from kernelgauge_service.projects import Project
+from kernelgauge_service.storage.database import Connection, Database
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["runs"])
 
@@ -32,10 +35,26 @@ class Receipt(BaseModel):
     result_count: int
 
 
+class _Lease(NamedTuple):
+    job: int
+    attempt: int
+
+
+async def _lease(job: NumberFilter = None, attempt: NumberFilter = None) -> _Lease | None:
+    return None if job is None else _Lease(job, attempt or 0)
+
+
+_LeaseDep = Annotated[_Lease | None, Depends(_lease)]
+
+
+async def _may_post(project: str, caller: CallerDep, lease: _LeaseDep) -> None:
+    caller.require(Permission.LEASE_JOBS if lease else Permission.POST_PULL_REQUEST_RUNS, project)
+
+
 @router.post(
     "/runs",
     status_code=201,
-    dependencies=[needs(Permission.POST_PULL_REQUEST_RUNS)],
+    dependencies=[Depends(_may_post)],
     responses={200: {"model": Receipt, "description": "This very run was already stored."}},
     openapi_extra={"requestBody": _BODY},
 )
@@ -46,14 +65,18 @@ async def post_run(
     caller: CallerDep,
     database: DatabaseDep,
     analyser: AnalyserDep,
+    lease: _LeaseDep,
     wait: Annotated[bool, Query(description="Answer only once the run is analysed.")] = False,
 ) -> Receipt:
-    """Store a run document, plain or with `Content-Encoding: gzip`. The first run creates the project."""
+    """Store a run document, plain or with `Content-Encoding: gzip`. The first run creates the project.
+
+    An agent names the `job` and the `attempt` that it has leased.
+    """
     with SpooledTemporaryFile(_BODY_BYTES_IN_MEMORY) as body:
         await _receive(request, body)
         encoding = request.headers.get("content-encoding", "")
         receipt, stored = await to_thread.run_sync(
-            _ingest, database, caller, project, body, encoding, limiter=request.app.state.ingest_slots
+            _ingest, database, caller, project, body, encoding, lease, limiter=request.app.state.ingest_slots
         )
     if stored.is_new:
         request.app.state.metrics.runs.inc()
@@ -77,13 +100,18 @@ async def _receive(request: Request, body: IO[bytes]) -> None:
 
 
 def _ingest(
-    database: Database, caller: Caller, project: str, body: IO[bytes], encoding: str
+    database: Database, caller: Caller, project: str, body: IO[bytes], encoding: str, lease: _Lease | None
 ) -> tuple[Receipt, StoredRun]:
     value = load_json(decode_body(body, encoding))
     document = validate_document(value)
-    if document.purpose != "pull_request":
+    if document.purpose != "pull_request" and not lease:
         caller.require(Permission.POST_ANY_RUN, project)
     digest = content_hash(value)
     del value  # as large as the document
-    stored = store_run(database, project, document, digest)
+
+    def admit(connection: Connection, found: Project) -> None:
+        if lease:
+            accept_run(connection, found, caller, lease.job, lease.attempt, document)
+
+    stored = store_run(database, project, document, digest, admit)
     return Receipt(id=document.id, result_count=len(document.results)), stored

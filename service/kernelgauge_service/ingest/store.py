@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,10 +31,18 @@ class StoredRun:
     is_new: bool
 
 
-def store_run(database: Database, project_name: str, document: RunDocument, content_hash: str) -> StoredRun:
+def store_run(
+    database: Database,
+    project_name: str,
+    document: RunDocument,
+    content_hash: str,
+    admit: Callable[[Connection, Project], None] = lambda *_: None,
+) -> StoredRun:
+    """`admit` may refuse the run, and what it has checked still holds when the run is stored."""
     with database.write() as connection:
         hold_lock(connection, project_lock(project_name))
         project = ensure_project(connection, project_name)
+        admit(connection, project)
         same_id = (runs.c.project_id == project.id) & (runs.c.document_id == document.id)
         if earlier := connection.execute(select(runs.c.id, runs.c.content_hash).where(same_id)).first():
             if earlier.content_hash != content_hash:

@@ -11,7 +11,15 @@ from kernelgauge.detection import DEFAULT_MIN_EFFECT
 from kernelgauge.document import Name
 from kernelgauge_service.analysis.queue import judge_again
 from kernelgauge_service.projects import Project, get_project
-from kernelgauge_service.settings.model import BenchmarkSettings, Branches, MinEffect, Providers, Rules
+from kernelgauge_service.settings.model import (
+    DEFAULT_GPU_MINUTES,
+    BenchmarkSettings,
+    Branches,
+    GpuMinutes,
+    MinEffect,
+    Providers,
+    Rules,
+)
 from kernelgauge_service.storage.tables import projects
 
 
@@ -32,6 +40,7 @@ class SettingsChange(BaseModel):
     min_effect: MinEffect = DEFAULT_MIN_EFFECT
     comparison_providers: Providers = []
     tracked_branches: Branches = []
+    daily_gpu_minutes: GpuMinutes = DEFAULT_GPU_MINUTES
     benchmarks: dict[Name, BenchmarkSettings | None] = {}
     default_branch: Name | None = None
     public: StrictBool = False
@@ -55,6 +64,7 @@ def change_settings(connection: Connection, project: Project, change: SettingsCh
 
 def _what_decides_alerts(project: Project) -> tuple[str, dict[str, Any]]:
     rules = Rules.of(project)
+    rules.daily_gpu_minutes = DEFAULT_GPU_MINUTES
     for own in rules.benchmarks.values():
         own.muted = False
     return project.branch_name(None), rules.stored()

@@ -19,6 +19,11 @@ Providers = Annotated[
 Branches = Annotated[
     list[Name], Field(max_length=limits.ENTRIES, description="Besides the default branch; `release/*` matches many.")
 ]
+GpuMinutes = Annotated[
+    Number, Field(ge=0, le=10**6, description="For confirming and bisecting, on each GPU model; 0 turns that off.")
+]
+
+DEFAULT_GPU_MINUTES = 60.0
 
 
 class BenchmarkSettings(BaseModel):
@@ -35,6 +40,7 @@ class Rules(BaseModel):
     min_effect: MinEffect = DEFAULT_MIN_EFFECT
     comparison_providers: Providers = []
     tracked_branches: Branches = []
+    daily_gpu_minutes: GpuMinutes = DEFAULT_GPU_MINUTES
     benchmarks: dict[Name, BenchmarkSettings] = {}
 
     @classmethod

@@ -1,0 +1,109 @@
+"""What a server and an agent say to each other.
+
+An order holds shas and names only. What is cloned, built and run for them is the agent's own configuration.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field, StrictBool
+
+from kernelgauge import limits
+from kernelgauge.cells import Cell
+from kernelgauge.comparing.report import Item
+from kernelgauge.document import Amount, Commit, Count, Label, Name, Part, ScalarValue, Text
+
+LEASE_SECONDS = 60  # of silence, after which a job goes to another agent
+LOG_TAIL = 16_000  # characters
+
+_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+def is_sha(text: str) -> bool:
+    return _SHA.fullmatch(text) is not None
+
+
+def _check_sha(text: str) -> str:
+    if not is_sha(text):
+        raise ValueError("must be a whole sha, in lower-case hex")
+    return text
+
+
+Sha = Annotated[Name, AfterValidator(_check_sha)]
+Phase = Literal["preparing", "building", "waiting", "measuring"]
+Outcome = Literal["done", "unbuildable", "refused", "error", "released"]
+
+
+class OrderedCell(Part):
+    benchmark: Name
+    params: dict[Name, ScalarValue] = Field(default={}, max_length=limits.PARAMS)
+    provider: Label = ""
+    min_effect: Amount = Field(description="The least change that counts.")
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.benchmark, self.params, self.provider)
+
+
+class AgentCard(Part):
+    gpu: Name = Field(description="The model's name, as in a run.")
+    uuid: Label | None = None
+
+
+class Registration(Part):
+    name: Name
+    version: Label
+    cards: list[AgentCard] = Field(min_length=1, max_length=limits.ENTRIES)
+
+
+class LeaseRequest(Part):
+    gpus: list[Name] = Field(max_length=limits.ENTRIES, description="The models of which the agent has a card free.")
+
+
+class Order(Part):
+    """With `base`, a paired A/B of `cells`. Without, a run of the agent's suites."""
+
+    job: Count
+    attempt: Count
+    gpu: Name
+    commit: Sha
+    base: Sha | None = None
+    branch: Name | None = Field(default=None, description="Counts only if the agent finds the commit on it.")
+    pull_request: Count | None = None
+    quick: StrictBool = False
+    cells: list[OrderedCell] = Field(default=[], max_length=limits.ENTRIES)
+    seconds: Amount | None = Field(default=None, description="The GPU time that a paired A/B may take.")
+
+
+class Lease(Part):
+    order: Order | None
+    more: bool = Field(description="Without an order: runs are still being judged, which may queue one.")
+
+
+class Progress(Part):
+    log: Text = Field(default="", description="The end of what the job has printed.")
+    gpu_seconds: Amount = Field(default=0, le=10**7, description="For how long this attempt has held a card.")
+    card: Label | None = None
+
+
+class Heartbeat(Progress):
+    phase: Phase
+
+
+class Report(Progress):
+    """How an attempt ended.
+
+    `unbuildable` is the commit's fault, and final. After `refused`, only other agents are offered the job. `released`
+    gives it back without using up an attempt.
+    """
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    outcome: Outcome
+    message: Text | None = None
+    failed_cells: Count = 0
+    items: list[Item] = Field(default=[], max_length=limits.ENTRIES, description="A paired A/B's verdicts.")
+    environment: dict[Name, ScalarValue] = Field(default={}, max_length=limits.ENTRIES)
+    commits: list[Commit] = Field(default=[], max_length=2, description="What git knows of the order's commits.")

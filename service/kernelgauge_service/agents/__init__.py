@@ -1,0 +1,1 @@
+"""Agents: which there are, and the routes through which they get their work."""

@@ -1,0 +1,133 @@
+"""What a paired A/B says about an alert. Nothing here touches the database."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from kernelgauge.cells import Cell, format_scalar
+from kernelgauge.comparing.report import Item
+from kernelgauge.detection.cards import CARD_LIMIT
+from kernelgauge.explanations.effects import describe_effect
+from kernelgauge.jobs import Report
+from kernelgauge.paired import mark_commit, worst_items
+from kernelgauge_service.investigations.models import Finding, Verdict
+from kernelgauge_service.investigations.subject import Subject, reversed_item
+
+_NEAR = 1 / 3  # of the way from the old value to the new
+
+
+class Weighed(NamedTuple):
+    finding: Finding
+    summary: str
+    change: float | None = None
+    verdict: Verdict | None = None  # of a confirmation
+    reproduced: Sequence[Item] = ()
+
+
+def weigh_confirmation(subject: Subject, report: Report) -> Weighed:
+    """One cell that reproduces is enough: the A/B's errors are controlled, and history's list may hold strays."""
+    items = _as_hunted(subject, report)
+    suspects = _matching(subject.followed, items)
+    if reproduced := worst_items(item for item in suspects if item.verdict == subject.followed[0].verdict):
+        if _controls_moved_too(subject, items, reproduced[0]):
+            return Weighed("unclear", "Cells that history shows as steady moved as well, so this A/B proves nothing.")
+        return Weighed("changed", _describe(reproduced[0]), reproduced[0].change, "code", reproduced)
+    if subject.followed[0].verdict == "failed":
+        return _weigh_failures(suspects)
+    if mark_commit(subject.followed, items) != "good":
+        return _unclear(suspects)
+    return _weigh_levels(subject, report, items)
+
+
+def weigh_step(subject: Subject, report: Report) -> Weighed:
+    items = _as_hunted(subject, report)
+    suspects, mark = _matching(subject.followed, items), mark_commit(subject.followed, items)
+    if mark == "bad" and (worst := worst_items(suspects)):
+        return Weighed("changed", _describe(worst[0]), worst[0].change)
+    return Weighed("unchanged", "No change.", suspects[0].change) if mark == "good" else _unclear(suspects)
+
+
+def _weigh_failures(suspects: list[Item]) -> Weighed:
+    if any(item.already_failed for item in suspects):
+        return Weighed("unchanged", "Both commits fail now, so the cause is the environment.", None, "environment")
+    if any(item.head is not None for item in suspects):
+        return Weighed("unchanged", "Both commits work on this agent.", None, "cleared")
+    return _unclear(suspects)
+
+
+def _weigh_levels(subject: Subject, report: Report, items: list[Item]) -> Weighed:
+    """The commits measure alike. Whether at the old value or the new tells noise from a changed machine."""
+    change = _matching(subject.followed, items)[0].change
+    for name, version in subject.upgrades.items():
+        if (own := format_scalar(report.environment.get(name, version))) != version:
+            summary = f"Both commits measure alike, but with {name} {own}, and the change came with {version}."
+            return Weighed("unchanged", summary, change, "cleared")
+    ratios = [now / then.head for then, now in _levels(subject.controls, items) if then.head and now]
+    scale = statistics.median(ratios) if ratios else 1.0
+    ways = [
+        (now / scale - then.base) / (then.head - then.base)
+        for then, now in _levels(subject.followed, items)
+        if then.base is not None and then.head is not None and then.base != then.head
+    ]
+    way = statistics.median(ways) if ways else 0.5
+    # A small change cannot be told from the difference between two cards.
+    comparable = report.card == subject.card or subject.followed[0].worsening > CARD_LIMIT
+    if comparable and abs(way) < _NEAR:
+        return Weighed("unchanged", "Both commits now measure the old value, so it was noise.", change, "noise")
+    if comparable and abs(way - 1) < _NEAR:
+        summary = "Both commits now measure the new value, so the cause is the environment."
+        return Weighed("unchanged", summary, change, "environment")
+    return Weighed("unchanged", "Both commits measure alike, so the code is not the cause.", change, "cleared")
+
+
+def _controls_moved_too(subject: Subject, items: list[Item], worst: Item) -> bool:
+    controls = _matching(subject.controls, items)
+    moved = [item for item in controls if item.verdict == "regressed" and item.worsening > worst.worsening / 2]
+    return len(controls) > 1 and len(moved) == len(controls)
+
+
+def _levels(history: Sequence[Item], items: list[Item]) -> list[tuple[Item, float]]:
+    """Each of history's items, with the value that both commits have now."""
+    return [
+        (then, (now.base + now.head) / 2)
+        for then in history
+        for now in _matching([then], items)
+        if now.base is not None and now.head is not None
+    ]
+
+
+def _as_hunted(subject: Subject, report: Report) -> list[Item]:
+    """Under the subject's name for the benchmark, which the code may know by a former one."""
+    items = [replace(item, benchmark=subject.followed[0].benchmark) for item in report.items]
+    return list(map(reversed_item, items)) if subject.improvement else items
+
+
+def _matching(wanted: Sequence[Item], items: list[Item]) -> list[Item]:
+    """In the order of `wanted`. An item without a metric stands for its whole cell."""
+
+    def series(item: Item) -> tuple[Cell, str | None, str | None]:
+        return item.cell, item.metric, item.timer
+
+    return [
+        item
+        for one in wanted
+        for item in items
+        if series(item) == series(one) or (item.cell == one.cell and None in (item.metric, one.metric))
+    ]
+
+
+def _describe(item: Item) -> str:
+    if item.base is None or item.head is None:
+        return f"{item.cell} fails at this commit, and not at the base."
+    effect = describe_effect(item.base, item.head, item.change, item.metric or "", item.unit or "")
+    return f"{effect[0].upper()}{effect[1:]} for {item.cell}."
+
+
+def _unclear(suspects: list[Item]) -> Weighed:
+    if not suspects:
+        return Weighed("unclear", "The agent's suites and timers do not have these series.")
+    note = next((item.note for item in suspects if item.note), "the cells disagree")
+    return Weighed("unclear", f"No clear answer: {note.rstrip('.')}.", suspects[0].change)

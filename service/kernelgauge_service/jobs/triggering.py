@@ -1,0 +1,95 @@
+"""Queues runs of a commit, for CI that has no GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from sqlalchemy import Connection, select, update
+
+from kernelgauge.document import Count, Moment, Name
+from kernelgauge.gpu_names import matching_names
+from kernelgauge.jobs import Sha
+from kernelgauge_service.agents.registry import GpuNames, find_agents
+from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.jobs.models import UNFINISHED, JobKind
+from kernelgauge_service.jobs.queue import PRIORITY_OF_KIND, PULL_REQUEST_PRIORITY, add_job, end_job
+from kernelgauge_service.jobs.tables import jobs
+from kernelgauge_service.projects import Project
+
+_MOST_GPUS = 32
+
+
+class Trigger(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    commit: Sha
+    gpus: list[Name] = Field(min_length=1, max_length=_MOST_GPUS, description="Names, or parts that one name has.")
+    branch: Name | None = Field(default=None, description="The default branch unless given.")
+    pull_request: Annotated[Count, Field(ge=1)] | None = None
+    committed_at: Moment | None = Field(default=None, description="Keeps a late trigger from superseding a newer one.")
+    quick: StrictBool = False
+    backfill: StrictBool = Field(default=False, description="It goes last, and neither supersedes nor is superseded.")
+    priority: Annotated[int, Field(strict=True, ge=-100, le=100)] | None = None
+
+
+def trigger_jobs(connection: Connection, project: Project, trigger: Trigger, caller_name: str) -> list[int]:
+    """One job for each GPU model. Asking again for what is queued or running gives the same job."""
+    own_name = GpuNames(connection, project)
+    known = {*own_name.spellings, *(gpu for agent in find_agents(connection, project) for gpu in agent.gpus)}
+    wanted: dict[str, bool] = {}
+    for text in trigger.gpus:
+        names = sorted({own_name(name) for name in matching_names(text, known)})
+        if len(names) > 1:
+            problem = f"{text!r} is part of more than one GPU's name: {', '.join(map(repr, names))}."
+            raise RefusalError(422, problem, field="gpus")
+        wanted[names[0] if names else text] = bool(names)
+    return [_queue(connection, project, trigger, gpu, is_known, caller_name) for gpu, is_known in wanted.items()]
+
+
+def name_gpus(connection: Connection, project: Project, models: Collection[str]) -> None:
+    """Give a new agent's models to the jobs that were queued before any such model was known."""
+    own_name = GpuNames(connection, project)
+    waiting = (jobs.c.project_id == project.id, jobs.c.status == "queued", ~jobs.c.gpu_known)
+    for job_id, text in connection.execute(select(jobs.c.id, jobs.c.gpu).where(*waiting)).all():
+        if len(names := matching_names(text, models)) == 1:
+            connection.execute(update(jobs).where(jobs.c.id == job_id).values(gpu=own_name(names[0]), gpu_known=True))
+
+
+def _queue(
+    connection: Connection, project: Project, trigger: Trigger, gpu: str, gpu_known: bool, caller_name: str
+) -> int:
+    kind: JobKind = "backfill" if trigger.backfill else "run"
+    branch = None if trigger.pull_request else project.branch_name(trigger.branch)
+    line = {"gpu": gpu, "branch": branch, "pull_request": trigger.pull_request, "quick": trigger.quick}
+    query = select(*jobs.c["id", "status", "commit", "committed_at"]).where(
+        jobs.c.project_id == project.id,
+        jobs.c.status.in_(UNFINISHED),
+        jobs.c.kind == kind,
+        *(jobs.c[name] == value for name, value in line.items()),
+    )
+    others = connection.execute(query).all()
+    if same := next((other for other in others if other.commit == trigger.commit), None):
+        if trigger.priority is not None:
+            connection.execute(update(jobs).where(jobs.c.id == same.id).values(priority=trigger.priority))
+        return int(same.id)
+
+    usual = PULL_REQUEST_PRIORITY if trigger.pull_request and kind == "run" else PRIORITY_OF_KIND[kind]
+    job_id = add_job(
+        connection,
+        project,
+        kind,
+        **line,
+        gpu_known=gpu_known,
+        commit=trigger.commit,
+        committed_at=trigger.committed_at,
+        priority=usual if trigger.priority is None else trigger.priority,
+        created_by=caller_name,
+    )
+    for other in others:
+        is_newer = other.committed_at and trigger.committed_at and other.committed_at > trigger.committed_at
+        if kind == "run" and other.status == "queued" and not is_newer:
+            message = f"Superseded by job {job_id}, for the newer commit {trigger.commit[:10]}."
+            end_job(connection, other.id, "superseded", message, superseded_by=job_id)
+    return job_id
