@@ -19,20 +19,22 @@ NO_NAME = "Skipped {} without a benchmark's name"
 
 
 def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) -> Layout:
-    """Add the rows to the reading's runs, which are one for each commit and GPU."""
+    """Add the rows to the reading's runs, which are one for each commit, GPU and toolchain."""
     layout = find_layout(table, reading, named_by_title=named_by_title)
     series = _name_series(layout, reading)
-    runs = {(run.commit and run.commit.sha, run.gpu): run for run in reading.runs}
+    runs = {(run.commit and run.commit.sha, run.gpu, *run.environment.items()): run for run in reading.runs}
     for row in table.rows:
         said = {role: row.cells[index] for role, index in layout.roles.items()}
         if not said.get("benchmark", "named"):
             reading.count(NO_NAME, "row", f"line {row.line}")
             continue
         sha, gpu = said.get("commit") or None, said.get("gpu") or None
-        if (sha, gpu) not in runs:
-            runs[sha, gpu] = FoundRun(gpu=gpu, commit=Commit(sha=sha[: limits.NAME_LENGTH]) if sha else None)
-            reading.runs.append(runs[sha, gpu])
-        note_time(runs[sha, gpu], said.get("date"), reading)
+        versions: Params = {name: row.cells[index] for name, index in layout.versions.items() if row.cells[index]}
+        if (key := (sha, gpu, *versions.items())) not in runs:
+            commit = Commit(sha=sha[: limits.NAME_LENGTH]) if sha else None
+            runs[key] = FoundRun(gpu=gpu, host=said.get("host"), commit=commit, environment=versions)
+            reading.runs.append(runs[key])
+        note_time(runs[key], said.get("date"), reading)
         benchmark = said.get("benchmark") or table.title or reading.default_benchmark()
         params = read_params(table, row, layout.axes)
         if len(params) < len(layout.axes) and not layout.one_result_a_row:
@@ -50,17 +52,18 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
                 better=column.label.better if _states_direction(column) else None,
                 metric=" ".join(filter(None, [said.get("metric"), metric])) or None,
             )
-            runs[sha, gpu].entries.append(measured_entry(entry, row.cells[column.index], table.decimal, reading))
+            runs[key].entries.append(measured_entry(entry, row.cells[column.index], table.decimal, reading))
     return layout
 
 
 def read_params(table: Table, row: Row, axes: dict[str, int]) -> Params:
     """An empty cell is a parameter that this row does not have. pandas writes None that way, and prints it as NaN."""
-    cells = {name: row.cells[index] for name, index in axes.items()}
-    # In lower case, none is a word like any other: activation=none.
-    return {
-        name: parse_param(text, table.decimal) for name, text in cells.items() if text == "none" or not is_missing(text)
-    }
+    params: Params = {}
+    for name, index in axes.items():
+        text = row.cells[index]
+        if text == "none" or not is_missing(text):  # in lower case it is a word like any other: activation=none
+            params[name] = text if "," in text and index in table.list_columns else parse_param(text, table.decimal)
+    return params
 
 
 def measured_entry(entry: Entry, text: str, mark: DecimalMark, reading: Reading) -> Entry:

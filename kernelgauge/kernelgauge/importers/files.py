@@ -17,6 +17,7 @@ from kernelgauge.importers.columns import read_table
 from kernelgauge.importers.delimited import read_delimited
 from kernelgauge.importers.logs import is_log, log_lines
 from kernelgauge.importers.marker_table import read_marker_tables
+from kernelgauge.importers.oddities import note_oddities
 from kernelgauge.importers.reading import FoundRun, Hints, Reading
 from kernelgauge.importers.results import settle
 from kernelgauge.importers.text import decode
@@ -31,6 +32,7 @@ _JSON_FORMATS: list[tuple[str, Callable[[Any], bool], Callable[[Any, Reading], N
     (bencher.NAME, bencher.recognises, bencher.read),
 ]
 _JSON_START = re.compile(r'\s*(?://.*\n\s*)*(?=\{\s*["}]|\[\s*[{\]])')
+_PRINTED_JSON = re.compile(r'^ ?(?=\{\s*"|\[\s*\{)', re.MULTILINE)
 _COPY = re.compile(r"(?: \(\d+\)| - Copy| copy(?: \d+)?)+$")  # as browsers and file managers name one
 _UNKNOWN = "it is in none of the formats that kernelgauge reads; `kernelgauge import --help` lists them."
 
@@ -62,6 +64,7 @@ def read_file(content: bytes, path: str | None, hints: Hints) -> ImportedFile:
     runs = [(run, results) for run in reading.runs if (results := settle(run.entries, reading))]
     if not runs and not documents:
         raise UserError(" ".join([f"it is {reading.format}, but holds no results.", *reading.notes()]))
+    note_oddities([result for _, results in runs for result in results], reading)
     return ImportedFile(reading, runs, documents)
 
 
@@ -75,12 +78,39 @@ def _read_json(text: str, reading: Reading) -> list[RunDocument]:
         except DocumentError as error:
             raise UserError(f"it is not a valid run document: {error}.") from None
     for value in values:
-        found = next((known for known in _JSON_FORMATS if known[1](value)), None)
-        if found is None:
+        if not _read_value(value, reading):
             raise UserError("it holds no results." if value in ([], {}) else _UNKNOWN)
-        reading.format, _, read = found
-        read(value, reading)
     return []
+
+
+def _read_value(value: Any, reading: Reading) -> bool:
+    for name, recognises, read in _JSON_FORMATS:
+        if recognises(value):
+            reading.format = name
+            read(value, reading)
+            return True
+    return False
+
+
+def _read_printed_json(text: str, reading: Reading) -> bool:
+    """JSON that begins a line amid other output, as after Google Benchmark's banner. Tell whether there was any."""
+    position, damaged = 0, []
+    while start := _PRINTED_JSON.search(text, position):
+        try:
+            position = json.JSONDecoder().raw_decode(text, start.end())[1]
+        except (ValueError, RecursionError) as error:
+            damaged.append(start.end())
+            position = max(getattr(error, "pos", len(text)), start.end() + 1)
+        else:
+            _read_value(load_json(text[start.end() : position]), reading)
+    if reading.format:
+        reading.note("Passed over the output around the JSON.")
+        for offset in damaged:
+            line = text.count("\n", 0, offset) + 1
+            reading.count("Left out {} of JSON that is cut off or damaged", "piece", f"line {line}")
+    elif damaged and text.startswith("{\n", damaged[0]):
+        raise UserError("the JSON in it is cut off, or mixed with other output.")
+    return bool(reading.format)
 
 
 def _json_values(text: str) -> list[Any]:
@@ -109,6 +139,8 @@ def _read_tables(text: str, reading: Reading) -> None:
     }
     if any(printed.values()):
         reading.format = " and ".join(name for name, found in printed.items() if found)
+        return
+    if _read_printed_json("\n".join(lines), reading):
         return
     table = read_delimited(text, reading)
     if table is None:

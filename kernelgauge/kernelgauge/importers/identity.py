@@ -7,6 +7,7 @@ from datetime import datetime
 from kernelgauge.cells import params_key
 from kernelgauge.document import Result, RunDocument
 from kernelgauge.document_json import content_hash
+from kernelgauge.importers.table import header_key
 from kernelgauge.units import parse_unit
 
 # Stored runs have these ids: whatever changes them makes every file import a second time.
@@ -32,7 +33,7 @@ def content_id(document: RunDocument, branch: str | None, measured_at: datetime 
 def _essence(result: Result) -> str:
     unit = parse_unit(result.unit or "")
     value = None if result.value is None else f"{result.value * unit.scale:.9g}"  # a spreadsheet keeps 15 digits
-    # Providers and the names of parameters are headers, whose case a spreadsheet's user may have changed.
-    params = sorted(params_key({name.casefold(): param}) for name, param in result.params.items())
-    series = [result.benchmark, params, result.provider.casefold(), result.metric, result.timer]
+    # Providers and the names of parameters are headers, whose case and spacing a spreadsheet's user may have changed.
+    params = sorted(params_key({header_key(name): param}) for name, param in result.params.items())
+    series = [result.benchmark, params, header_key(result.provider), result.metric, result.timer]
     return content_hash([series, result.status, value, unit.stored, result.better])

@@ -21,7 +21,7 @@ _LAST_WORD = re.compile(r"(?<![^\s_,:/-])[^\s_,:/-]+(?:/\w+)?$")
 _DOUBTFUL = {"s", "b", "min", "ps", "second", "flops", "bps"}
 _QUANTITIES = set(
     """avg average bandwidth bw cpu cuda duration elapsed exec execution gpu kernel latency mean median mem memory
-    p50 peak perf performance result run runtime score speed throughput time total usage value wall""".split()  # noqa: SIM905
+    p50 peak perf performance real result run runtime score speed throughput time total usage value wall""".split()  # noqa: SIM905
 )
 
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kernelgauge.errors import UserError
-from kernelgauge.importers.labels import Label, is_quantity, split_header, tidy_unit, words
+from kernelgauge.importers.labels import Label, is_quantity, is_rate, split_header, tidy_unit, words
 from kernelgauge.importers.numbers import is_blank, is_missing, parse_quantity
 from kernelgauge.importers.reading import Reading, list_some
 from kernelgauge.importers.table import Table, header_key
 from kernelgauge.units import BYTES, TIME, parse_unit
 
-Role = Literal["benchmark", "provider", "metric", "unit", "gpu", "commit", "date"]
+Role = Literal["benchmark", "provider", "metric", "unit", "gpu", "host", "commit", "date"]
+_Kind = Literal["empty", "text", "whole", "setting", "round", "measured"]
 
 # In a table with one result a row. In Triton's layout `op` or `backend` is an axis like any other.
 _ROW_ROLES: dict[Role, tuple[str, ...]] = {
@@ -24,23 +25,18 @@ _ROW_ROLES: dict[Role, tuple[str, ...]] = {
 }
 _RUN_ROLES: dict[Role, tuple[str, ...]] = {
     "gpu": ("gpu", "gpu_name", "device_name"),
+    "host": ("host", "hostname"),
     "commit": ("commit", "sha", "commit_sha", "git_sha", "git_commit", "commit_hash"),
     "date": ("timestamp", "date", "datetime"),
 }
-_ASIDES = {
-    "remark",
-    "remarks",
-    "note",
-    "notes",
-    "comment",
-    "comments",
-    "description",
-    "status",
-    "iterations",
-    "samples",
-    "rounds",
-}
-_SPREAD = re.compile(r"std|stdev|stddev|var|variance|cv|min|max|err|error|noise|[pq](?!50)\d\d?")
+_TOOLCHAIN = re.compile(r"(?:py)?(torch|triton|cuda|cudnn|rocm|driver|python)version")
+_ASIDES = re.compile(
+    r"(?:remark|note|comment)s?|description|status|correct(?:ness)?|passed|iterations|samples|rounds|outliers"
+)
+_COMPARISONS = {"speedup", "slowdown", "ratio", "gain", "improvement", "diff", "vs"}
+_SETTINGS = re.compile(r"(?:sm|softmax)?scale|(?:top|min|dropout)?p|dropout|eps|sparsity|density|temperature")
+_OF_TIME, _OF_RATE = {"latency", "time", "runtime"}, {"gbps", "tbps", "bandwidth", "bw", "throughput"}
+_SPREAD = re.compile(r"std|stdev|stddev|var|variance|cv|iqr|mad|sem|min|max|err|error|noise|[pq](?!50)\d\d?")
 _USUAL_PROVIDERS = re.compile(r"(?:py)?torch|triton|cublas|cudnn|cutlass|rocblas|flashinfer|vllm|sglang|liger|apex")
 
 
@@ -50,7 +46,7 @@ class Column:
     header: str
     name: str  # the header without its unit
     label: Label
-    kind: Literal["empty", "text", "whole", "round", "measured"]
+    kind: _Kind
     has_unit: bool  # in the header or beside the numbers
     has_few_values: bool  # as an axis has, in a sweep over several
 
@@ -64,6 +60,7 @@ class Layout:
     roles: dict[Role, int]
     axes: dict[str, int]
     values: list[Column]
+    versions: dict[str, int]  # of the toolchain, which is evidence and no part of a series
     one_result_a_row: bool  # else each column of values is a provider, as in Triton's tables
 
 
@@ -78,7 +75,7 @@ def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layo
     flagged: dict[Role, str | None] = {"benchmark": hints.benchmark_column, "provider": hints.provider_column}
     roles = {role: table.require(name, f"--{role}-column names") for role, name in flagged.items() if name}
     candidates = values or [c for c in free if c.kind != "text" and (c.has_unit or c.is_fractional or _is_figure(c))]
-    by_row = bool(roles) or any(_is_figure(c) for c in candidates) or len(values) == 1
+    by_row = bool(roles) or _names_quantities(candidates) or len(values) == 1
     for role, names in ({} if named_by_title else _RUN_ROLES | (_ROW_ROLES if by_row else {})).items():
         index = next((i for i in map(table.find, names) if i is not None and columns[i] in free), None)
         is_text = index is not None and (columns[index].kind == "text" or role in ("commit", "date"))
@@ -87,15 +84,16 @@ def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layo
     by_row = by_row and bool(roles.keys() & _ROW_ROLES.keys())
     free = [c for c in free if c.index not in roles.values()]
 
-    spare = [c for c in free if header_key(c.header) in _ASIDES or _is_spread(c, columns)]
-    free = [c for c in free if c not in spare]
+    versions = {match[1]: c.index for c in free if by_row and (match := _TOOLCHAIN.fullmatch(header_key(c.header)))}
+    free = [c for c in free if c.index not in versions.values() and not _is_spare(c, columns, hints.unit)]
     values = values or _find_values(free, table, reading, axes_known=axes is not None, by_row=by_row)
     if axes is None:
         axes = {c.header: c.index for c in _find_axes([c for c in free if c not in values], values, by_row)}
+    used = {*axes.values(), *roles.values(), *versions.values(), *(column.index for column in values)}
     for column in columns:
-        if column not in values and column.kind != "empty" and column.index not in (*axes.values(), *roles.values()):
+        if column.kind != "empty" and column.index not in used:
             reading.count("Left out {}, which --axes or --values would bring in", "column", column.header)
-    return Layout(roles, axes, values, by_row)
+    return Layout(roles, axes, values, versions, by_row)
 
 
 def _find_axes(rest: list[Column], values: list[Column], by_row: bool) -> list[Column]:
@@ -103,11 +101,13 @@ def _find_axes(rest: list[Column], values: list[Column], by_row: bool) -> list[C
     last = max(c.index for c in values)
     if not by_row and not any(map(_is_figure, values)) and any(c.index < last for c in rest):
         rest = [c for c in rest if c.index < last]
-    return [
-        c
-        for c in rest
-        if c.index == 0 or not (c.kind == "measured" or (c.kind == "round" and c.index > last and not c.has_few_values))
-    ]
+    return [c for c in rest if c.index == 0 or not _looks_measured(c, follows_results=c.index > last)]
+
+
+def _looks_measured(column: Column, *, follows_results: bool) -> bool:
+    if column.has_unit and column.name and (_is_figure(column) or is_rate(column.label.unit or "")):
+        return True
+    return column.kind == "measured" or (column.kind == "round" and follows_results and not column.has_few_values)
 
 
 def _named_axes(table: Table, reading: Reading, *, lenient: bool) -> dict[str, int] | None:
@@ -125,16 +125,20 @@ def _describe(table: Table, index: int, given_unit: str | None) -> Column:
     name, label = split_header(header)
     if given_unit and header.casefold().endswith(suffix := f" ({given_unit.casefold()})") and not label.unit:
         name, label = header[: -len(suffix)], Label(tidy_unit(given_unit))
+    elif given_unit and header.casefold() == given_unit.casefold() and not label.unit:
+        name, label = "", Label(tidy_unit(given_unit))
     cells = [cell for cell in table.column(index) if cell]
     parsed = [parse_quantity(cell, table.decimal) for cell in cells]
     numbers = [number for number, _ in parsed if number is not None]
-    kind: Literal["empty", "text", "whole", "round", "measured"]
+    kind: _Kind
     if all(is_missing(cell) or cell.casefold() in ("inf", "oom") for cell in cells):
         kind = "empty"
     elif len(numbers) * 2 < sum(not is_blank(cell) for cell in cells) or not numbers:
         kind = "text"
     elif all(number.is_integer() for number in numbers):
         kind = "whole"
+    elif _SETTINGS.fullmatch(header_key(header)):
+        kind = "setting"
     else:
         kind = "round" if all(float(f"{number:.3g}") == number for number in numbers) else "measured"
     # Sizes such as 4KB are what a sweep's axis looks like.
@@ -145,8 +149,30 @@ def _describe(table: Table, index: int, given_unit: str | None) -> Column:
 
 def _is_figure(column: Column) -> bool:
     """Whether the header names a quantity: `median_time`, `TFLOPS`."""
-    vague = not column.has_unit and set(words(column.name)) <= {"cpu", "cuda", "gpu", "kernel", "run", "total"}
-    return column.kind != "text" and is_quantity(column.name) and not vague
+    return column.kind != "text" and is_quantity(column.name) and (column.has_unit or not _is_vague(column))
+
+
+def _is_vague(column: Column) -> bool:
+    return set(words(column.name)) <= {"cpu", "cuda", "gpu", "kernel", "run", "total"}
+
+
+def _names_quantities(columns: list[Column]) -> bool:
+    """Beside `Triton (ms)`, `CUDA (ms)` is one more provider."""
+    has_providers = any(c.has_unit and not _is_figure(c) for c in columns)
+    return any(_is_figure(c) and not (has_providers and c.name and _is_vague(c)) for c in columns)
+
+
+def _is_spare(column: Column, columns: list[Column], given_unit: str | None) -> bool:
+    """Neither an input nor a result, unless a flag says so. --unit must not make a time of a speedup or a bandwidth."""
+    if _ASIDES.fullmatch(header_key(column.header)) or _is_spread(column, columns):
+        return True
+    named = set(words(column.header))
+    is_compared = bool(named & _COMPARISONS) and any(c.is_fractional for c in columns[1 : column.index])
+    if is_compared and ("speedup" in named or not (column.has_unit or column.has_few_values)):
+        return True
+    own, other = (_OF_TIME, _OF_RATE) if parse_unit(given_unit or "").dimension is TIME else (_OF_RATE, _OF_TIME)
+    has_rival = any(own.intersection(words(c.header)) and c.is_fractional for c in columns if c is not column)
+    return bool(given_unit and named & other and has_rival and not column.has_unit)
 
 
 def _is_spread(column: Column, columns: list[Column]) -> bool:

@@ -7,6 +7,7 @@ import json
 from kernelgauge.cells import Params
 from kernelgauge.errors import UserError
 from kernelgauge.importers.columns import measured_entry, note_time
+from kernelgauge.importers.labels import words
 from kernelgauge.importers.numbers import as_param, parse_param
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
 from kernelgauge.importers.table import Table
@@ -39,14 +40,14 @@ def read(table: Table, reading: Reading) -> None:
                 runs[gpu, version].release = f"v{version}"
                 runs[gpu, version].environment = {"liger_kernel": version}
         note_time(runs[gpu, version], said["timestamp"], reading)
-        metric = said["metric_name"].lower()
+        metric = " ".join(words(said["metric_name"]))
         entry = Entry(
             f"line {row.line}",
             said["kernel_name"],
             _params(said, table, row.line),
             said["kernel_provider"],
             unit=said["metric_unit"],
-            metric=None if metric in ("", "speed", "memory") else metric,
+            metric=None if metric in ("", "speed", "memory") else said["metric_name"].lower(),
         )
         runs[gpu, version].entries.append(measured_entry(entry, said["y_value_50"], table.decimal, reading))
     reading.runs += runs.values()

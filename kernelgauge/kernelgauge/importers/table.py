@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import read_label, words
-from kernelgauge.importers.numbers import DecimalMark, find_decimal_mark, is_number
+from kernelgauge.importers.numbers import DecimalMark, find_decimal_mark, is_number, parse_number
 from kernelgauge.importers.reading import Reading, list_some
 
 _SUMMARY = re.compile(r"(grand )?totals?|sum|average|avg|mean|geo(metric)? ?mean", re.IGNORECASE)
+_LIST = re.compile(r"\d+(?:,\d+)+")
 _INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?|index|level_0|#", re.IGNORECASE)
 
 
@@ -29,6 +32,16 @@ class Table:
     rows: list[Row]
     decimal: DecimalMark
     title: str | None = None
+
+    @cached_property
+    def list_columns(self) -> set[int]:
+        """Beside `2048,2048`, `512,512` is two numbers too."""
+        return {
+            index
+            for row in self.rows
+            for index, cell in enumerate(row.cells)
+            if _LIST.fullmatch(cell) and parse_number(cell, self.decimal) is None
+        }
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.rows]
@@ -73,11 +86,22 @@ def make_table(
         reading.count("Left out {} summing up the others", "row", f"line {rows.pop().line}")
 
     kept = _columns_to_keep(headers, rows, len(header.cells))
-    headers = [" ".join(headers[index].split()) or f"column {index + 1}" for index in kept]
-    rows = [Row(row.line, [row.cells[index] for index in kept]) for row in rows]
-    if repeated := next((name for name in headers if headers.count(name) > 1), None):
-        raise UserError(f"line {header.line} has two columns named {repeated!r}; rename one.")
-    return Table(headers, rows, _decimal_mark(rows, reading, usual_mark), title)
+    names = {index: " ".join(headers[index].split()) or f"column {index + 1}" for index in kept}
+    names = _without_twins(names, header.line, reading)
+    rows = [Row(row.line, [row.cells[index] for index in names]) for row in rows]
+    return Table(list(names.values()), rows, _decimal_mark(rows, reading, usual_mark), title)
+
+
+def _without_twins(names: dict[int, str], line: int, reading: Reading) -> dict[int, str]:
+    """Columns of one name, like NVBench's two `Noise`, do no harm once --values names others."""
+    counts, hints = Counter(names.values()), reading.hints
+    wanted = set(map(header_key, (*hints.values, *(hints.axes or ()))))
+    for name in (name for name, count in counts.items() if count > 1):
+        if not hints.values or header_key(name) in wanted:
+            other_way = "" if hints.values else ", or name the columns of results with --values"
+            raise UserError(f"line {line} has two columns named {name!r}; rename one{other_way}.")
+        reading.note(f"Left out the {counts[name]} columns named {name!r}.")
+    return {index: name for index, name in names.items() if counts[name] == 1}
 
 
 def is_units_row(cells: list[str]) -> bool:

@@ -105,6 +105,12 @@ def test_a_row_without_its_input_is_counted():
         ("sparsity,ours,theirs\n0.5,1.2345,2.5\n0.9,1.5,2.3456\n", ["sparsity"], {"ours", "theirs"}),
         ("N,eps,a (MB),b (MB)\n1,0.00001,100,100\n2,0.00001,200,200\n", ["N", "eps"], {"a", "b"}),
         ("size (MB),NS,a (GB/s)\n1,2,100\n2,2,200\n", ["size (MB)", "NS"], {"a"}),
+        ("N,sm_scale,ours\n1,0.088388,1.2345\n2,0.125,2.3456\n", ["N", "sm_scale"], {"ours"}),
+        ("N,scale,a (ms)\n1,0.088388,1.2345\n2,0.125,2.3456\n", ["N", "scale"], {"a"}),
+        ("name,CUDA (ms),Triton (ms)\nllama,1.5,2.5\nqwen,2.5,3.5\n", ["name"], {"CUDA", "Triton"}),
+        ("N,a,b,Speedup\n1,1.2345,2.469,2.0001\n2,1.5,4.5,3.0\n", ["N"], {"a", "b"}),
+        ("N,skip_ratio,a (ms)\n1,0.25,1.2345\n1,0.5,2.3456\n", ["N", "skip_ratio"], {"a"}),
+        ("N,a-latency,a-gbps\n1,0.0056,8.98\n2,0.0058,17.86\n", ["N"], {"a-latency"}),
         ("B,S,a (),b ()\n1,128,3,4\n", ["B", "S"], {"a", "b"}),
         ("N,a,b\n1,,1.5\n2,,2.5\n", ["N"], {"b"}),
         ("N,a,b,a-min,b-min,a-max,b-max\n1,1.5,2.5,1.4,2.4,1.6,2.6\n2,2.5,3,2.4,2.9,2.6,3.1\n", ["N"], {"a", "b"}),
@@ -121,7 +127,7 @@ def test_inputs_are_told_from_results(text, axes, providers):
 @pytest.mark.parametrize(
     ("text", "axes"),
     [
-        ("N,dropout,ours\n1,0.1,1.2345\n2,0.1,2.3456\n", ("N", "dropout")),
+        ("N,share,ours\n1,0.1,1.2345\n2,0.1,2.3456\n", ("N", "share")),
         ("M,N,ours\n1,2,300\n2,2,400\n", ("M", "N")),
         ("N,Triton,ours\n1,8.0,1.2345\n2,16.0,2.3456\n", ("N",)),
     ],
@@ -285,3 +291,39 @@ def test_liger():
     assert other_sweep.params == {**speed.params, "sweep": "E"}
     assert rope.params == {"H": 64, "sweep": "H", "shape": "[2, 3]"}
     assert "line 5 is not a JSON object" in refusal(LIGER.replace("[2, 3]", "(2, 3)"))
+
+
+def test_a_list_of_lengths_is_not_a_number_in_thousands():
+    imported = Imported('lengths,a (ms)\n64,0.5\n"512,512",1.5\n"2048,2048",2.5\n')
+    assert [result.params["lengths"] for result in imported.results] == [64, "512,512", "2048,2048"]
+
+
+def test_what_changes_from_run_to_run_is_no_part_of_a_series():
+    header = "kernel,n,hostname,torch_version,correct,time_ms,iqr,outliers\n"
+    imported = Imported(header + "norm,1,gpu7,2.9,True,0.121,0.01,1;2\nnorm,1,gpu8,2.10,True,0.125,0.01,3;4\n")
+    assert [(run.host, run.environment) for run in imported.runs] == [
+        ("gpu7", {"torch": "2.9"}),
+        ("gpu8", {"torch": "2.10"}),
+    ]
+    assert [(str(r.cell), r.value) for r in imported.results] == [("norm(n=1)", 0.121), ("norm(n=1)", 0.125)]
+
+
+def test_twin_columns_are_left_out_once_the_result_is_named():
+    text = "Benchmark,T,CPU Time (sec),Noise,GPU Time (sec),Noise,BW (bytes/sec)\ncopy,I8,1.2e-05,0.05,4e-06,0.02,4e8\n"
+    assert "--values" in refusal(text)
+    assert "two columns named 'Noise'" in refusal(text, values=("noise",))
+    imported = Imported(text, values=("GPU Time (sec)",))
+    assert [(str(r.cell), r.value) for r in imported.results] == [("copy(T=I8)", 4e-06)]
+    assert "Left out the 2 columns named 'Noise'." in imported.notes
+
+
+def test_a_column_named_like_the_given_unit_holds_the_results():
+    imported = Imported("benchmark,n,cycles\nadd,1,1200\n", unit="cycles", better="lower")
+    assert [(str(r.cell), r.value, r.unit) for r in imported.results] == [("add(n=1)", 1200, "cycles")]
+
+
+def test_slips_of_the_hand_are_kept_and_pointed_out():
+    imported = Imported("kernel,n,time_ms\nnorm,1,0.5\nNORM,2,0.5\nnorm,3,0.5\nnorm,about 4,0.5\n")
+    assert len(imported.results) == 4
+    assert "'norm' and 'NORM' look alike" in imported.notes
+    assert "Kept 1 value as text on an axis of numbers: n='about 4'." in imported.notes

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -154,3 +156,18 @@ def test_a_log_with_both_styles():
     assert imported.distinct("benchmark") == {"bench_norm", "bench_rope", "norm-causal=True"}
     assert (len(imported.runs), len(imported.results)) == (1, 9)
     assert "without a title" not in imported.notes
+
+
+@pytest.mark.parametrize("prefix", ["", "2026-03-02T10:15:00.1234567Z "])
+def test_json_amid_other_output(prefix):
+    row = {"name": "BM_copy/8", "real_time": 2.5, "time_unit": "us"}
+    printed = json.dumps({"context": {}, "benchmarks": [row]}, indent=2)
+
+    def log(*parts):
+        return "".join(f"{prefix}{line}\n" for line in "\n".join(parts).splitlines())
+
+    banner = 'Running ./bench\nLoad Average: 0.52, 0.58, 0.59\n{"level": "info"}'
+    imported = Imported(log(banner, printed, "Next", printed[:-30]))
+    assert (imported.format, imported.values) == ("Google Benchmark JSON", {"arg0=8 []": 2.5})
+    assert "Left out 1 piece of JSON that is cut off or damaged: line 15." in imported.notes
+    assert "cut off" in refusal(log(banner, printed[:-30]))
