@@ -35,7 +35,7 @@ def capture(
     invocation: typer.Context,
     scripts: Annotated[
         list[str] | None,
-        typer.Argument(metavar="SCRIPT", help="Python scripts. Or, after --, a command that starts some."),
+        typer.Argument(metavar="SCRIPT", help="Python scripts; by default those in the settings. Or -- and a command."),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Set SGLang's CI mode.")] = False,
     full: Annotated[bool, typer.Option("--full", help="Clear SGLang's CI mode.")] = False,
@@ -71,12 +71,13 @@ def capture(
     from kernelgauge_runners.settings import load_settings
     from kernelgauge_runners.spool import Spool
 
-    jobs = _jobs(scripts or [], invocation.meta.get(_COMMAND, []))
+    settings = load_settings()
+    command = invocation.meta.get(_COMMAND, [])
+    jobs = _jobs(scripts or ([] if command else settings.scripts), command)
     if quick and full:
         raise UserError("--quick and --full exclude each other.")
     if unit is not None and not (unit.strip() and unit.isprintable()):
         raise UserError("--unit needs a unit, such as us or GB/s.")
-    settings = load_settings()
     capturing = CaptureOptions(
         sweep="quick" if quick else "full" if full else None,
         cell_filter=expression,

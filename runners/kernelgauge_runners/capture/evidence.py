@@ -11,6 +11,7 @@ from kernelgauge.errors import UserError
 from kernelgauge_runners.capture.journal import Platform
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.capture.processes import count_cuda_users
+from kernelgauge_runners.evidence.cpu import describe_cpu
 from kernelgauge_runners.evidence.nvml import Card, driver_version
 from kernelgauge_runners.evidence.watch import Watch
 from kernelgauge_runners.measuring.interruption import Interruption, StoppedError
@@ -82,12 +83,6 @@ class Evidence:
             assert isinstance(described, Described)
             return described
         return None
-
-
-def describe_cpu() -> Device:
-    from kernelgauge_runners.evidence.device import describe_device
-
-    return describe_device("cpu")
 
 
 class _WatchedCard:

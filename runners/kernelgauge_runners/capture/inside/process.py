@@ -43,6 +43,14 @@ def main_script() -> str | None:
     return str(Path(name).absolute()) if name.endswith(".py") and _is_users(name) else None
 
 
+def fatal_error() -> Exception | None:
+    """The exception that is ending this process. pytest leaves a failed test's in the same place."""
+    error = getattr(sys, "last_value", None)
+    if not (isinstance(error, Exception) and error.__traceback__):
+        return error if isinstance(error, SyntaxError) else None
+    return error if error.__traceback__.tb_frame.f_globals.get("__name__") in ("__main__", "runpy") else None
+
+
 def describe_error(error: BaseException) -> str:
     text = str(error).strip()
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]

@@ -55,12 +55,15 @@ class Recorder:
         self.has_run_a_report = False
         self._folder = folder
         self._filter = parse_filter(self.instructions.cell_filter) if self.instructions.cell_filter else None
-        self._script = process.main_script()
-        self._has_arguments = len(sys.argv) > 1
         self._declarations: dict[tuple[str, str], list[object]] = {}
         self._said: set[str] = set()
         self._described_for: tuple[int, bool] | None = None
         self._reported_error: BaseException | None = None
+        self.meet_script()
+
+    def meet_script(self) -> None:
+        self._script = process.main_script()
+        self._has_arguments = len(sys.argv) > 1
 
     def report_of(self, declaration: object, function: Callable[..., object], name: str, label: str) -> Report:
         """Without a `name`, the file's stem and the function make one."""
@@ -89,7 +92,8 @@ class Recorder:
     def measuring(self, report: Report, cell: Cell) -> Iterator[OpenCell]:
         """Set the outcome before leaving. An exception fails the cell, unless it has one, and goes on to the script."""
         self._describe_platform()
-        is_alone = process.rank_and_world_size()[1] == 1 and "PYTEST_CURRENT_TEST" not in os.environ
+        is_a_test = "pytest" in sys.modules and "PYTEST_CURRENT_TEST" in os.environ
+        is_alone = process.rank_and_world_size()[1] == 1 and not is_a_test
         began = journal.Began(
             pid=os.getpid(),
             at=time.monotonic(),
@@ -119,9 +123,8 @@ class Recorder:
     def report_exit(self) -> None:
         if self._script is None:
             return
-        error = getattr(sys, "last_value", None)  # pytest leaves a failed test's there, which has not ended anything
-        is_news = isinstance(error, Exception) and error is not self._reported_error and "pytest" not in sys.modules
-        message = process.describe_error(error) if error and is_news else None
+        error = process.fatal_error()
+        message = process.describe_error(error) if error and error is not self._reported_error else None
         if message:
             self._describe_platform()
         self._write(journal.Exited(os.getpid(), os.getppid(), self._script, message))

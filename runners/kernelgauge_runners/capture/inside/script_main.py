@@ -18,6 +18,7 @@ def main() -> None:
         del sys.path[0]
     sys.path.insert(0, str(path.resolve().parent))
     recorder = current_recorder()
+    recorder.meet_script()  # it exists already if Python imported Triton while it started
     # Unlike runpy's, this module stays `__main__` until the process ends.
     sys.modules["__main__"] = script = ModuleType("__main__")
     script.__file__, script.__loader__ = str(path), SourceFileLoader("__main__", str(path))

@@ -1,0 +1,179 @@
+"""The command, with scripts that load neither torch nor Triton."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.capturing import capture, write
+from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
+from tests.support.git import ScratchRepository
+from tests.support.servers import PROJECT
+
+RECORD = """
+import os, sys
+import kernelgauge as kg
+
+def record(name, n=1):
+    kg.record(name, 2.5, unit="us", params={"n": n})
+"""
+
+
+def script(folder, name="bench.py", source="record('add')"):
+    return write(folder, name, source, RECORD)
+
+
+def with_site(folder):
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")]))}
+
+
+def test_a_run_gets_its_commit_and_waits_in_the_spool_until_a_server_takes_it(tmp_path, sqlite_server):
+    repository = ScratchRepository.create(tmp_path / "checkout")
+    settings = 'scripts = ["benchmarks/add.py"]'
+    sha = repository.commit(files={"benchmarks/add.py": RECORD + "record('add')", "kernelgauge.toml": settings})
+    token = sqlite_server.token("admin")
+    target = ("--server", sqlite_server.url, "--project", PROJECT, "--spool", tmp_path / "spool")
+
+    refused = kernelgauge("capture", *target, "--output", "-", cwd=repository.path)
+    assert (refused.returncode, len(list((tmp_path / "spool/pending").iterdir()))) == (2, 1)
+    document = json.loads(refused.stdout)
+    assert (document["commit"]["sha"], document["commit"]["branch"]) == (sha, "main")
+    assert document["origin"]["sources"] == {"add": "benchmarks/add.py"}
+
+    sent = kernelgauge("capture", *target, cwd=repository.path, env={"KERNELGAUGE_TOKEN": token})
+    assert sent.returncode == 0, sent.stderr
+    stored = sqlite_server.get(f"/runs/{document['id']}", headers={"Authorization": f"Bearer {token}"}).json()
+    assert (stored["commit"], stored["result_count"]) == (sha, 1)
+
+
+def test_the_scripts_output_stays_out_of_a_printed_document(tmp_path):
+    name = script(tmp_path, source="print('warming up'); record('add')")
+    finished = kernelgauge("capture", "--output", "-", name, cwd=tmp_path)
+    assert json.loads(finished.stdout)["results"][0]["value"] == 2.5
+    assert "warming up" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("import pytest; raise OSError('disk full')", "dies.py ended with OSError: disk full (dies.py, line 8)"),
+        ("sys.exit(3)", "dies.py exited with code 3."),
+        ("os.kill(os.getpid(), 9)", "SIGKILL"),
+    ],
+)
+def test_a_script_that_dies_halfway_keeps_its_cells_and_the_next_one_runs(tmp_path, ending, message):
+    dies = script(tmp_path, "dies.py", f"print('halfway'); record('first')\n{ending}\nrecord('never')")
+    captured = capture(tmp_path, dies, script(tmp_path))
+    assert (captured.returncode, captured.outcomes) == (1, {"first(n=1)": 2.5, "dies": "error", "add(n=1)": 2.5})
+    assert message in captured.results[1].message
+    assert captured.stdout.startswith("halfway\n")
+
+
+def test_a_suite_runners_scripts_are_each_accounted_for(tmp_path):
+    names = [
+        script(tmp_path, "suite/add.py"),
+        write(tmp_path, "suite/silent.py", "print('took 3 ms')"),
+        write(tmp_path, "suite/broken.py", "import absent_library"),
+        write(tmp_path, "suite/garbled.py", "def"),
+    ]
+    source = "import subprocess, sys\nfor name in sys.argv[1:]: subprocess.run([sys.executable, name])"
+    captured = capture(tmp_path, "--", sys.executable, write(tmp_path, "run_suite.py", source), *names)
+    assert (captured.returncode, captured.outcomes) == (1, {"add(n=1)": 2.5, "broken": "error", "garbled": "error"})
+    assert "No module named 'absent_library'" in captured.results[1].message
+    assert "No cells came from suite/silent.py;" in captured.stderr
+    assert captured.document.origin.sources == {"add": "suite/add.py"}
+
+
+def test_only_rank_0_of_torchrun_reports(tmp_path):
+    pytest.importorskip("torch")
+    source = "rank = int(os.environ['RANK']); print(f'rank {rank} ran'); record('reduce', n=rank)"
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    captured = capture(tmp_path, "--", *launcher, script(tmp_path, source=source))
+    assert captured.returncode == 0, captured.stderr
+    assert [result.params for result in captured.results] == [{"world_size": 2, "n": 0}]
+    assert "rank 1 ran" in captured.stdout
+
+
+def test_a_script_gets_its_arguments_and_the_users_own_sitecustomize(tmp_path):
+    write(tmp_path, "site/sitecustomize.py", "import builtins, kernelgauge.recording; builtins.NAME = 'from_site'")
+    name = script(tmp_path, source="record(NAME, sys.argv[1]); 1 / 0")
+    captured = capture(tmp_path, "--", name, "--quick", env=with_site(tmp_path))
+    assert captured.outcomes == {"from_site(n=--quick)": 2.5, "bench": "error"}
+    assert "ZeroDivisionError" in captured.results[1].message
+    assert not captured.document.origin.quick
+
+
+def test_it_works_without_torch(tmp_path):
+    write(tmp_path, "site/torch.py", "raise ImportError('not installed')")
+    captured = capture(tmp_path, script(tmp_path), env=with_site(tmp_path))
+    assert (captured.returncode, captured.outcomes) == (0, {"add(n=1)": 2.5})
+
+
+def test_scripts_with_the_same_cells_are_kept_apart(tmp_path):
+    captured = capture(tmp_path, script(tmp_path, "a.py"), script(tmp_path, "b.py", "record('add'); record('add')"))
+    assert list(captured.outcomes) == ["a.add(n=1)", "b.add(n=1)"]
+    assert "b.add measured 1 of its cells again" in captured.stderr
+
+
+def test_an_interrupted_capture_keeps_its_cells_and_ends_the_script(tmp_path):
+    name = script(tmp_path, source="record('add'); print(os.getpid()); import time; time.sleep(120)")
+    command = [*KERNELGAUGE, "capture", "--output", "run.json", name, script(tmp_path, "next.py", "record('next')")]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        pid = int(process.stdout.readline())
+        process.send_signal(signal.SIGTERM)
+        assert process.communicate(timeout=60)[1].endswith("The capture was interrupted.\n")
+    document = json.loads((tmp_path / "run.json").read_text())
+    assert (process.returncode, [result["benchmark"] for result in document["results"]]) == (2, ["add"])
+    assert document["origin"]["interrupted"]
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "Name the scripts"),
+        (["bench.py", "absent.py"], "no script called absent.py"),
+        (["."], "is a folder"),
+        (["sh"], "put a command after --"),
+        (["--", "absent-program"], "no such program"),
+        (["bench.py", "--", "sh"], "not both"),
+        (["bench.py", "--quick", "--full"], "exclude each other"),
+        (["bench.py", "--cell-timeout", "0"], "above zero"),
+        (["bench.py", "--filter", "n >"], "filter"),
+    ],
+)
+def test_bad_input_is_refused_before_any_script_runs(tmp_path, arguments, cause):
+    write(tmp_path, "bench.py", "print('ran')")
+    finished = kernelgauge("capture", *arguments, cwd=tmp_path)
+    assert_refused(finished, cause)
+    assert finished.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments", "cause"),
+    [
+        ("print('took 3 ms')", [], "No cells came from bench.py; a script with a timing loop of its own"),
+        ("record('add')", ["--filter", "n=2"], "selects no cell"),
+        ("record('add')", ["--filter", "size=1"], "size"),
+    ],
+)
+def test_a_capture_without_cells_says_why(tmp_path, source, arguments, cause):
+    assert_refused(kernelgauge("capture", script(tmp_path, source=source), *arguments, cwd=tmp_path), cause)
+
+
+def test_record_keeps_all_that_it_is_given(tmp_path):
+    source = """
+import numpy as np
+kg.record("decode", samples=np.array([4.0, 5, 9]), unit="ms", params={"shape": (np.int64(2), 3)}, provider="ours",
+          timer="events", bytes_moved=np.int64(4096), flops=8)
+kg.record("decode", np.float32(200), unit="tokens/s", better="higher", metric="speed")
+"""
+    timed, rate = capture(tmp_path, script(tmp_path, source=source), "--quick").results
+    assert (str(timed.cell), timed.value, timed.samples) == ("decode(shape=(2, 3)) [ours]", 5, [4, 5, 9])
+    assert (timed.metric, timed.timer, timed.bytes_moved, timed.flops) == ("latency", "events+quick", 4096, 8)
+    assert (rate.value, rate.unit, rate.metric, rate.better) == (200, "tokens/s", "speed", "higher")
