@@ -7,10 +7,13 @@ import numpy as np
 from kernelgauge.detection.contrasts import Contrast, beside, contrast
 from kernelgauge.detection.grid import Grid
 from kernelgauge.detection.neighbours import adjacent_columns
-from kernelgauge.detection.window import Floats, Ints
+from kernelgauge.detection.window import Flags, Floats, Ints
 
 CARD_SIGMA = 0.015  # between two healthy cards; H100s and H200s were seen to differ by up to 2.3%
 CARD_LIMIT = 0.04  # more than this is a change, until switching back and forth proves it to be the card
+OFFSET_RUNS = 3  # a card that looks disturbed this often, and mostly, is just different
+
+_SPOILED = np.iinfo(np.int64).min  # in place of a disturbed run's card
 
 
 def known_cards(grid: Grid) -> Ints:
@@ -21,21 +24,24 @@ def known_cards(grid: Grid) -> Ints:
     return cards
 
 
-def card_offsets(grid: Grid, cards: Ints, sigma: Floats) -> dict[int, Floats]:
-    """[series] for each card with two runs or more, from the average card.
+def card_offsets(grid: Grid, cards: Ints, sigma: Floats, disturbed: Flags) -> dict[int, Floats]:
+    """[series] for each card with two undisturbed runs or more, from the average card.
 
     Each card is set against the runs just before and after its own, first on the cards that came before it and then
     on all. The cost is that of a few passes over the grid, however many cards there are.
     """
+    cards = np.where(_spoiled(cards, disturbed), _SPOILED, cards)
     names, first, counts = np.unique(cards, return_index=True, return_counts=True)
-    pool = [int(names[index]) for index in np.argsort(first) if counts[index] >= 2 and names[index] != 0]
+    pool = [
+        int(names[index]) for index in np.argsort(first) if counts[index] >= 2 and names[index] not in (0, _SPOILED)
+    ]
     offsets = {card: np.zeros(len(grid.values), np.float32) for card in pool}
     if len(pool) < 2:
         return offsets
     labels = grid.by_run(cards)
     environments = grid.window.environments
     environments = None if environments is None or np.ptp(environments) == 0 else grid.by_run(environments)
-    adjacent = adjacent_columns(grid.runs >= 0)
+    adjacent = adjacent_columns((grid.runs >= 0) & (labels != _SPOILED))
     aligned = np.where(labels == pool[0], grid.values, np.nan)
     for card in pool[1:] * (1 if len(pool) == 2 else 2):
         columns = np.flatnonzero((labels == card).any(0))
@@ -63,6 +69,12 @@ def without_offsets(values: Floats, labels: Ints, offsets: dict[int, Floats]) ->
     table = np.stack([offsets[name] for name in names], axis=1)
     at = np.minimum(np.searchsorted(names, labels), len(names) - 1)
     return values - np.where(names[at] == labels, np.take_along_axis(table, at, 1), 0)
+
+
+def _spoiled(cards: Ints, disturbed: Flags) -> Flags:
+    card = np.unique(cards, return_inverse=True)[1]
+    times = np.bincount(card, disturbed)
+    return np.asarray(disturbed & ~((times >= OFFSET_RUNS) & (2 * times > np.bincount(card)))[card])
 
 
 def _believable(found: Contrast) -> Floats:

@@ -56,4 +56,5 @@ def _shared(baseline: Baseline, moves: Moves, matters: Flags) -> Flags:
     family_count = grid.families.max() + 1
     moments = np.unique(moment * family_count + families) // family_count
     wide = np.bincount(moments, minlength=2 * len(grid.commits)) >= max(WIDE_FAMILIES, WIDE_SHARE * family_count)
-    return np.asarray(wide[moment] | ((providers > 1) & (providers == np.bincount(grid.cases)[cases])))
+    widely = wide[moment] | baseline.shifted[(moves.size > 0).astype(int), grid.runs[moves.series, moves.first]]
+    return np.asarray(widely | ((providers > 1) & (providers == np.bincount(grid.cases)[cases])))

@@ -60,7 +60,7 @@ def _find_changes(baseline: Baseline, reported_from: int) -> list[Change]:
     drifts, drifting = find_drifts(grid, tracks, steps)
     # A slice that moves by half the minimum effect may well hold cells that reach it.
     sizeable = np.abs(steps.size) >= grid.min_effect[tracks.leader[steps.track]] / 2
-    events = gather_events(grid, tracks, steps, np.flatnonzero(sizeable & ~drifting)) + drifts
+    events = gather_events(baseline, tracks, steps, np.flatnonzero(sizeable & ~drifting)) + drifts
     if not events:
         return []
     moves = find_moves(baseline, slices, steps, events)

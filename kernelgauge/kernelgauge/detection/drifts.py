@@ -1,6 +1,6 @@
 """Finds drifts: a track that keeps moving one way in steps too small or too gradual to blame a commit.
 
-Segmentation renders a drift as a staircase. Each staircase of soft steps is set against the best ramp between two levels.
+Segmentation renders a drift as a staircase. Each staircase of soft steps is set against the best ramp.
 """
 
 from __future__ import annotations
@@ -90,7 +90,11 @@ def _gradual(tracks: Tracks, steps: Steps, staircases: list[list[int]], min_effe
     )
     advantage = (np.square(np.where(used, residual, 0)).sum(1) - ramp_squares) / 2
     dof = tracks.dof[track]
-    log_odds = (dof + 1) / 2 * np.log1p((flat_squares - ramp_squares) / dof) + tracks.log_prior[track]
+    # A track that scatters around its ramp by more than neighbouring runs differ wanders, which can pass for a ramp.
+    # The divisor is the long-run variance of a first-order autoregression with that scatter.
+    scatter = np.maximum(ramp_squares / np.maximum(used.sum(1), 1), 1)
+    explained = (flat_squares - ramp_squares) / (scatter * (2 * scatter - 1))
+    log_odds = (dof + 1) / 2 * np.log1p(explained / dof) + tracks.log_prior[track]
 
     drifts = []
     for row in np.flatnonzero(log_odds >= DRIFT_LOG_ODDS):

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernelgauge.detection.baseline import Baseline
+from kernelgauge.detection.dating import redated
 from kernelgauge.detection.evidence import Steps
-from kernelgauge.detection.grid import Grid
 from kernelgauge.detection.robust import pick
 from kernelgauge.detection.tracks import Tracks
 from kernelgauge.detection.window import Floats, Ints
@@ -36,9 +37,10 @@ class Event:
     drift: bool = False
 
 
-def gather_events(grid: Grid, tracks: Tracks, steps: Steps, chosen: Ints) -> list[Event]:
+def gather_events(baseline: Baseline, tracks: Tracks, steps: Steps, chosen: Ints) -> list[Event]:
     if not len(chosen):
         return []
+    grid = baseline.grid
     measured = np.isfinite(tracks.values[steps.track])
     commit_start = np.searchsorted(grid.commits, grid.commits)
     skipped = ~pick(measured, commit_start[np.maximum(commit_start[steps.column] - 1, 0)])
@@ -50,6 +52,11 @@ def gather_events(grid: Grid, tracks: Tracks, steps: Steps, chosen: Ints) -> lis
     edges = np.cumsum([0] + [len(group) for group in groups[:-1]])
     posterior = _vote(steps, voters, edges) * np.logical_or.reduceat(measured[voters], edges)
     posterior /= posterior.sum(1, keepdims=True)
+    if baseline.disturbed.any():
+        disturbed = grid.by_run(baseline.disturbed)
+        for row, group in zip(posterior, map(np.array, groups), strict=True):
+            cells = group[steps.track[group] < len(grid.values)]
+            row[:] = redated(row, disturbed[steps.track[cells]].any(0), tracks, steps, cells)
     below, certainty = np.cumsum(posterior, axis=1), posterior.max(1)
     earliest = (below < RANGE_TAIL).sum(1)
     column = np.where(certainty >= LIKELY, posterior.argmax(1), (below < 1 - RANGE_TAIL).sum(1))

@@ -18,6 +18,7 @@ from kernelgauge.detection.window import Flags, Floats, Ints
 
 IMPOSSIBLE = -1e4  # a log-likelihood
 MAX_DOF = 30.0  # timings are never quite normal, however many there are
+DOUBTFUL_NOISE = 2.0  # times the usual: what disturbs some values unsettles the rest too
 LOCAL_RUNS = 8  # on each side of a step: if they scatter more than the track usually does, that is its noise
 LOCAL_DOF = 4.0  # the weight of the usual noise against theirs
 
@@ -115,12 +116,13 @@ def trusted_level(values: Floats, doubtful: Flags, sigma: Floats) -> tuple[Float
 
 class _Likelihood:
     def __init__(self, tracks: Tracks, track: Ints, values: Floats, sigma: Floats) -> None:
-        doubt = tracks.doubt[track]
+        doubt, lean = tracks.doubt[track], tracks.lean[track]
         self._values = values
-        self._sigma, self._dof = sigma[:, None], np.minimum(tracks.dof[track, None], MAX_DOF)
+        self._sigma = np.where(doubt >= DOUBTFUL_RATE, DOUBTFUL_NOISE * sigma[:, None], sigma[:, None])
+        self._dof = np.minimum(tracks.dof[track, None], MAX_DOF)
         self._width = tracks.stray_width[track, None]
-        self._worse = np.maximum(doubt, tracks.worse_rate[track, None])
-        self._better = np.maximum(doubt, tracks.better_rate[track, None])
+        self._worse = np.maximum(doubt * np.minimum(1 + lean, 1), tracks.worse_rate[track, None])
+        self._better = np.maximum(doubt * np.minimum(1 - lean, 1), tracks.better_rate[track, None])
         self._peak = np.maximum(1 - self._worse - self._better, DOUBTFUL_RATE) / (
             (2 * np.pi) ** 0.5 * self._sigma * (1 + 0.25 / self._dof)
         )

@@ -49,7 +49,8 @@ def slice_tracks(baseline: Baseline, series: Tracks, steps: Steps) -> tuple[Trac
     noise = estimate_noise(values, min_effect, families, spread)
     off_centre, alone = find_strays(values, noise.sigma, min_effect / 2)
     strays = stray_rates(off_centre, settled(alone & (doubt == 0), values), families, 2 * grid.methods[leader] + large)
-    return make_tracks(values, doubt, means[3] > 0.5, noise, strays, leader, SLICE_STEPS_PER_RUN), members
+    rebuilt = means[3] > 0.5
+    return make_tracks(values, doubt, baseline.lean, rebuilt, noise, strays, leader, SLICE_STEPS_PER_RUN), members
 
 
 def _bounded(baseline: Baseline, series: Tracks, steps: Steps) -> Floats:

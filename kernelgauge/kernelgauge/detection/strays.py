@@ -1,4 +1,4 @@
-"""Values that no commit explains: how often they occur, and which runs are full of them."""
+"""Values that no commit explains: which they are, and how often they occur."""
 
 from __future__ import annotations
 
@@ -20,11 +20,7 @@ PRIOR_RUNS = 10
 SMALLEST_SUITE = 20  # rates per run are shared among at least this many series
 PRIOR_WIDTH = 0.15  # a stray's usual size, until some are seen
 
-CHANGED_FAMILIES = 2  # a commit may well change this many at once,
-CHANGED_SHARE = 0.1  # or this share of them; only the rest bear witness to the run
-DISTURBED_SHARE = 0.04  # of the witnesses' values are strays in a disturbed run,
-DISTURBED_TIMES = 2.5  # and this many times the share that three runs in four stay within
-DOUBTFUL_RATE = 0.25  # of strays, in each direction, in such a run and among other doubtful values
+DOUBTFUL_RATE = 0.25  # of strays, in each direction, in a disturbed run and among other doubtful values
 SCATTERED_TIMES = 3.0  # its usual spread: samples that scatter more were interrupted
 
 
@@ -43,23 +39,6 @@ def find_strays(values: Floats, sigma: Floats, min_effect: Floats) -> tuple[Floa
     off_centre, apart = deviations(values)
     far = np.abs(off_centre) > np.maximum(STRAY_SIGMAS * sigma, min_effect)[:, None]
     return off_centre, far & (apart > APART_SIGMAS * sigma[:, None])
-
-
-def run_stray_shares(grid: Grid, alone: Flags) -> tuple[Floats, Flags]:
-    """Each run's share of strays, and whether it is disturbed.
-
-    A commit moves a few families. A busy neighbour or a hot card leaves strays in most of them.
-    """
-    run_count, family_count = len(grid.window.commits), grid.families.max() + 1
-    slots = (grid.runs + 1) * family_count + grid.families[:, None]
-    size = (run_count + 1) * family_count
-    witnesses = np.bincount(slots[~grid.rebuilt], minlength=size).reshape(-1, family_count)[1:]
-    strays = np.bincount(slots[alone & ~grid.rebuilt], minlength=size).reshape(-1, family_count)[1:]
-    shares = np.sort(np.where(witnesses > 0, strays / np.maximum(witnesses, 1), np.inf), axis=1)
-    present = (witnesses > 0).sum(1)
-    heard = present - np.maximum(CHANGED_FAMILIES, (CHANGED_SHARE * present).astype(int))
-    share = np.where(np.arange(family_count) < heard[:, None], shares, 0).sum(1) / np.maximum(heard, 1)
-    return share, share > max(DISTURBED_SHARE, DISTURBED_TIMES * np.sort(share)[(run_count - 1) * 3 // 4])
 
 
 def doubtful_values(grid: Grid, off_centre: Floats, alone: Flags, usual_spread: Floats) -> Flags:

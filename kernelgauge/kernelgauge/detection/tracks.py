@@ -29,6 +29,7 @@ REBUILT_ODDS = 30.0  # how much likelier a step is where the fingerprint changed
 class Tracks:
     values: Floats  # [track, time]
     doubt: Floats  # [track, time]: a value's own chance of being a stray, where that exceeds its track's
+    lean: Floats  # [track, time]: how much such strays favour the worse side, from -1 to 1
     rebuilt: Flags  # [track, time]
     sigma: Floats
     dof: Floats
@@ -46,12 +47,20 @@ class Tracks:
 
 
 def make_tracks(
-    values: Floats, doubt: Floats, rebuilt: Flags, noise: Noise, strays: Strays, leader: Ints, steps_per_run: float
+    values: Floats,
+    doubt: Floats,
+    lean: Floats,
+    rebuilt: Flags,
+    noise: Noise,
+    strays: Strays,
+    leader: Ints,
+    steps_per_run: float,
 ) -> Tracks:
     narrowest = WIDTH_SIGMAS * noise.sigma
     return Tracks(
         values,
         doubt,
+        np.broadcast_to(lean, values.shape),
         rebuilt,
         noise.sigma,
         noise.dof,
@@ -69,6 +78,7 @@ def series_tracks(baseline: Baseline) -> Tracks:
     return make_tracks(
         baseline.values,
         baseline.doubt,
+        baseline.lean,
         baseline.grid.rebuilt,
         baseline.noise,
         baseline.strays,
