@@ -26,6 +26,7 @@ services:
       KERNELGAUGE_DB: postgresql://kernelgauge@database/kernelgauge
       KERNELGAUGE_PUBLIC_URL: ${KERNELGAUGE_PUBLIC_URL:-}
       PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
+    networks: [default, agents]
     ports:
       - ${KERNELGAUGE_LISTEN:-127.0.0.1:8000}:8000
     volumes:
@@ -34,6 +35,42 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
 
+  # For a host with GPUs: docker compose --profile agent up --detach
+  agent:
+    profiles: [agent]
+    build:
+      context: .
+      dockerfile: deploy/agent.Dockerfile
+      args:
+        BASE: ${KERNELGAUGE_AGENT_BASE:-python:3.12}
+    restart: unless-stopped
+    depends_on:
+      server:
+        condition: service_healthy
+    hostname: ${KERNELGAUGE_AGENT_NAME:-compose}
+    networks: [agents]
+    environment:
+      KERNELGAUGE_SERVER: http://server:8000
+      KERNELGAUGE_REPOSITORY: ${KERNELGAUGE_REPOSITORY:-}
+      KERNELGAUGE_PROJECT: ${KERNELGAUGE_PROJECT:-}
+      KERNELGAUGE_TOKEN: ${KERNELGAUGE_AGENT_TOKEN:-}
+    volumes:
+      - agent:/state
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: all
+              capabilities: [gpu]
+    stop_grace_period: 60s
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
+networks:
+  agents:  # benchmark code reaches the server, and not the database
+
 volumes:
+  agent:
   backups:
   database:

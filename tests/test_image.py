@@ -64,3 +64,15 @@ def test_compose_is_valid_and_has_no_default_password(tmp_path):
 
     assert services["server"]["environment"]["PGPASSWORD"] == "p@ss/word"
     assert "deploy" not in services["server"]
+
+
+def test_the_agent_is_a_profile_with_a_gpu_and_no_way_to_the_database(tmp_path):
+    secrets = {"POSTGRES_PASSWORD": "secret", "KERNELGAUGE_AGENT_TOKEN": "kg_agent"}
+    services = yaml.safe_load(compose_config(tmp_path, "--profile", "agent", **secrets).stdout)["services"]
+    agent = services["agent"]
+
+    assert agent["profiles"] == ["agent"]
+    assert agent["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+    assert agent["environment"]["KERNELGAUGE_TOKEN"] == "kg_agent"
+    assert set(agent["networks"]) < set(services["server"]["networks"])
+    assert set(agent["networks"]).isdisjoint(services["database"].get("networks", ["default"]))

@@ -67,14 +67,14 @@ class Client:
     def dashboard_url(self) -> str:
         return dashboard_url(self.server, self.project)
 
-    def post_run(self, document_json: bytes, *, wait: bool = False) -> bool:
+    def post_run(self, document_json: bytes, *, wait: bool = False, params: Mapping[str, Any] | None = None) -> bool:
         """Send a run document, and tell whether it was new. With `wait`, return once it is analysed."""
         response = self.request(
             "POST",
             "/runs",
             content=gzip.compress(document_json, compresslevel=5),
             headers={"Content-Type": "application/json", "Content-Encoding": "gzip"},
-            params={"wait": True} if wait else None,
+            params={**(params or {}), **({"wait": True} if wait else {})},
         )
         if "result_count" not in self._json(response):
             raise self._not_kernelgauge()
@@ -89,6 +89,9 @@ class Client:
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> dict[str, Any]:
         given = {name: value for name, value in (params or {}).items() if value is not None}
         return self._json(self.request("GET", path, params=given))
+
+    def post(self, path: str, body: object) -> dict[str, Any]:
+        return self._json(self.request("POST", path, json=body))
 
     def items(self, path: str, params: Mapping[str, Any] | None = None) -> Iterator[dict[str, Any]]:
         """Every item of a list, page after page."""

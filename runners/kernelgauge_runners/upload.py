@@ -58,7 +58,7 @@ class Uploader:
                 if error.status in _REFUSED_FOR_GOOD:
                     return self._refuse(run, spooled, reason)
                 # A healthy server that chokes on this run may well take the next.
-                if error.status == _TOO_MANY_REQUESTS or (_may_pass(error) and not client.is_healthy()):
+                if error.status == _TOO_MANY_REQUESTS or (may_pass(error) and not client.is_healthy()):
                     self._down[run.server] = reason
                 return Outcome("waiting", run, reason, spooled)
         if spooled:
@@ -92,7 +92,7 @@ class Uploader:
             try:
                 return client.post_run(run.document_json)
             except ServerError as error:
-                if not _may_pass(error):
+                if not may_pass(error):
                     raise
                 asked = error.retry_after or 0
                 if not pauses or time.monotonic() + asked > deadline:
@@ -108,6 +108,6 @@ class Uploader:
             return Outcome("refused", run, reason, spooled)
 
 
-def _may_pass(error: ServerError) -> bool:
+def may_pass(error: ServerError) -> bool:
     """Whether the same request may succeed in a moment."""
     return error.status is None or error.status in (408, 425, _TOO_MANY_REQUESTS) or error.status >= 500

@@ -1,0 +1,77 @@
+"""Finds this host's cards, and keeps each to one job at a time."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from kernelgauge.errors import UserError
+from kernelgauge.jobs import AgentCard
+from kernelgauge_runners.agent.processes import module_command
+from kernelgauge_runners.evidence.cpu import describe_cpu
+from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.paired.folders import lock_file, try_lock
+
+_RETRY_SECONDS = 0.1
+
+
+class Card(AgentCard):
+    selector: str | None  # for CUDA_VISIBLE_DEVICES; None is the CPU
+
+
+def find_cards(device: str | None) -> list[Card]:
+    """Those that CUDA_VISIBLE_DEVICES leaves. Another process looks, so that the agent holds no CUDA context."""
+    if device == "cpu":
+        return [_cpu()]
+    finished = subprocess.run([*module_command(__name__), device or ""], capture_output=True, text=True, check=False)
+    if finished.returncode:
+        raise UserError(f"Cannot list the cards: {(finished.stderr.strip().splitlines() or ['no reason given'])[-1]}")
+    return TypeAdapter(list[Card]).validate_json(finished.stdout.splitlines()[-1])
+
+
+@contextmanager
+def take_card(cards: Sequence[Card], cache: Path, stop: Interruption) -> Iterator[Card]:
+    """Wait for one. Agents that share a cache share the locks, so several projects can use one host."""
+    while True:
+        for card in cards:
+            with lock_file(cache / "cards" / (card.selector or "cpu")) as lock:
+                if try_lock(lock):
+                    yield card
+                    return
+        stop.check()
+        time.sleep(_RETRY_SECONDS)
+
+
+def _cpu() -> Card:
+    return Card(gpu=describe_cpu().model, selector=None)
+
+
+def _describe_cards(wanted: str | None) -> Iterator[Card]:
+    import torch
+
+    from kernelgauge_runners.evidence.device import choose_device, describe_device
+
+    if choose_device(wanted) == "cpu":
+        yield _cpu()
+        return
+    visible = list(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
+    for index in range(torch.cuda.device_count()):
+        device = describe_device("cuda", index)
+        by_place = visible[index] if visible else str(index)
+        yield Card(gpu=device.model, uuid=device.uuid, selector=(torch.version.cuda and device.uuid) or by_place)
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps([card.model_dump() for card in _describe_cards(sys.argv[1] or None)]), flush=True)
+    except UserError as error:
+        sys.exit(str(error))
+    os._exit(0)  # torch takes a second to shut down

@@ -1,0 +1,173 @@
+"""Does one job, in a process of its own that has no token. It reads its assignment, and writes news until it ends."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from kernelgauge.comparing.wording import counted
+from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.document import FAILED_STATUSES
+from kernelgauge.errors import UserError
+from kernelgauge.jobs import Report
+from kernelgauge.paired import BASE, HEAD
+from kernelgauge_runners.agent.cards import take_card
+from kernelgauge_runners.agent.mirror import NotAllowedError
+from kernelgauge_runners.agent.setup import Assignment, News
+from kernelgauge_runners.capture.options import CaptureOptions
+from kernelgauge_runners.context import Overrides, detect_context
+from kernelgauge_runners.measuring.interruption import Interruption, StoppedError, catching_signals
+from kernelgauge_runners.measuring.options import MeasureOptions
+from kernelgauge_runners.paired.alternating import Budget, alternate
+from kernelgauge_runners.paired.builds import BuildError
+from kernelgauge_runners.paired.sides import open_side
+from kernelgauge_runners.paired.suite_side import LoadError
+from kernelgauge_runners.paired.workload import Workload
+from kernelgauge_runners.paired.workshop import Checkout, Workshop
+from kernelgauge_runners.settings import Settings
+
+
+@dataclass(frozen=True)
+class _Built:
+    checkout: Checkout
+    settings: Settings
+
+
+class _Job:
+    def __init__(self, assignment: Assignment, tell: Callable[[News], None], stop: Interruption) -> None:
+        self._setup, self._order, self._mirror = assignment.setup, assignment.order, assignment.setup.mirror
+        self._cards = [card for card in self._setup.cards if card.gpu == self._order.gpu]
+        self._tell = tell
+        self._stop = stop
+
+    def do(self) -> Report:
+        try:
+            return self._do()
+        except (StoppedError, KeyboardInterrupt):
+            return Report(outcome="released")
+        except NotAllowedError as error:
+            return Report(outcome="refused", message=str(error))
+        except (BuildError, LoadError) as error:
+            return Report(outcome="unbuildable", message=str(error))
+        except UserError as error:
+            return Report(outcome="error", message=str(error))
+
+    def _do(self) -> Report:
+        shas = [sha for sha in (self._order.base, self._order.commit) if sha]
+        self._mirror.fetch()
+        for sha in shas:
+            self._mirror.require(sha)
+        with ExitStack() as stack:
+            self._tell(News(phase="building"))
+            built = [self._build(sha, stack) for sha in shas]
+            self._tell(News(phase="waiting"))
+            card = stack.enter_context(take_card(self._cards, self._mirror.cache, self._stop))
+            self._tell(News(phase="measuring", card=card.uuid))
+            os.environ["CUDA_VISIBLE_DEVICES"] = card.selector or ""
+            return self._compare(*built) if self._order.base else self._run(*built)
+
+    def _build(self, sha: str, stack: ExitStack) -> _Built:
+        try:
+            settings, recipe = self._setup.settings_at(sha)
+        except UserError as error:
+            raise LoadError(f"At {sha[:10]}: {error}") from None
+        workshop = Workshop(self._mirror.repository, recipe, _note, self._stop, self._mirror.cache)
+        return _Built(stack.enter_context(workshop.checkout(sha)), settings)
+
+    def _workloads(self, settings: Settings) -> Iterator[Workload]:
+        order, timeout = self._order, settings.cell_timeout or MeasureOptions.cell_timeout
+        device = "cuda" if self._cards[0].selector else "cpu"
+        common = Workload(
+            built_in=self._setup.built_in,
+            folder=self._setup.folder,
+            quick=order.quick,
+            cells={one.cell for one in order.cells} if order.base else None,
+            measuring=MeasureOptions(device, tuple(settings.timers), timeout, tuple(settings.packages)),
+            capturing=CaptureOptions(cell_timeout=timeout, packages=tuple(settings.packages)),
+        )
+        if settings.suites or not settings.scripts:
+            yield replace(common, suites=tuple(settings.suites))
+        if settings.scripts:
+            yield replace(common, scripts=tuple(settings.scripts))
+
+    def _run(self, built: _Built) -> Report:
+        order, failed = self._order, set()
+        branch = (
+            f"pull/{order.pull_request}" if order.pull_request else self._mirror.branch_of(order.commit, order.branch)
+        )
+        place = Overrides(order.commit, branch, order.pull_request)
+        context = detect_context(place, folder=built.checkout.root, environ={}, measures_tree=False)
+        for workload in self._workloads(built.settings):
+            with open_side("commit", built.checkout, workload, _note, self._stop) as side:
+                found = side.measure()
+            if not found.results:
+                raise LoadError(f"At {order.commit[:10]} there is no cell that this host can measure.")
+            failed |= {result.cell for result in found.results if result.status in FAILED_STATUSES}
+            document = context.document(
+                origin={
+                    "command": "capture" if workload.scripts else "run",
+                    "sources": side.sources,
+                    "quick": order.quick,
+                },
+                device=found.device,
+                environment=found.environment,
+                local_builds=found.local_builds,
+                conditions=found.conditions,
+                results=found.results,
+            )
+            _note(
+                f"Measured {counted(len({result.cell for result in found.results}), 'cell')} on {found.device.model}."
+            )
+            self._tell(News(run=document))
+        return Report(outcome="done", failed_cells=len(failed))
+
+    def _compare(self, base: _Built, head: _Built) -> Report:
+        """Each commit is built its own way, but both are measured as the head says."""
+        effects = {one.cell: one.min_effect for one in self._order.cells}
+        budget = Budget(min_effect=lambda cell: effects.get(cell, DEFAULT_MIN_EFFECT))
+        budget = replace(budget, seconds=self._order.seconds or budget.seconds)
+        for workload in self._workloads(head.settings):
+            with (
+                open_side(BASE, base.checkout, workload, _note, self._stop) as before,
+                open_side(HEAD, head.checkout, workload, _note, self._stop) as after,
+            ):
+                run = alternate(before, after, budget, _note)
+            self._stop.check()
+            if run.judgement.items:
+                break
+        return Report(
+            outcome="done",
+            items=run.judgement.items,
+            environment=run.measurements[0][1].environment,
+            commits=[self._mirror.repository.commit(side.checkout.sha) for side in (base, head)],
+        )
+
+
+def _note(sentence: str) -> None:
+    print(sentence, file=sys.stderr, flush=True)
+
+
+def _stop_with_the_agent(stop: Interruption) -> None:
+    """The agent closes the pipe to cancel the job, and so does its death."""
+    os.read(0, 1)
+    stop.asked = True
+
+
+def main() -> None:
+    assignment = Assignment.model_validate_json(sys.stdin.buffer.readline())
+    with open(os.dup(1), "w", encoding="utf-8") as channel, catching_signals() as stop:  # noqa: PTH123
+        os.dup2(2, 1)
+        threading.Thread(target=_stop_with_the_agent, args=(stop,), daemon=True).start()
+
+        def tell(news: News) -> None:
+            print(news.model_dump_json(by_alias=True, exclude_none=True), file=channel, flush=True)
+
+        tell(News(report=_Job(assignment, tell, stop).do()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""Asks the server for work whenever a card could take some."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from kernelgauge import __version__
+from kernelgauge.client import Client, ServerError
+from kernelgauge.comparing.wording import counted, short_sha
+from kernelgauge.document_json import describe_error
+from kernelgauge.errors import UserError
+from kernelgauge.jobs import LEASE_SECONDS, Lease, Order, Registration
+from kernelgauge_runners.agent.attempt import Attempt
+from kernelgauge_runners.agent.setup import Setup
+from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.upload import may_pass
+
+_POLL_SECONDS = 2.0
+_TICK_SECONDS = 0.05
+_LONG_BUILD_SECONDS = 5.0  # from then on, a build's card is worth offering to another job
+_NOT_FOUND = 404
+
+
+@dataclass(frozen=True)
+class Shift:
+    """With `once`, it ends when the queue is empty."""
+
+    name: str
+    once: bool = False
+    seconds: float = math.inf
+    job_seconds: float = math.inf
+
+
+class Agent:
+    def __init__(self, client: Client, setup: Setup, shift: Shift, note: Callable[[str], None]) -> None:
+        self._client = client
+        self._setup = setup
+        self._shift = shift
+        self._note = note
+        self._cards = Counter(card.gpu for card in setup.cards)
+        self._attempts: list[Attempt] = []
+        self._path = ""
+        self._silent_since: float | None = None
+
+    def work(self, stop: Interruption, started: float) -> None:
+        """Jobs that are under way at the end go back to the queue. `started` is on the monotonic clock."""
+        self._register()
+        cards = " and ".join(f"{count} × {gpu}" for gpu, count in self._cards.items())
+        self._note(f"{self._shift.name} takes jobs of {self._client.project} on {cards}.")
+        try:
+            self._take_jobs(lambda: stop.asked or time.monotonic() - started > self._shift.seconds)
+        finally:
+            for attempt in self._attempts:
+                attempt.release()
+            for attempt in self._attempts:
+                attempt.join()
+            with suppress(ServerError):
+                self._client.request("DELETE", self._path, timeout=10)
+
+    def _register(self) -> None:
+        registration = Registration(name=self._shift.name, version=__version__, cards=list(self._setup.cards))
+        self._path = f"/agents/{self._client.post('/agents', registration.model_dump())['id']}"
+
+    def _take_jobs(self, is_over: Callable[[], bool]) -> None:
+        next_poll = 0.0
+        while not is_over():
+            running = [attempt for attempt in self._attempts if attempt.is_alive()]
+            if len(running) < len(self._attempts) or time.monotonic() >= next_poll:
+                self._attempts, lease = running, self._ask()
+                if lease.order:
+                    self._start(lease.order)
+                elif self._shift.once and not (lease.more or running):
+                    return
+                next_poll = 0.0 if lease.order else time.monotonic() + _POLL_SECONDS
+            time.sleep(_TICK_SECONDS)
+        self._note(f"Stopping, and giving back {counted(sum(one.is_alive() for one in self._attempts), 'job')}.")
+
+    def _ask(self) -> Lease:
+        try:
+            lease = Lease.model_validate(self._client.post(f"{self._path}/lease", {"gpus": self._free_gpus()}))
+        except ValidationError as error:
+            raise UserError(f"The server's answer is refused, because {describe_error(error.errors()[0])}.") from None
+        except ServerError as error:
+            self._put_up_with(error)
+            return Lease(order=None, more=True)
+        if self._silent_since is not None:
+            self._note("The server answers again.")
+        self._silent_since = None
+        return lease
+
+    def _put_up_with(self, error: ServerError) -> None:
+        if self._silent_since is None and (may_pass(error) or error.status == _NOT_FOUND):
+            self._note(f"{error} Trying again.")
+            self._silent_since = time.monotonic()
+        if error.status == _NOT_FOUND:  # the database was replaced, or a proxy has lost its route
+            with suppress(ServerError):
+                self._register()
+        elif not may_pass(error):
+            raise error
+        if self._shift.once and time.monotonic() - (self._silent_since or 0) > LEASE_SECONDS:
+            raise error
+
+    def _free_gpus(self) -> list[str]:
+        """One job more than there are cards may be leased, so that a long build leaves none of them idle."""
+        leased = Counter(attempt.order.gpu for attempt in self._attempts)
+        building = {
+            attempt.order.gpu
+            for attempt in self._attempts
+            if attempt.phase == "building" and time.monotonic() - attempt.phase_began > _LONG_BUILD_SECONDS
+        }
+        return [gpu for gpu, count in self._cards.items() if leased[gpu] < count + (gpu in building)]
+
+    def _start(self, order: Order) -> None:
+        what = f"against {short_sha(order.base)}" if order.base else "in full" if not order.quick else "quickly"
+        self._note(f"Job {order.job}: measuring {short_sha(order.commit)} {what}.")
+        attempt = Attempt(self._client, self._setup, order, self._shift.job_seconds, self._note)
+        self._attempts.append(attempt)
+        attempt.start()

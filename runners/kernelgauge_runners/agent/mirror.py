@@ -1,0 +1,79 @@
+"""The agent's own clone, which decides what a job may run."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from kernelgauge.errors import UserError
+from kernelgauge_runners.agent.processes import without_credentials
+from kernelgauge_runners.context import NO_BRANCH
+from kernelgauge_runners.git import GitError, Repository
+from kernelgauge_runners.paired.folders import lock_file
+
+DEFAULT_REFS = ("refs/heads/*",)
+
+_BRANCHES = "refs/heads/"
+_REF = re.compile(r"refs/[^\s~^:?\[\\*]*\*?[^\s~^:?\[\\*]*")
+_PATIENT_BUT_NOT_FOR_EVER = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120", "-c", "gc.autoDetach=false")
+
+
+class NotAllowedError(UserError):
+    """No ref that this agent may run leads to the commit."""
+
+
+def full_refs(patterns: Sequence[str]) -> tuple[str, ...]:
+    refs = tuple(one if one.startswith("refs/") else _BRANCHES + one for one in patterns)
+    for pattern, ref in zip(patterns, refs, strict=True):
+        if not pattern or not _REF.fullmatch(ref):
+            raise UserError(f"--ref takes a branch or a ref with at most one *, such as release/*, not {pattern!r}.")
+    return refs or DEFAULT_REFS
+
+
+@dataclass(frozen=True)
+class Mirror:
+    url: str
+    refs: tuple[str, ...]
+    cache: Path
+
+    @property
+    def repository(self) -> Repository:
+        identity = repr((without_credentials(self.url), sorted(self.refs)))
+        return Repository(self.cache / "mirrors" / hashlib.sha256(identity.encode()).hexdigest()[:12])
+
+    def fetch(self) -> None:
+        repository, shown = self.repository, without_credentials(self.url)
+        try:
+            with lock_file(repository.root) as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                repository.root.mkdir(exist_ok=True)
+                # A name that no branch has: git does not fetch into the current one, nor count it as on no branch.
+                repository.run("-c", "init.defaultBranch=kernelgauge-mirror", "init", "--quiet", "--bare")
+                repository.run("config", "remote.origin.url", shown)  # for links, and for relative submodules
+                wanted = ("--quiet", "--prune", "--update-shallow", "--", self.url, *(f"+{r}:{r}" for r in self.refs))
+                repository.run(*_PATIENT_BUT_NOT_FOR_EVER, "fetch", *wanted, variables={"GIT_TERMINAL_PROMPT": "0"})
+        except OSError as error:
+            raise UserError(f"Cannot keep a clone in {self.cache}: {error.strerror}.") from error
+        except GitError as error:
+            raise UserError(f"Cannot fetch {shown}; {without_credentials(str(error))}") from None
+
+    def require(self, sha: str) -> None:
+        if not self._refs_to(sha):
+            raise NotAllowedError(f"{sha[:10]} is not on any ref that this agent may run: {', '.join(self.refs)}.")
+
+    def branch_of(self, sha: str, claimed: str | None) -> str:
+        """A job's word is not enough to put a commit into a branch's history."""
+        names = [ref.removeprefix(_BRANCHES) for ref in self._refs_to(sha) if ref.startswith(_BRANCHES)]
+        names.sort(key=lambda name: name != claimed)
+        return next((name for name in names if self.repository.is_on_line_of(sha, name)), NO_BRANCH)
+
+    def _refs_to(self, sha: str) -> list[str]:
+        if self.repository.resolve(sha) != sha:
+            return []
+        listed = self.repository.run("for-each-ref", "--format=%(refname)", "--contains", sha).splitlines()
+        return [ref for ref in listed if any(fnmatchcase(ref, pattern) for pattern in self.refs)]

@@ -1,0 +1,68 @@
+"""What an agent is started with, and what it and a job's process tell each other."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from kernelgauge.document import RunDocument
+from kernelgauge.errors import UserError
+from kernelgauge.jobs import Order, Phase, Report
+from kernelgauge_runners.agent.cards import Card
+from kernelgauge_runners.agent.mirror import Mirror
+from kernelgauge_runners.git import GitError
+from kernelgauge_runners.paired.recipe import Recipe
+from kernelgauge_runners.settings import Settings, load_settings
+
+_OWN_FILE = "kernelgauge.toml"
+
+
+class Setup(BaseModel):
+    """`settings` is the text of a kernelgauge.toml that stands in for each commit's own."""
+
+    mirror: Mirror
+    cards: list[Card]
+    built_in: dict[str, str]
+    folder: Path = Path()
+    settings: str | None = None
+
+    def settings_at(self, sha: str) -> tuple[Settings, Recipe]:
+        """As if they were loaded in `folder` of a checkout."""
+        with tempfile.TemporaryDirectory(prefix="kernelgauge-") as scratch:
+            root = Path(scratch).resolve()
+            for folder in (self.folder, ".git"):
+                (root / folder).mkdir(parents=True, exist_ok=True)
+            for path, text in self._files_at(sha):
+                (root / path).write_text(text, "utf-8")
+            try:
+                settings = load_settings(root / self.folder)
+            except UserError as error:
+                raise UserError(str(error).replace(f"{root}/", "")) from None
+            return settings, Recipe.of(settings, root)
+
+    def _files_at(self, sha: str) -> Iterator[tuple[Path, str]]:
+        if self.settings is not None:
+            yield self.folder / _OWN_FILE, self.settings
+            return
+        for folder in (self.folder, *self.folder.parents):
+            for path in (folder / _OWN_FILE, folder / "pyproject.toml"):
+                with suppress(GitError):
+                    yield path, self.mirror.repository.run("cat-file", "blob", f"{sha}:{path}")
+
+
+class Assignment(BaseModel):
+    setup: Setup
+    order: Order
+
+
+class News(BaseModel):
+    """One line from a job's process."""
+
+    phase: Phase | None = None
+    card: str | None = None
+    run: RunDocument | None = None
+    report: Report | None = None
