@@ -54,8 +54,9 @@ def load_recordings(url: str, recordings: Sequence[Path]) -> None:
         gpus = " and ".join(dict.fromkeys(document.device.name for document, _ in runs))
         print(f"Loading {len(runs)} runs recorded on {gpus}.", flush=True)
     with Client(url, PROJECT) as client:
-        for _, content in runs:
-            client.post_run(content, wait=True)
+        for index, (_, content) in enumerate(runs):
+            if client.post_run(content, wait=True) and index == 0:
+                client.request("PATCH", "/settings", json={"comparison_providers": ["torch"]})
 
 
 def measure_here(url: str, state: Path) -> None:

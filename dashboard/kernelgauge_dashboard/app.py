@@ -12,6 +12,7 @@ from kernelgauge_dashboard.pages import (
     commit,
     compare,
     home,
+    notifications,
     overview,
     runners,
     search,
@@ -22,6 +23,7 @@ from kernelgauge_dashboard.refusals import render_refusal
 
 def mount_dashboard(app: FastAPI) -> None:
     """Add the pages and their static files."""
-    for module in (assets, home, overview, commit, alerts, alert, benchmarks, series, compare, runners, search):
+    pages = (home, overview, commit, alerts, alert, notifications, benchmarks, series, compare, runners, search)
+    for module in (assets, *pages):
         app.include_router(module.router, include_in_schema=False)
     app.state.render_refusal = render_refusal

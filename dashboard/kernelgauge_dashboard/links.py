@@ -32,11 +32,17 @@ class Links:
     def api_call(self, path: str, /, **query: object) -> str:
         return self._api + path + _query_string(query)
 
+    def api_address(self, path: str) -> str:
+        return self.server() + self._api.removeprefix(self.root) + path
+
     def commit(self, sha: str) -> str:
         return self.page(f"/commits/{quote(sha, safe='')}")
 
     def alert(self, alert_id: object) -> str:
         return self.page(f"/alerts/{alert_id}")
+
+    def job(self, job_id: int) -> str:
+        return self.page(f"/jobs/{job_id}")
 
     def series(self, series_id: object, **query: object) -> str:
         return self.page(f"/series/{series_id}", **query)

@@ -20,7 +20,7 @@ from kernelgauge_dashboard.links import PROJECT_PAGES, Links, forge_link, outsid
 from kernelgauge_service.access.caller import Caller
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
-from kernelgauge_service.catalog.projects import has_runs_from
+from kernelgauge_service.catalog.projects import host_of_first_run
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.projects import Project
 
@@ -48,8 +48,10 @@ _templates.filters.update(
     age=wording.age,
     change=format_change,
     counted=counted,
+    duration=wording.duration,
     exact_time=wording.exact_time,
     forge_link=forge_link,
+    item_look=wording.item_look,
     look=wording.alert_look,
     missing_shards=describe_missing,
     outside_link=outside_link,
@@ -82,9 +84,12 @@ class View:
 
     def render(self, template: str, /, *, status_code: int = 200, **values: Any) -> HTMLResponse:
         caller: Caller = getattr(self.request.state, "caller", Caller())
+        allowed = {what for what in Permission if self.project and caller.may(what, self.project.name)}
         page = _templates.get_template(template).render(
             visitor=caller,
-            may_triage=self.project is not None and caller.may(Permission.TRIAGE, self.project.name),
+            may_triage=Permission.TRIAGE in allowed,
+            may_queue=Permission.QUEUE_JOBS in allowed,
+            may_administer=Permission.ADMINISTER in allowed,
             project=self.project,
             recorded=self.recorded,
             links=self.links,
@@ -96,7 +101,7 @@ class View:
 
 def _view(request: Request, project: ProjectDep, database: DatabaseDep) -> View:
     with database.read() as connection:
-        recorded = has_runs_from(connection, project, EXAMPLE_HOST)
+        recorded = host_of_first_run(connection, project) == EXAMPLE_HOST
     request.state.view = view = View(request, project, recorded)  # so that an error keeps the project's navigation
     return view
 

@@ -43,6 +43,10 @@ def alert_look(alert: Alert) -> str:
     return "failed" if alert.kind == "failure" else "improved"
 
 
+def item_look(verdict: str) -> str:
+    return {"same": "clean", "missing": "not measured"}.get(verdict, verdict)
+
+
 def verdict_text(cell: GpuVerdict) -> str:
     if cell.verdict != "unknown":
         return cell.verdict
@@ -63,3 +67,7 @@ def age(moment: datetime) -> str:
     if not -60 < seconds < _DAYS_TOLD_AS_AGE * 86400:
         return f"{moment.day} {moment:%b %Y}"
     return next((f"{seconds // size:.0f} {unit} ago" for size, unit in _AGES if seconds >= size), "just now")
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds / 60:,.0f} min" if seconds >= 600 else f"{seconds:.{int(seconds < 10)}f} s"

@@ -1,9 +1,12 @@
 from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.dashboard.story import story
 from tests.support.servers import server_in_thread
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")

@@ -7,8 +7,7 @@ from tests.dashboard.reading import PAGES
 from tests.dashboard.story import COMMITS, HOSTILE, SLOWDOWN, hostile_story
 from tests.support.documents import H200, result, run, sha
 from tests.support.servers import server_in_process
-
-expect.set_options(timeout=30_000)
+from tests.support.waiting import eventually
 
 
 def drawn(page, count=None):
@@ -164,6 +163,22 @@ def test_figures_follow_the_theme_and_a_choice_is_kept(storied, page):
     expect(label).to_have_css("fill", dark)
 
 
+def test_the_trend_lies_under_the_grid_at_any_width(storied, page):
+    offset = """() => {
+        const middle = (selector) => {
+            const box = document.querySelector(selector).getBoundingClientRect();
+            return box.x + box.width / 2;
+        };
+        return Math.abs(middle(".strip a:last-child") - middle(".xy .trace:last-child .point:last-child"));
+    }"""
+    page.goto(storied.url + PAGES)
+    drawn(page, 1)
+
+    for width in (1000, 800):
+        page.set_viewport_size({"width": width, "height": 900})
+        eventually(lambda: page.evaluate(offset) < 2)
+
+
 def test_every_page_fits_a_phone(storied, page):
     page.set_viewport_size({"width": 390, "height": 800})
     for url in every_page(storied):
@@ -211,7 +226,7 @@ def test_signing_in_triaging_and_signing_out_under_a_path_prefix(sqlite_server, 
         expect(page.get_by_role("alert")).to_contain_text("unknown or has been revoked")
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
-        drawn(page, 2)
+        drawn(page, 1)
 
         page.get_by_role("button", name="Acknowledge").click()
         expect(page.locator("#triage tr")).to_contain_text("triage bot")

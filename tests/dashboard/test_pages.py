@@ -6,6 +6,7 @@ import plotly.graph_objects as go
 import pytest
 from sqlalchemy import update
 
+from kernelgauge_dashboard.pages import overview as overview_page
 from kernelgauge_service.projects import ensure_project
 from kernelgauge_service.storage.tables import projects
 from tests.dashboard.reading import PAGES, Document, crawl, read
@@ -19,6 +20,7 @@ from tests.dashboard.story import (
     odd_story,
 )
 from tests.support.documents import H100, H200, commit, result, run, sha
+from tests.support.histories import history, store_at_once, verdicts
 from tests.support.servers import PROJECT, server_in_process
 
 SILU = "silu_and_mul"
@@ -43,9 +45,9 @@ def test_every_link_leads_to_a_page_and_every_figure_is_valid(storied):
     assert len(documents) > 40
 
 
-@pytest.mark.parametrize("history", [hostile_story, odd_story])
-def test_unusual_results_break_no_page(server, history):
-    server.store(*history())
+@pytest.mark.parametrize("story", [hostile_story, odd_story])
+def test_unusual_results_break_no_page(server, story):
+    server.store(*story())
 
     documents = list(crawl(server.http, PAGES, each=3))
 
@@ -80,6 +82,43 @@ def test_a_crowded_cell_of_the_grid_shows_its_regression(sqlite_server):
     assert "z+100% a−50% 1 more" in read(sqlite_server).text
 
 
+def test_the_commit_that_ends_a_regression_is_marked_as_its_fix(server):
+    store_at_once(server, history(range(16), {6: 1.5, 11: 1}))
+
+    overview = read(server)
+
+    assert "Commit 11 1 Jan 2026 fixes silu_and_mul" in overview.text
+    assert f"{sha(11)[:8]} fixed\nCommit 11" in [a.get("title") for _, a in overview.elements]
+    assert "Fixed by this commit" in read(server, f"/commits/{sha(11)}").text
+    assert "Fixed by this commit" not in read(server, f"/commits/{sha(12)}").text
+
+
+def test_newer_suspicions_hide_no_confirmed_regression(sqlite_server, monkeypatch):
+    monkeypatch.setattr(overview_page, "_OPEN_ALERTS", 1)
+    store_at_once(sqlite_server, history(range(13), {6: 1.5, 12: 1.6}))
+
+    assert verdicts(sqlite_server) == [(12, "regression", "suspected"), (6, "regression", "confirmed")]
+    assert "Commit 6 1 Jan 2026 confirmed Commits by GPU" in read(sqlite_server).text
+
+
+def test_a_model_that_was_tried_once_comes_last(sqlite_server):
+    sqlite_server.store(*(run(index) for index in range(11)), run(10, gpu="A CPU"))
+
+    for path in ("", "/runners", "/commits/main", f"/benchmark?name={SILU}"):
+        text = Document(sqlite_server.http.get(PAGES + path)).text
+        assert text.index("H100") < text.index("A CPU"), path
+
+
+def test_params_that_all_cells_share_are_said_once(sqlite_server):
+    def results(value):
+        return [result(value, params={"dtype": "bf16", "dim": dim}) for dim in (1, 2)]
+
+    sqlite_server.store(*(run(index, results(20 if index >= 6 else 10)) for index in range(10)))
+
+    text = read(sqlite_server, f"/alerts/{regression(sqlite_server)['id']}").text
+    assert (text.count("dtype=bf16"), text.count("dim=2")) == (1, 1)
+
+
 def test_a_commit_shows_its_environment_failures_and_forge(storied):
     upgrade, breakage = (read(storied, f"/commits/{sha(index)[:7]}") for index in (UPGRADE, BREAKAGE))
 
@@ -101,7 +140,7 @@ def test_an_alert_says_where_since_when_and_why(storied):
     assert min(after) / max(before) == pytest.approx(1.25, abs=0.02)
     assert "registers 64 → 72" in alert.text
     assert "no alert" in alert.text
-    assert "kernelgauge run suites/silu.py --filter" in alert.text
+    assert "kernelgauge run suites/silu.py --timer graph-cold --filter" in alert.text
 
 
 @pytest.mark.parametrize(
@@ -235,13 +274,13 @@ def test_an_empty_project_shows_the_command_for_its_first_run(sqlite_server):
     assert "No alert matches" in read(sqlite_server, "/alerts").text
 
 
-def test_a_recorded_example_is_labelled(sqlite_server):
-    sqlite_server.store(run(0, origin={"command": "run"}))
-    assert "ecorded example" not in read(sqlite_server, "/runners").text
+def test_a_recorded_example_is_labelled(sqlite_server, storied):
+    sqlite_server.store(run(0, device={"name": H200, "host": "recorded example"}, measured_at="2020-01-01T00:00:00Z"))
+    sqlite_server.store(run(1))
 
-    sqlite_server.store(run(1, device={"name": H200, "host": "recorded example"}, measured_at="2020-01-01T00:00:00Z"))
-
+    assert "ecorded example" not in read(storied, "/runners").text
     assert "Recorded example." in read(sqlite_server).text
+    assert "H100 80GB HBM3just now H200recorded" in read(sqlite_server).text
     assert "stopped reporting" not in read(sqlite_server).text
     assert read(sqlite_server, "/runners").text.count("recorded example") == 1
 

@@ -55,4 +55,7 @@ def trend_figure(links: Links, trends: Sequence[Trend], commits: Sequence[Commit
     margin = (max(percents) - min(percents)) * 0.08
     span = rounded([min(percents) - margin, max(percents) + margin])
     yaxis = axis(zeroline=True, ticksuffix="%", tickformat="+~g", range=span, nticks=6)
-    return figure(traces, **over_commits(list(places)), yaxis=yaxis, showlegend=True)
+    yaxis["labelalias"] = {"+0%": "0%"}
+    layout = over_commits(list(places))
+    layout["meta"]["under"] = ".strip"
+    return figure(traces, **layout, yaxis=yaxis, showlegend=True)

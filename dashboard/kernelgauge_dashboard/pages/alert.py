@@ -16,14 +16,17 @@ from kernelgauge_dashboard.figures.samples import samples_figure
 from kernelgauge_dashboard.figures.style import BETTER, WORSE, Part
 from kernelgauge_dashboard.links import Links
 from kernelgauge_dashboard.rendering import ViewDep, project_router
+from kernelgauge_service.agents.registry import online_gpus
 from kernelgauge_service.alerts.detail import get_alert
 from kernelgauge_service.alerts.listing import describe_alerts, marks_of_series
 from kernelgauge_service.alerts.models import AlertDetail, ChangedCell
+from kernelgauge_service.commits.known import known_commits
 from kernelgauge_service.compare.queries import compare_commits
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.downloads import EVERYTHING
 from kernelgauge_service.history.branches import Branch, load_branch
 from kernelgauge_service.projects import Project
+from kernelgauge_service.runs.queries import get_run
 from kernelgauge_service.series.history import series_history
 from kernelgauge_service.storage.database import Connection
 
@@ -40,9 +43,12 @@ def alert_page(
     with database.read() as connection:
         alert = get_alert(connection, project, alert_id)
         branch = load_branch(connection, project, alert.branch)
-        compared = compare_commits(
-            connection, project, alert.base_commit, alert.commit, gpu=alert.gpu, benchmark=alert.benchmark
-        ).items
+        # After a bisection, the alert's own commits may have no run.
+        base, head = (get_run(connection, project, side.run).commit for side in (alert.before, alert.after))
+        compared = compare_commits(connection, project, base, head, gpu=alert.gpu, benchmark=alert.benchmark).items
+        steps = alert.investigation.steps if alert.investigation else []
+        known = known_commits(connection, project, (sha for step in steps for sha in (step.base, step.commit)))
+        has_agent = alert.gpu in online_gpus(connection, project)
         series_id = alert.series_id or _series_of_failure(alert, compared)
         history = _history(connection, project, view.links, branch, alert, series_id) if series_id else None
     tiles = _tiles(alert, compared)
@@ -54,6 +60,7 @@ def alert_page(
         "alert.html",
         alert=alert,
         worst=alert.cells[0],
+        constants={name: value for name, value in alert.cells[0].params.items() if name not in varying},
         series_id=series_id,
         axes=axes,
         x=across,
@@ -61,6 +68,10 @@ def alert_page(
         heatmap=heatmap_figure(tiles, across, down, view.links.series(""), alert.kind == "failure") if axes else None,
         history=history,
         samples=_samples(alert),
+        investigation=alert.investigation,
+        measured={"base": base, "head": head},
+        known_commits=known,
+        has_agent=has_agent,
     )
 
 
@@ -120,7 +131,7 @@ def _move(cell: ChangedCell | Item, *values: float | None) -> str:
 
 def _samples(alert: AlertDetail) -> Part | None:
     worst = alert.cells[0]
-    if not (worst.unit and alert.before.samples and alert.after.samples):
+    if not worst.unit or min(len(alert.before.samples), len(alert.after.samples)) < 2:
         return None
     sides = {"before": alert.before.samples, "after": alert.after.samples}
     return samples_figure(sides, worst.unit, WORSE if worst.worse else BETTER)

@@ -10,6 +10,7 @@ from fastapi import Response
 
 from kernelgauge_dashboard.axes import axis_values, longest_axis, select_line, value_key, varying_axes
 from kernelgauge_dashboard.figures.providers import Curve, providers_figure
+from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.quantities import SPEED_UP, offered_quantities
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_dashboard.wording import short_sha, shorten
@@ -56,7 +57,7 @@ def benchmark_page(
     with database.read() as connection:
         info = get_benchmark(connection, project, name)
         if not (gpu or commit):
-            active = [one for one in list_gpus(connection, project) if one.name in info.gpus]
+            active = [one for one in regulars_first(list_gpus(connection, project)) if one.name in info.gpus]
             gpu = min(active, key=lambda one: (one.commits_behind is None, one.commits_behind)).name if active else None
         values = benchmark_values(connection, project, info.name, gpu=gpu, commit=commit)
         commits = commits_that_measured(connection, project, info.name, find_gpu(connection, project, values.gpu))

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 from fastapi import Response
 
+from kernelgauge.detection import Status
+from kernelgauge_dashboard.example import EXAMPLE_HOST
 from kernelgauge_dashboard.figures.trend import trend_figure
+from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_service.alerts.listing import AlertFilter, AlertMark, find_marks, get_alerts, get_marks, list_alerts
+from kernelgauge_service.alerts.models import Alert
 from kernelgauge_service.catalog.refs import list_refs
-from kernelgauge_service.catalog.reporting import list_gpus
-from kernelgauge_service.commits.queries import list_commits
+from kernelgauge_service.catalog.reporting import list_cards, list_gpus
+from kernelgauge_service.commits.queries import CommitInfo, list_commits
 from kernelgauge_service.commits.trend import trends
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Paging
+from kernelgauge_service.projects import Project
+from kernelgauge_service.storage.database import Connection
 
 router = project_router()
 
@@ -20,6 +29,8 @@ _COMMITS = 50
 _OPEN_ALERTS = 7
 _ALERTS_IN_A_CELL = 2
 _OTHER_REFS = 5
+_FIXES = 500
+_STANDING: tuple[Status, ...] = ("confirmed", "suspected")
 
 
 @router.get("")
@@ -27,34 +38,64 @@ def overview(
     view: ViewDep, project: ProjectDep, database: DatabaseDep, branch: str | None = None, cursor: str | None = None
 ) -> Response:
     branch = project.branch_name(branch)
-    wanted = AlertFilter(open=True, branch=branch)
     with database.read() as connection:
-        if not (gpus := list_gpus(connection, project)):
+        if not (gpus := regulars_first(list_gpus(connection, project))):
             return view.render("empty.html")
+        row = {gpu.name: index for index, gpu in enumerate(gpus)}
         commits = list_commits(connection, project, Paging(_COMMITS, cursor), branch=branch)
-        cells = [cell for commit in commits.items for cell in commit.gpus]
-        rank = {
-            mark.id: _urgency(mark) for mark in get_marks(connection, project, [i for c in cells for i in c.alerts])
-        }
-        for cell in cells:
-            cell.alerts.sort(key=rank.__getitem__)
-        ids = [alert_id for cell in cells for alert_id in cell.alerts[:_ALERTS_IN_A_CELL]]
-        lines = trends(connection, project, branch=branch, count=_COMMITS)
+        for commit in commits.items:
+            commit.gpus.sort(key=lambda cell: row[cell.gpu])
+        lines = sorted(trends(connection, project, branch=branch, count=_COMMITS), key=lambda line: row[line.gpu])
         refs = list_refs(connection, project)
+        cards = list_cards(connection, project) if view.recorded else []
         return view.render(
             "overview.html",
             branch=branch,
             branches=list(dict.fromkeys([*(ref.name for ref in refs if ref.kind == "branch"), branch])),
             pull_requests=[ref for ref in refs if ref.kind == "pull_request"][:_OTHER_REFS],
-            open_alerts=list_alerts(connection, project, wanted, Paging(_OPEN_ALERTS)).items,
-            open_count=len(find_marks(connection, project, wanted)),
+            open_alerts=_most_pressing(connection, project, branch),
+            open_count=len(find_marks(connection, project, AlertFilter(open=True, branch=branch))),
             gpus=gpus,
+            recorded_gpus={card.gpu for card in cards if card.host == EXAMPLE_HOST},
+            live_gpus={card.gpu for card in cards if card.host != EXAMPLE_HOST},
             commits=commits,
-            alerts={alert.id: alert for alert in get_alerts(connection, project, ids)},
+            alerts=_alerts_in_cells(connection, project, commits.items),
+            fixes=_fixes(connection, project, branch, commits.items),
             trend=None if cursor else trend_figure(view.links, lines, commits.items[::-1]),
         )
+
+
+def _most_pressing(connection: Connection, project: Project, branch: str) -> list[Alert]:
+    """Confirmed ones first, so that a burst of suspicions hides none."""
+    confirmed, suspected = (
+        list_alerts(connection, project, AlertFilter(status=[status], open=True, branch=branch), Paging(_OPEN_ALERTS))
+        for status in _STANDING
+    )
+    return [*confirmed.items, *suspected.items][:_OPEN_ALERTS]
+
+
+def _alerts_in_cells(connection: Connection, project: Project, commits: Sequence[CommitInfo]) -> dict[str, Alert]:
+    """Sorts each cell's alerts by urgency, and describes those that fit."""
+    cells = [cell for commit in commits for cell in commit.gpus]
+    rank = {mark.id: _urgency(mark) for mark in get_marks(connection, project, [i for c in cells for i in c.alerts])}
+    for cell in cells:
+        cell.alerts.sort(key=rank.__getitem__)
+    ids = [alert_id for cell in cells for alert_id in cell.alerts[:_ALERTS_IN_A_CELL]]
+    return {alert.id: alert for alert in get_alerts(connection, project, ids)}
 
 
 def _urgency(mark: AlertMark) -> tuple[bool, bool, bool, bool]:
     """Lowest first, so that a crowded cell never hides a regression behind improvements."""
     return not mark.open, mark.kind == "improvement", mark.status == "suspected", mark.kind != "failure"
+
+
+def _fixes(
+    connection: Connection, project: Project, branch: str, commits: Sequence[CommitInfo]
+) -> dict[tuple[str | None, str], list[Alert]]:
+    """The alerts that recovered, by the commit and GPU where they did."""
+    found = defaultdict(list)
+    wanted = AlertFilter(status=["recovered"], branch=branch, recovered_at=[commit.sha for commit in commits])
+    for alert in list_alerts(connection, project, wanted, Paging(_FIXES)).items:
+        if not alert.muted and alert.triage != "noise":
+            found[alert.recovered_commit, alert.gpu].append(alert)
+    return found

@@ -40,6 +40,17 @@ function refitTicks(plot, names) {
   });
 }
 
+// Puts each commit's point under its square in the grid, if the squares all show and fill their row.
+function alignUnder(plot, layout, row) {
+  const [own, squares, frame] = [plot, row, row.closest(".scroll")].map((part) => part.getBoundingClientRect());
+  const last = row.lastElementChild.getBoundingClientRect();
+  if (squares.width > frame.width + 1 || squares.right - last.right > last.width) return;
+  Object.assign(layout.margin, { l: squares.left - own.left + 1.5, r: own.right - squares.right + 1.5 });
+  Object.assign(layout.xaxis, { range: [-0.5, row.children.length - 0.5], automargin: false });
+  layout.xaxis.ticklabeloverflow = "hide past div";
+  layout.margin.b = 30;
+}
+
 function linkOf({ points: [point] }) {
   return point.data.meta?.link && point.customdata ? point.data.meta.link + point.customdata : null;
 }
@@ -60,6 +71,7 @@ async function draw(figure, resolve) {
   layout.font.family = getComputedStyle(figure).fontFamily;
   layout.hoverlabel.font.family = layout.font.family;
   Object.assign(plot.style, layout.meta?.style);
+  if (layout.meta?.under) alignUnder(plot, layout, document.querySelector(layout.meta.under));
   const commits = layout.meta?.commits ? layout.xaxis.ticktext : null;
   if (commits) Object.assign(layout.xaxis, fittingTicks(commits, layout.xaxis.range, plot.clientWidth));
   if (plot.clientWidth < NARROW) layout.font.size = 11;
@@ -77,5 +89,13 @@ function drawAll() {
 }
 
 drawAll();
+let width = innerWidth;
+let resizing;
+addEventListener("resize", () => {
+  if (innerWidth === width) return; // a phone's address bar changes only the height
+  width = innerWidth;
+  clearTimeout(resizing);
+  resizing = setTimeout(drawAll, 150);
+});
 addEventListener("themechange", drawAll);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);

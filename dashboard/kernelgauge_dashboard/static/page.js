@@ -9,6 +9,7 @@ onSubmit("form.sign-in", (form, fields) => {
   if (!/^[!-~]+$/.test(token)) throw new Error("That is not a token: it has spaces or unusual characters.");
   return send("POST", form.action, { token });
 });
+onSubmit("form.action", (form) => send("POST", form.action));
 onSubmit("form.sign-out", (form) => send("DELETE", form.action));
 
 document.querySelector(".theme-switch").addEventListener("click", () => {

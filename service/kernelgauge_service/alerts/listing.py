@@ -42,6 +42,7 @@ class AlertFilter:
     benchmark: str | None = None
     branch: str | None = None  # by default the tracked ones
     since: datetime | None = None  # of `updated_at`
+    recovered_at: Sequence[str] = ()  # whole shas
 
 
 class AlertMark(NamedTuple):
@@ -150,6 +151,9 @@ def _conditions(connection: Connection, project: Project, wanted: AlertFilter) -
     if wanted.commit:
         found = find_ref(connection, project, wanted.commit)
         yield alerts.c.commit_id == (found and found.id)
+    if wanted.recovered_at:
+        fixes = select(commits.c.id).where(commits.c.project_id == project.id, commits.c.sha.in_(wanted.recovered_at))
+        yield alerts.c.recovered_commit_id.in_(fixes)
     if wanted.benchmark:
         yield alerts.c.benchmark == current_name(connection, project, wanted.benchmark)
     if wanted.branch:

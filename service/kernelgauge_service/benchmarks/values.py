@@ -142,7 +142,7 @@ def _results(
     standing = standing_outcomes(not_ok, {matrix.series[series_id][0] for series_id in repeats})
     placed = [
         ((key, 0), CellResult(name, cell.params, cell.provider, status, message))
-        for key, (_, _, cell, status, message, _) in standing.items()
+        for key, (_, _, cell, status, message, *_) in standing.items()
     ]
     for series_id, rows in repeats.items():
         cell_id, metric, timer, unit, better, params, provider = matrix.series[series_id]

@@ -41,6 +41,7 @@ def describe_project(connection: Connection, project: Project) -> ProjectInfo:
     )
 
 
-def has_runs_from(connection: Connection, project: Project, host: str) -> bool:
-    made_by = runs.c.details["device"]["host"].as_string() == host
-    return connection.scalar(select(runs.c.id).where(runs.c.project_id == project.id, made_by).limit(1)) is not None
+def host_of_first_run(connection: Connection, project: Project) -> str | None:
+    first = select(func.min(runs.c.id)).where(runs.c.project_id == project.id).scalar_subquery()
+    host: str | None = connection.scalar(select(runs.c.details["device"]["host"].as_string()).where(runs.c.id == first))
+    return host

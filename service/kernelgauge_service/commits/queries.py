@@ -11,6 +11,7 @@ from sqlalchemy import Connection, func, select
 from kernelgauge.cells import Params
 from kernelgauge.document import FAILED_STATUSES, Status
 from kernelgauge.explanations.differences import Difference, environment_differences
+from kernelgauge_service.alerts.listing import AlertFilter, find_marks
 from kernelgauge_service.catalog.gpus import Gpu, all_gpus, chosen_gpus
 from kernelgauge_service.commits.evidence import Lineage, lineage_of, measured_runs, nearest_runs, tracked_branches
 from kernelgauge_service.commits.facts import CommitFacts, commit_facts
@@ -96,7 +97,8 @@ def get_commit(connection: Connection, project: Project, ref: str, branch: str |
     """Of several tracked branches that have the commit, `branch` if it is one of them, and else the default."""
     commit = resolve_ref(connection, project, ref)
     branches, gpus = tracked_branches(connection, project), all_gpus(connection, project)
-    home = _home(sorted(branches, key=lambda candidate: candidate.name != branch), commit)
+    alerted = {mark.branch for mark in find_marks(connection, project, AlertFilter(commit=commit.sha))}
+    home = _home(sorted(branches, key=lambda candidate: candidate.name != branch), commit, alerted)
     lineage = lineage_of(connection, project, [home] if home else branches, commit)
     verdicts = (
         verdicts_on_branch(connection, project, home, gpus, [commit.id])[commit.id]
@@ -130,16 +132,16 @@ def get_commit(connection: Connection, project: Project, ref: str, branch: str |
                 status=status,
                 message=message,
             )
-            for row, _, cell, status, message, _ in failures[:_MOST_FAILURES]
+            for row, _, cell, status, message, *_ in failures[:_MOST_FAILURES]
         ],
     )
 
 
-def _home(branches: Sequence[Branch], commit: CommitRef) -> Branch | None:
-    """The first tracked branch that measured the commit itself."""
+def _home(branches: Sequence[Branch], commit: CommitRef, alerted: set[str]) -> Branch | None:
+    """The first tracked branch that measured the commit itself, or on which a bisection named it."""
     for branch in branches:
         position = branch.position_of_id.get(commit.id, -1)
-        if position >= branch.own_from and branch.commits[position].runs:
+        if position >= branch.own_from and (branch.commits[position].runs or branch.name in alerted):
             return branch
     return None
 

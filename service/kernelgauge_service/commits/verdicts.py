@@ -58,13 +58,12 @@ def verdicts_on_branch(
     def judge(gpu: Gpu, found: Measured | None, alerts: list[AlertMark]) -> GpuVerdict:
         run_ids = [run.id for run in found.runs if run.id in on_branch] if found else []
         words = {_verdict_of(alert) for alert in alerts}
-        if not found or not run_ids:
-            return GpuVerdict(gpu=gpu.name, verdict="not measured")
+        worst, ids = next((word for word in _WORST_FIRST if word in words), None), [alert.id for alert in alerts]
+        if not found or not run_ids:  # a bisection may have named it all the same
+            return GpuVerdict(gpu=gpu.name, verdict=worst or "not measured", alerts=ids)
         analysed = pending.isdisjoint(run_ids)
-        verdict = next((word for word in _WORST_FIRST if word in words), None) or _without_alerts(
-            {states[run_id] for run_id in run_ids}, analysed
-        )
-        return _verdict(gpu, verdict, found, run_count=len(run_ids), analysed=analysed, alerts=[a.id for a in alerts])
+        verdict = worst or _without_alerts({states[run_id] for run_id in run_ids}, analysed)
+        return _verdict(gpu, verdict, found, run_count=len(run_ids), analysed=analysed, alerts=ids)
 
     return {i: [judge(gpu, measured.get((i, gpu.id)), marks[i, gpu.id]) for gpu in gpus] for i in commit_ids}
 

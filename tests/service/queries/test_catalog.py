@@ -1,6 +1,6 @@
 from urllib.parse import quote
 
-from kernelgauge_service.catalog.projects import has_runs_from
+from kernelgauge_service.catalog.projects import host_of_first_run
 from kernelgauge_service.catalog.search import search
 from kernelgauge_service.projects import get_project
 from tests.support.documents import H100, H200, commit, result, run, sha
@@ -78,7 +78,7 @@ def test_search_takes_wildcards_as_text(server):
         assert found("norm") == ["Norm", "fusedXnorm", "fused_norm", "rmsnorm"]
         assert [found("d_n"), found("%"), found(sha(9)[:6].upper()), found(" ")] == [["fused_norm"], [0], [9], []]
         assert found("#7") == found("TOPIC") == ["topic"]
-        assert [has_runs_from(connection, project, host) for host in ("a", "b")] == [True, False]
+        assert host_of_first_run(connection, project) == "a"
 
 
 def test_no_reading_route_fails_on_odd_input(server):

@@ -1,0 +1,29 @@
+"""Where alerts are sent, and what became of each message. For admins."""
+
+from __future__ import annotations
+
+from fastapi import Response
+
+from kernelgauge_dashboard.rendering import ViewDep, project_router
+from kernelgauge_service.access.roles import Permission
+from kernelgauge_service.access.rules import needs
+from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.notifications.destinations import list_destinations
+from kernelgauge_service.notifications.log import list_deliveries
+from kernelgauge_service.paging import Paging
+
+router = project_router()
+
+_DELIVERIES = 50
+
+
+@router.get("/notifications", dependencies=[needs(Permission.ADMINISTER)])
+def notifications_page(
+    view: ViewDep, project: ProjectDep, database: DatabaseDep, cursor: str | None = None
+) -> Response:
+    with database.read() as connection:
+        return view.render(
+            "notifications.html",
+            destinations={destination.id: destination for destination in list_destinations(connection, project)},
+            deliveries=list_deliveries(connection, project, Paging(_DELIVERIES, cursor)),
+        )
