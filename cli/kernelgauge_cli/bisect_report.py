@@ -40,7 +40,7 @@ def print_bisection(bisection: Bisection, repository: Repository, as_json: bool)
 
 def _conclusion(bisection: Bisection, repository: Repository) -> Iterator[str]:
     if not bisection.followed:
-        yield "No cell is slower or newly fails at the bad commit, so there is nothing to bisect."
+        yield "No cell was shown to be slower or to fail at the bad commit, so there is nothing to bisect."
         return
     last, count = bisection.suspects[-1], counted(len(bisection.suspects), "commit")
     if bisection.culprit:

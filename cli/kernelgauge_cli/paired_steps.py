@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kernelgauge.comparing.report import Item, Report
+from kernelgauge.comparing.report import Report
 from kernelgauge.detection import DEFAULT_MIN_EFFECT
 from kernelgauge.errors import UserError
 from kernelgauge.paired.sequential import FEWEST_FOR_CHANGE
@@ -101,23 +101,11 @@ def write_rounds(comparison: Comparison, name: str | None) -> None:
         raise UserError(f"Cannot write {name}: {error.strerror}.") from error
 
 
-def exit_code(comparison: Comparison, budget: Budget) -> int:
-    """A change takes more rounds to prove than its absence, so a budget that cut it short must not read as a pass."""
-    report = comparison.report
-    if report.verdict in ("regressed", "failed"):
+def exit_code(comparison: Comparison) -> int:
+    if comparison.report.verdict in ("regressed", "failed"):
         return EXIT_REGRESSION
-    is_answer = report.verdict in ("clean", "improved") and not comparison.run.interrupted
-    undecided = [item for item in report.items if item.verdict == "unknown"]
-    if suspects := [item for item in undecided if _looks_worse(item, budget)]:
-        note(f"No answer for {len(suspects):,} series that look worse; allow more rounds or more time.")
-    return 0 if is_answer and not suspects else EXIT_NO_ANSWER
-
-
-def _looks_worse(item: Item, budget: Budget) -> bool:
-    """Beyond the minimum effect over all of its interval."""
-    ends = (item.low, item.high)
-    sign = 1 if item.better == "lower" else -1
-    return all(end is not None and sign * end >= budget.min_effect(item.cell) for end in ends)
+    is_answer = comparison.report.verdict in ("clean", "improved") and not comparison.run.interrupted
+    return 0 if is_answer else EXIT_NO_ANSWER
 
 
 def _workload(wishes: Wishes, settings: Settings, repository: Repository) -> Workload:

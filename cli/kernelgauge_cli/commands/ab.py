@@ -65,4 +65,4 @@ def ab(
         print_report(comparison.report, chosen, all_rows)
     finally:
         paired_steps.write_rounds(comparison, output)
-    raise typer.Exit(paired_steps.exit_code(comparison, budget))
+    raise typer.Exit(paired_steps.exit_code(comparison))

@@ -1,7 +1,7 @@
 """Judges a paired A/B and steers a bisection. Pure functions, which the runner and the server both call."""
 
 from kernelgauge.paired.bisection import Mark, Step, halfway_effects, mark_commit, next_step, worst_items
-from kernelgauge.paired.rounds import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds, rounds_of
+from kernelgauge.paired.rounds import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds, overall_verdict, rounds_of
 
 __all__ = [
     "BASE",
@@ -15,6 +15,7 @@ __all__ = [
     "judge_rounds",
     "mark_commit",
     "next_step",
+    "overall_verdict",
     "rounds_of",
     "worst_items",
 ]

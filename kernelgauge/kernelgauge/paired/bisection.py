@@ -16,6 +16,7 @@ from kernelgauge.paired.rounds import MinEffect
 Mark = Literal["good", "bad", "skip"]
 
 _MOST_FOLLOWED = 6
+_STRETCH_OF_A_SKIP = 1 / 8  # of the range
 _LARGEST_WORSENING = 3.0  # a series that rose from zero has no halfway
 
 
@@ -41,7 +42,8 @@ def next_step(chain: Sequence[str], marks: Mapping[str, Mark]) -> Step:
     def promise(index: int) -> float:
         """The commits that it rules out at least, times a guess that it builds: broken commits come in stretches."""
         distance = min((abs(index - other) for other in skipped), default=math.inf)
-        return min(index - good, bad - index) * (1 - len(skipped) / (len(skipped) + distance))
+        stretch = len(skipped) * (bad - good) * _STRETCH_OF_A_SKIP
+        return min(index - good, bad - index) * (1 - stretch / (stretch + distance))
 
     commit = chain[max(untried, key=promise)] if untried else None
     return Step(commit, chain[good], tuple(chain[good + 1 : bad + 1]))
@@ -69,10 +71,10 @@ def mark_commit(followed: Sequence[Item], items: Iterable[Item]) -> Mark:
     """By the vote of the followed series in `items`, the A/B of the good end and this commit. A tie is a skip."""
     wanted = {(one.cell, one.metric, one.timer) for one in followed}
     failing = {one.cell for one in followed if one.verdict == "failed"}
+    if failing:
+        return "bad" if any(item.cell in failing and item.verdict == "failed" for item in items) else "good"
     votes: Counter[Mark] = Counter()
     for item in items:
-        if item.cell in failing and item.verdict != "missing":
-            votes["bad" if item.verdict == "failed" else "good"] += 1
-        elif (item.cell, item.metric, item.timer) in wanted and item.verdict in ("regressed", "same", "improved"):
+        if (item.cell, item.metric, item.timer) in wanted and item.verdict in ("regressed", "same", "improved"):
             votes["bad" if item.verdict == "regressed" else "good"] += 1
     return "skip" if votes["bad"] == votes["good"] else "bad" if votes["bad"] > votes["good"] else "good"

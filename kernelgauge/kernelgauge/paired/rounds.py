@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelgauge.cells import Cell
 from kernelgauge.comparing.items import Outcome, standing_outcomes
-from kernelgauge.comparing.report import Item, ItemVerdict
+from kernelgauge.comparing.report import Item, ItemVerdict, Report, Verdict
 from kernelgauge.detection import DEFAULT_MIN_EFFECT, Series
 from kernelgauge.detection.scale import Scale
 from kernelgauge.detection.window import Floats
@@ -77,23 +77,39 @@ def judge_rounds(rounds: Sequence[Round], gpu: str, min_effect: MinEffect = lamb
     return Judgement(items, frozenset(open_cells))
 
 
+def overall_verdict(report: Report, min_effect: MinEffect) -> Verdict:
+    """A change takes more rounds than its absence, so a budget that cut it short must not read as a pass. Nor may
+    exact metrics, such as memory, speak for timings of which none was decided."""
+    if report.verdict not in ("clean", "improved", "unknown"):
+        return report.verdict
+    undecided = [item for item in report.items if item.verdict == "unknown"]
+    for item in undecided:
+        sign = 1 if item.better == "lower" else -1
+        if all(end is not None and sign * end >= min_effect(item.cell) for end in (item.low, item.high)):
+            return "suspected"
+    decided = {item.metric for item in report.items if item.verdict in _VERDICTS.values()}
+    return report.verdict if all(item.metric in decided for item in undecided) else "unknown"
+
+
 class _Side:
     def __init__(self, rounds: Sequence[Sequence[Result]]) -> None:
         self.rounds = len(rounds)
         self.values: dict[_Key, dict[int, float]] = {}
         self.taints: dict[_Key, str] = {}
-        self._failures: dict[Cell, int] = defaultdict(int)
+        self._failures: dict[Cell, int] = defaultdict(int)  # since the cell last ran
         outcomes = []
         for number, results in enumerate(rounds):
             for result in results:
                 cell = result.cell
                 if result.status == "ok":
                     self._add(number, cell, result)
+                    self._failures.pop(cell, None)
                 else:
                     outcomes.append(Outcome(number, cell, cell, result.status, result.message))
                     self._failures[cell] += 1
         self.measured = {key[0] for key in self.values}
-        self.outcomes = {one.cell: one for one in standing_outcomes(outcomes, self.measured).values()}
+        working = {cell for cell in self.measured if self._failures[cell] < _TRIES_OF_A_FAILURE}
+        self.outcomes = {one.cell: one for one in standing_outcomes(outcomes, working).values()}
 
     def _add(self, number: int, cell: Cell, result: Result) -> None:
         unit = parse_unit(result.unit or "")
@@ -109,7 +125,8 @@ class _Side:
 
     def to_retry(self) -> set[Cell]:
         """A crash or a hang may be an accident."""
-        accidents = (cell for cell, outcome in self.outcomes.items() if outcome.status in ("error", "timeout"))
+        latest = (outcome for outcome in self.outcomes.values() if outcome.run == self.rounds - 1)
+        accidents = (outcome.cell for outcome in latest if outcome.status in ("error", "timeout"))
         return {cell for cell in accidents if self._failures[cell] < _TRIES_OF_A_FAILURE}
 
     def has_failed(self, cell: Cell) -> bool:

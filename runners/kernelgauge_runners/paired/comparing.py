@@ -13,7 +13,7 @@ from kernelgauge.comparing.wording import counted
 from kernelgauge.document import Commit
 from kernelgauge.errors import UserError
 from kernelgauge.explanations.differences import environment_differences
-from kernelgauge.paired import BASE, HEAD
+from kernelgauge.paired import BASE, HEAD, overall_verdict
 from kernelgauge_runners.git import Repository
 from kernelgauge_runners.paired.alternating import Budget, PairedRun, alternate
 from kernelgauge_runners.paired.sides import Side, open_side
@@ -65,7 +65,9 @@ def compare_commits(
         reports.Side(name=one.revision or _WORKING_TREE, commit=commit.sha)
         for one, commit in zip((base, head), commits, strict=True)
     ]
-    return Comparison(reports.build_report(named[0], named[1], run.judgement.items, notes), run, *commits)
+    report = reports.build_report(named[0], named[1], run.judgement.items, notes)
+    report.verdict = overall_verdict(report, budget.min_effect)
+    return Comparison(report, run, *commits)
 
 
 def find_commit(repository: Repository, revision: str) -> str:

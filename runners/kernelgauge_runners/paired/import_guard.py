@@ -6,7 +6,7 @@ process reports where its modules and libraries really came from.
 
 It uses os.path, and only the standard library, since it is part of every start.
 """
-# ruff: noqa: PTH105, PTH112, PTH117, PTH118, PTH120, PTH123, PTH206
+# ruff: noqa: PTH105, PTH112, PTH113, PTH117, PTH118, PTH120, PTH123, PTH206
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import os
 import sys
 from contextlib import suppress
 from importlib.machinery import PathFinder
-from importlib.util import module_from_spec
+from importlib.util import module_from_spec, spec_from_file_location
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -116,6 +116,10 @@ class _Finder:
         own = PathFinder.find_spec(name, [folder for folder in folders if os.path.isdir(folder)])
         if _file_of(own):
             return own
+        if real and self.places.is_foreign(real):  # a package may be installed under another name than its folder's
+            twin = next(self.places.counterparts(real))
+            if os.path.isfile(twin):
+                return spec_from_file_location(name, twin)
         if real and (in_own_package or self.places.is_foreign(real)):
             self.refused.add(name)
             hint = "if it is compiled or generated, set the build command"

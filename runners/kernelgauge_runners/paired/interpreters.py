@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from kernelgauge.errors import UserError
@@ -17,6 +18,10 @@ for folder in (*site.getsitepackages(), site.getusersitepackages()):
     for name in sorted(glob.glob(os.path.join(glob.escape(folder), "*.dist-info"))):
         source = os.path.join(name, "direct_url.json")
         print(name, open(source).read().split() if os.path.exists(source) else "")
+"""
+_LIST_MISSING = """
+from importlib.util import find_spec
+print("missing:", *(name for name in ("torch", "numpy", "pydantic", "pynvml") if not find_spec(name)))
 """
 
 
@@ -37,10 +42,28 @@ def search_path(python: str) -> str:
 
 def installed_packages(python: str) -> list[str]:
     """Lines that differ once the interpreter, a package's version or the place that it was installed from does."""
+    return _output(python, ["-I", "-c", _LIST_PACKAGES], {}).splitlines()
+
+
+def require_worker_packages(python: str, variables: Mapping[str, str]) -> None:
+    if (
+        missing := _output(python, ["-c", _LIST_MISSING], variables)
+        .rpartition("missing:")[2]
+        .partition("\n")[0]
+        .split()
+    ):
+        raise UserError(f"{python} has no {missing[0]}; install torch and kernelgauge for it.")
+
+
+def _output(python: str, arguments: list[str], variables: Mapping[str, str]) -> str:
     try:
         finished = subprocess.run(
-            [python, "-I", "-c", _LIST_PACKAGES], stdin=subprocess.DEVNULL, capture_output=True, check=True
+            [python, *arguments],
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
         )
     except (OSError, subprocess.CalledProcessError):
         raise UserError(f"{python} does not run as a Python interpreter.") from None
-    return finished.stdout.decode(errors="replace").splitlines()
+    return finished.stdout.decode(errors="replace")

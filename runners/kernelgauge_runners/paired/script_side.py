@@ -57,7 +57,8 @@ class ScriptSide:
 
     def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
         wanted = self._workload.cells if cells is None else cells
-        captured = self._capture_only(wanted) if wanted and self._can_narrow else None
+        crashes = {Cell(Path(job.words[0]).stem, {}, "") for job in self._jobs}  # how a capture stores them
+        captured = self._capture_only(wanted) if wanted and self._can_narrow and crashes.isdisjoint(wanted) else None
         captured = captured or self._capture(self._jobs, self._options.cell_filter)
         self.checkout.guard.check(self._name)
         found = captured.measurement
@@ -67,7 +68,6 @@ class ScriptSide:
             self._say(problem)
         self._device = self._device or found.device
         self.sources = {**captured.sources, **self.sources}
-        crashes = (Cell(Path(job.words[0]).stem, {}, "") for job in self._jobs)  # how a capture stores them
         kept = None if wanted is None else {*wanted, *crashes}
         results = [result for result in found.results if kept is None or result.cell in kept]
         return replace(found, device=self._device, results=results)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
@@ -17,6 +16,7 @@ from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.measuring.session import Session
 from kernelgauge_runners.paired.guarding import report_imports
+from kernelgauge_runners.paired.interpreters import require_worker_packages
 from kernelgauge_runners.paired.workload import Workload, place_file, working_folder
 from kernelgauge_runners.paired.workshop import Checkout
 from kernelgauge_runners.planned_cell import PlannedCell
@@ -28,7 +28,6 @@ from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLost
 
 _LINGER_SECONDS = 2  # for NVML to forget the other side's worker
 _ROUNDS_OF_THE_FIRST_NURSERY = 2
-_OUR_NEEDS = re.compile(r"No module named '(numpy|pydantic|pynvml|torch)'$")
 
 
 class LoadError(UserError):
@@ -40,6 +39,7 @@ class SuiteSide:
         self, name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None], stop: Interruption
     ) -> None:
         check_timer_names(workload.measuring.timers)
+        require_worker_packages(checkout.python, checkout.variables)
         self.checkout = checkout
         self.sources: Mapping[str, str] = {}
         self._name = name
@@ -127,8 +127,4 @@ class SuiteSide:
         try:
             return self._worker.complete(request, START_SECONDS, self._stop.check)
         except WorkerLostError as lost:
-            if needed := _OUR_NEEDS.search(lost.summary):
-                raise UserError(
-                    f"{self.checkout.python} has no {needed[1]}; install torch and kernelgauge for it."
-                ) from None
             raise failure(f"At the {self._name} ({short_sha(self.checkout.sha)}): {lost.summary}") from None

@@ -1,0 +1,24 @@
+import pytest
+
+from kernelgauge_runners.git import Repository
+from kernelgauge_runners.paired.recipe import Recipe
+from kernelgauge_runners.paired.workshop import Workshop
+from tests.support.git import ScratchRepository
+
+
+@pytest.fixture
+def project(tmp_path):
+    return ScratchRepository.create(tmp_path / "my project")
+
+
+@pytest.fixture
+def notes():
+    return []
+
+
+@pytest.fixture
+def workshop(project, notes, tmp_path):
+    def make(*recipe, root=project.path, **named):
+        return Workshop(Repository(root), Recipe(*recipe, **named), notes.append, cache=tmp_path / "cache")
+
+    return make
