@@ -19,6 +19,7 @@ from kernelgauge.gating.verdict import AWAITED, Gap, Gate
 from kernelgauge.gpu_names import matching_names
 from kernelgauge_cli.terminal import note
 from kernelgauge_runners.document_files import read_documents
+from kernelgauge_runners.upload import may_pass
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0  # seconds
 _FAILURES_IN_A_ROW = 5
@@ -26,31 +27,38 @@ _MOST_SAMPLES = 33
 
 
 def wait_for_verdict(
-    client: Client, commit: str, gpus: Sequence[str], pull_request: int | None, timeout: float
+    client: Client, commits: Sequence[str], gpus: Sequence[str], pull_request: int | None, timeout: float
 ) -> Gate:
-    """The verdict once every run has arrived and is analysed, or as it stands when the time is up."""
+    """On the first of `commits` that has runs: once all have arrived and are analysed, or when the time is up."""
     deadline, pause, failures, told = time.monotonic() + timeout, _FIRST_PAUSE, 0, None
     while True:
         try:
-            answer = client.get("/gate", {"commit": commit, "gpu": list(gpus) or None, "pull_request": pull_request})
-            gate, failures = _as_gate(client, answer), 0
+            gate, failures = _ask(client, commits, gpus, pull_request), 0
         except ServerError as error:
-            if error.status == 404 and "no project" in str(error):  # its first run may be on its way
-                gate = Gate(commit=commit, pull_request=pull_request, gaps=[Gap(kind="no results", detail=str(error))])
-            else:
-                failures += 1
-                lasting = error.status is not None and error.status < 500 and error.status != 429
-                if lasting or failures == _FAILURES_IN_A_ROW or time.monotonic() >= deadline:
-                    raise
-        if not failures:
-            awaited = [gap for gap in gate.gaps if gap.kind in AWAITED]
-            if not awaited or time.monotonic() >= deadline:
+            failures += 1
+            if not may_pass(error) or failures == _FAILURES_IN_A_ROW or time.monotonic() >= deadline:
+                raise
+        else:
+            awaited = next((gap for gap in gate.gaps if gap.kind in AWAITED), None)
+            if awaited is None or time.monotonic() >= deadline:
                 return gate
-            if awaited[0] != told:
-                told = awaited[0]
+            if awaited != told:
+                told = awaited
                 note(f"Waiting up to {math.ceil(deadline - time.monotonic())} s. {wording.gap_sentence(told, str)}")
         time.sleep(max(min(pause, deadline - time.monotonic()), 0))
         pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _ask(client: Client, commits: Sequence[str], gpus: Sequence[str], pull_request: int | None) -> Gate:
+    query = {"gpu": list(gpus) or None, "pull_request": pull_request}
+    try:
+        gates = [_as_gate(client, client.get("/gate", {"commit": commit, **query})) for commit in commits]
+    except ServerError as error:
+        if error.status != 404 or "no project" not in str(error):
+            raise
+        gap = Gap(kind="no results", detail=str(error))  # the project's first run may be on its way
+        return Gate(commit=commits[0], pull_request=pull_request, gaps=[gap])
+    return next((gate for gate in gates if gate.gpus), gates[0])
 
 
 def read_results(files: Sequence[str], gpus: Sequence[str]) -> list[RunDocument]:

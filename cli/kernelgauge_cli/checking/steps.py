@@ -68,19 +68,22 @@ class Check:
         if self.suites and not self.remeasure:
             raise UserError("Suites are for --remeasure; name a commit with --commit, and results with --results.")
         request = context.pull_request.number if context.pull_request else None
+        # A job measures the merge that was made for the pull request, and an agent its head.
+        head = context.pull_request.head if context.pull_request and not self.commit else None
+        commits = list(dict.fromkeys([context.commit.sha, *filter(None, [head])]))
         if self.result_files:
             runs = read_results(self.result_files, self.gpus)
-            if (self.commit or context.ci) and not runs[0].commit.sha.startswith(context.commit.sha):
+            if (self.commit or context.ci) and not runs[0].commit.sha.startswith(tuple(commits)):
                 raise UserError(f"The results are of {runs[0].commit.sha}, and this checks {context.commit.sha}.")
             gate = verdict_on_results(client, runs, request)
         elif context.commit.sha == NO_COMMIT:
             raise UserError(f"There is no commit to check ({context.git_problem}); pass --commit.")
         else:
-            gate = wait_for_verdict(client, context.commit.sha, self.gpus, request, self.timeout)
+            gate = wait_for_verdict(client, commits, self.gpus, request, self.timeout)
             if github and gate.verdict == "fail" and gate.pull_request is None:
                 with suppress(GitHubError):  # then the commit's message and parents must do
                     if merged := github.merged_as(gate.commit):
-                        gate = wait_for_verdict(client, gate.commit, self.gpus, merged, 0)
+                        gate = wait_for_verdict(client, [gate.commit], self.gpus, merged, 0)
         if self.remeasure:
             from kernelgauge_cli.checking.remeasuring import remeasure
 

@@ -1,0 +1,30 @@
+# CI without a GPU: `kernelgauge trigger` has agents measure the commit, and the check judges what they send.
+name: kernelgauge
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+  statuses: write
+  pull-requests: write
+
+jobs:
+  kernels:
+    # A fork has no token to queue jobs with. For other pull requests, the agents' settings must allow their branches.
+    if: ${{ !github.event.pull_request.head.repo.fork }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: your-org/kernelgauge@main
+        with:
+          server: ${{ vars.KERNELGAUGE_SERVER }}
+          token: ${{ secrets.KERNELGAUGE_TOKEN }}
+          measure: agents # runs `kernelgauge trigger --gpu H100 --gpu H200 --wait`
+          gpus: H100, H200
+          report-only: true # remove this once you trust the verdicts

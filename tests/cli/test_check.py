@@ -1,0 +1,188 @@
+import json
+import subprocess
+
+import pytest
+
+from kernelgauge_cli.checking.publishing import SUMMARY_BYTES
+from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
+from tests.support.documents import result
+from tests.support.gated import Gated
+from tests.support.github import FORK_TOKEN, github_stand_in
+from tests.support.histories import configure, measured
+from tests.support.scripted_server import closed_port
+
+
+@pytest.fixture
+def gated(tmp_path, sqlite_server):
+    return Gated.create(tmp_path, sqlite_server)
+
+
+@pytest.fixture
+def github():
+    with github_stand_in() as running:
+        yield running
+
+
+def call(gated, *arguments, env=None):
+    return kernelgauge(*arguments, cwd=gated.repository.path, env=gated.access | (env or {}))
+
+
+def last_line(finished):
+    return finished.returncode, finished.stdout.splitlines()[-1]
+
+
+def test_a_slowdown_fails_until_it_is_accepted_and_one_comment_follows(gated, github):
+    gated.server.store(gated.proposal(1.2))
+    job = gated.github_job(github)
+
+    failed = call(gated, "check", env=job)
+    assert last_line(failed) == (1, "Failed: 1 benchmark regressed.")
+    assert "silu_and_mul: 20% slower for batch_size ≥ 256 and dim = 4096 (2 of 6 cells)" in failed.stdout
+    assert "20% slower" in gated.summary
+    assert gated.server.http.get(github.statuses[0]["target_url"]).status_code == 200
+
+    suggested = failed.stdout.partition("can accept it: kernelgauge ")[2].splitlines()[0].split()
+    assert "- silu_and_mul, up to 2" in call(gated, *suggested, "--reason", "Ask @someone").stdout
+    assert call(gated, "check", env=job).returncode == 0
+
+    assert [(one["sha"], one["context"], one["state"]) for one in github.statuses] == [
+        (gated.head, "kernelgauge/kernels", state) for state in ("failure", "success")
+    ]
+    [comment] = github.comments
+    assert "by `local user`: `Ask @someone`" in comment["body"]
+
+    assert "nothing" in call(gated, "accept", "--pull-request", 7, "silu_and_mul", "--withdraw").stdout
+
+
+def test_it_waits_for_the_last_shard(gated):
+    first, second = (gated.proposal(shard={"group": "job", "index": index, "count": 2}) for index in range(2))
+    gated.server.store(first)
+    early = call(gated, "check", "--timeout", 0)
+    assert last_line(early) == (2, "No answer: a shard is missing.")
+    assert "shard 2/2 is missing" in early.stdout
+
+    arguments = [*KERNELGAUGE, "check", "--timeout", "300", "--server", gated.server.url]
+    with subprocess.Popen(arguments, cwd=gated.repository.path, stderr=subprocess.PIPE, text=True) as waiting:
+        assert "Waiting" in waiting.stderr.readline()
+        gated.server.store(second)
+        assert waiting.wait() == 0
+
+
+def test_no_results_are_an_error_on_github_and_never_a_pass(gated, github):
+    job = gated.github_job(github)
+
+    assert last_line(call(gated, "check", "--timeout", 0, "--report-only", env=job))[0] == 0
+    assert github.statuses == []
+    assert last_line(call(gated, "check", "--timeout", 0, env=job)) == (2, "No answer: nothing was measured.")
+    assert [(one["state"], one["description"]) for one in github.statuses] == [
+        ("error", "No answer: nothing was measured")
+    ]
+
+
+def test_report_only_says_what_would_fail_of_a_head_that_an_agent_measured(gated, github):
+    gated.server.store(gated.proposal(1.2, at=gated.head))
+
+    finished = call(gated, "check", "--report-only", env=gated.github_job(github))
+
+    assert last_line(finished) == (0, "Would fail (report only): 1 benchmark regressed.")
+    assert github.statuses[0]["state"] == "success"
+
+
+def test_a_server_that_is_away_is_reported_and_fails_no_report_only_build(gated, github):
+    with closed_port() as url:
+        job = gated.github_job(github) | {"KERNELGAUGE_SERVER": url}
+        assert_refused(call(gated, "check", "--timeout", 0, env=job), "Cannot reach")
+        assert call(gated, "check", "--timeout", 0, "--report-only", env=job).returncode == 0
+
+    assert "Cannot reach" in github.comments[0]["body"]
+
+
+def test_a_fork_is_judged_from_a_file_without_any_secret(gated, github, tmp_path):
+    configure(gated.server, public=True)
+    gated.server.token("admin")
+    document = gated.proposal(1.2)
+    for one in document["results"]:
+        one["samples"] = [one["value"] * (1 + step / 1e5) for step in range(-500, 501)]
+    (tmp_path / "run.json").write_text(json.dumps(document))
+
+    finished = call(gated, "check", "--results", tmp_path / "run.json", env=gated.github_job(github, FORK_TOKEN))
+
+    assert last_line(finished) == (1, "Failed: 1 benchmark regressed.")
+    assert "which a fork's pull request never has" in finished.stderr
+    assert "20% slower" in gated.summary
+    assert (github.statuses, github.comments, len(gated.server.items("/runs"))) == ([], [], 8)
+
+
+def test_an_older_push_leaves_the_comment_alone_and_a_full_summary_stays_within_its_limit(gated, github, tmp_path):
+    gated.server.store(gated.proposal(1.2))
+    job = gated.github_job(github)
+    github.heads[7] = "f" * 40
+    (tmp_path / "summary.md").write_text("x" * (SUMMARY_BYTES - 1100))
+
+    assert call(gated, "check", env=job).returncode == 1
+
+    assert (len(github.statuses), github.comments) == (1, [])
+    assert "Failed" in gated.summary
+    assert len(gated.summary.encode()) <= SUMMARY_BYTES
+
+
+def test_github_tells_which_pull_request_a_rebased_commit_was(gated, github):
+    gated.server.post("/acceptances", json={"pull_request": 7, "benchmark": "silu_and_mul", "up_to": 0.3})
+    gated.repository.git("switch", "main")
+    rebased = gated.repository.commit("A proposal")
+    gated.server.store(measured(8, 1.2, on={"sha": rebased, "parents": [gated.base]}))
+    github.merged[rebased] = 7
+    push = {"GITHUB_REF": "refs/heads/main", "GITHUB_SHA": rebased, "GITHUB_EVENT_PATH": ""}
+
+    answer = json.loads(call(gated, "check", "--json", env=gated.github_job(github) | push).stdout)
+
+    assert (answer["verdict"], answer["findings"][0]["standing"]) == ("pass", "accepted")
+    assert ([one["sha"] for one in github.statuses], github.comments) == ([rebased], [])
+
+
+SCRIPT = """
+import os, pathlib, kernelgauge
+assert not {"GITHUB_TOKEN", "KERNELGAUGE_TOKEN"} & set(os.environ)
+kernelgauge.record("copy", float(pathlib.Path(__file__).with_name("cost").read_text()), unit="us")
+"""
+
+
+@pytest.mark.parametrize(("cost", "code", "standing"), [("12", 1, "blocks"), ("10.0", 0, "not reproduced")])
+def test_with_remeasure_only_what_reproduces_fails(tmp_path, sqlite_server, github, cost, code, standing):
+    (tmp_path / "probe.py").write_text("import kernelgauge; kernelgauge.record('probe', 1, unit='us')")
+    gpu = json.loads(kernelgauge("capture", "probe.py", "--output", "-", cwd=tmp_path).stdout)["device"]["name"]
+
+    def run_of(index, factor=1.0, **fields):
+        only = result(10 * factor, benchmark="copy", params={}, provider="", timer="")
+        return measured(index, gpu=gpu, **fields) | {"results": [only]}
+
+    files = {"bench.py": SCRIPT, "cost": "10", "kernelgauge.toml": 'scripts = ["bench.py"]'}
+    gated = Gated.create(tmp_path, sqlite_server, files, {"cost": cost}, run_of)
+    gated.server.store(gated.proposal(1.2, run_of=run_of))
+    job = gated.github_job(github) | {"KERNELGAUGE_TOKEN": "unused", "XDG_CACHE_HOME": str(tmp_path / "cache")}
+
+    finished = call(gated, "check", "--remeasure", "--json", env=job)
+
+    assert (finished.returncode, json.loads(finished.stdout)["findings"][0]["standing"]) == (code, standing)
+    assert "Paired A/B" in github.comments[0]["body"]
+
+
+def test_an_ab_that_cannot_be_made_gives_no_answer(gated, tmp_path):
+    gated.server.store(gated.proposal(1.2))
+    shallow = gated.repository.shallow_checkout(tmp_path / "shallow", gated.merge)
+
+    finished = kernelgauge("check", "--remeasure", cwd=shallow.path, env=gated.access)
+
+    assert last_line(finished) == (2, "No answer: the A/B did not decide.")
+    assert "it is shallow, so fetch that first" in finished.stdout
+
+
+def test_bad_input_is_refused_with_its_cause(gated, tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps(gated.proposal()))
+
+    assert_refused(call(gated, "check", gated.head), "name a commit with --commit")
+    assert_refused(call(gated, "check", "--results", "absent.json"), "Cannot read absent.json")
+    assert_refused(call(gated, "check", "--results", "../run.json", "--commit", "main"), "The results are of")
+    assert_refused(kernelgauge("check", cwd=tmp_path, env=gated.access), "no commit to check")
+    assert_refused(call(gated, "accept", "--pull-request", 7, "rope", "--up-to", "10"), "such as 10%")
+    assert_refused(call(gated, "accept", "--pull-request", 7, "rope"), "either --up-to or --withdraw")
