@@ -1,6 +1,7 @@
 """Against a stand-in, and SGLang's own module where it is installed."""
 
 import sys
+import venv
 
 import pytest
 
@@ -68,3 +69,10 @@ def test_the_cell_in_which_a_process_is_lost_is_to_blame(tmp_path, trouble, stat
     captured = capture(tmp_path, "--cell-timeout", 2, *launcher, target, env={"TROUBLE": trouble})
     assert (captured.returncode, [r.status for r in captured.results]) == (1, ["ok", "ok", "skipped", status])
     assert "went on" in captured.stdout if launcher else cause in captured.results[-1].message
+
+
+def test_an_interpreter_with_none_of_our_dependencies(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    script = marker_script(tmp_path, ending="import kernelgauge_runners.capture.inside.triton_hooks; speed.run()")
+    captured = capture(tmp_path, "--filter", "size=2", "--", tmp_path / "bare/bin/python", script)
+    assert (captured.returncode, [result.value for result in captured.results]) == (0, pytest.approx([8, 8]))
