@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import platform
 import re
 import socket
 import statistics
-import subprocess
-from contextlib import suppress
-from pathlib import Path
 
 import torch
 
 from kernelgauge.document import Device
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Case
+from kernelgauge_runners.evidence.cpu import describe_cpu
 from kernelgauge_runners.timers.interleaved import time_interleaved
 
 _COPY_BYTES = 2**30
@@ -30,10 +27,11 @@ def choose_device(wanted: str | None) -> str:
     return "cpu"
 
 
-def describe_device(kind: str) -> Device:
+def describe_device(kind: str, index: int | None = None) -> Device:
+    """The current GPU, unless `index` names another."""
     if kind == "cpu":
-        return Device(name=_cpu_model(), host=socket.gethostname())
-    properties = torch.cuda.get_device_properties(torch.cuda.current_device())
+        return describe_cpu()
+    properties = torch.cuda.get_device_properties(torch.cuda.current_device() if index is None else index)
     mig = re.search(r" MIG (\S+)$", properties.name)
     uuid = getattr(properties, "uuid", None)
     return Device(
@@ -55,16 +53,3 @@ def measure_copy_bandwidth() -> float | None:
     except torch.cuda.OutOfMemoryError:
         return None
     return round(2 * source.nbytes / statistics.median(samples) / 1000, 1)
-
-
-def _cpu_model() -> str:
-    with suppress(OSError):
-        if found := re.search(r"^model name\s*:\s*(\S.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
-            return " ".join(found[1].split())
-    # Arm's kernels and macOS keep the name elsewhere.
-    for command, pattern in (("lscpu", r"Model name:\s*(\w.*)"), ("sysctl -n machdep.cpu.brand_string", r"(\w.*)")):
-        with suppress(OSError, subprocess.CalledProcessError):
-            output = subprocess.check_output(command.split(), text=True, stderr=subprocess.DEVNULL)
-            if found := re.search(pattern, output):
-                return found[1].strip()
-    return f"{platform.machine()} CPU"
