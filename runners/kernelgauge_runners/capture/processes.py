@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _GRACE_SECONDS = 3
+_DEVICE = "/dev/nvidia-uvm"
 
 
 def process_tree(root: int) -> list[int]:
@@ -24,8 +25,12 @@ def process_tree(root: int) -> list[int]:
 
 
 def count_cuda_users(root: int) -> int:
-    """An upper bound on the tree's CUDA contexts: a process opens this device before it makes one."""
-    return sum("/dev/nvidia-uvm" in _open_files(pid) for pid in process_tree(root))
+    """The tree's CUDA contexts, each of which maps this device.
+
+    Where mappings do not show, an upper bound: a process that has only asked about the GPUs has it open too.
+    """
+    tree = process_tree(root)
+    return sum(map(_maps_device, tree)) or sum(_DEVICE in _open_files(pid) for pid in tree)
 
 
 def end_tree(root: int) -> None:
@@ -54,6 +59,13 @@ def _status(pid: int) -> list[bytes]:
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
         return []
+
+
+def _maps_device(pid: int) -> bool:
+    try:
+        return f" {_DEVICE}\n".encode() in Path(f"/proc/{pid}/maps").read_bytes()
+    except OSError:
+        return False
 
 
 def _open_files(pid: int) -> set[str]:

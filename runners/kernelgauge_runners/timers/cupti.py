@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+import time
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -26,6 +27,7 @@ from kernelgauge_runners.timers.sampling import StoppingRule
 Event = Mapping[str, Any]
 
 _ROUND = 15
+_QUICK_SECONDS = 0.001
 _RULE = StoppingRule(precision=0.003, budget_us=5_000)
 _LABEL = "kernelgauge call"
 _TRANSFERS = {"gpu_memcpy": "memcpy", "gpu_memset": "memset"}
@@ -53,11 +55,18 @@ class Profiled:
 
 
 def time_with_cupti(call: Callable[[], object], prepare: Callable[[], object] = lambda: None) -> Profiled:
-    call()
-    (profiled,) = profile_interleaved([ProfiledCall(call, prepare)])
-    if not profiled.samples:
+    """In one trace, since starting and reading a trace costs more than its calls do."""
+    for _ in range(2):  # the first call may compile
+        prepare()
+        torch.cuda.synchronize()
+        started = time.perf_counter()
+        call()
+        torch.cuda.synchronize()
+    count = 2 * _ROUND if time.perf_counter() - started < _QUICK_SECONDS else _ROUND
+    work = list(filter(None, work_per_call(_trace([ProfiledCall(call, prepare)] * count))))
+    if not work:
         raise NoGpuWorkError
-    return profiled
+    return Profiled(list(map(busy_time, work)), list(map(_describe, work[-1])))
 
 
 def profile_interleaved(calls: Sequence[ProfiledCall]) -> list[Profiled]:

@@ -181,6 +181,9 @@ def test_only_a_process_from_outside_taints_a_cell(tmp_path):
 
         DETACH = ["sh", "-c", 'exec 3<&0; "$0" "$1" <&3 &']
         STARTS = {"child": [sys.executable, "holder"], "outsider": [*DETACH, sys.executable, "holder"]}
+        # A launcher asks about the GPUs and uses none, which must not hide the outsider.
+        asker = "import ctypes, sys; ctypes.CDLL('libcuda.so.1').cuInit(0); sys.stdin.read()"
+        launcher = subprocess.Popen([sys.executable, "-c", asker], stdin=PIPE)
         held = []
 
         @report("company", "ms", sizes=[1], providers=["alone", "child", "outsider"])
