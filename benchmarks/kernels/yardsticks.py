@@ -21,9 +21,11 @@ def yardsticks(benchmark, params, case):
     found = {"copy": (torch.neg, source)}
     if benchmark == "rope":
         found["lookup"] = (copy_after_lookup, source, torch.zeros(1, dtype=torch.int64, device=device))
-        if params["rotary_dim"] < params["head_dim"] and not params["kv_write"]:
-            heads = random(2 * case.args[1].numel() // params["head_dim"], params["head_dim"])
-            found["gaps"] = (negate_with_gaps, heads, params["rotary_dim"])
+        head_dim, width = params["head_dim"], params["rotary_dim"]
+        if width < head_dim and params["kv_write"]:
+            found["gaps"] = (write_kv_with_gaps, random(5, *case.args[1].shape), head_dim, width)
+        elif width < head_dim:
+            found["gaps"] = (negate_with_gaps, random(2 * case.args[1].numel() // head_dim, head_dim), width)
     return {name: (function, kg.Case(args, bytes_moved=case.bytes_moved)) for name, (function, *args) in found.items()}
 
 
@@ -38,6 +40,27 @@ def negate_with_gaps(heads, width):
     """Touches the first `width` elements of each row, as a partial rotation does."""
     count = len(heads) * width
     _negate_with_gaps[(triton.cdiv(count, BLOCK),)](heads, count, width, heads.shape[1], BLOCK)
+
+
+def write_kv_with_gaps(tensors, head_dim, width):
+    """The accesses of a partial rotation with the KV write, but no positions, angles or slots to read."""
+    tokens, row = tensors.shape[1:]
+    _write_kv_with_gaps[(tokens * row // BLOCK,)](*tensors, tokens, row, head_dim, width, BLOCK)
+
+
+@triton.jit(do_not_specialize=["tokens"])
+def _write_kv_with_gaps(
+    q, k, v, k_buffer, v_buffer, tokens, ROW: tl.constexpr, HEAD: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr
+):
+    start = tl.program_id(0) * BLOCK
+    offsets = start + tl.arange(0, BLOCK)
+    scattered = tl.multiple_of(start // ROW * 7919 % tokens * ROW + start % ROW, BLOCK) + tl.arange(0, BLOCK)
+    rotated = offsets % HEAD < WIDTH
+    query, key, value = tl.load(q + offsets, rotated), tl.load(k + offsets), tl.load(v + offsets)
+    tl.store(q + offsets, -query.to(tl.float32), rotated)
+    tl.store(k + offsets, -key.to(tl.float32), rotated)
+    tl.store(k_buffer + scattered, key)
+    tl.store(v_buffer + scattered, value)
 
 
 @triton.jit

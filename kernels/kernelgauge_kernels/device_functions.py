@@ -13,10 +13,16 @@ def wait_for_inputs(PDL: tl.constexpr) -> None:
 
 
 @triton.jit
-def prefetch(pointer: tl.tensor, PDL: tl.constexpr) -> None:
-    """Bring an index into L2 while the previous kernel ends. L2 is coherent, so a later write to it is still seen."""
+def prefetch(indices: tl.tensor, count: tl.tensor, PDL: tl.constexpr) -> None:
+    """The first programs bring all the indices into L2 while the previous kernel ends. A later write is still seen.
+
+    Each sector is asked for once: a thousand requests for one line queue for microseconds.
+    """
     if PDL:
-        tl.inline_asm_elementwise("prefetch.global.L2 [$1]; // $0", "=r,l", [pointer], tl.int32, is_pure=False, pack=1)
+        first = tl.program_id(0).to(tl.int64) * 512
+        if first < count:
+            sectors = indices + tl.minimum(first + tl.arange(0, 128) * 4, count - 1)
+            tl.inline_asm_elementwise("prefetch.global.L2 [$1]; // $0", "=r,l", [sectors], tl.int32, False, 1)
 
 
 @triton.jit

@@ -16,6 +16,14 @@ class Tiling(NamedTuple):
     warps: int
 
 
+def tiling(elements: int, *, skips_rows: bool = False) -> Tiling:
+    """Sixteen bytes a thread, in tiles large enough for Hopper, which starts only 0.8 programs a nanosecond."""
+    if elements < 2**21:
+        return Tiling(1024, 4)
+    # Programs that skip their row hold threads and load nothing, so the others must keep more bytes in flight.
+    return Tiling(2048, 4 if skips_rows and elements >= 2**24 else 8)
+
+
 def launch(kernel: Any, programs: int, device: torch.device, *args: Any, pdl: bool = True, **options: Any) -> None:
     """`pdl` asks for programmatic dependent launch, which is left off on a GPU that lacks it."""
     if device.type != "cuda" and not triton.knobs.runtime.interpret:

@@ -8,7 +8,7 @@ import triton.language as tl
 
 from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, half_width, output
 from kernelgauge_kernels.device_functions import prefetch, row_tile, times_sigmoid, wait_for_inputs
-from kernelgauge_kernels.launch import Tiling, ceil_div, launch, next_power_of_two
+from kernelgauge_kernels.launch import ceil_div, launch, next_power_of_two, tiling
 
 ACTIVATIONS = ("silu", "gelu", "gelu_tanh")
 
@@ -32,7 +32,7 @@ def activation_and_mul(
     rows = out.numel() // dim
     if expert_ids is not None:
         _check_filter(expert_ids, expert_step, rows, x.device)
-    elements, warps = tiling(out.numel())
+    elements, warps = tiling(out.numel(), skips_rows=expert_ids is not None)
     columns = min(next_power_of_two(dim), elements)
     programs = ceil_div(rows, elements // columns) * ceil_div(dim, columns)
     launch(
@@ -46,10 +46,6 @@ def activation_and_mul(
         num_warps=warps,
     )
     return out
-
-
-def tiling(elements: int) -> Tiling:
-    return Tiling(1024, 4)
 
 
 def _check_filter(expert_ids: torch.Tensor, expert_step: int, rows: int, device: torch.device) -> None:
@@ -102,8 +98,8 @@ def _activation_and_mul(
     rows, columns = row_tile(dim, ROWS, COLUMNS)
     wanted = rows < row_count
     if expert_ids is not None:
+        prefetch(expert_ids, (row_count - 1) // expert_step + 1, PDL)
         expert_ids += tl.minimum(rows, row_count - 1) // expert_step
-        prefetch(expert_ids, PDL)
     wait_for_inputs(PDL)
     if expert_ids is not None:
         wanted &= tl.load(expert_ids) != -1

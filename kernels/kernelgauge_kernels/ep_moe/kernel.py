@@ -8,7 +8,7 @@ import triton.language as tl
 
 from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, half_width
 from kernelgauge_kernels.device_functions import prefetch, row_tile, times_sigmoid, wait_for_inputs
-from kernelgauge_kernels.launch import Tiling, ceil_div, launch, next_power_of_two
+from kernelgauge_kernels.launch import ceil_div, launch, next_power_of_two, tiling
 
 
 def ep_moe_silu_and_mul(
@@ -34,7 +34,7 @@ def ep_moe_silu_and_mul(
         check_tensor("scales", scales, [torch.float32], [last - first + 1], device)
     if block_size != next_power_of_two(block_size):
         raise ValueError(f"block_size must be a power of two, not {block_size}.")
-    elements, warps = tiling(out.numel())
+    elements, warps = tiling(out.numel(), skips_rows=True)
     tile_rows = max(elements // block_size, 1)
     launch(
         _ep_moe_silu_and_mul,
@@ -45,10 +45,6 @@ def ep_moe_silu_and_mul(
         BLOCK_SIZE=block_size,
         num_warps=warps,
     )
-
-
-def tiling(elements: int) -> Tiling:
-    return Tiling(1024, 4)
 
 
 @triton.jit
@@ -71,10 +67,11 @@ def _ep_moe_silu_and_mul(
     PDL: tl.constexpr,
 ) -> None:
     rows, columns = row_tile(dim, ROWS, BLOCK_SIZE)
-    expert_ids += tl.minimum(rows, row_count - 1)
-    prefetch(expert_ids, PDL)
+    prefetch(expert_ids, row_count, PDL)
+    if scales is not None:
+        prefetch(scales, last - first + 1, PDL)
     wait_for_inputs(PDL)
-    expert = tl.load(expert_ids)
+    expert = tl.load(expert_ids + tl.minimum(rows, row_count - 1))
     local = (rows < row_count) & (expert >= first) & (expert <= last)
     mask = local & (columns < dim)
     gates = gateup + rows * 2 * dim + columns

@@ -8,7 +8,7 @@ import triton.language as tl
 
 from kernelgauge_kernels.checks import FLOATS, check_tensor, output
 from kernelgauge_kernels.device_functions import flat_tile, wait_for_inputs
-from kernelgauge_kernels.launch import Tiling, ceil_div, launch
+from kernelgauge_kernels.launch import ceil_div, launch, tiling
 
 
 def scaling_penalties(logits: torch.Tensor, penalties: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
@@ -21,10 +21,6 @@ def scaling_penalties(logits: torch.Tensor, penalties: torch.Tensor, out: torch.
     programs = ceil_div(count, block)
     launch(_scaling_penalties, programs, logits.device, logits, penalties, out, count, BLOCK=block, num_warps=warps)
     return out
-
-
-def tiling(elements: int) -> Tiling:
-    return Tiling(1024, 4)
 
 
 @triton.jit

@@ -8,7 +8,7 @@ import triton.language as tl
 
 from kernelgauge_kernels.checks import FLOATS, check_tensor
 from kernelgauge_kernels.device_functions import wait_for_inputs
-from kernelgauge_kernels.launch import Tiling, ceil_div, launch, next_power_of_two
+from kernelgauge_kernels.launch import ceil_div, launch, next_power_of_two, tiling
 
 MAX_HEAD_DIM = 16384  # a head must fit in one program's registers
 
@@ -24,7 +24,7 @@ def qknorm(q: torch.Tensor, k: torch.Tensor, q_weight: torch.Tensor, k_weight: t
         raise ValueError(f"head_dim must be from 1 to {MAX_HEAD_DIM}, not {head_dim}.")
     k_heads = k.shape[1]
     columns = next_power_of_two(head_dim)
-    elements, warps = tiling(q.numel() + k.numel(), columns)
+    elements, warps = tiling(q.numel() + k.numel())
     rows = max(elements // columns, 1)
     q_programs = ceil_div(tokens * q_heads, rows)
     launch(
@@ -39,10 +39,6 @@ def qknorm(q: torch.Tensor, k: torch.Tensor, q_weight: torch.Tensor, k_weight: t
         COLUMNS=columns,
         num_warps=warps,
     )
-
-
-def tiling(elements: int, columns: int) -> Tiling:
-    return Tiling(1024, 4)
 
 
 @triton.jit(do_not_specialize=["q_heads", "q_count", "k_heads", "k_count"])

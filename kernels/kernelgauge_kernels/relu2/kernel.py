@@ -8,7 +8,7 @@ import triton.language as tl
 
 from kernelgauge_kernels.checks import FLOATS, check_tensor, output
 from kernelgauge_kernels.device_functions import flat_tile, wait_for_inputs
-from kernelgauge_kernels.launch import Tiling, ceil_div, launch
+from kernelgauge_kernels.launch import ceil_div, launch, tiling
 
 
 def relu2(x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
@@ -18,10 +18,6 @@ def relu2(x: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
     block, warps = tiling(x.numel())
     launch(_relu2, ceil_div(x.numel(), block), x.device, x, out, x.numel(), BLOCK=block, num_warps=warps)
     return out
-
-
-def tiling(elements: int) -> Tiling:
-    return Tiling(1024, 4)
 
 
 @triton.jit

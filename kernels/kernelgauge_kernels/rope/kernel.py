@@ -41,7 +41,7 @@ def rope(
     q_heads, k_heads = _count_heads("q", q, head_dim), _count_heads("k", k, head_dim)
     _check_kv_write(k, v, k_buffer, v_buffer, cache_loc)
     padded_pairs, padded_head = next_power_of_two(pairs), next_power_of_two(head_dim)
-    elements, warps = tiling(q.numel() + k.numel(), v is not None)
+    elements, warps = _tiling(tokens * max(q_heads, k_heads), 2 * pairs < head_dim, v is not None)
     heads = max(elements // (2 * padded_pairs if v is None else padded_head), 1)
     programs_per_token = ceil_div(max(q_heads, k_heads), heads)
     launch(
@@ -62,8 +62,10 @@ def rope(
     )
 
 
-def tiling(elements: int, kv_write: bool) -> Tiling:
-    return Tiling(1024, 2)
+def _tiling(heads: int, partial: bool, kv_write: bool) -> Tiling:
+    if heads <= 512:  # bound by latency, so each thread does as little as it can
+        return Tiling(256, 2 if kv_write else 1)
+    return Tiling(2048, 4 if kv_write else 8) if partial else Tiling(1024, 4)
 
 
 def _count_heads(name: str, tensor: torch.Tensor, head_dim: int) -> int:
@@ -121,7 +123,7 @@ def _store_pairs(
         tl.store(heads + columns, tl.interleave(first, second), exist & (columns < 2 * PAIRS))
 
 
-@triton.jit(do_not_specialize=["q_heads", "k_heads", "programs_per_token"])
+@triton.jit
 def _rope(
     positions: tl.tensor,
     cos_sin_cache: tl.tensor,
@@ -136,9 +138,9 @@ def _rope(
     v_stride: tl.tensor,
     k_buffer_stride: tl.tensor,
     v_buffer_stride: tl.tensor,
-    q_heads: tl.tensor,
-    k_heads: tl.tensor,
-    programs_per_token: tl.tensor,
+    Q_HEADS: tl.constexpr,
+    K_HEADS: tl.constexpr,
+    PROGRAMS_PER_TOKEN: tl.constexpr,
     NEOX: tl.constexpr,
     HEAD_DIM: tl.constexpr,
     PAIRS: tl.constexpr,
@@ -148,12 +150,15 @@ def _rope(
     PDL: tl.constexpr,
 ) -> None:
     """A program takes the same `HEADS` heads of one token's q, k and v, and issues every load before any store."""
-    token = (tl.program_id(0) // programs_per_token).to(tl.int64)
-    heads = tl.program_id(0) % programs_per_token * HEADS + tl.arange(0, HEADS)[:, None]
-    in_q, in_k, starts = heads < q_heads, heads < k_heads, heads * HEAD_DIM
+    token = (tl.program_id(0) // PROGRAMS_PER_TOKEN).to(tl.int64)
+    heads = tl.program_id(0) % PROGRAMS_PER_TOKEN * HEADS + tl.arange(0, HEADS)[:, None]
+    in_q, in_k, starts = heads < Q_HEADS, heads < K_HEADS, heads * HEAD_DIM
     q += token * q_stride + starts
     k += token * k_stride + starts
-    prefetch(positions + token, PDL)
+    tokens = tl.num_programs(0) // PROGRAMS_PER_TOKEN
+    prefetch(positions, tokens, PDL)
+    if v is not None:
+        prefetch(cache_loc, tokens, PDL)
     wait_for_inputs(PDL)
 
     position = tl.load(positions + token).to(tl.int64)
@@ -167,6 +172,7 @@ def _rope(
         if 2 * PAIRS < HEAD_DIM:
             in_tail = in_head & (columns >= 2 * PAIRS)
             tail = tl.load(k + columns, in_tail)
+    tl.debug_barrier()  # or the assembler moves loads behind the wait for the angles, a third trip to memory
     pairs = tl.broadcast_to(tl.arange(0, PADDED_PAIRS)[None, :], HEADS, PADDED_PAIRS)
     angles = cos_sin_cache + position * (2 * PAIRS) + pairs
     cos, sin = tl.load(angles, pairs < PAIRS), tl.load(angles + PAIRS, pairs < PAIRS)
