@@ -11,6 +11,7 @@ from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.capture import NotCapturableError, capturing
 from kernelgauge_runners.timers.copies import Copies
 from kernelgauge_runners.timers.l2_cache import flush_l2, l2_bytes
+from kernelgauge_runners.timers.launch_gap import settle_launch_gap
 from kernelgauge_runners.timers.sampling import StoppingRule
 from kernelgauge_runners.timers.workload import Outcome, Workload, new_tensors
 
@@ -25,6 +26,7 @@ class GraphSampler:
     rule = StoppingRule(precision=0.001, budget_us=1_800, overhead_us=60)
 
     def __init__(self, workload: Workload, *, cold: bool) -> None:
+        settle_launch_gap(torch.cuda.current_device())
         self._cold = cold
         self._written = workload.written
         self.calls = workload.calls if cold else _warm_calls(workload)

@@ -122,3 +122,9 @@ def dangerous():
 @kg.axis("size", [1024, 2048])
 def plain(size):
     return kg.Case(args=(torch.randn(size, device="cuda"),))
+
+
+@kg.benchmark(providers={"tiny": double, "forked": kg.Provider(build=lambda: on_side_stream(joined=True))})
+@kg.axis("turn", range(20))
+def tiny_then_forked(turn):
+    return kg.Case(args=(torch.ones(1024, device="cuda"),))
