@@ -3,6 +3,9 @@
 BODY_BYTES = 128 * 2**20  # as sent, and again once decompressed
 RESULTS = 250_000
 SAMPLES = 100_000  # of one result
+VALUES = 20_000_000  # in all
+CONTAINERS = 3_000_000  # lists and maps in all
+NESTING = 32
 PARAMS = 64
 ANCESTORS = 10_000
 ENTRIES = 1_000  # of any other list or map

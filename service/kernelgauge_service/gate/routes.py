@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from kernelgauge import limits
 from kernelgauge.document import RunDocument
-from kernelgauge.document_json import describe_error, load_json
+from kernelgauge.document_json import describe_error
 from kernelgauge.gating.verdict import Acceptance, Gate
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep, needs
@@ -21,6 +21,7 @@ from kernelgauge_service.gate.acceptances import NewAcceptance, accept, list_acc
 from kernelgauge_service.gate.carrying import carry_to_benchmark
 from kernelgauge_service.gate.stored import check_commit
 from kernelgauge_service.gate.unstored import check_documents
+from kernelgauge_service.ingest.body import parse_body
 from kernelgauge_service.paging import Page, PagingDep
 from kernelgauge_service.parameters import NumberFilter, PathId
 from kernelgauge_service.projects import Project, project_lock
@@ -98,7 +99,7 @@ def delete_acceptance(acceptance_id: PathId, project: ProjectDep, database: Data
 
 def _check_body(database: Database, project: Project, body: bytes, pull_request: int | None) -> Gate:
     try:
-        results = _Results.model_validate(load_json(body))
+        results = _Results.model_validate(parse_body(body))
     except ValidationError as error:
         raise describe_error(error.errors(include_url=False, include_input=False)[0]) from None
     with database.read() as connection:

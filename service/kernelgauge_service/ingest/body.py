@@ -1,13 +1,15 @@
-"""A request's body, decompressed within the limit."""
+"""A request's body, decompressed and parsed within the limits."""
 
 from __future__ import annotations
 
 import gzip
 import zlib
-from typing import IO
+from typing import IO, Any
 
 from kernelgauge import limits
+from kernelgauge.document_json import load_json
 from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.ingest.outline import check_outline
 from kernelgauge_service.request_limits import too_large
 
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -24,6 +26,11 @@ def decode_body(body: IO[bytes], content_encoding: str) -> bytes:
     if data.startswith(_GZIP_MAGIC):
         raise RefusalError(400, "The body is compressed, but the header `Content-Encoding: gzip` is missing.")
     return data
+
+
+def parse_body(data: bytes) -> Any:
+    check_outline(data)
+    return load_json(data)
 
 
 def _decompress(body: IO[bytes]) -> bytes:

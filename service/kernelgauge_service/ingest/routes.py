@@ -10,14 +10,14 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from kernelgauge.document_json import content_hash, load_json, validate_document
+from kernelgauge.document_json import content_hash, validate_document
 from kernelgauge_service.access.caller import Caller
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep
 from kernelgauge_service.analysis.worker import AnalyserDep
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep
 from kernelgauge_service.errors import RefusalError
-from kernelgauge_service.ingest.body import decode_body
+from kernelgauge_service.ingest.body import decode_body, parse_body
 from kernelgauge_service.ingest.store import StoredRun, store_run
 from kernelgauge_service.jobs.leasing import accept_run
 from kernelgauge_service.parameters import NumberFilter
@@ -102,7 +102,7 @@ async def _receive(request: Request, body: IO[bytes]) -> None:
 def _ingest(
     database: Database, caller: Caller, project: str, body: IO[bytes], encoding: str, lease: _Lease | None
 ) -> tuple[Receipt, StoredRun]:
-    value = load_json(decode_body(body, encoding))
+    value = parse_body(decode_body(body, encoding))
     document = validate_document(value)
     if document.purpose != "pull_request" and not lease:
         caller.require(Permission.POST_ANY_RUN, project)
