@@ -1,0 +1,196 @@
+"""Storing, judging and comparing runs of 10,000 results, up to ten million measurements, beside a plain table.
+
+    python benchmarks/service/scale.py --db sqlite:////tmp/scale.db
+    python benchmarks/service/scale.py --db postgresql://user@host/empty
+
+It starts `kernelgauge serve` on the database, which must be empty, and fills it through the API. That takes about half
+an hour; `--commits 200` stops after the first part. Times are medians over HTTP. Memory is read from Linux's /proc.
+"""
+
+from __future__ import annotations
+
+import argparse
+import gzip
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+import httpx
+from plain_table import PlainTable
+from synthetic_project import COPY_BANDWIDTH, SyntheticProject
+
+from kernelgauge_service.storage.database import Database
+
+GPU = next(iter(COPY_BANDWIDTH))
+FIRST_COMMITS = 200
+REPEATS = 9
+RUNNERS = 32
+PAGES = ("", "/alerts", "/benchmarks")
+SIZES = (10_000, 100_000)
+SHORT_HISTORY = 20  # commits before the runs of each size are timed
+
+
+class Server:
+    def __init__(self, http: httpx.Client, pid: int) -> None:
+        self.http, self._pid = http, pid
+
+    def post(self, project: str, body: bytes, *, wait: bool) -> None:
+        options = {"params": {"wait": wait}, "headers": {"Content-Encoding": "gzip"}}
+        self.http.post(f"/api/v1/projects/{project}/runs", content=body, **options).raise_for_status()
+
+    def get(self, path: str, **params: str | int) -> None:
+        self.http.get(f"/api/v1/projects/scale{path}", params=params).raise_for_status().json()
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self._pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+@contextmanager
+def serving(url: str) -> Iterator[Server]:
+    command = [sys.executable, "-m", "kernelgauge_cli", "serve", "--db", url, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            address = process.stdout.readline().rpartition(" ")[2].strip() or sys.exit("The server did not start.")
+            with httpx.Client(base_url=address, timeout=600) as http:
+                yield Server(http, process.pid)
+        finally:
+            process.terminate()
+
+
+def body_of(project: SyntheticProject, index: int) -> bytes:
+    return gzip.compress(json.dumps(project.document(index, GPU)).encode(), 1)
+
+
+def fill(server: Server, name: str, project: SyntheticProject, indices: range) -> None:
+    with ThreadPoolExecutor(1) as pool:  # the next run is made while the server stores this one
+        posted = pool.submit(int)
+        for index in indices:
+            body = body_of(project, index)
+            posted.result()
+            posted = pool.submit(server.post, name, body, wait=index == indices[-1])
+        posted.result()
+
+
+def seconds(action: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def median_seconds(actions: Iterable[Callable[[], object]]) -> float:
+    return statistics.median(map(seconds, actions))
+
+
+def time_storing(server: Server, name: str, project: SyntheticProject, indices: range) -> float:
+    return median_seconds(partial(server.post, name, body_of(project, index), wait=True) for index in indices)
+
+
+def stored_bytes(database: Database) -> int:
+    with database.read() as connection:
+        query = (
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            if database.is_sqlite
+            else "SELECT pg_database_size(current_database())"
+        )
+        return int(connection.exec_driver_sql(query).scalar_one())
+
+
+def report(what: str, figure: str) -> None:
+    print(f"| {what} | {figure} |", flush=True)
+
+
+def measure_at(server: Server, database: Database, project: SyntheticProject, stored: int, commits: int) -> list[float]:
+    """Adds REPEATS more commits. The server remembers comparisons, so each is of another pair."""
+    fill(server, "scale", project, range(stored, commits))
+    turns = range(commits, commits + REPEATS)
+    times = {
+        "store and judge a run": time_storing(server, "scale", project, turns),
+        "compare two runs": median_seconds(
+            partial(server.get, "/compare", base=project.sha(turn - 50), head=project.sha(turn)) for turn in turns
+        ),
+        "one series' history": median_seconds(
+            partial(server.get, f"/series/{turn * 7}/history", limit=1000) for turn in turns
+        ),
+    }
+    for what, taken in times.items():
+        report(f"{commits:,} commits: {what}", f"{taken * 1000:,.0f} ms")
+    report("bytes a measurement", f"{stored_bytes(database) / (turns.stop * project.series):.0f}")
+    report("the server's peak memory", f"{server.peak_megabytes():.0f} MB")
+    return list(times.values())
+
+
+def measure_crowd(server: Server, project: SyntheticProject, indices: range) -> None:
+    bodies, page_times = [body_of(project, index) for index in indices], []
+    started = time.perf_counter()
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        posts = [pool.submit(server.post, "scale", body, wait=True) for body in bodies]
+        while not all(post.done() for post in posts):
+            for page in PAGES:
+                page_times.append(
+                    seconds(lambda page=page: server.http.get(f"/projects/scale{page}").raise_for_status())
+                )
+                time.sleep(0.5)
+    errors = sum(post.exception() is not None for post in posts)
+    report(f"{len(bodies)} runners at once", f"{errors} errors, all judged in {time.perf_counter() - started:.0f} s")
+    report("pages meanwhile", f"{statistics.median(page_times) * 1000:,.0f} ms, at worst {max(page_times) * 1000:,.0f}")
+    report("the server's peak memory", f"{server.peak_megabytes():.0f} MB")
+
+
+def measure_sizes(server: Server) -> None:
+    times = []
+    for size in SIZES:
+        project = SyntheticProject(size, commits=FIRST_COMMITS)
+        fill(server, f"size-{size}", project, range(SHORT_HISTORY))
+        times.append(time_storing(server, f"size-{size}", project, range(SHORT_HISTORY, SHORT_HISTORY + 5)))
+    report(
+        f"a run of {SIZES[1]:,} results against one of {SIZES[0]:,}", f"{times[1]:.1f} s, {times[1] / times[0]:.1f}×"
+    )
+
+
+def measure_peer(database: Database, project: SyntheticProject) -> None:
+    before = stored_bytes(database)
+    with closing(PlainTable(database)) as table:
+        runs = range(SHORT_HISTORY)
+        storing = median_seconds(partial(table.store, body_of(project, index)) for index in runs)
+        comparing = median_seconds(partial(table.compare, project.sha(0), project.sha(index)) for index in runs[1:])
+        size = (stored_bytes(database) - before) / (len(runs) * project.series)
+    report(f"a plain table, {len(runs)} commits: store a run, unchecked and unjudged", f"{storing * 1000:,.0f} ms")
+    report("a plain table: divide two runs' values", f"{comparing * 1000:,.0f} ms")
+    report("a plain table: bytes a measurement", f"{size:.0f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--db", required=True, metavar="URL")
+    parser.add_argument("--commits", type=int, default=1000, choices=(FIRST_COMMITS, 1000))
+    flags = parser.parse_args()
+    project = SyntheticProject(commits=FIRST_COMMITS)
+    crowd = range(FIRST_COMMITS + REPEATS, FIRST_COMMITS + REPEATS + RUNNERS)
+    with closing(Database(flags.db)) as database:
+        with serving(flags.db) as server:
+            if server.http.get("/api/v1/projects").json().get("items") != []:
+                parser.error("the database must be empty")
+            print("| measure | result |\n|---|--:|")
+            first = measure_at(server, database, project, 0, FIRST_COMMITS)
+            measure_crowd(server, project, crowd)
+        if flags.commits > FIRST_COMMITS:
+            with serving(flags.db) as server:
+                later = measure_at(server, database, project, crowd.stop, flags.commits)
+                report(
+                    "storing and comparing take", f"{later[0] / first[0]:.2f}× and {later[1] / first[1]:.2f}× as long"
+                )
+                measure_sizes(server)
+        measure_peer(database, project)
+
+
+if __name__ == "__main__":
+    main()
