@@ -9,6 +9,7 @@ import argparse
 import itertools
 import shutil
 import tempfile
+import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -50,8 +51,11 @@ def with_quiet_copies(history, gpu, copies, seed):
     return replace(history, cases=cases, samples=np.concatenate(samples, axis=1))
 
 
-def detector_alerts(history, named_cards):
-    """After each run: the commit, the benchmark and whether it is confirmed, for every regression shown."""
+def detector_alerts(history, named_cards, seconds):
+    """After each run: the commit, the benchmark and whether it is confirmed, for every regression shown.
+
+    `seconds` gains the CPU time of each full window.
+    """
     series = [Series(name, {"batch": batch, "dim": dim}, "triton") for name, batch, dim in history.cases]
     values = np.median(history.samples, -1)
     spread = MAD_TO_SIGMA * np.median(np.abs(history.samples - values[..., None]), -1) / values
@@ -61,9 +65,13 @@ def detector_alerts(history, named_cards):
     for run in range(len(values)):
         rows = np.arange(max(run + 1 - WINDOW_COMMITS, 0), run + 1)
         window = Window(series, rows, values[rows], spread=spread[rows], cards=cards[rows], truncated=rows[0] > 0)
+        started = time.process_time()
+        changes = detect(window).changes
+        if len(rows) == WINDOW_COMMITS:
+            seconds.append(time.process_time() - started)
         yield [
             (change.commit, change.benchmark, change.status != "suspected")
-            for change in detect(window).changes
+            for change in changes
             if change.kind == "regression" and change.status != "dismissed"
         ]
 
@@ -103,15 +111,18 @@ def main():
     parser.add_argument("--copies", type=int, default=1, help="of the suite's 108 series; only the first changes")
     args = parser.parse_args()
     for timer in args.timer:
-        ours, threshold = {gpu: Counter() for gpu in args.gpu}, Counter()
+        ours, threshold, seconds = {gpu: Counter() for gpu in args.gpu}, Counter(), []
         for gpu, seed in itertools.product(args.gpu, range(args.first_seed, args.first_seed + args.seeds)):
             for small in histories(gpu, timer, seed, args.cards):
                 history = with_quiet_copies(small, gpu, args.copies, seed)
-                ours[gpu].update(score(history, detector_alerts(history, named_cards=args.cards != "unnamed")))
+                ours[gpu].update(score(history, detector_alerts(history, args.cards != "unnamed", seconds)))
                 threshold.update(score(history, threshold_alerts(history)))
         rows = {"kernelgauge": sum(ours.values(), Counter()), **ours, "5% rule": threshold}
         for name, total in rows.items():
-            print(f"{timer:9}{name:12}{replay.describe(total) if total['undisturbed'] else 'no regressions'}", flush=True)
+            figures = replay.describe(total) if total["undisturbed"] else "no regressions"
+            print(f"{timer:9}{name:12}{figures}", flush=True)
+        if seconds:
+            print(f"{timer:9}{len(history.cases):,} series by {WINDOW_COMMITS} commits: {np.median(seconds):.2f} s CPU")
 
 
 if __name__ == "__main__":

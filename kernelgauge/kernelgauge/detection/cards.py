@@ -65,10 +65,10 @@ def without_offsets(values: Floats, labels: Ints, offsets: dict[int, Floats]) ->
     """`labels` gives the card of each of `values`, which is [series, time]."""
     if len(offsets) < 2:
         return values
-    names = np.array(sorted(offsets))
-    table = np.stack([offsets[name] for name in names], axis=1)
-    at = np.minimum(np.searchsorted(names, labels), len(names) - 1)
-    return values - np.where(names[at] == labels, np.take_along_axis(table, at, 1), 0)
+    result = values.copy()
+    for card, offset in offsets.items():
+        np.subtract(result, offset[:, None], out=result, where=labels == card)
+    return result
 
 
 def _spoiled(cards: Ints, disturbed: Flags) -> Flags:

@@ -46,14 +46,15 @@ def gather_events(baseline: Baseline, tracks: Tracks, steps: Steps, chosen: Ints
     skipped = ~pick(measured, commit_start[np.maximum(commit_start[steps.column] - 1, 0)])
     # A track that skipped the commit before its step fits several events, so it chooses once they exist.
     order = chosen[np.lexsort((-steps.log_odds[chosen], skipped[chosen]))]
-    groups = _group(steps, order, grid.benchmarks[tracks.leader[steps.track]])
+    disturbed = grid.by_run(baseline.disturbed) & ~grid.rebuilt
+    moments = np.cumsum(np.append(False, ~disturbed.any(0)))
+    groups = _group(steps, order, grid.benchmarks[tracks.leader[steps.track]], moments.tolist())
 
     voters = np.concatenate(groups)
     edges = np.cumsum([0] + [len(group) for group in groups[:-1]])
     posterior = _vote(steps, voters, edges) * np.logical_or.reduceat(measured[voters], edges)
     posterior /= posterior.sum(1, keepdims=True)
     if baseline.disturbed.any():
-        disturbed = grid.by_run(baseline.disturbed)
         for row, group in zip(posterior, map(np.array, groups), strict=True):
             cells = group[steps.track[group] < len(grid.values)]
             row[:] = redated(row, disturbed[steps.track[cells]].any(0), tracks, steps, cells)
@@ -63,13 +64,17 @@ def gather_events(baseline: Baseline, tracks: Tracks, steps: Steps, chosen: Ints
     return list(map(Event, groups, column.tolist(), earliest.tolist(), column.tolist(), certainty.tolist()))
 
 
-def _group(steps: Steps, order: Ints, benchmarks: Ints) -> list[list[int]]:
-    """In turn, each step joins the event of its benchmark that it fits best, or founds one."""
+def _group(steps: Steps, order: Ints, benchmarks: Ints, moments: list[int]) -> list[list[int]]:
+    """In turn, each step joins the event of its benchmark that it fits best, or founds one.
+
+    `moments` is equal for columns with only disturbed runs between them, which may show a change in some cells only.
+    """
     founded: dict[int, dict[int, list[int]]] = defaultdict(dict)
     for step, benchmark, column in np.stack([order, benchmarks[order], steps.column[order]], axis=1).tolist():
         events, profile = founded[benchmark], steps.profile[step]
         nearest = max(events, key=profile.__getitem__, default=column)
-        events.setdefault(nearest if profile[nearest] >= -JOIN_LOG_ODDS else column, []).append(step)
+        joins = profile[nearest] >= -JOIN_LOG_ODDS or moments[nearest] == moments[column]
+        events.setdefault(nearest if joins else column, []).append(step)
     return [group for events in founded.values() for group in events.values()]
 
 

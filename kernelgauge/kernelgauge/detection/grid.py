@@ -49,17 +49,23 @@ def families_of(series: Sequence[Series]) -> Ints:
 def build_grid(window: Window) -> Grid:
     runs, commits = _fold(window.commits, window.usable)
     series = window.series
+    # Without shards or repeats, a column is one run. Copying whole runs is several times faster than picking values.
+    usual = runs.max(0)
+    odd = np.nonzero(runs != usual)
 
     def gather(array: NDArray[Any], missing: float) -> NDArray[Any]:
-        return np.where(runs >= 0, array[runs, np.arange(len(series))[:, None]], missing)
+        result = np.ascontiguousarray(array[usual].T)
+        result[odd] = np.where(runs[odd] >= 0, array[runs[odd], odd[0]], missing)
+        return result
 
-    values = gather(window.values, np.nan)
+    values = gather(np.asarray(window.values, float), np.nan)
     scale = Scale.fit(series, values)
     rebuilt = np.zeros(runs.shape, bool)
-    if window.fingerprints is not None:
+    if window.fingerprints is not None and np.ptp(window.fingerprints, axis=0).any():
         prints = gather(window.fingerprints, 0)
         previous = adjacent_columns(prints != 0)[0]
         rebuilt = (prints != 0) & (previous >= 0) & (prints != np.take_along_axis(prints, previous, 1))
+    benchmarks, methods = number(one.benchmark for one in series), number((one.metric, one.timer) for one in series)
     return Grid(
         window,
         scale,
@@ -69,11 +75,18 @@ def build_grid(window: Window) -> Grid:
         None if window.spread is None else gather(window.spread, np.nan).astype(np.float32),
         rebuilt,
         np.log1p(np.array([one.min_effect for one in series], np.float32)),
-        number(one.benchmark for one in series),
+        benchmarks,
         families_of(series),
-        number((one.metric, one.timer) for one in series),
-        number((one.benchmark, one.metric, one.timer, frozenset(one.params.items())) for one in series),
+        methods,
+        np.unique((_points(series) * len(series) + benchmarks) * len(series) + methods, return_inverse=True)[1],
     )
+
+
+def _points(series: Sequence[Series]) -> Ints:
+    """Equal numbers for equal params. Many series share one dict, which is then looked at once."""
+    distinct = {id(one.params): one.params for one in series}
+    points = number(frozenset(params.items()) for params in distinct.values())
+    return points[number(id(one.params) for one in series)]
 
 
 def _fold(commits: Ints, usable: Flags) -> tuple[Ints, Ints]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from kernelgauge.detection.window import Flags, Floats, Ints
 
-DISTINCT_SIGMAS = 4.5  # nearer levels are crossed by noise alone
+DISTINCT_SIGMAS = 3.0  # nearer levels are crossed by noise alone,
+CLEAR_SIGMAS = 4.5  # and up to here they sometimes are, so it takes twice the visits
 NEAR = 0.25  # of the step: a value this near to a level is at it,
 BEYOND = 0.5  # as is one this far on its other side
 BRIEF_RUNS = 3  # a visit of at most this many is no commit's doing
@@ -25,7 +26,8 @@ def evidence_limit(values: Floats, span: Flags, column: Ints, before: Floats, af
     progress = (values - before[:, None]) / np.where(np.abs(size) > DISTINCT_SIGMAS * sigma, size, np.nan)[:, None]
     old, new = (progress >= -BEYOND) & (progress <= NEAR), (progress >= 1 - NEAR) & (progress <= 1 + BEYOND)
     offset = np.arange(values.shape[1], dtype=np.int16) - column.astype(np.int16)[:, None]
-    flipping = np.flatnonzero(_brief_visits((old | new) & (np.abs(offset) <= HORIZON), new) >= FLIPPING_VISITS)
+    visits = _brief_visits((old | new) & (np.abs(offset) <= HORIZON), new)
+    flipping = np.flatnonzero(visits >= FLIPPING_VISITS * np.where(np.abs(size) > CLEAR_SIGMAS * sigma, 1, 2))
 
     sides = [span[flipping] & side for side in (offset[flipping] < 0, offset[flipping] >= 0)]
     counts = np.array([[(side & mode[flipping]).sum(1) for mode in (old, new)] for side in sides])
@@ -40,4 +42,6 @@ def _brief_visits(counted: Flags, new: Flags) -> Ints:
     modes, rows = new[counted], np.repeat(np.arange(len(counted)), counted.sum(1))
     switches = np.flatnonzero((modes[1:] != modes[:-1]) & (rows[1:] == rows[:-1]))
     row = rows[switches]
-    return np.bincount(row[1:][(row[1:] == row[:-1]) & (np.diff(switches) <= BRIEF_RUNS)], minlength=len(counted))
+    brief = np.bincount(row[1:][(row[1:] == row[:-1]) & (np.diff(switches) <= BRIEF_RUNS)], minlength=len(counted))
+    # One stray just after a step makes two brief stays, its own and the one before it. A visit takes two switches.
+    return np.minimum(brief, np.bincount(row, minlength=len(counted)) // 2)

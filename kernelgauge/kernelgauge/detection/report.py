@@ -51,7 +51,11 @@ def report(baseline: Baseline, moves: Moves, findings: list[Finding]) -> list[Ch
 def _status(finding: Finding) -> Status:
     if len(finding.recovered) == len(finding.moves):
         return "recovered" if finding.confirmed else "dismissed"
-    return "confirmed" if finding.confirmed else "suspected"
+    if finding.confirmed:
+        return "confirmed"
+    # After a slow spell, noisy cells need not all look back where they were.
+    passed = finding.cause == "unknown" and 2 * len(finding.recovered) > len(finding.moves)
+    return "dismissed" if passed else "suspected"
 
 
 def _cells(baseline: Baseline, moves: Moves, recovered: dict[int, int]) -> list[CellChange]:

@@ -9,22 +9,45 @@ from __future__ import annotations
 
 import numpy as np
 
+from kernelgauge.detection.records import select
+from kernelgauge.detection.robust import median
+from kernelgauge.detection.strays import DOUBTFUL_RATE
 from kernelgauge.detection.tracks import REBUILT_ODDS, Tracks
-from kernelgauge.detection.window import Floats, Ints
+from kernelgauge.detection.window import Flags, Floats, Ints
 
 STARTS_KEPT = 4
 LENIENCE = 3.0  # off a step's cost: proposals are weighed properly afterwards
 CAUCHY_COST = 0.5  # of a value from a Cauchy distribution, over a normal's peak, beside the log of their widths
+SCREEN_SHARE = 2 / 3  # of a step's gain shows in some stretch whose length is a power of two, at the least
+DOUBTFUL_SIGMAS = 2.5  # as far out as a doubtful value counts in that screen
 
 
 def propose_steps(tracks: Tracks) -> tuple[Ints, Ints]:
     """The track and the first column of each step, in that order."""
+    cost = np.log(tracks.change_width / tracks.sigma) + CAUCHY_COST - tracks.log_prior + tracks.crowding - LENIENCE
+    rebuilt_cost = np.maximum(cost - np.float32(np.log(REBUILT_ODDS)), 1)
+    searched = np.flatnonzero(restless(tracks, np.where(tracks.rebuilt.any(1), rebuilt_cost, cost)))
+    track, column = _partition(select(tracks, searched), cost[searched], rebuilt_cost[searched])
+    return searched[track], column
+
+
+def restless(tracks: Tracks, cost: Floats) -> Flags:
+    """The tracks in which some stretch lies far enough from the median to pay for a step: few, in a large suite."""
+    distance = (tracks.values - median(tracks.values)[:, None]) / tracks.sigma[:, None]
+    np.clip(distance, -DOUBTFUL_SIGMAS, DOUBTFUL_SIGMAS, out=distance, where=tracks.doubt >= DOUBTFUL_RATE)
+    gappy = np.isnan(distance).any(1)  # its stretches are longer than their values are many
+    sums, length, furthest = np.ascontiguousarray(distance.T), 1, np.zeros(len(cost))
+    while len(sums):
+        furthest = np.maximum(furthest, np.square(np.abs(sums).max(0)) / length)
+        sums, length = sums[length:] + sums[:-length], 2 * length
+    return np.asarray(gappy | (furthest >= SCREEN_SHARE * cost))
+
+
+def _partition(tracks: Tracks, step: Floats, rebuilt_step: Floats) -> tuple[Ints, Ints]:
     values = np.ascontiguousarray((tracks.values / tracks.sigma[:, None]).T)
     doubt, rebuilt = np.ascontiguousarray(tracks.doubt.T), np.ascontiguousarray(tracks.rebuilt.T)
     stray = np.log(tracks.stray_width / tracks.sigma) + CAUCHY_COST
     rates = tracks.worse_rate, tracks.better_rate
-    step = np.log(tracks.change_width / tracks.sigma) + CAUCHY_COST - tracks.log_prior + tracks.crowding - LENIENCE
-    rebuilt_step = np.maximum(step - np.float32(np.log(REBUILT_ODDS)), 1)
 
     length, count = values.shape
     measured = np.isfinite(values)

@@ -19,15 +19,16 @@ CONFIRM_RUNS = 2
 CONFIRM_RUNS_AMID_STRAYS = 3  # in a family that has had strays, two in a row are no great coincidence
 PERSISTENT_RUNS = 4  # when the machine may be to blame, as a busy spell or a slow host passes
 
-CONFIRM_LOG_ODDS = 5.0
-PERSISTENT_LOG_ODDS = 2.5  # enough for a fresh step that is persistent, since noise rarely is
+CONFIRM_LOG_ODDS = 7.0
+PERSISTENT_LOG_ODDS = 3.0  # enough for a fresh step that is persistent, since noise rarely is
 FRESH_RUNS = 5  # A step found later than this is faint and has been looked at many times, so it must be placed better.
 FRESH_CERTAINTY = 0.8
 LATE_CERTAINTY = 0.99
 PLAIN_SIGMAS = 5.0  # a step this large is confirmed with a range of commits, once repeats have had time to narrow it
-SHOW_LONE_LOG_ODDS = -1.0  # for a step in the newest run: it waits if such strays come in more than one run in ten,
-SHOW_LOG_ODDS = 1.0  # for an older one,
+SHOW_LONE_LOG_ODDS = -2.0  # for a step in the newest run, which waits if its series often has such strays,
+SHOW_LOG_ODDS = 3.0  # for an older one,
 SHOW_UNPLACED_LOG_ODDS = 8.0  # and for one with no likely commit
+STALE_RUNS = 12  # a suspicion that so many runs have not borne out is dropped
 
 
 @dataclass
@@ -107,4 +108,6 @@ def _firmness(event: Event, evidence: list[_Step], needed_runs: int) -> tuple[bo
     confirmed = placed or (plain and certainty > 0)
     newest = any(step.age == 1 and step.lone_log_odds >= SHOW_LONE_LOG_ODDS for step in evidence)
     likely = certainty >= LIKELY and (newest or strongest.log_odds >= SHOW_LOG_ODDS)
-    return bool(firm), confirmed or likely or strongest.log_odds >= SHOW_UNPLACED_LOG_ODDS, confirmed
+    stale = not firm and strongest.age > STALE_RUNS
+    shown = confirmed or ((likely or strongest.log_odds >= SHOW_UNPLACED_LOG_ODDS) and not stale)
+    return bool(firm), shown, confirmed

@@ -112,3 +112,10 @@ def test_a_window_with_nothing_in_it(runs, series):
     assert analysis.changes == ()
     assert np.isnan(analysis.noise).tolist() == [True] * series
     assert analysis.disturbed.tolist() == [False] * runs
+
+
+def test_five_runs_and_then_one_far_later_are_enough_to_suspect():
+    history = History(6, commits=[*range(5), 31]).scale(5, 1.05, "norm", dim=4096)
+    assert [(change.base_commit, change.commit, change.status) for change in history.changes()] == [
+        (4, 31, "suspected")
+    ]

@@ -67,3 +67,10 @@ def test_many_small_steps_are_one():
     for commit in (10, 22, 50, 58, 80):
         history.scale(commit, 1.015, "norm")
     assert [(change.drift, change.status) for change in history.changes()] == [(True, "confirmed")]
+
+
+@pytest.mark.parametrize("noise", [0, 0.002, 0.01])
+def test_two_large_steps_are_no_drift(noise):
+    history = History(25, noise=noise).scale(10, 1.2, "norm", dim=4096).scale(20, 1.6 / 1.2, "norm", dim=4096)
+    for stop in range(22, 26):
+        assert [(change.commit, change.drift) for change in history.changes(stop)] == [(10, False), (20, False)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kernelgauge.detection import detect
-from tests.core.detection.histories import BENCHMARKS, History, confirmed, matrix
+from tests.core.detection.histories import BATCHES, BENCHMARKS, History, confirmed, matrix
 
 
 def on_cards(history, cards, largest=0.023):
@@ -181,3 +181,31 @@ def test_a_series_with_two_modes_does_not_flap(seed):
     history = History(96, seed=seed)
     history.scale(history.random.random(96) < 0.35, 1.2, "norm", dim=1024, batch=1)
     assert confirmed(history.ever(12)) == set()
+
+
+def test_a_disturbed_first_run_on_a_new_card_is_not_taken_for_its_offset():
+    history = History(30)
+    history.cards[:] = 1 + (np.arange(30) >= 20)
+    history.scale([20], 0.965, batch=BATCHES[:3])
+    assert confirmed(history.ever(21)) == set()
+
+
+@pytest.mark.parametrize("commit", [25, 26])
+def test_a_neighbour_that_cancels_the_change_in_most_cells_does_not_clear_the_commit(commit):
+    history = History(36).scale(commit, 1.12, "norm", dim=4096).scale([25], 1 / 1.12, batch=BATCHES[:4])
+    assert history.alerts() == [(commit, "norm", "regression", "confirmed")]
+
+
+def test_a_slow_host_is_no_change_where_only_one_benchmark_is_steady_enough_to_show_it():
+    names = [f"kernel{index}" for index in range(12)]
+    history = History(32, matrix(names))
+    for index, name in enumerate(names[1:]):  # each has two launch-bound cells that flip between two modes
+        history.scale(np.arange(2 + index % 6, 22, 6), 1.5, name, dim=1024, batch=BATCHES[:2])
+    history.scale(slice(24, 27), 1.5, dim=1024, batch=BATCHES[:2]).scale([9], 1.2, names[0], dim=8192, batch=1024)
+    assert confirmed(history.ever(25)) == set()
+
+
+def test_one_stray_just_after_a_step_is_no_second_mode():
+    history = History(24, noise=0.005, spread=None).scale([5, *range(7, 24)], 1.15, "norm")
+    [change] = history.changes()
+    assert (change.status, change.commit in (5, 7)) == ("confirmed", True)

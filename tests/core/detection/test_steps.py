@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kernelgauge.detection import Series, detect
+from kernelgauge.detection import Series, detect, segmentation
 from tests.core.detection.histories import BATCHES, History, confirmed, matrix
 
 ONE = [Series("norm", {})]
@@ -133,3 +133,22 @@ def test_negative_values_rise_towards_zero():
     [change] = History(12, ONE, noise=0, spread=None).scale(0, -1).scale(8, 0.5).changes()
     assert (change.kind, change.cells[0].before, change.cells[0].after) == ("regression", -100, -50)
     assert change.cells[0].change == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_screening_out_calm_series_loses_no_change(seed, monkeypatch):
+    history = History(60, matrix([f"kernel{index}" for index in range(40)]), noise=0.01, seed=seed)
+    for column in range(0, len(history.series), 9):
+        start, stop = np.sort(history.random.integers(5, 90, 2))
+        history.values[start:stop, column] *= history.random.uniform(1.01, 1.07)
+    screened = history.changes()
+    monkeypatch.setattr(segmentation, "restless", lambda _, cost: np.ones(len(cost), bool))
+    assert len(screened) > 10
+    assert screened == history.changes()
+
+
+def test_a_large_quiet_suite_raises_no_more_than_a_small_one():
+    history = History(40, matrix([f"kernel{index}" for index in range(556)]))
+    history.values *= np.exp(0.003 * history.random.standard_t(4, history.values.shape))
+    history.scale(35, 1.1, "kernel7", dim=4096)
+    assert history.alerts() == [(35, "kernel7", "regression", "confirmed")]
