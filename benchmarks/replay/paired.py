@@ -1,6 +1,6 @@
 """Score the paired test on recorded timings, beside two common rules that look at one process a side.
 
-    python benchmarks/replay/paired.py [--tries 500] [--seed 0]
+    python benchmarks/replay/paired.py [--tries 250] [--seed 0]
 
 A try deals one card's recorded processes to the two sides at random, those with a busy neighbour too, without saying
 which they are. A slowdown multiplies the head's timings, so its size is exact and all noise is real.
@@ -70,7 +70,7 @@ def score(timer, count, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tries", type=int, default=500, help="for each of the four cards")
+    parser.add_argument("--tries", type=int, default=250, help="for each of the four cards")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     for timer in replay.MUST_FIND:

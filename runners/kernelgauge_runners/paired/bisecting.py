@@ -9,7 +9,7 @@ from kernelgauge.comparing.report import Item, Report
 from kernelgauge.comparing.wording import counted, short_sha
 from kernelgauge.errors import UserError
 from kernelgauge.paired import Mark, halfway_effects, mark_commit, next_step, worst_items
-from kernelgauge_runners.git import Repository
+from kernelgauge_runners.git import GitError, Repository
 from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.paired.alternating import Budget
 from kernelgauge_runners.paired.builds import BuildError
@@ -102,7 +102,7 @@ def _probe(
 ) -> Probe:
     try:
         items = _compare(workshop, good, sha, workload, budget).items
-    except (BuildError, LoadError) as error:
+    except (BuildError, GitError, LoadError) as error:
         return Probe(sha, "skip", None, str(error))
     mark, worst = mark_commit(followed, items), followed[0]
     of_cell = [item for item in items if item.cell == worst.cell]

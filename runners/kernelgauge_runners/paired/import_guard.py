@@ -6,7 +6,7 @@ process reports where its modules and libraries really came from.
 
 It uses os.path, and only the standard library, since it is part of every start.
 """
-# ruff: noqa: PTH105, PTH112, PTH113, PTH117, PTH118, PTH120, PTH123, PTH206
+# ruff: noqa: PTH105, PTH111, PTH112, PTH113, PTH117, PTH118, PTH120, PTH123, PTH206, PTH208
 
 from __future__ import annotations
 
@@ -31,6 +31,15 @@ REPORT_SUFFIX = ".report"
 _FOLDER = os.path.dirname(__file__)
 _TOOLS = ("kernelgauge", "kernelgauge_runners", "sitecustomize", MODULE_NAME)  # the supervisor's, on every side
 _INSTALLED = {"site-packages", "dist-packages"}
+_COMPILER_CACHES = {
+    "XDG_CACHE_HOME": "~/.cache",
+    "TRITON_CACHE_DIR": "~/.triton",
+    "TRITON_HOME": "",
+    "TORCHINDUCTOR_CACHE_DIR": "",
+    "TVM_FFI_CACHE_DIR": "",
+    "FLASHINFER_WORKSPACE_BASE": "",
+    "TMPDIR": "",
+}
 
 
 def _is_inside(path: str, folder: str) -> bool:
@@ -39,6 +48,13 @@ def _is_inside(path: str, folder: str) -> bool:
 
 def _is_installed(path: str) -> bool:
     return not _INSTALLED.isdisjoint(path.split(os.sep)) or _is_inside(path, os.path.dirname(os.__file__))
+
+
+def _holds_distributions(folder: str) -> bool:
+    """As the target of `pip install --target` does."""
+    with suppress(OSError):
+        return any(name.endswith(".dist-info") for name in os.listdir(folder))
+    return False
 
 
 def _file_of(spec: ModuleSpec | None) -> str | None:
@@ -57,24 +73,27 @@ class _Places:
     def __init__(self, plan: dict[str, Any]) -> None:
         self.checkout: str = plan["checkout"]
         self.roots: list[str] = plan["roots"]
-        self.build: str | None = plan["build"]
+        self._build: str | None = plan["build"]
         self.packages: list[str] = plan["packages"]
         self._others: list[str] = sorted(plan["others"], key=len, reverse=True)
         self._cache: str = plan["cache"]
+        # What may lie inside a checkout without being part of it: environments, and what compilers keep.
+        apart = [sys.prefix, sys.base_prefix, *filter(_holds_distributions, sys.path), os.path.dirname(_FOLDER)]
+        apart += [os.path.expanduser(os.environ.get(name, usual)) for name, usual in _COMPILER_CACHES.items()]
+        self._apart = [os.path.realpath(folder) for folder in apart if folder]
 
     def is_own(self, path: str) -> bool:
         return _is_inside(path, self.checkout)
 
     def is_foreign(self, path: str) -> bool:
-        """In another checkout. An environment that lies inside one is not part of it."""
-        if self.is_own(path) or _is_installed(path) or _is_inside(path, _FOLDER):
+        """In another checkout."""
+        if self.is_own(path) or _is_installed(path):
             return False
-        prefixes = (os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix))
-        environments = [prefix for prefix in prefixes if _is_inside(path, prefix)]
-        return any(
-            _is_inside(path, folder) and not any(one != folder and _is_inside(one, folder) for one in environments)
-            for folder in (*self._others, self._cache)
-        )
+        holder = max((one for one in (*self._others, self._cache) if _is_inside(path, one)), key=len, default=None)
+        return holder is not None and not any(len(one) > len(holder) and _is_inside(path, one) for one in self._apart)
+
+    def is_built(self, path: str) -> bool:
+        return self._build is not None and _is_inside(path, self._build)
 
     def counterparts(self, folder: str) -> Iterator[str]:
         """Where the checkout may have what `folder` has. In an unknown clone, any parent may be the root."""
@@ -151,21 +170,13 @@ def report() -> None:
             own.add(top)
         elif places.is_foreign(real):
             foreign.append(real)
-    foreign += [path for path in _libraries() if places.is_foreign(path) and not _is_own_binary(path, places)]
+    foreign += [path for path in _libraries() if places.is_foreign(path) and not places.is_built(path)]
     found = {"own": own, "installed": installed.intersection(places.packages), "refused": finder.refused}
     path = os.path.join(_FOLDER, os.urandom(8).hex())
     with suppress(FileNotFoundError):  # a process that has outlived its checkout
         with open(path, "w") as output:
             json.dump({"foreign": foreign, **{kind: sorted(names) for kind, names in found.items()}}, output)
         os.replace(path, path + REPORT_SUFFIX)
-
-
-def _is_own_binary(path: str, places: _Places) -> bool:
-    """From this side's build, or compiled on the fly into a cache that tells its entries apart by their content."""
-    caches = [os.environ.get(name) for name in ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")]
-    folders = [places.build, os.path.dirname(_FOLDER), *caches]
-    is_hidden = not {".cache", ".triton"}.isdisjoint(os.path.relpath(path, places.checkout).split(os.sep))
-    return is_hidden or any(_is_inside(path, os.path.realpath(folder)) for folder in folders if folder)
 
 
 def _libraries() -> Iterable[str]:

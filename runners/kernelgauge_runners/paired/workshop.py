@@ -57,6 +57,7 @@ class Workshop:
         identity = hashlib.sha256(os.fsencode(worktrees.common_folder(self.repository))).hexdigest()[:12]
         home = self.cache.resolve() / identity
         slot = stack.enter_context(free_slot(home / "checkouts"))
+        (home / ".gitignore").write_text("*\n")  # CI systems keep their caches inside the repository
         _clear(slot)
         _clear_abandoned(slot.parent)
         stack.callback(_clear, slot)

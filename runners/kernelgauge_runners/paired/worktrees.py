@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import fcntl
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kernelgauge_runners.git import GitError, Repository
@@ -23,10 +25,15 @@ _NOBODY = {
 def add_worktree(repository: Repository, sha: str, folder: Path) -> Repository:
     """Whatever is at `folder` is replaced."""
     remove_worktree(folder)
+    common = common_folder(repository)
     # Twice forced, git takes over the record of a worktree whose folder is gone, even one that it was killed making.
-    repository.run("worktree", "add", "--quiet", "--force", "--force", "--detach", str(folder), sha)
+    with _alone_with_records(common):
+        repository.run(
+            "worktree", "add", "--quiet", "--force", "--force", "--no-checkout", "--detach", str(folder), sha
+        )
     tree = Repository(folder)
-    _add_submodules(tree, common_folder(repository))
+    tree.run("reset", "--quiet", "--hard", "--no-recurse-submodules")
+    _add_submodules(tree, common)
     return tree
 
 
@@ -40,7 +47,8 @@ def forget_worktree(folder: Path) -> None:
     with suppress(OSError, ValueError):
         record = folder / (folder / ".git").read_text().removeprefix("gitdir: ").rstrip("\n")
         if (record / (record / "gitdir").read_text().rstrip("\n")).resolve() == (folder / ".git").resolve():
-            remove_folder(record)
+            with _alone_with_records(record.parent.parent):
+                remove_folder(record)
             (folder / ".git").unlink()
 
 
@@ -50,7 +58,8 @@ def common_folder(repository: Repository) -> Path:
 
 def working_folders(repository: Repository) -> list[Path]:
     """Of all of the repository's worktrees, any of which an editable install may point to."""
-    entries = (entry.splitlines() for entry in repository.run("worktree", "list", "--porcelain").split("\n\n"))
+    with _alone_with_records(common_folder(repository)):
+        entries = [entry.splitlines() for entry in repository.run("worktree", "list", "--porcelain").split("\n\n")]
     return [Path(lines[0].removeprefix("worktree ")).resolve() for lines in entries if lines and "bare" not in lines]
 
 
@@ -83,6 +92,18 @@ def snapshot(repository: Repository, note: Callable[[str], None]) -> str:
     if tree == repository.run("rev-parse", "HEAD^{tree}"):
         return head
     return repository.run("commit-tree", "--no-gpg-sign", "-p", head, "-m", "The working tree", tree, variables=_NOBODY)
+
+
+@contextmanager
+def _alone_with_records(common: Path) -> Iterator[None]:
+    """Git fails on meeting another worktree's record half written, and has no lock of its own for them."""
+    descriptor = os.open(common, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # NFS locks no folders
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _untracked_sources(repository: Repository, note: Callable[[str], None]) -> Iterator[str]:

@@ -126,6 +126,18 @@ def test_an_ordinary_install_of_an_odd_layout_is_reported_until_it_is_configured
     assert_old_code_runs(workshop(import_paths=("odd",)), old, environment)
 
 
+def test_packages_and_compiler_caches_inside_the_repository_are_shared(project, workshop, environment, monkeypatch):
+    old = two_ages(project)
+    for name in (".deps/dependency-1.dist-info/RECORD", ".deps/dependency.py", "inductor/generated.py"):
+        (project.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (project.path / name).touch()
+    monkeypatch.setenv("PYTHONPATH", f"{project.path / '.deps'}:{project.path / 'inductor'}")
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(project.path / "inductor"))
+    with workshop().checkout(old, environment.python) as checkout:
+        assert environment.run("import dependency, generated", checkout) == ""
+        checkout.guard.check("base")
+
+
 def test_a_vendored_copy_does_not_hide_a_dependency(project, workshop, environment):
     sha = project.commit(files={"third_party/x/setup.py": "", "third_party/x/dependency/__init__.py": "print('copy')"})
     (environment.site / "dependency.py").write_text("print('installed')")
