@@ -2,7 +2,8 @@
 
     python -m benchmarks.dashboard --db sqlite:////tmp/dashboard.db
 
-An empty database is filled first, which takes some minutes. A page's HTML holds all of its data. Times are medians
+The database must be empty, or one that this has used. Filling it takes some minutes.
+A page's HTML holds all of its data. Times are medians
 over HTTP, and CPU time is the server's and the client's, without PostgreSQL's own. The peer is the REST route that
 has the page's main content, with as many rows.
 
@@ -16,18 +17,27 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import httpx
+from sqlalchemy import func, select, true
 
-from benchmarks.service.synthetic_project import SyntheticProject, post_project
+from benchmarks.service.synthetic_project import COPY_BANDWIDTH, SyntheticProject
 from kernelgauge.client import Client
+from kernelgauge.document_json import content_hash, validate_document
 from kernelgauge_cli.server import calm_garbage_collector
+from kernelgauge_service.analysis.queue import pending_gpus
+from kernelgauge_service.ingest.store import store_run
 from kernelgauge_service.projects import get_project
 from kernelgauge_service.series.memory import forget_series
 from kernelgauge_service.storage.database import Database
+from kernelgauge_service.storage.migrate import open_database
+from kernelgauge_service.storage.tables import runs
 from tests.support.servers import server_in_thread
+from tests.support.waiting import eventually
 
 NAME = "synthetic"
 MOST_MILLISECONDS, MOST_BYTES = 300, 1_000_000
@@ -77,6 +87,22 @@ def cost(http: httpx.Client, paths: Sequence[str], prepare: Callable[[], None] =
     return Cost(*map(statistics.median, zip(*costs[1:], strict=True)))
 
 
+def fill(url: str, project: SyntheticProject) -> None:
+    """Straight into the database, so that the history is judged once and not after every run."""
+    with closing(open_database(url)) as database:
+        with database.read() as connection:
+            stored = connection.scalar(select(func.count()).select_from(runs))
+        if stored == (project.commits + 1) * len(COPY_BANDWIDTH):
+            return
+        for document in islice(project.documents(), stored, None):
+            store_run(database, NAME, validate_document(document), content_hash(document["id"]))
+
+
+def is_analysed(database: Database) -> bool:
+    with database.read() as connection:
+        return not pending_gpus(connection, true())
+
+
 def forget(database: Database) -> None:
     with database.write() as connection:
         forget_series(connection, get_project(connection, NAME))
@@ -88,9 +114,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=9)
     flags = parser.parse_args()
     project = SyntheticProject()
+    calm_garbage_collector()
+    fill(flags.db, project)
     with server_in_thread(flags.db) as server, Client(server.url, NAME) as client:
-        if not server.http.get(f"/projects/{NAME}").is_success:
-            post_project(client, project)
+        eventually(lambda: is_analysed(server.database), seconds=3600)
         calm_garbage_collector()
         alerts = client.get("/alerts", {"kind": "regression", "gpu": "H100"})["items"]
         largest = max(alerts, key=lambda alert: alert["cell_count"])

@@ -31,7 +31,9 @@ def test_a_bisection_shows_its_steps_and_marks_a_commit_that_has_no_run(server):
     assert sum("/jobs/" in url for url in page.urls()) == len(steps)
     assert sum(z == 0 for row in page.figures[0]["data"][0]["z"] for z in row) == 4
     assert f"{sha(19)[:8]} regressed\nCommit 19" in [a.get("title") for _, a in read(server).elements]
-    assert "Named by a bisection" in read(server, f"/commits/{sha(19)}").text
+    culprit = read(server, f"/commits/{sha(19)}").text
+    assert "Named by a bisection" in culprit
+    assert "from one of 2 commits" in culprit
     assert any("/jobs/" in document.url for document in list(crawl(server.http, PAGES, each=4)))
 
 
@@ -44,7 +46,7 @@ def test_runners_show_agents_and_jobs_as_text(sqlite_server):
     runners, job = read(sqlite_server, "/runners"), read(sqlite_server, f"/jobs/{running}")
 
     assert "1 of 2 online" in runners.text
-    assert f"{HOSTILE} 0 busy 1 × H100 80GB HBM3 job {running}" in runners.text
+    assert f"{HOSTILE} version 0 busy 1 × H100 80GB HBM3 job {running}" in runners.text
     assert "No agent with this GPU model is online." in runners.text
     assert "measuring" not in sqlite_server.http.get(f"{PAGES}/runners?status=queued").text
     assert f"12 s of GPU time {HOSTILE}" in job.text

@@ -280,7 +280,7 @@ def test_a_recorded_example_is_labelled(sqlite_server, storied):
 
     assert "ecorded example" not in read(storied, "/runners").text
     assert "Recorded example." in read(sqlite_server).text
-    assert "H100 80GB HBM3just now H200recorded" in read(sqlite_server).text
+    assert "H100 80GB HBM3live, just now H200recorded" in read(sqlite_server).text
     assert "stopped reporting" not in read(sqlite_server).text
     assert read(sqlite_server, "/runners").text.count("recorded example") == 1
 

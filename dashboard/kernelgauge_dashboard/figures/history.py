@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -89,7 +90,8 @@ class _Drawing:
         if not band:
             return
         shown = {self.places[point.position]: step for point, step in zip(points, band, strict=True)}
-        x = [place + side for place in shown for side in (-0.5, 0.5)]
+        edges = [next(iter(shown)) - 0.5, *(place + 0.5 for place in shown)]  # with no gap at an unmeasured commit
+        x = [edge for span in pairwise(edges) for edge in span]
         low = [step.low for step in shown.values() for _ in range(2)]
         high = [step.high for step in shown.values() for _ in range(2)]
         outline = {"x": x + x[::-1], "y": rounded(low + high[::-1], self.factor), "fill": "toself"}

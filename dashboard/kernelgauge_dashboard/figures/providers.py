@@ -13,7 +13,7 @@ from kernelgauge_dashboard.figures.style import Part, axis, hover, label, line_s
 from kernelgauge_dashboard.quantities import Quantity
 from kernelgauge_service.runs.results import CellResult
 
-_LOG_FROM_RATIO = 20  # of the largest value to the smallest
+_LOG_FROM_RATIO = 10  # of the largest value to the smallest
 _MOST_NAMED_TICKS = 16
 
 
