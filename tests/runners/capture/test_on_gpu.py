@@ -4,6 +4,7 @@ import os
 import shutil
 import statistics
 import sys
+from importlib.metadata import entry_points
 
 import pytest
 
@@ -140,7 +141,9 @@ def test_the_fixture_in_a_graph_and_with_the_profiler(examples):
             assert (x == 2).all()
     """
     tests = ["test_scale_speed.py", write(examples, "test_z.py", source)]
-    results = succeeded(capture(examples, "--", sys.executable, "-m", "pytest", *tests))
+    is_installed = entry_points(group="pytest11", name="kernelgauge")  # a GPU host may have only a checkout
+    plugin = [] if is_installed else ["-p", "kernelgauge_runners.capture.fixture.plugin"]
+    results = succeeded(capture(examples, "--", sys.executable, "-m", "pytest", *plugin, *tests))
     assert [r.timer for r in results] == ["graph-cold"] * 4 + ["cupti-cold", "cupti-cold", "graph-cold"]
     assert (str(results[0].cell), results[0].bytes_moved) == (
         "test_scale_speed.test_scale(size=1048576) [triton]",
