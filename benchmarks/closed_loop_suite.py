@@ -10,11 +10,12 @@ import tuning
 
 import kernelgauge as kg
 
+if tuning.ON_GPU:
+    import ab_suite
+
 
 def build_triton():
-    from ab_suite import double
-
-    return lambda x: double(x, tuning.redone(rows=len(x)))
+    return lambda x: ab_suite.double(x, tuning.redone(rows=len(x)))
 
 
 def build_stand_in():

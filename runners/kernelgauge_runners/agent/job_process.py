@@ -21,7 +21,7 @@ from kernelgauge_runners.agent.setup import Assignment, News
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.context import Overrides, detect_context
 from kernelgauge_runners.measuring.interruption import Interruption, StoppedError, catching_signals
-from kernelgauge_runners.measuring.options import MeasureOptions
+from kernelgauge_runners.measuring.options import DeviceKind, MeasureOptions
 from kernelgauge_runners.paired.alternating import Budget, alternate
 from kernelgauge_runners.paired.builds import BuildError
 from kernelgauge_runners.paired.sides import open_side
@@ -80,7 +80,7 @@ class _Job:
 
     def _workloads(self, settings: Settings) -> Iterator[Workload]:
         order, timeout = self._order, settings.cell_timeout or MeasureOptions.cell_timeout
-        device = "cuda" if self._cards[0].selector else "cpu"
+        device: DeviceKind = "cuda" if self._cards[0].selector else "cpu"
         common = Workload(
             built_in=self._setup.built_in,
             folder=self._setup.folder,

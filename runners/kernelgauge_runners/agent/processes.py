@@ -9,6 +9,7 @@ import sys
 
 _PRIVATE_VARIABLES = ("KERNELGAUGE_TOKEN", "KERNELGAUGE_SERVER", "KERNELGAUGE_REPOSITORY", "KERNELGAUGE_DB")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+_SHORTEST_TOKEN = 16  # a shorter one is a mistake, and might be a part of PATH
 _PR_SET_DUMPABLE = 4
 
 
@@ -24,7 +25,7 @@ def guard_token(token: str | None) -> None:
     """No child inherits it, under any name. On Linux, only root can read it out of this process either."""
     secret = (token or "").strip()
     for name, value in list(os.environ.items()):
-        if name in _PRIVATE_VARIABLES or (secret and secret in value):
+        if name in _PRIVATE_VARIABLES or (len(secret) >= _SHORTEST_TOKEN and secret in value):
             del os.environ[name]
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)

@@ -73,9 +73,9 @@ def reason_to_leave(project: Project, case: Case) -> str | None:
 
 
 def siblings(connection: Connection, project: Project, case: Case) -> list[Case]:
-    """The investigations that began with the same range on the same GPU model, this one among them."""
+    """The investigations that began with the same range, on any GPU model, this one among them."""
     same_range = (investigations.c.base_commit_id == case.base_commit_id, investigations.c.commit_id == case.commit_id)
-    return find_cases(connection, project, alerts.c.gpu_id == case.gpu_id, *same_range)
+    return find_cases(connection, project, *same_range)
 
 
 def load_steps(connection: Connection, alert_id: str) -> list[Row[Any]]:

@@ -53,7 +53,8 @@ def reason_to_wait(connection: Connection, project: Project, case: Case) -> str 
         return "an agent with this GPU model"
     if not load_budget(connection, project, case.gpu).has_room(case.kind):
         return "GPU time within the daily budget"
-    leader = next((other for other in siblings(connection, project, case) if other.ended_at is None), case)
+    rivals = (other for other in siblings(connection, project, case) if other.gpu_id == case.gpu_id)
+    leader = next((other for other in rivals if other.ended_at is None), case)
     if leader.id != case.id and not load_steps(connection, case.id) and _spans(connection, case):
         return f"the bisection of {leader.benchmark}, whose commit is the first to try"
     return None
@@ -61,7 +62,7 @@ def reason_to_wait(connection: Connection, project: Project, case: Case) -> str 
 
 def _spans(connection: Connection, case: Case) -> bool:
     parent = connection.scalar(select(commits.c.first_parent).where(commits.c.id == case.commit_id))
-    return parent != connection.scalar(select(commits.c.sha).where(commits.c.id == case.base_commit_id))
+    return bool(parent != connection.scalar(select(commits.c.sha).where(commits.c.id == case.base_commit_id)))
 
 
 class Course:
@@ -119,7 +120,7 @@ class Course:
             self._conclude(weighed.summary)
         elif step.kind == "bisect" and weighed.finding == "unchanged":
             self._revise(good_commit_id=self._id_of(step.commit))
-        elif self._case.verdict and weighed.finding == "unchanged":
+        elif weighed.finding == "unchanged" and (step.base, step.commit) == self._ends_of(self._case):
             self._revise(good_commit_id=self._case.base_commit_id, bad_commit_id=self._case.commit_id)
             self._conclude("The change is real, but no single commit shows it: it may be spread over several.")
 
@@ -132,7 +133,7 @@ class Course:
         if last and self._case.verdict:
             self._bisect(good, bad, last)
         elif not reason_to_wait(self._connection, self._project, self._case):
-            if not last and (culprit := self._culprit_of_a_sibling()):
+            if culprit := self._culprit_of_a_sibling():
                 self._queue("verify", *culprit)
             else:
                 self._queue("confirm", good, bad)
@@ -143,20 +144,27 @@ class Course:
             self._conclude("Stopped, because the commits have left the branch.")
             return
         marks = {step.commit: _MARKS[step.finding] for step in self._steps if step.kind == "bisect"}
-        choice = next_step([good, *(commit.sha for commit in between if is_sha(commit.sha))], marks)
+        chain = [good, *(commit.sha for commit in between if is_sha(commit.sha))]
+        choice = next_step(chain, marks)
         compared = [step for step in self._steps if (step.base, step.commit) == (good, bad)]
         if (compared and not choice.commit) or last.number >= _MOST_STEPS:
             self._conclude(_name_culprit(good, bad, len(between), compared))
         elif not reason_to_wait(self._connection, self._project, self._case):
-            self._queue("bisect" if choice.commit else "verify", good, choice.commit or bad)
+            if (culprit := self._culprit_of_a_sibling()) and set(culprit) <= set(chain):
+                self._queue("verify", *culprit)
+            else:
+                self._queue("bisect" if choice.commit else "verify", good, choice.commit or bad)
 
     def _culprit_of_a_sibling(self) -> tuple[str, str] | None:
-        """One commit often slows several benchmarks, and then one A/B does for a whole bisection."""
+        """One commit often slows several benchmarks and models, and then one A/B does for a whole bisection."""
         whole = (self._case.base_commit_id, self._case.commit_id)
-        for other in siblings(self._connection, self._project, self._case):
-            if other.ended_at and other.verdict == "code" and (other.good_commit_id, other.bad_commit_id) != whole:
-                return self._ends_of(other)
-        return None
+        found = {
+            self._ends_of(other): None
+            for other in siblings(self._connection, self._project, self._case)
+            if other.ended_at and other.verdict == "code" and (other.good_commit_id, other.bad_commit_id) != whole
+        }
+        tried = {(step.base, step.commit) for step in self._steps}
+        return next((ends for ends in found if ends not in tried), None)
 
     def _queue(self, kind: JobKind, base: str, commit: str) -> None:
         case = self._case

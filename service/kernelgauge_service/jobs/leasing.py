@@ -18,7 +18,7 @@ from kernelgauge_service.agents.registry import Agent, GpuNames, belongs_to, not
 from kernelgauge_service.agents.tables import agents
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.jobs.listing import job_row
-from kernelgauge_service.jobs.models import AttemptOutcome
+from kernelgauge_service.jobs.models import AttemptOutcome, JobStatus
 from kernelgauge_service.jobs.queue import end_job
 from kernelgauge_service.jobs.tables import job_attempts, jobs
 from kernelgauge_service.projects import Project
@@ -82,7 +82,7 @@ def finish_attempt(
     _note_progress(connection, attempt, report, outcome=report.outcome, message=report.message)
     if report.outcome in ("done", "unbuildable"):
         kept = report.model_dump(mode="json", exclude={"log"}, exclude_defaults=True)
-        status = "succeeded" if report.outcome == "done" else "failed"
+        status: JobStatus = "succeeded" if report.outcome == "done" else "failed"
         end_job(connection, job_id, status, report.message, report=kept, failed_cells=report.failed_cells)
     else:
         _queue_again(connection, project, job, report.message)
@@ -113,7 +113,9 @@ def take_back(connection: Connection, project: Project, *conditions: ColumnEleme
     query = select(*job_attempts.c["job_id", "number"], agents.c.name).join_from(job_attempts, agents)
     for lease in connection.execute(query.where(agents.c.project_id == project.id, IS_LEASE, *conditions)).all():
         message = f"The agent {lease.name} stopped answering."
-        connection.execute(update(job_attempts).where(_is(lease)).values(outcome="lost", message=message))
+        connection.execute(
+            update(job_attempts).where(_is(lease.job_id, lease.number)).values(outcome="lost", message=message)
+        )
         _queue_again(connection, project, job_row(connection, project, lease.job_id), message)
 
 
@@ -126,7 +128,7 @@ def _own_attempt(
 ) -> tuple[Row[Any], Row[Any]]:
     job = job_row(connection, project, job_id)
     query = select(*job_attempts.c["job_id", "number", "agent_id", "outcome"]).join_from(job_attempts, agents)
-    query = query.where(job_attempts.c.job_id == job_id, job_attempts.c.number == number, belongs_to(caller))
+    query = query.where(_is(job_id, number), belongs_to(caller))
     if (attempt := connection.execute(query).first()) is None:
         raise RefusalError(403, f"This token did not lease attempt {number} of job {job_id}.")
     return job, attempt
@@ -140,7 +142,8 @@ def _require_open(job: Row[Any], attempt: Row[Any]) -> None:
 
 def _note_progress(connection: Connection, attempt: Row[Any], progress: Progress, **columns: Any) -> None:
     told = {"log": progress.log[-LOG_TAIL:], "gpu_seconds": progress.gpu_seconds, "card": progress.card}
-    connection.execute(update(job_attempts).where(_is(attempt)).values(**told, **_renewal(now()), **columns))
+    own = _is(attempt.job_id, attempt.number)
+    connection.execute(update(job_attempts).where(own).values(**told, **_renewal(now()), **columns))
     note_sign_of_life(connection, attempt.agent_id)
 
 
@@ -161,8 +164,8 @@ def _count_attempts(connection: Connection, job_id: int, *conditions: ColumnElem
     return connection.execute(select(func.count()).where(job_attempts.c.job_id == job_id, *conditions)).scalar_one()
 
 
-def _is(attempt: Row[Any]) -> ColumnElement[bool]:
-    return (job_attempts.c.job_id == attempt.job_id) & (job_attempts.c.number == attempt.number)
+def _is(job_id: int, number: int) -> ColumnElement[bool]:
+    return (job_attempts.c.job_id == job_id) & (job_attempts.c.number == number)
 
 
 def _renewal(time: datetime) -> dict[str, datetime]:

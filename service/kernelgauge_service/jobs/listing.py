@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, RowMapping, select
 
 from kernelgauge_service.agents.registry import GpuNames, online_gpus
 from kernelgauge_service.agents.tables import agents
@@ -45,7 +45,8 @@ def job_row(connection: Connection, project: Project, job_id: int) -> Row[Any]:
 def describe_jobs(connection: Connection, project: Project, ids: Sequence[int]) -> list[Job]:
     of_jobs = select(*(column for column in jobs.c if column.name in Job.model_fields), jobs.c.alert_id.label("alert"))
     of_attempts = select(*job_attempts.c["job_id", "phase", "gpu_seconds"], _AGENT).join_from(job_attempts, agents)
-    rows, attempts = {}, defaultdict(list)
+    rows: dict[int, RowMapping] = {}
+    attempts = defaultdict(list)
     for chunk in chunks(ids):
         rows |= {row["id"]: row for row in connection.execute(of_jobs.where(jobs.c.id.in_(chunk))).mappings()}
         for attempt in connection.execute(

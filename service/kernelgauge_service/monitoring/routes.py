@@ -11,6 +11,7 @@ from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
 from kernelgauge_service.analysis.tables import pending_analyses
 from kernelgauge_service.dependencies import DatabaseDep
+from kernelgauge_service.jobs.tables import jobs
 from kernelgauge_service.monitoring.metrics import Metrics
 from kernelgauge_service.notifications.outbox import PENDING
 from kernelgauge_service.storage.tables import projects
@@ -20,6 +21,7 @@ router = APIRouter(tags=["server"])
 _BACKLOGS = {
     "analysis": select(func.count()).select_from(pending_analyses),
     "deliveries": select(func.count()).where(PENDING),
+    "jobs": select(func.count()).where(jobs.c.status == "queued"),
 }
 
 

@@ -10,7 +10,7 @@ from kernelgauge_service.investigations.holding import held_alerts
 from kernelgauge_service.jobs.tables import job_attempts
 from kernelgauge_service.storage.columns import now
 from tests.support.agents import ScriptedAgent
-from tests.support.documents import sha
+from tests.support.documents import H100, H200, sha
 from tests.support.histories import (
     configure,
     events,
@@ -160,6 +160,30 @@ def test_a_second_benchmark_tries_the_firsts_commit(sqlite_server):
 
     assert (len(compared), compared[-2:]) == (6, [(18, 19), (18, 19)])
     assert verdicts(sqlite_server) == [(19, "regression", "confirmed")] * 2
+
+
+def test_another_model_tries_that_commit_too_and_holds_up_its_digest(sqlite_server):
+    store_at_once(sqlite_server, [run for gpu in (H100, H200) for run in history([*range(6), 31], {31: 1.1}, gpu=gpu)])
+    first, second = ScriptedAgent(sqlite_server), ScriptedAgent(sqlite_server, H200)
+    confirmation = second.lease()
+
+    first.drain(slower_from(19))
+    assert held(sqlite_server) == {only_alert(sqlite_server, gpu=H100)["id"]}
+
+    second.answer(confirmation, slower_from(19))
+    assert second.drain(slower_from(19)) == [(18, 19)]
+    assert verdicts(sqlite_server) == [(19, "regression", "confirmed")] * 2
+    assert not held(sqlite_server)
+
+
+def test_a_model_with_a_culprit_of_its_own_is_not_given_the_others(sqlite_server):
+    store_at_once(sqlite_server, [run for gpu in (H100, H200) for run in history([*range(6), 31], {31: 1.1}, gpu=gpu)])
+
+    ScriptedAgent(sqlite_server).drain(slower_from(19))
+    compared = ScriptedAgent(sqlite_server, H200).drain(slower_from(25))
+
+    assert (compared[:2], compared[-1]) == ([(18, 19), (5, 31)], (24, 25))
+    assert verdicts(sqlite_server) == [(index, "regression", "confirmed") for index in (25, 19)]
 
 
 def test_cancelling_a_step_ends_the_bisection_and_keeps_what_it_found(sqlite_server):

@@ -101,6 +101,18 @@ def test_a_newer_push_supersedes_only_what_is_queued_for_its_own_line(server):
     assert [job["id"] for job in server.items("/jobs", status="running")] == [running]
 
 
+def test_a_project_that_has_only_jobs_and_agents_can_be_read(sqlite_server):
+    trigger(sqlite_server, 1)
+    ScriptedAgent(sqlite_server)
+
+    lists = ("/gpus", "/cards", "/refs", "/commits", "/trends", "/alerts", "/runs", "/benchmarks", "/series")
+    assert [sqlite_server.items(path) for path in ("/gpus", "/commits")] == [[], []]
+    assert [path for path in (*lists, "/compare") if sqlite_server.get(path).status_code >= 500] == []
+    pages = ("/", *(f"/projects/kernels{page}" for page in ("", "/alerts", "/benchmarks", "/compare", "/runners")))
+    assert [page for page in pages if sqlite_server.http.get(page).status_code >= 500] == []
+    assert 'kernelgauge_backlog{queue="jobs"} 1.0' in sqlite_server.http.get("/metrics").text
+
+
 def test_cancelling(server):
     agent = ScriptedAgent(server)
     (running,), (queued,) = trigger(server, 1), trigger(server, 1, branch="next")
