@@ -13,7 +13,7 @@ import numpy as np
 import replay
 
 from kernelgauge.comparing.items import Evidence, Labels
-from kernelgauge.detection import Series, Window, relative_spread
+from kernelgauge.detection import Series, Window, compare_with_history, relative_spread
 from kernelgauge.gating.judging import judge_gpu
 from kernelgauge.gating.verdict import Gate
 
@@ -44,18 +44,24 @@ class Judges:
         )
 
     def __call__(self, commit, factor=1.0):
-        """For each judge: the benchmarks that it fails, and whether it gives no answer."""
+        """The benchmarks with each outcome."""
         past = self.window(np.arange(max(commit - self.length, 0), commit))
-        items, findings, gaps = judge_gpu(
-            Evidence(self.labels, past, commit - 1, self.window(np.array([commit]), factor))
-        )
-        verdict = Gate(commit=str(commit), findings=findings, gaps=gaps).verdict
+        head = self.window(np.array([commit]), factor)
+        _, findings, gaps = judge_gpu(Evidence(self.labels, past, commit - 1, head))
+        plain = np.array(compare_with_history(past, commit - 1, head).verdicts) == "regressed"
         slower = factor * self.values[commit] > THRESHOLD * self.values[commit - 1]
+        no_answer = Gate(commit=str(commit), findings=findings, gaps=gaps).verdict == "no answer"
+        blocked = {one.benchmark for one in findings if one.standing == "blocks"}
         return {
-            "gate": ({one.benchmark for one in findings if one.standing == "blocks"}, verdict == "no answer"),
-            "comparison": ({item.benchmark for item in items if item.verdict == "regressed"}, False),
-            "5% rule": ({one.benchmark for one in itertools.compress(self.series, slower)}, False),
+            "gate fails": blocked,
+            "no answer": self.benchmarks(itertools.repeat(no_answer)),
+            "unconfirmed": {one.benchmark for one in findings if one.standing == "stray"} - blocked,
+            "comparison fails": self.benchmarks(plain),
+            "5% rule fails": self.benchmarks(slower),
         }
+
+    def benchmarks(self, flags):
+        return {one.benchmark for one in itertools.compress(self.series, flags)}
 
 
 def score(history, length, totals):
@@ -70,9 +76,10 @@ def score(history, length, totals):
         if not changes and not history.disturbed[commit] and commit % 5 == 0:
             trials.append(("all 5% slower, quiet card", EVERYWHERE))
         for case, factor in trials:
-            for judge, (failed, no_answer) in judges(commit, factor).items():
-                blamed = bool(failed & wanted if wanted else failed)
-                totals[case][judge].update(requests=1, failed=blamed, no_answer=no_answer)
+            outcomes = judges(commit, factor).items()
+            totals[case].update(
+                {name: int(bool(hit & wanted if wanted else hit)) for name, hit in outcomes}, requests=1
+            )
 
 
 def main():
@@ -84,14 +91,13 @@ def main():
     parser.add_argument("--history", type=int, default=24, help="measured commits before each; the server loads 24")
     args = parser.parse_args()
     for timer in args.timer:
-        totals = defaultdict(lambda: defaultdict(Counter))
+        totals = defaultdict(Counter)
         for gpu, seed in itertools.product(args.gpu, range(args.first_seed, args.first_seed + args.seeds)):
             score(replay.build_history(gpu, timer, seed), args.history, totals)
-        for case, by_judge in sorted(totals.items()):
-            count = by_judge["gate"]["requests"]
-            failed = ", ".join(f"{judge} {total['failed'] / count:.1%}" for judge, total in by_judge.items())
-            no_answer = by_judge["gate"]["no_answer"] / count
-            print(f"{timer:9}{case:27}{count:5}  failed by: {failed}; no answer {no_answer:.1%}", flush=True)
+        for case, total in sorted(totals.items()):
+            count = total.pop("requests")
+            shares = ", ".join(f"{name} {hits / count:.1%}" for name, hits in total.items())
+            print(f"{timer:9}{case:27}{count:5}  {shares}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,12 +8,14 @@ commit. The detector takes a run that moves most benchmarks for a disturbed one,
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 
 from kernelgauge.detection.comparison import Comparison, compare_with_history
 from kernelgauge.detection.detector import detect
+from kernelgauge.detection.findings import Analysis
 from kernelgauge.detection.grid import families_of
 from kernelgauge.detection.neighbours import deviations
 from kernelgauge.detection.robust import INLIER_SIGMAS, median
@@ -26,8 +28,8 @@ PLAIN_CELLS = 3  # fewer can stray together
 PLAIN_SIGMAS = 9.0  # twice as far out as a stray begins, and as far beyond the scatter of its own samples
 PLAIN_SHARE = 0.5  # of a family: when more of it moves, each cell needs no such margin
 CONTRARY_SHARE = 0.25  # a busy neighbour moves cells both ways; a plain shift has at most this many against it
-FEW_RUNS = 4  # the detector cannot tell a stray from a step on fewer,
-UNTRIED_SIZE = 0.08  # so there the comparison's word is taken for a change that no two cards explain
+FEW_RUNS = 4  # the detector cannot tell a stray from a step on fewer
+LARGE = 0.08  # no two cards differ so much. It stands alone on few runs, or where no stray has come near it
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Review:
 def review_proposal(history: Window, base_commit: int, head: Window, *, look_ahead: bool = True) -> Review:
     """With `look_ahead`, the history's commits after the base are known to lack the proposal."""
     comparison = compare_with_history(history, base_commit, head)
-    if not {"regressed", "improved"}.intersection(comparison.verdicts):
+    if not ({"regressed", "improved"}.intersection(comparison.verdicts) or _suspects(head, comparison).any()):
         return Review(comparison, [None] * len(head.series))
     analysis = detect(_appended(history, base_commit, head))
     disturbed = analysis.disturbed[-len(head.commits) :, None]
@@ -48,30 +50,42 @@ def review_proposal(history: Window, base_commit: int, head: Window, *, look_ahe
         head = replace(head, tainted=repeated if head.tainted is None else repeated | head.tainted)
         comparison = compare_with_history(history, base_commit, head)
 
-    shown = {
-        (change.benchmark, cell.worse)
-        for change in analysis.changes
-        if change.commit > base_commit and change.status != "dismissed"
-        for cell in change.cells
-    }
-    verdicts = np.array(comparison.verdicts)
+    verdicts, suspects = np.array(comparison.verdicts, object), _suspects(head, comparison)
     worse, better = verdicts == "regressed", verdicts == "improved"
     neighbours = _neighbours(history, base_commit, comparison, look_ahead)
     levels = np.column_stack([comparison.before, comparison.after, *neighbours])
     scaled = Scale.fit(head.series, levels).apply(levels)
     size, noise = scaled[:, 1] - scaled[:, 0], np.nan_to_num(analysis.noise)
-    far = np.abs(size) >= _plain_size(history, head, noise)
-    untried = (history.usable[history.commits <= base_commit].sum(0) < FEW_RUNS) & (np.abs(size) >= UNTRIED_SIZE)
-    for direction, moved, contrary in ((True, worse, better), (False, better, worse)):
-        plain = _plain_shift(head, moved, contrary, far) | (moved & untried)
-        shown.update((head.series[column].benchmark, direction) for column in np.flatnonzero(plain).tolist())
+    far, unheard_of = _beyond_doubt(history, head, np.abs(size), noise)
+    untried = history.usable[history.commits <= base_commit].sum(0) < FEW_RUNS
+    alone = (np.abs(size) >= LARGE) & np.where(untried, worse | better, unheard_of & calm)
 
+    shown, firm = _shown(analysis, base_commit), set[tuple[str, bool]]()
+    for is_worse, moved, contrary in ((True, worse, better), (False, better, worse)):
+        backed = moved & np.array([(one.benchmark, is_worse) in shown for one in head.series])
+        sure = backed | _plain_shift(head, moved, contrary, far) | (alone & (moved | (suspects & is_worse)))
+        firm.update((one.benchmark, is_worse) for one in compress(head.series, sure))
+
+    worse |= suspects
     reach = np.maximum(INLIER_SIGMAS * noise, [one.min_effect for one in head.series])
-    beyond = (scaled[:, [1]] - scaled[:, 2:]) < np.minimum(size / 3, reach)[:, None]
-    firm = np.array([(one.benchmark, flag) in shown for one, flag in zip(head.series, worse.tolist(), strict=True)])
-    reasons = [~(worse | better), worse & beyond.any(1), firm, calm]
-    doubts = np.select(reasons, ["", "inherited", "", "stray"], "disturbed")
-    return Review(comparison, [doubt or None for doubt in doubts.tolist()])
+    inherited = worse & (scaled[:, [1]] - scaled[:, 2:] < np.minimum(size / 3, reach)[:, None]).any(1)
+    stands = np.array([(one.benchmark, flag) in firm for one, flag in zip(head.series, worse.tolist(), strict=True)])
+    doubts = np.select([~(worse | better), inherited, stands, calm], ["", "inherited", "", "stray"], "disturbed")
+    verdicts[suspects] = "regressed"
+    return Review(replace(comparison, verdicts=verdicts.tolist()), [doubt or None for doubt in doubts.tolist()])
+
+
+def _suspects(head: Window, comparison: Comparison) -> Flags:
+    """Large slowdowns that the comparison leaves open, as it does a lone one wherever strays occur."""
+    lower = np.array([one.better == "lower" for one in head.series], bool)
+    least = np.where(lower, comparison.low, -comparison.high)
+    return np.asarray((np.array(comparison.verdicts, object) == "unknown") & (least >= LARGE))
+
+
+def _shown(analysis: Analysis, base_commit: int) -> set[tuple[str, bool]]:
+    """The benchmarks that the detector sees change at the head, each with whether for the worse."""
+    changes = (change for change in analysis.changes if change.commit > base_commit and change.status != "dismissed")
+    return {(change.benchmark, cell.worse) for change in changes for cell in change.cells}
 
 
 def _appended(history: Window, base_commit: int, head: Window) -> Window:
@@ -95,14 +109,17 @@ def _neighbours(history: Window, base_commit: int, comparison: Comparison, look_
     return median(np.where(before, history.values, np.nan).T), median(np.where(after, history.values, np.nan).T)
 
 
-def _plain_size(history: Window, head: Window, noise: Floats) -> Floats:
-    """Far beyond the noise and the samples' scatter or, without samples, beyond every stray in the history."""
+def _beyond_doubt(history: Window, head: Window, size: Floats, noise: Floats) -> tuple[Flags, Flags]:
+    """The changes far beyond the noise and their samples' scatter, and those that also dwarf every earlier stray.
+
+    Without samples, only the second kind counts as far.
+    """
     values = np.where(history.usable, history.values, np.nan).T
     off_centre = deviations(Scale.fit(history.series, values).apply(values))[0]
-    widest_stray = np.fmax.reduce(np.abs(off_centre), axis=None, initial=0)
+    unheard_of = size >= 2 * np.fmax.reduce(np.abs(off_centre), axis=None, initial=0)
     spread = np.nan if head.spread is None else median(np.where(head.usable, head.spread, np.nan).T)
-    scatter = np.where(np.isnan(spread), 2 * widest_stray, PLAIN_SIGMAS * spread)
-    return np.asarray(np.maximum(PLAIN_SIGMAS * noise, scatter))
+    far = (size >= PLAIN_SIGMAS * np.fmax(noise, spread)) & (unheard_of | ~np.isnan(spread))
+    return far, far & unheard_of
 
 
 def _plain_shift(head: Window, moved: Flags, contrary: Flags, far: Flags) -> Flags:

@@ -80,7 +80,7 @@ class Gate(BaseModel):
     base: str | None = Field(default=None, description="The merge base; on a tracked branch, the last measured commit.")
     pull_request: int | None = None
     gpus: list[str] = Field(default=[], description="Those that measured the commit.")
-    summary: Summary = Field(default=Summary(), description="Of the plain comparison, as from `/compare`.")
+    summary: Summary = Field(default=Summary(), description="Of the series, before any doubt or excuse.")
     findings: list[Finding] = Field(default=[], description="Worst first.")
     gaps: list[Gap] = []
     notes: list[str] = []

@@ -96,6 +96,18 @@ def test_a_second_run_settles_a_disturbed_one(gate, factor, expected):
     assert outline(gate(history(range(12)), *runs)) == expected
 
 
+def one_cell(document, factor):
+    first, *others = document["results"]
+    return document | {"results": [first | {"value": first["value"] * factor}, *others]}
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1.3, ("pass", "stray")), (3, ("fail", "blocks"))])
+def test_where_values_stray_a_lone_one_is_shown_and_blocks_only_far_beyond_them(gate, factor, expected):
+    past = [one_cell(run, 1.3 if index % 8 == 3 else 1) for index, run in enumerate(history(range(24)))]
+
+    assert outline(gate(past, one_cell(proposed(100, 23), factor))) == (expected[0], (expected[1], "silu_and_mul"))
+
+
 def test_the_merge_base_counts_and_not_the_tip(gate):
     assert outline(gate(history(range(16), {12: 0.7}), proposed(100, 9))) == ("pass",)
 
