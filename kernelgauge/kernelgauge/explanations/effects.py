@@ -16,6 +16,8 @@ def describe_effect(before: float, after: float, change: float | None, metric: s
         return f"{name} {'up' if rose else 'down'} from {format_value(before, unit)} to {format_value(after, unit)}"
     size = format_change(change)[1:]
     if metric == TIME.metric and unit == TIME.unit:
+        if 0 < after <= before / 2:  # percentages run out here: a thousandfold gain would be "100% faster"
+            return f"{before / after:,.{1 if before < 9.95 * after else 0}f}× faster"
         return f"{size} {'slower' if rose else 'faster'}"
     return f"{size} {'higher' if rose else 'lower'} {name}"
 

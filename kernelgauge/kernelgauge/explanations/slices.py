@@ -92,7 +92,8 @@ def _hull(index: int, name: str, axis: _Axis, wanted: int) -> _Condition | None:
             text = f"{name} ≥ {low}" if high == numbers[-1][0] else f"{low} ≤ {name} ≤ {high}"
             text = f"{name} ≤ {high}" if low == numbers[0][0] else text
             return _Condition(index, text, reduce(or_, (cells for _, cells in span)))
-    names = [format_scalar(value) for _, value in hit]
+    listed = [value for value, cells in numbers if cells & wanted] if numbers else [value for _, value in hit]
+    names = [format_scalar(value) for value in listed]
     if not names or len(names) > _MOST_LISTED_VALUES:
         return None
     text = f"{name} = {names[0]}" if len(names) == 1 else f"{name} in ({', '.join(names)})"

@@ -12,7 +12,8 @@ from kernelgauge.detection import DEFAULT_MIN_EFFECT
 from kernelgauge.document import Label, Name, Number
 from kernelgauge_service.projects import Project
 
-MinEffect = Annotated[Number, Field(gt=0, le=10, description="The smallest change worth an alert: 0.02 is 2%.")]
+# A limit of 1 refuses the 5 that was meant as 5%, which would dismiss every alert.
+MinEffect = Annotated[Number, Field(gt=0, lt=1, description="The smallest change worth an alert: 0.02 is 2%.")]
 Providers = Annotated[
     list[Label], Field(max_length=limits.ENTRIES, description="Plotted, but never alerting, gating or notifying.")
 ]

@@ -49,5 +49,7 @@ def test_only_released_versions_of_other_software_count():
 
 def test_effects():
     assert describe_effect(10, 9.5, -0.05, "latency", "us") == "5.0% faster"
+    assert describe_effect(10, 4, -0.6, "latency", "us") == "2.5× faster"
+    assert describe_effect(1200, 1, -0.999, "latency", "us") == "1,200× faster"
     assert describe_effect(10, 12, 0.2, "launch_time", "us") == "20% higher launch time"
     assert describe_failures({"timeout", "error", "incorrect"}) == "wrong results, errors and timeouts"

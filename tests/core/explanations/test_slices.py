@@ -62,3 +62,7 @@ def test_a_slice_that_is_stated_without_a_hedge_is_exact(indices):
         code = text[4:].rpartition(" (")[0].replace(" = ", " == ").replace("≥", ">=").replace("≤", "<=")
         names = {name: name for name in ("bf16", "fp16", "fp8")}
         assert chosen(lambda **params: eval(code, {**names, **params})) == indices
+
+
+def test_listed_numbers_rise_whatever_the_order_of_the_matrix():
+    assert describe_slice([{"n": 16384}, {"n": 4096}, {"n": 8192}], [0, 1]) == "for n in (4096, 16384) (2 of 3 cells)"

@@ -83,6 +83,7 @@ def test_only_an_admin_makes_a_project_public_and_then_anyone_reads_it(sqlite_se
     ("body", "field"),
     [
         ({"min_effect": 0}, "min_effect"),
+        ({"min_effect": 5}, "min_effect"),
         ({"min_effect": None}, "min_effect"),
         ({"min_effect": "2%"}, "min_effect"),
         ({"minimum_effect": 0.1}, "minimum_effect"),
