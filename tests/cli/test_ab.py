@@ -9,6 +9,7 @@ import pytest
 
 from kernelgauge.paired import judge_rounds, rounds_of
 from kernelgauge_runners.document_files import read_documents
+from tests.support.capturing import MARKER_STAND_IN
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.paired import SCRIPT, CostedProject
 from tests.support.waiting import eventually
@@ -116,6 +117,18 @@ def test_a_script_with_arguments_and_a_minimum_effect(project):
     finished = project.kernelgauge("ab", "HEAD~", "--script", "bench.py 'a b'", "--min-effect", "10%", "--json")
     assert finished.returncode == 0, finished.stderr
     assert verdicts(finished) == {1: "same", 2: "missing", 3: "missing"}
+
+
+def test_the_capture_hooks_reach_a_harness_that_comes_from_the_checkout(project):
+    script = """
+from sglang.jit_kernel.benchmark import marker
+marker.benchmark("impl", ["jit"])(lambda impl: marker.BenchResult((0.5,), [1e-6], None)).run()
+"""
+    harness = {"src/sglang/__init__.py": "", "src/sglang/jit_kernel/benchmark/marker.py": MARKER_STAND_IN.read_text()}
+    project.commit(files={"bench.py": script, **harness})
+    finished = project.kernelgauge("ab", "HEAD")
+    assert "The base imported sglang from its own checkout." in finished.stdout, finished.stderr
+    assert finished.stdout.endswith("No regression (1 same).\n")
 
 
 def test_a_script_that_crashes_only_at_the_head_fails(project):

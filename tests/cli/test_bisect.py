@@ -39,9 +39,9 @@ def test_it_blames_nobody_for_a_slow_creep(tmp_path):
 
 
 def test_it_finds_where_a_script_began_to_crash(tmp_path):
-    project, shas = history(tmp_path, [100, 100, 100, None, None])
+    project, shas = history(tmp_path, [100, 100, None, None])
     finished = project.kernelgauge("bisect", shas[0], "main", "--json")
-    assert json.loads(finished.stdout)["culprit"] == shas[3]
+    assert json.loads(finished.stdout)["culprit"] == shas[2]
 
 
 def test_ends_that_do_not_differ(tmp_path):

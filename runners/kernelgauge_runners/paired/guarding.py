@@ -67,6 +67,7 @@ def guard_imports(
     plan = {
         "checkout": str(tree.root),
         "roots": [os.path.normpath(tree.root / root) for root in roots],
+        "roots_go_first": bool(recipe.import_paths),
         "others": [str(path) for path in worktrees.working_folders(origin) if not path.is_relative_to(cache)],
         "cache": str(cache),
         "build": build and str(build),

@@ -73,6 +73,7 @@ class _Places:
     def __init__(self, plan: dict[str, Any]) -> None:
         self.checkout: str = plan["checkout"]
         self.roots: list[str] = plan["roots"]
+        self.roots_go_first: bool = plan["roots_go_first"]
         self._build: str | None = plan["build"]
         self.packages: list[str] = plan["packages"]
         self._others: list[str] = sorted(plan["others"], key=len, reverse=True)
@@ -126,9 +127,11 @@ class _Finder:
     def _choose(self, name: str, usual: ModuleSpec | None, *, in_own_package: bool) -> ModuleSpec | None:
         file = _file_of(usual)
         real = file and os.path.realpath(file)
+        folders = [os.path.join(root, *name.split(".")[:-1]) for root in self.places.roots]
+        if self.places.roots_go_first and _file_of(named := PathFinder.find_spec(name, folders)):
+            return named
         if real and self.places.is_own(real):
             return usual
-        folders = [os.path.join(root, *name.split(".")[:-1]) for root in self.places.roots]
         if usual and real and not _is_installed(real):
             holder = os.path.dirname(real if usual.submodule_search_locations is None else os.path.dirname(real))
             folders = [*self.places.counterparts(holder), *folders]

@@ -138,6 +138,14 @@ def test_packages_and_compiler_caches_inside_the_repository_are_shared(project, 
         checkout.guard.check("base")
 
 
+def test_what_the_build_installs_into_an_import_path_wins_over_the_sources(project, workshop, environment):
+    old = two_ages(project)
+    (environment.site / "mylib.pth").write_text(str(project.path / "src"))
+    builder = workshop("cp -r src .site; echo '; AGE += \" and built\"' >> .site/mylib/kernel.py", (), (".site",))
+    with builder.checkout(old, environment.python) as checkout:
+        assert environment.run(SHOW, checkout) == "old and built"
+
+
 def test_a_vendored_copy_does_not_hide_a_dependency(project, workshop, environment):
     sha = project.commit(files={"third_party/x/setup.py": "", "third_party/x/dependency/__init__.py": "print('copy')"})
     (environment.site / "dependency.py").write_text("print('installed')")
