@@ -4,6 +4,7 @@
 
 Each commit gets a `kernelgauge run` of its own. Kernels are compiled beforehand, and later runs start up while one
 measures, but only one at a time is on the GPU. Further flags, such as `--device cpu --quick`, go to those runs.
+A recording that was cut short keeps what it has: record the rest with `--last`, and join the two files with `cat`.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -63,6 +64,8 @@ class Run:
         if not self._output.exists():
             sys.exit(f"The run of “{self.commit.subject}” failed:\n{self._log.read_text()}")
         document: dict[str, Any] = json.loads(self._output.read_text())
+        if crashed := [r for r in document["results"] if r.get("status") in ("error", "timeout")]:
+            sys.exit(f"No cell is meant to crash, but one did at “{self.commit.subject}”: {crashed[0].get('message')}")
         document["device"]["host"] = EXAMPLE_HOST
         document["origin"]["sources"] = dict.fromkeys(document["origin"]["sources"], SUITE)
         return document
@@ -85,7 +88,9 @@ def compile_changes(checkouts: dict[Path, Commit], device: str) -> None:
         work.result()
 
 
-def measure(checkouts: dict[Path, Commit], device: str, flags: Sequence[str]) -> Iterator[tuple[Commit, Any]]:
+def measure(
+    checkouts: dict[Path, Commit], device: str, flags: Sequence[str]
+) -> Generator[tuple[Commit, Any], None, None]:
     waiting = deque(checkouts.items())
     runs: list[Run] = []
     try:
@@ -107,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("output", type=Path)
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
-    parser.add_argument("--last", type=int, default=0, metavar="N", help="only the last N commits, to rehearse")
+    parser.add_argument("--last", type=int, default=0, metavar="N", help="only the last N commits")
     options, flags = parser.parse_known_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that what was measured is kept
     started = time.monotonic()
