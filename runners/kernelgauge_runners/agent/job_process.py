@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -151,17 +152,17 @@ def _note(sentence: str) -> None:
     print(sentence, file=sys.stderr, flush=True)
 
 
-def _stop_with_the_agent(stop: Interruption) -> None:
+def _stop_with_the_agent() -> None:
     """The agent closes the pipe to cancel the job, and so does its death."""
     os.read(0, 1)
-    stop.asked = True
+    signal.raise_signal(signal.SIGTERM)  # a capture listens for signals by itself
 
 
 def main() -> None:
     assignment = Assignment.model_validate_json(sys.stdin.buffer.readline())
     with open(os.dup(1), "w", encoding="utf-8") as channel, catching_signals() as stop:  # noqa: PTH123
         os.dup2(2, 1)
-        threading.Thread(target=_stop_with_the_agent, args=(stop,), daemon=True).start()
+        threading.Thread(target=_stop_with_the_agent, daemon=True).start()
 
         def tell(news: News) -> None:
             print(news.model_dump_json(by_alias=True, exclude_none=True), file=channel, flush=True)

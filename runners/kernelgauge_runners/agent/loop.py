@@ -73,7 +73,8 @@ class Agent:
         while not is_over():
             running = [attempt for attempt in self._attempts if attempt.is_alive()]
             if len(running) < len(self._attempts) or time.monotonic() >= next_poll:
-                self._attempts, lease = running, self._ask()
+                self._attempts = running
+                lease = self._ask()
                 if lease.order:
                     self._start(lease.order)
                 elif self._shift.once and not (lease.more or running):
