@@ -218,6 +218,15 @@ def test_a_falling_rate_is_a_slowdown(gate):
     assert (finding["standing"], finding["slowdown"]) == ("blocks", pytest.approx(1, abs=0.01))
 
 
+def test_memory_that_grows_from_zero_fails_with_no_size(gate):
+    def allocating(size):
+        return [result(), result(size, unit="MiB", metric="peak_memory", timer="")]
+
+    answer = gate([run(index, allocating(0)) for index in range(8)], proposed(100, 7) | {"results": allocating(4)})
+
+    assert (answer["verdict"], answer["findings"][0]["slowdown"]) == ("fail", None)
+
+
 def test_a_commit_of_the_branch_answers_for_the_unmeasured_ones_before_it(server):
     store_at_once(server, [*history(range(12)), measured(15, 1.3, on=chain(15)), measured(16, 1.3)])
 
