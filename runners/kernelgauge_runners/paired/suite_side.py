@@ -58,27 +58,28 @@ class SuiteSide:
         self._worker = Worker(
             checkout.python, directory, variables={**variables, PRELOAD_VARIABLE: json.dumps(preload)}
         )
-        self._session: Session | None = None
+        self._described: Described | None = None
         self._cells: list[PlannedCell] = []
         self._is_starting = True
 
     def get_ready(self, rounds_done: int) -> None:
         # Forks share their addresses too, which the host's clock can feel. No change is called on those rounds alone.
-        if self._session and rounds_done >= _ROUNDS_OF_THE_FIRST_NURSERY and self._times_the_host(self._session):
+        if rounds_done >= _ROUNDS_OF_THE_FIRST_NURSERY and self._times_the_host():
             self._worker.stop()
             self._is_starting = True
         self._worker.start()
 
     def wait(self) -> None:
-        self._session = self._session or self._open_session()
+        self._described = self._described or self._plan_and_describe()
         if self._is_starting:
             self._prove_imports()
             self._is_starting = False
 
     def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
         self.wait()
-        session = self._session
-        assert session is not None
+        assert self._described is not None
+        # A session of its own, or the slow first calls of many fresh processes would add up to a cold compile cache.
+        session = Session(self._worker, self._described, self._options, self._stop)
         results: list[Result] = []
         wanted = None if cells is None else set(cells)
         session.wait_for_calm(_LINGER_SECONDS)
@@ -94,10 +95,10 @@ class SuiteSide:
     def close(self) -> None:
         self._worker.close()
 
-    def _times_the_host(self, session: Session) -> bool:
-        return session.described.kind == "cpu" or HOST in self._options.timers
+    def _times_the_host(self) -> bool:
+        return (self._described is not None and self._described.kind == "cpu") or HOST in self._options.timers
 
-    def _open_session(self) -> Session:
+    def _plan_and_describe(self) -> Described:
         workload = self._workload
         sweeps = (workload.quick,) if workload.cells is None else (False, True)
         (planned,) = self._ask(Plan(self._suites, dict(workload.built_in), sweeps), LoadError)
@@ -107,7 +108,7 @@ class SuiteSide:
         sources = tuple(dict.fromkeys(one.source for one in self._cells))
         (described,) = self._ask(Describe(self._options.device, sources, self._options.packages), UserError)
         assert isinstance(described, Described)
-        return Session(self._worker, described, self._options, self._stop)
+        return described
 
     def _selected(self, cells: list[PlannedCell]) -> list[PlannedCell]:
         if self._workload.cells is not None:
