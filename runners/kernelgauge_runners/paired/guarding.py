@@ -80,8 +80,9 @@ def guard_imports(
 
 def report_imports() -> None:
     """In a worker, which is killed and so never reaches the guard's own report at exit."""
-    if guard := sys.modules.get(import_guard.MODULE_NAME):
-        guard.report()
+    if import_guard.MODULE_NAME not in sys.modules:
+        raise UserError(f"{sys.executable} did not run sitecustomize from PYTHONPATH, so it may import any checkout.")
+    sys.modules[import_guard.MODULE_NAME].report()
 
 
 def _likely_roots(files: list[Path]) -> list[Path]:

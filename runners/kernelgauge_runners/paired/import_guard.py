@@ -204,7 +204,11 @@ def _start() -> None:
 
 if __name__ == "sitecustomize":
     if sys.version_info >= (3, 10):  # noqa: UP036 - a script may start an older Python
-        _start()
+        try:
+            _start()
+        except Exception as error:  # Python would only mention it, and go on to measure the wrong code
+            print(f"Cannot guard this checkout's imports: {error!r}", file=sys.stderr, flush=True)
+            os._exit(1)
     _hidden = PathFinder.find_spec(__name__, sys.path[sys.path.index(_FOLDER) + 1 :])  # the user's or the system's
     if _hidden and _hidden.loader:
         sys.modules[__name__] = module_from_spec(_hidden)

@@ -146,6 +146,12 @@ def test_what_the_build_installs_into_an_import_path_wins_over_the_sources(proje
         assert environment.run(SHOW, checkout) == "old and built"
 
 
+def test_a_process_whose_guard_cannot_start_runs_nothing(project, workshop, environment):
+    with workshop().checkout(two_ages(project), environment.python) as checkout:
+        (checkout.guard.folder / "plan.json").write_text("{}")
+        assert environment.run("print('ran')", checkout) == "Cannot guard this checkout's imports: KeyError('checkout')"
+
+
 def test_a_vendored_copy_does_not_hide_a_dependency(project, workshop, environment):
     sha = project.commit(files={"third_party/x/setup.py": "", "third_party/x/dependency/__init__.py": "print('copy')"})
     (environment.site / "dependency.py").write_text("print('installed')")
