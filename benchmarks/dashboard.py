@@ -58,7 +58,7 @@ def pages(project: SyntheticProject, alert: dict[str, object], turn: int) -> dic
         "compare two commits, both GPUs": f"/compare?{pair}",
         "the same again": f"/compare?{same}",
         "again, filtered and sorted": f"/compare?{same}&match=triton&sort=cell",
-        "compare two GPUs": "/compare?base_gpu=H100&gpu=H200",
+        "compare two GPUs": f"/compare?base_gpu=H100&gpu=H200&head={project.sha(100 + turn)}",
     }
     return {
         "overview": ("", "/commits?limit=50"),
@@ -123,13 +123,13 @@ def main() -> None:
         largest = max(alerts, key=lambda alert: alert["cell_count"])
         turns = [pages(project, largest, turn) for turn in range(flags.repeats + 1)]
         print(f"Targets: under {MOST_MILLISECONDS} ms and {MOST_BYTES // 1000:,} kB.\n")
-        print("| page | ms | CPU ms | cold, ms | kB | REST, ms |\n|---|--:|--:|--:|--:|--:|")
+        print("| page | ms | CPU ms | cold, CPU ms | kB | REST, CPU ms |\n|---|--:|--:|--:|--:|--:|")
         for name in turns[0]:
             paths = [f"/projects/{NAME}{turn[name][0]}" for turn in turns]
             page = cost(server.http, paths)
             peer = cost(server.http, [f"/api/v1/projects/{NAME}{turn[name][1]}" for turn in turns])
             cold = cost(server.http, paths, partial(forget, server.database))
-            figures = (page.milliseconds, page.cpu_milliseconds, cold.milliseconds, page.size / 1000, peer.milliseconds)
+            figures = (*page[:2], cold.cpu_milliseconds, page.size / 1000, peer.cpu_milliseconds)
             print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in figures)} |", flush=True)
 
 

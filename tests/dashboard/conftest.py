@@ -6,7 +6,8 @@ from playwright.sync_api import expect
 from tests.dashboard.story import story
 from tests.support.servers import server_in_thread
 
-expect.set_options(timeout=30_000)
+PATIENCE_MS = 90_000  # on a busy machine, plotly.js alone takes many seconds to load
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="package")
@@ -20,6 +21,7 @@ def storied(tmp_path_factory):
 @pytest.fixture(scope="module")
 def context(browser):
     with browser.new_context(viewport={"width": 1280, "height": 900}) as shared:  # its cache keeps plotly.js
+        shared.set_default_timeout(PATIENCE_MS)
         yield shared
 
 

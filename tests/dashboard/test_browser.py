@@ -169,7 +169,7 @@ def test_the_trend_lies_under_the_grid_at_any_width(storied, page):
             const box = document.querySelector(selector).getBoundingClientRect();
             return box.x + box.width / 2;
         };
-        return Math.abs(middle(".strip a:last-child") - middle(".xy .trace:last-child .point:last-child"));
+        return Math.abs(middle(".strip a:last-child") - middle(".xy .trace:first-child .point:last-child"));
     }"""
     page.goto(storied.url + PAGES)
     drawn(page, 1)
