@@ -6,6 +6,7 @@ An order holds shas and names only. What is cloned, built and run for them is th
 from __future__ import annotations
 
 import re
+from dataclasses import astuple
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, StrictBool
@@ -19,6 +20,7 @@ LEASE_SECONDS = 60  # of silence, after which a job goes to another agent
 LOG_TAIL = 16_000  # characters
 
 _SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def is_sha(text: str) -> bool:
@@ -29,6 +31,13 @@ def _check_sha(text: str) -> str:
     if not is_sha(text):
         raise ValueError("must be a whole sha, in lower-case hex")
     return text
+
+
+def _check_item(item: Item) -> Item:
+    texts = (*astuple(item), *item.params, *item.params.values())
+    if any(isinstance(text, str) and _UNSTORABLE.search(text) for text in texts):
+        raise ValueError("must not contain a NUL byte or a lone surrogate")
+    return item
 
 
 Sha = Annotated[Name, AfterValidator(_check_sha)]
@@ -104,6 +113,8 @@ class Report(Progress):
     outcome: Outcome
     message: Text | None = None
     failed_cells: Count = 0
-    items: list[Item] = Field(default=[], max_length=limits.ENTRIES, description="A paired A/B's verdicts.")
+    items: list[Annotated[Item, AfterValidator(_check_item)]] = Field(
+        default=[], max_length=limits.ENTRIES, description="A paired A/B's verdicts."
+    )
     environment: dict[Name, ScalarValue] = Field(default={}, max_length=limits.ENTRIES)
     commits: list[Commit] = Field(default=[], max_length=2, description="What git knows of the order's commits.")

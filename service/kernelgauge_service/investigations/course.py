@@ -35,6 +35,7 @@ from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import commits, runs
 
 _MOST_STEPS = 30
+_MOST_UNCLEAR_STEPS = 4  # each takes all the GPU time that it may
 _MARKS: dict[Finding, Mark] = {"changed": "bad", "unchanged": "good", "skipped": "skip", "unclear": "skip"}
 
 
@@ -129,16 +130,15 @@ class Course:
         if not (is_sha(good) and is_sha(bad)):
             self._conclude("An agent cannot check these commits out, because their names are not whole git shas.")
             return
-        last = self._steps[-1] if self._steps else None
-        if last and self._case.verdict:
-            self._bisect(good, bad, last)
+        if self._case.verdict:
+            self._bisect(good, bad)
         elif not reason_to_wait(self._connection, self._project, self._case):
             if culprit := self._culprit_of_a_sibling():
                 self._queue("verify", *culprit)
             else:
                 self._queue("confirm", good, bad)
 
-    def _bisect(self, good: str, bad: str, last: Row[Any]) -> None:
+    def _bisect(self, good: str, bad: str) -> None:
         between = load_branch(self._connection, self._project, self._case.branch).between(good, bad)
         if not between:
             self._conclude("Stopped, because the commits have left the branch.")
@@ -147,7 +147,8 @@ class Course:
         chain = [good, *(commit.sha for commit in between if is_sha(commit.sha))]
         choice = next_step(chain, marks)
         compared = [step for step in self._steps if (step.base, step.commit) == (good, bad)]
-        if (compared and not choice.commit) or last.number >= _MOST_STEPS:
+        unclear = sum(step.finding == "unclear" for step in self._steps)
+        if (compared and not choice.commit) or len(self._steps) >= _MOST_STEPS or unclear >= _MOST_UNCLEAR_STEPS:
             self._conclude(_name_culprit(good, bad, len(between), compared))
         elif not reason_to_wait(self._connection, self._project, self._case):
             if (culprit := self._culprit_of_a_sibling()) and set(culprit) <= set(chain):
@@ -205,7 +206,7 @@ class Course:
 
     def _record(self, step: Row[Any], weighed: Weighed) -> None:
         own = (investigation_steps.c.alert_id == self._alert_id) & (investigation_steps.c.number == step.number)
-        told = {"finding": weighed.finding, "change": weighed.change, "summary": weighed.summary.replace("\0", "")}
+        told = {"finding": weighed.finding, "change": weighed.change, "summary": weighed.summary}
         self._connection.execute(update(investigation_steps).where(own).values(told))
         self._load()
 
@@ -216,7 +217,7 @@ class Course:
         judge_again(self._connection, self._project, runs.c.id == run_id)
 
     def _conclude(self, conclusion: str) -> None:
-        self._update(conclusion=conclusion.replace("\0", ""), ended_at=now())
+        self._update(conclusion=conclusion, ended_at=now())
 
     def _update(self, **columns: Any) -> None:
         own = investigations.c.alert_id == self._alert_id
@@ -240,4 +241,4 @@ def _name_culprit(good: str, bad: str, suspects: int, compared: Sequence[Row[Any
         return f"The cause is one of {suspects} commits after {good[:10]}, up to {bad[:10]}, that it cannot tell apart."
     if any(step.finding == "changed" for step in compared):
         return f"The commit {bad[:10]} is the cause: it shows the change against its parent."
-    return f"The bisection ends at {bad[:10]}, but an A/B against its parent gave no clear answer."
+    return f"The bisection ends at {bad[:10]}, but no A/B against its parent bears that out."

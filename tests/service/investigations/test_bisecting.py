@@ -94,6 +94,15 @@ def test_commits_that_do_not_build_are_skipped(sqlite_server, broken, ends):
     assert "skipped" in [step["finding"] for step in only_alert(sqlite_server)["investigation"]["steps"]]
 
 
+def test_it_gives_up_on_steps_that_answer_nothing(sqlite_server):
+    suspect(sqlite_server)
+
+    compared = ScriptedAgent(sqlite_server).drain(lambda index: {5: 1, 31: 1.1}.get(index, "skipped"))
+
+    assert len(compared) == 5
+    assert place(sqlite_server) == ("confirmed", 5, 31)
+
+
 def test_a_slow_creep_is_blamed_on_no_single_commit(sqlite_server):
     suspect(sqlite_server)
 

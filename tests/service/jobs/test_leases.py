@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -68,6 +69,20 @@ def test_a_refused_job_fails_once_every_agent_has_refused_it(server):
     other.report(other.lease(), "refused")
 
     assert outcomes(server, job) == ("failed", ["refused", "refused"])
+
+
+@pytest.mark.parametrize("fields", [{"note": "\ud800"}, {"params": {"a\0": 1}}, {"base": float("nan")}])
+def test_a_report_that_cannot_be_stored_is_refused_and_leaves_the_lease(sqlite_server, fields):
+    (job,) = trigger(sqlite_server, 1)
+    ScriptedAgent(sqlite_server).lease()
+    item = {"verdict": "same", "gpu": "", "benchmark": "rope", "params": {}, "provider": "", "gates": True, **fields}
+    body = json.dumps({"outcome": "unbuildable", "items": [item]})
+
+    path = f"/jobs/{job}/attempts/1/report"
+    refused = sqlite_server.post(path, content=body, headers={"Content-Type": "application/json"})
+
+    assert (refused.status_code, refused.json()["field"][:8]) == (422, "items[0]")
+    assert outcomes(sqlite_server, job) == ("running", [None])
 
 
 def test_leases_outlast_the_time_that_the_server_was_down(database_url):
