@@ -11,7 +11,7 @@ from itertools import groupby
 
 import numpy as np
 
-from kernelgauge.detection.events import Event
+from kernelgauge.detection.events import JOIN_LOG_ODDS, Event
 from kernelgauge.detection.evidence import Steps
 from kernelgauge.detection.grid import Grid
 from kernelgauge.detection.robust import INLIER_SIGMAS, pick
@@ -20,7 +20,6 @@ from kernelgauge.detection.tracks import Tracks
 from kernelgauge.detection.window import Flags, Floats, Ints
 
 SHARP_LOG_ODDS = 15.0  # for a step over a straight line: beyond doubt a step, even amid a drift
-ANCHOR_LOG_ODDS = 3.0  # a faint step that fits the column of its benchmark's sharp one this well is part of that
 MANY_STEPS = 4  # so many, each unconvincing or too small to report, are a drift of any shape
 DRIFT_EFFECTS = 1.5  # minimum effects that a drift must add up to,
 DRIFT_SIGMAS = 3.0  # and noise levels
@@ -47,7 +46,8 @@ def find_drifts(grid: Grid, tracks: Tracks, steps: Steps) -> tuple[list[Event], 
     sharp = (steps.sharpness >= SHARP_LOG_ODDS) & (np.abs(steps.size) >= min_effect)
     anchors = np.zeros((grid.benchmarks.max() + 1, len(grid.commits)), bool)
     anchors[benchmarks[sharp], steps.column[sharp]] = True
-    soft = ~sharp & ~(anchors[benchmarks] & (steps.profile >= -ANCHOR_LOG_ODDS)).any(1)
+    # A slice's mean dilutes a few cells' sharp step to a faint one, which is still that step and no part of a drift.
+    soft = ~sharp & ~(anchors[benchmarks] & (steps.profile >= -JOIN_LOG_ODDS)).any(1)
     rising = steps.size > 0
     found: dict[tuple[int, bool], list[_Drift]] = defaultdict(list)
     for drift in _gradual(tracks, steps, _staircases(steps, soft, min_effect), min_effect):

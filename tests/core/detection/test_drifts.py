@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from kernelgauge.detection import Series
+from benchmarks.replay import replay
+from kernelgauge.detection import Series, Window, detect
 from tests.core.detection.histories import History, confirmed, matrix
 
 
@@ -74,3 +75,12 @@ def test_two_large_steps_are_no_drift(noise):
     history = History(25, noise=noise).scale(10, 1.2, "norm", dim=4096).scale(20, 1.6 / 1.2, "norm", dim=4096)
     for stop in range(22, 26):
         assert [(change.commit, change.drift) for change in history.changes(stop)] == [(10, False), (20, False)]
+
+
+def test_recorded_steps_that_a_slice_dilutes_are_no_drift():
+    recorded, rows = replay.build_history("h100", "do_bench", 2000), np.arange(1, 97)
+    series = [Series(name, {"batch": batch, "dim": dim}) for name, batch, dim in recorded.cases]
+    cards = np.unique(recorded.cards, return_inverse=True)[1] + 1
+    changes = detect(Window(series, rows, recorded.samples[rows, :, 0], cards=cards[rows], truncated=True)).changes
+    assert not any(change.drift for change in changes)
+    assert {37, 47, 72} <= {change.commit for change in changes if change.benchmark == "rope"}
