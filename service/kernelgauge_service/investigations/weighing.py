@@ -47,7 +47,9 @@ def weigh_step(subject: Subject, report: Report) -> Weighed:
     suspects, mark = _matching(subject.followed, items), mark_commit(subject.followed, items)
     if mark == "bad" and (worst := worst_items(suspects)):
         return Weighed("changed", _describe(worst[0]), worst[0].change)
-    return Weighed("unchanged", "No change.", suspects[0].change) if mark == "good" else _unclear(suspects)
+    if mark == "good" and suspects:
+        return Weighed("unchanged", "No change.", suspects[0].change)
+    return _unclear(suspects)
 
 
 def _weigh_failures(suspects: list[Item]) -> Weighed:
