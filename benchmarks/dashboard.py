@@ -51,11 +51,11 @@ class Cost(NamedTuple):
 
 def pages(project: SyntheticProject, alert: dict[str, object], turn: int) -> dict[str, tuple[str, str]]:
     """Each page's path, and its peer's."""
-    pair, same = (f"base={project.sha(base)}&head={project.sha(150)}" for base in (100 + turn, 100))
+    pair, other, same = (f"base={project.sha(base)}&head={project.sha(150)}" for base in (100 + turn, 50 + turn, 100))
     series, commit = f"/series/{alert['series_id']}", f"/commits/{alert['commit']}"
     comparisons = {
         "compare two commits, one GPU": f"/compare?{pair}&gpu=H100",
-        "compare two commits, both GPUs": f"/compare?{pair}",
+        "compare two commits, both GPUs": f"/compare?{other}",
         "the same again": f"/compare?{same}",
         "again, filtered and sorted": f"/compare?{same}&match=triton&sort=cell",
         "compare two GPUs": f"/compare?base_gpu=H100&gpu=H200&head={project.sha(100 + turn)}",
@@ -121,13 +121,14 @@ def main() -> None:
         calm_garbage_collector()
         alerts = client.get("/alerts", {"kind": "regression", "gpu": "H100"})["items"]
         largest = max(alerts, key=lambda alert: alert["cell_count"])
-        turns = [pages(project, largest, turn) for turn in range(flags.repeats + 1)]
+        count = flags.repeats + 1
+        turns = [pages(project, largest, turn) for turn in range(2 * count)]
         print(f"Targets: under {MOST_MILLISECONDS} ms and {MOST_BYTES // 1000:,} kB.\n")
         print("| page | ms | CPU ms | cold, CPU ms | kB | REST, CPU ms |\n|---|--:|--:|--:|--:|--:|")
         for name in turns[0]:
-            paths = [f"/projects/{NAME}{turn[name][0]}" for turn in turns]
+            paths = [f"/projects/{NAME}{turn[name][0]}" for turn in turns[:count]]
             page = cost(server.http, paths)
-            peer = cost(server.http, [f"/api/v1/projects/{NAME}{turn[name][1]}" for turn in turns])
+            peer = cost(server.http, [f"/api/v1/projects/{NAME}{turn[name][1]}" for turn in turns[count:]])
             cold = cost(server.http, paths, partial(forget, server.database))
             figures = (*page[:2], cold.cpu_milliseconds, page.size / 1000, peer.cpu_milliseconds)
             print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in figures)} |", flush=True)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import io
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from demo import PROJECT, RECORDINGS, load_recordings, serving
-from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from kernelgauge.client import Client
@@ -25,8 +23,7 @@ def take(page: Page, url: str, last_part: str, path: Path) -> None:
     page.locator("figure:not([data-drawn])").first.wait_for(state="detached")
     box = page.locator(last_part).bounding_box()
     clip = {"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"] + 14}
-    picture = Image.open(io.BytesIO(page.screenshot(clip=clip, full_page=True))).convert("RGB")
-    picture.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
+    page.screenshot(path=path, clip=clip, full_page=True)
     print(f"Wrote {path}, {path.stat().st_size // 1000} kB.")
 
 
