@@ -42,7 +42,8 @@ class _Drift:
 
 def find_drifts(grid: Grid, tracks: Tracks, steps: Steps) -> tuple[list[Event], Flags]:
     """The drifts, one for those of a benchmark that overlap in time and direction, and the steps that they explain."""
-    min_effect, benchmarks = (array[tracks.leader[steps.track]] for array in (grid.min_effect, grid.benchmarks))
+    leaders = tracks.leader[steps.track]
+    min_effect, benchmarks = grid.min_effect[leaders], grid.benchmarks[leaders]
     sharp = (steps.sharpness >= SHARP_LOG_ODDS) & (np.abs(steps.size) >= min_effect)
     anchors = np.zeros((grid.benchmarks.max() + 1, len(grid.commits)), bool)
     anchors[benchmarks[sharp], steps.column[sharp]] = True
