@@ -97,6 +97,18 @@ def stays_settled(client):
     return is_settled(client) and all(time.sleep(1) or is_settled(client) for _ in range(3))
 
 
+def follow(client, deadline):
+    """Until all is over, or a job has gone wrong: a GPU may be paid for by the second."""
+
+    def wait(condition, until=deadline):
+        wait_until(lambda: any(j["message"] or j["failed_cells"] for j in client.items("/jobs")) or condition(), until)
+
+    wait(lambda: all(job["finished_at"] for job in client.items("/jobs")))
+    # Without an alert there is no sign that the analysis is done.
+    wait(lambda: list(client.items("/alerts")), min(deadline, time.monotonic() + 30))
+    wait(lambda: stays_settled(client))
+
+
 def run_flow(options, scratch, deadline):
     """What the server ends with, and the verified webhooks."""
     database, requests = options.db or f"sqlite:///{scratch}/kernelgauge.db", []
@@ -124,10 +136,7 @@ def run_flow(options, scratch, deadline):
         gpu = next(client.items("/agents"))["cards"][0]["gpu"]
         for number in MEASURED:
             client.post("/jobs", {"commit": shas[number], "gpus": [gpu], "backfill": True})
-        # Without an alert there is no sign that the analysis is done, so the first wait is for one.
-        wait_until(lambda: all(job["finished_at"] for job in client.items("/jobs")), deadline)
-        wait_until(lambda: list(client.items("/alerts")), min(deadline, time.monotonic() + 30))
-        wait_until(lambda: stays_settled(client), deadline)
+        follow(client, deadline)
         every_status = {"status": ["suspected", "confirmed", "recovered", "dismissed"]}
         return {
             "gpu": gpu,
@@ -145,8 +154,8 @@ def print_outcome(outcome):
         print(
             f"{job['kind']} {number(job['commit'])}{against}: {job['status']}, {job['gpu_seconds']:.1f} s on the card"
         )
-        if job["status"] == "failed":
-            print(job["message"], job["history"][-1]["log"][-1500:], sep="\n")
+        if job["message"] or job["failed_cells"]:
+            print(job["message"], *(attempt["log"][-1500:] for attempt in job["history"][-1:]), sep="\n")
     for alert in outcome["alerts"]:
         print(
             f"{alert['status']} on {number(alert['commit'])}, base {number(alert['base_commit'])}: {alert['summary']}"
