@@ -91,7 +91,7 @@ def find_fingerprints(connection: Connection, results: Collection[Result]) -> li
 
 
 def _fingerprint_texts(results: Collection[Result]) -> list[str | None]:
-    return [result.fingerprint and result.fingerprint.model_dump_json(exclude_none=True) for result in results]
+    return [one.fingerprint.model_dump_json(exclude_none=True) if one.fingerprint else None for one in results]
 
 
 def _check_one_name_a_cell(results: Sequence[Result], keys: Sequence[tuple[str, bytes]]) -> None:
