@@ -32,9 +32,10 @@ def place_to_trigger(overrides: Overrides) -> dict[str, Any]:
         raise UserError(f"There is no commit to measure ({context.git_problem}); pass --commit.")
     if not is_sha(sha):
         raise UserError(f"This clone has no commit {sha!r}, so --commit needs its whole sha.")
+    target = context.ci.request.target_branch if context.ci and context.ci.request else None
     return {
         "commit": sha,
-        "branch": commit.branch,
+        "branch": (overrides.branch or target) if request else commit.branch,
         "pull_request": request and request.number,
         "committed_at": commit.committed_at and commit.committed_at.isoformat(),
     }

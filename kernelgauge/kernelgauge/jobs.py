@@ -49,6 +49,7 @@ class OrderedCell(Part):
     benchmark: Name
     params: dict[Name, ScalarValue] = Field(default={}, max_length=limits.PARAMS)
     provider: Label = ""
+    timers: list[Label] = Field(default=[], max_length=limits.PARAMS, description="Those of the series in question.")
     min_effect: Amount = Field(description="The least change that counts.")
 
     @property
@@ -79,7 +80,9 @@ class Order(Part):
     gpu: Name
     commit: Sha
     base: Sha | None = None
-    branch: Name | None = Field(default=None, description="Counts only if the agent finds the commit on it.")
+    branch: Name | None = Field(
+        default=None, description="Counts only if the agent finds the commit on it. For a pull request, its target."
+    )
     pull_request: Count | None = None
     quick: StrictBool = False
     cells: list[OrderedCell] = Field(default=[], max_length=limits.ENTRIES)

@@ -128,6 +128,19 @@ def test_only_commits_on_allowed_refs_run(team):
     assert places == [("history", "(no branch)"), ("pull_request", "pull/7")]
 
 
+def test_a_pull_request_is_judged_against_the_branch_that_it_goes_into(team):
+    team.project.commit_costs({1: 10})
+    team.project.git("checkout", "--quiet", "-b", "develop")
+    fork = team.project.commit_costs({1: 12})
+    team.project.git("checkout", "--quiet", "-b", "topic")
+    team.project.commit_costs({1: 13})
+
+    team.run("trigger", "--gpu", cpu_name(), "--pull-request", 7, "--branch", "develop")
+    team.drain()
+
+    assert team.server.json(f"/runs/{team.job(1)['run']}")["pull_request"]["base"] == fork
+
+
 def test_a_killed_agents_benchmark_ends_and_its_job_goes_to_another(tmp_path, server):
     team = Team(tmp_path, server)
     job = team.queue(team.project.commit_costs(HELD_COSTS))

@@ -38,6 +38,16 @@ def test_it_blames_nobody_for_a_slow_creep(tmp_path):
     assert "No commit is to blame" in finished.stdout
 
 
+def test_a_branch_is_not_blamed_for_lacking_a_speedup_that_it_merged_later(tmp_path):
+    project, (fork, good) = history(tmp_path, [120, 100])
+    project.git("checkout", "--quiet", "-b", "topic", fork)
+    project.commit("Innocent", {"NOTES": "1"})
+    project.git("merge", "--quiet", "--no-edit", good)
+    project.commit_costs({1: 100, 2: 110})
+    answer = json.loads(project.kernelgauge("bisect", good, "topic", "--json").stdout)
+    assert answer["culprit"] is None
+
+
 def test_it_finds_where_a_script_began_to_crash(tmp_path):
     project, shas = history(tmp_path, [100, 100, None, None])
     finished = project.kernelgauge("bisect", shas[0], "main", "--json")

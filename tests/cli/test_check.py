@@ -147,8 +147,16 @@ kernelgauge.record("copy", float(pathlib.Path(__file__).with_name("cost").read_t
 """
 
 
-@pytest.mark.parametrize(("cost", "code", "standing"), [("12", 1, "blocks"), ("10.0", 0, "not reproduced")])
-def test_with_remeasure_only_what_reproduces_fails(tmp_path, sqlite_server, github, cost, code, standing):
+BESIDE_A_SUITE = {"kernelgauge.toml": 'scripts = ["bench.py"]\nsuites = ["relu2"]'}
+# The repository has a package where no import finds it, so both sides get the installed one of that name.
+INSTALLED = {"odd/place/idna/__init__.py": "", "bench.py": f"import idna\n{SCRIPT}"}
+
+
+@pytest.mark.parametrize(
+    ("cost", "layout", "code", "standing"),
+    [("12", BESIDE_A_SUITE, 1, "blocks"), ("10.0", {}, 0, "not reproduced"), ("10.0", INSTALLED, 2, "undecided")],
+)
+def test_with_remeasure_only_what_reproduces_fails(tmp_path, sqlite_server, github, cost, layout, code, standing):
     (tmp_path / "probe.py").write_text("import kernelgauge; kernelgauge.record('probe', 1, unit='us')")
     gpu = json.loads(kernelgauge("capture", "probe.py", "--output", "-", cwd=tmp_path).stdout)["device"]["name"]
 
@@ -156,7 +164,7 @@ def test_with_remeasure_only_what_reproduces_fails(tmp_path, sqlite_server, gith
         only = result(10 * factor, benchmark="copy", params={}, provider="", timer="")
         return measured(index, gpu=gpu, **fields) | {"results": [only]}
 
-    files = {"bench.py": SCRIPT, "cost": "10", "kernelgauge.toml": 'scripts = ["bench.py"]'}
+    files = {"bench.py": SCRIPT, "cost": "10", "kernelgauge.toml": 'scripts = ["bench.py"]', **layout}
     gated = Gated.create(tmp_path, sqlite_server, files, {"cost": cost}, run_of)
     gated.server.store(gated.proposal(1.2, run_of=run_of))
     job = gated.github_job(github) | {"KERNELGAUGE_TOKEN": "unused", "XDG_CACHE_HOME": str(tmp_path / "cache")}

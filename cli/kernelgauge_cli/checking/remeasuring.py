@@ -15,7 +15,7 @@ from kernelgauge.gating.verdict import Finding, Gate
 from kernelgauge_cli.paired_steps import Wishes, prepare
 from kernelgauge_cli.terminal import note, output_to_stderr
 from kernelgauge_runners.paired.comparing import Contender, compare_commits
-from kernelgauge_runners.timers import TIMERS
+from kernelgauge_runners.settings import load_settings
 
 
 def remeasure(gate: Gate, client: Client, suites: Sequence[str]) -> Gate:
@@ -46,13 +46,17 @@ def _measure(
 
     note(f"Measuring {counted(len(cells), 'cell')} again, in turn with {short_sha(base)}.")
     with output_to_stderr(), prepare(Wishes(suites)) as (workshop, workload, budget):
-        measuring = workload.measuring
-        for device, known in TIMERS.items():
-            if timers := tuple(timer for timer in known if any(item.timer == timer for item in wanted)):
-                measuring = replace(measuring, device="cuda" if device == "cuda" else "cpu", timers=timers)
-                break
+        workloads = [workload]
+        if workload.suites and not suites and (scripts := load_settings().scripts):
+            workloads.append(replace(workload, suites=(), scripts=tuple(scripts)))
         # At HEAD it is the working tree that was measured, with any changes that it has.
         contender = Contender(None if workshop.repository.resolve("HEAD") == head else head)
-        workload, budget = replace(workload, cells=cells, measuring=measuring), replace(budget, min_effect=min_effect)
-        comparison = compare_commits(workshop, Contender(base), contender, workload, budget)
-    return comparison.run.measurements[0][1].device.model, comparison.report.items
+        budget = replace(budget, min_effect=min_effect)
+        items: list[Item] = []
+        for usual in workloads:
+            narrowed = replace(usual, cells=cells).timed_by(i.timer or "" for i in wanted if i.cell in cells)
+            comparison = compare_commits(workshop, Contender(base), contender, narrowed, budget)
+            items += comparison.conclusive_items
+            if not (cells := cells - {item.cell for item in items}):
+                break
+    return comparison.run.measurements[0][1].device.model, items

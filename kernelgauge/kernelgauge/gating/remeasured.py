@@ -42,7 +42,8 @@ def _settled_failure(finding: Finding, again: Sequence[Item]) -> Finding:
     failed = [item for item in again if item.verdict == "failed"]
     if any(not item.already_failed for item in failed):
         return _revised(finding, "blocks", "it failed again")
-    if {item.cell for item in again if item.verdict != "missing"} != {cell.cell for cell in finding.cells}:
+    ran = [item for item in again if item.verdict != "missing" and item.head is not None]
+    if {item.cell for item in (*failed, *ran)} != {cell.cell for cell in finding.cells}:
         return undecided(finding, "not every cell could be run again")
     if failed:
         return _revised(finding, "inherited", "the base fails too")

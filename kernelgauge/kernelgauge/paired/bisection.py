@@ -11,7 +11,7 @@ from typing import Literal
 from kernelgauge.cells import Cell
 from kernelgauge.comparing.report import Item
 from kernelgauge.detection import DEFAULT_MIN_EFFECT
-from kernelgauge.paired.rounds import MinEffect
+from kernelgauge.paired.rounds import MinEffect, ran_at_head
 
 Mark = Literal["good", "bad", "skip"]
 
@@ -72,9 +72,20 @@ def mark_commit(followed: Sequence[Item], items: Iterable[Item]) -> Mark:
     wanted = {(one.cell, one.metric, one.timer) for one in followed}
     failing = {one.cell for one in followed if one.verdict == "failed"}
     if failing:
-        return "bad" if any(item.cell in failing and item.verdict == "failed" for item in items) else "good"
+        return _mark_failure(failing, list(items))
     votes: Counter[Mark] = Counter()
     for item in items:
         if (item.cell, item.metric, item.timer) in wanted and item.verdict in ("regressed", "same", "improved"):
             votes["bad" if item.verdict == "regressed" else "good"] += 1
     return "skip" if votes["bad"] == votes["good"] else "bad" if votes["bad"] > votes["good"] else "good"
+
+
+def _mark_failure(failing: set[Cell], items: Sequence[Item]) -> Mark:
+    """Failing beside a good end that now fails too shows nothing, nor does not getting as far as the cell."""
+    own = [item for item in items if item.cell in failing]
+    if failed := [item for item in own if item.verdict == "failed"]:
+        return "skip" if all(item.already_failed for item in failed) else "bad"
+    if own:
+        return "good" if any(map(ran_at_head, own)) else "skip"
+    # A cell that is yet to be added has no item, and neither has a script's crash once the script runs.
+    return "skip" if any(item.verdict == "failed" and not item.already_failed for item in items) else "good"

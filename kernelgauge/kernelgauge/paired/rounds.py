@@ -25,6 +25,7 @@ BASE, HEAD = "base", "head"  # a document's `pair.side`
 MinEffect = Callable[[Cell], float]
 
 _VERDICTS: dict[int, ItemVerdict] = {1: "regressed", 0: "same", -1: "improved"}
+_ACCIDENTS = ("error", "timeout")
 _TRIES_OF_A_FAILURE = 2
 _FRUITLESS_ROUNDS = 3  # in a row, after which a series is given up
 
@@ -68,7 +69,7 @@ def judge_rounds(rounds: Sequence[Round], gpu: str, min_effect: MinEffect = lamb
         else:
             items.append(_without_pair(item, base, head))
     with_series = {key[0] for key in keys}
-    for cell in {**head.outcomes, **base.outcomes}:
+    for cell in dict.fromkeys([*head.outcomes, *base.outcomes, *head.spoiled, *base.spoiled]):
         if cell not in with_series:
             items.append(
                 _without_pair(Item("missing", gpu, cell.benchmark, cell.params, cell.provider, True), base, head)
@@ -91,12 +92,21 @@ def overall_verdict(report: Report, min_effect: MinEffect) -> Verdict:
     return report.verdict if all(item.metric in decided for item in undecided) else "unknown"
 
 
+def ran_at_head(item: Item) -> bool:
+    """Whether the head is known to have run the cell to its end."""
+    if item.verdict == "missing":
+        return item.note != f"only at the {BASE}" and not (item.note or "").startswith("skipped")
+    return item.verdict != "failed" and item.head is not None
+
+
 class _Side:
     def __init__(self, rounds: Sequence[Sequence[Result]]) -> None:
         self.rounds = len(rounds)
         self.values: dict[_Key, dict[int, float]] = {}
         self.taints: dict[_Key, str] = {}
         self._failures: dict[Cell, int] = defaultdict(int)  # since the cell last ran
+        # Since then too: the rounds in which a neighbour may have taken its memory or its time, with the taint.
+        self.spoiled: dict[Cell, dict[int, str]] = {}
         outcomes = []
         for number, results in enumerate(rounds):
             for result in results:
@@ -104,6 +114,9 @@ class _Side:
                 if result.status == "ok":
                     self._add(number, cell, result)
                     self._failures.pop(cell, None)
+                    self.spoiled.pop(cell, None)
+                elif result.tainted and result.status in _ACCIDENTS:
+                    self.spoiled.setdefault(cell, {})[number] = result.tainted
                 else:
                     outcomes.append(Outcome(number, cell, cell, result.status, result.message))
                     self._failures[cell] += 1
@@ -126,8 +139,9 @@ class _Side:
     def to_retry(self) -> set[Cell]:
         """A crash or a hang may be an accident."""
         latest = (outcome for outcome in self.outcomes.values() if outcome.run == self.rounds - 1)
-        accidents = (outcome.cell for outcome in latest if outcome.status in ("error", "timeout"))
-        return {cell for cell in accidents if self._failures[cell] < _TRIES_OF_A_FAILURE}
+        accidents = (outcome.cell for outcome in latest if outcome.status in _ACCIDENTS)
+        again = {cell for cell, at in self.spoiled.items() if self.rounds - 1 in at and len(at) < _FRUITLESS_ROUNDS}
+        return again | {cell for cell in accidents if self._failures[cell] < _TRIES_OF_A_FAILURE}
 
     def has_failed(self, cell: Cell) -> bool:
         return cell in self.outcomes and self.outcomes[cell].status in FAILED_STATUSES
@@ -173,6 +187,8 @@ def _without_pair(item: Item, base: _Side, head: _Side) -> Item:
     item.already_failed = head.has_failed(cell) and base.has_failed(cell)
     if cell in head.outcomes:
         item.note = head.outcomes[cell].note
+    elif spoiled := head.spoiled.get(cell) or base.spoiled.get(cell):
+        item.verdict, item.note = "unknown", f"tainted: {spoiled[max(spoiled)]}"
     elif cell in base.outcomes:
         item.note = f"at the base, {base.outcomes[cell].note}"
     elif cell in base.measured and cell in head.measured:

@@ -25,6 +25,7 @@ from kernelgauge_runners.measuring.interruption import Interruption, StoppedErro
 from kernelgauge_runners.measuring.options import DeviceKind, MeasureOptions
 from kernelgauge_runners.paired.alternating import Budget, alternate
 from kernelgauge_runners.paired.builds import BuildError
+from kernelgauge_runners.paired.comparing import conclusive_items
 from kernelgauge_runners.paired.sides import open_side
 from kernelgauge_runners.paired.suite_side import LoadError
 from kernelgauge_runners.paired.workload import Workload
@@ -49,7 +50,10 @@ class _Job:
         try:
             return self._do()
         except (StoppedError, KeyboardInterrupt):
-            return Report(outcome="released")
+            if self._stop.asked:
+                return Report(outcome="released")
+            # Given back, it would be leased again at once, and for ever.
+            return Report(outcome="error", message="A fresh worker could not use the card.")
         except NotAllowedError as error:
             return Report(outcome="refused", message=str(error))
         except (BuildError, LoadError) as error:
@@ -87,6 +91,7 @@ class _Job:
             folder=self._setup.folder,
             quick=order.quick,
             cells={one.cell for one in order.cells} if order.base else None,
+            repeats_tainted=not order.base,
             measuring=MeasureOptions(device, tuple(settings.timers), timeout, tuple(settings.packages)),
             capturing=CaptureOptions(cell_timeout=timeout, packages=tuple(settings.packages)),
         )
@@ -97,10 +102,11 @@ class _Job:
 
     def _run(self, built: _Built) -> Report:
         order, failed = self._order, set()
-        branch = (
-            f"pull/{order.pull_request}" if order.pull_request else self._mirror.branch_of(order.commit, order.branch)
-        )
-        place = Overrides(order.commit, branch, order.pull_request)
+        if order.pull_request:
+            base = self._mirror.fork_point(order.commit, order.branch)
+            place = Overrides(order.commit, f"pull/{order.pull_request}", order.pull_request, base)
+        else:
+            place = Overrides(order.commit, self._mirror.branch_of(order.commit, order.branch))
         context = detect_context(place, folder=built.checkout.root, environ={}, measures_tree=False)
         for workload in self._workloads(built.settings):
             with open_side("commit", built.checkout, workload, _note, self._stop) as side:
@@ -131,7 +137,8 @@ class _Job:
         effects = {one.cell: one.min_effect for one in self._order.cells}
         budget = Budget(min_effect=lambda cell: effects.get(cell, DEFAULT_MIN_EFFECT))
         budget = replace(budget, seconds=self._order.seconds or budget.seconds)
-        for workload in self._workloads(head.settings):
+        timers = {timer for one in self._order.cells for timer in one.timers}
+        for workload in (usual.timed_by(timers) for usual in self._workloads(head.settings)):
             with (
                 open_side(BASE, base.checkout, workload, _note, self._stop) as before,
                 open_side(HEAD, head.checkout, workload, _note, self._stop) as after,
@@ -142,7 +149,7 @@ class _Job:
                 break
         return Report(
             outcome="done",
-            items=run.judgement.items,
+            items=conclusive_items(run, (base.checkout, head.checkout)),
             environment=run.measurements[0][1].environment,
             commits=[self._mirror.repository.commit(side.checkout.sha) for side in (base, head)],
         )

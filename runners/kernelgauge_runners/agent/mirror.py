@@ -72,6 +72,11 @@ class Mirror:
         names.sort(key=lambda name: name != claimed)
         return next((name for name in names if self.repository.is_on_line_of(sha, name)), NO_BRANCH)
 
+    def fork_point(self, sha: str, target: str | None) -> str | None:
+        """A pull request's merge base with the branch that it goes into."""
+        found = self.repository.merge_base(sha, _BRANCHES + target) if target else None
+        return None if found == sha else found
+
     def _refs_to(self, sha: str) -> list[str]:
         if self.repository.resolve(sha) != sha:
             return []

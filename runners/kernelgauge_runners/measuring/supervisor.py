@@ -28,7 +28,7 @@ def measure(cells: Sequence[PlannedCell], options: MeasureOptions, on_cell: OnCe
         before = session.gpu_state()
         try:
             session.measure(cells, keep)
-            _repeat_tainted(session, cells, results)
+            repeat_tainted(session, cells, results)
             interrupted = False
         except StoppedError:
             interrupted = True
@@ -43,7 +43,7 @@ def measure(cells: Sequence[PlannedCell], options: MeasureOptions, on_cell: OnCe
     )
 
 
-def _repeat_tainted(session: Session, cells: Sequence[PlannedCell], results: dict[Cell, list[Result]]) -> None:
+def repeat_tainted(session: Session, cells: Sequence[PlannedCell], results: dict[Cell, list[Result]]) -> None:
     def keep_if_clean(cell: Cell, found: list[Result]) -> None:
         if not _is_tainted(found):
             results[cell] = found

@@ -31,7 +31,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Bisection:
-    """With nothing `followed`, the ends did not differ. `proof` compares the last suspect with `last_good`."""
+    """With nothing `followed`, the ends did not differ. `proof` compares the last suspect with the first's parent."""
 
     ends: Report
     followed: list[Item]
@@ -73,8 +73,11 @@ def bisect_commits(
             marks[step.commit] = probes[-1].mark
             step = next_step(chain, marks)
         # A wrong mark, or a slow creep that merely passed the halfway point here, must not put the blame on a commit.
-        workshop.note(f"Comparing {short_sha(step.suspects[-1])} with {short_sha(step.last_good)}, to be sure.")
-        proof = _compare(workshop, step.last_good, step.suspects[-1], workload, budget) if probes else ends
+        # The parent is `last_good`, unless the good end was merged into this line, which until then lacks its work.
+        before = next(iter(workshop.repository.parents(step.suspects[0])), step.last_good)
+        if probes:
+            workshop.note(f"Comparing {short_sha(step.suspects[-1])} with {short_sha(before)}, to be sure.")
+        proof = _compare(workshop, before, step.suspects[-1], workload, budget) if probes else ends
     except StoppedError:
         workshop.note("Interrupted.")
     return Bisection(ends, followed, probes, step.last_good, step.suspects, proof)

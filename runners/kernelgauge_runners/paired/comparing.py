@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import filecmp
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelgauge.comparing import report as reports
 from kernelgauge.comparing.wording import counted
@@ -40,6 +40,7 @@ class Comparison:
     run: PairedRun
     base: Commit
     head: Commit
+    conclusive_items: list[reports.Item]
 
 
 def compare_commits(
@@ -60,6 +61,7 @@ def compare_commits(
         ]
         run = alternate(sides[0], sides[1], budget, workshop.note)
         notes = list(_notes(sides[0], sides[1], workload, run))
+        conclusive = conclusive_items(run, checkouts)
     commits = [_commit(repository, one, sha) for one, sha in zip((base, head), shas, strict=True)]
     named = [
         reports.Side(name=one.revision or _WORKING_TREE, commit=commit.sha)
@@ -67,7 +69,20 @@ def compare_commits(
     ]
     report = reports.build_report(named[0], named[1], run.judgement.items, notes)
     report.verdict = overall_verdict(report, budget.min_effect)
-    return Comparison(report, run, *commits)
+    return Comparison(report, run, commits[0], commits[1], conclusive)
+
+
+def conclusive_items(run: PairedRun, checkouts: Iterable[Checkout]) -> list[reports.Item]:
+    """For a verdict that nobody reads the notes of: sides that ran one installed copy are alike whatever changed."""
+    if not (shared := sorted({name for checkout in checkouts for name in checkout.guard.imports.installed})):
+        return run.judgement.items
+    note = f"an installed {shared[0]} was measured, and not the commits' own; set import_paths"
+    return [
+        replace(item, verdict="unknown", low=None, high=None, note=note)
+        if item.verdict in ("same", "unknown")
+        else item
+        for item in run.judgement.items
+    ]
 
 
 def find_commit(repository: Repository, revision: str) -> str:

@@ -15,6 +15,7 @@ from kernelgauge_runners.cell_filter import parse_filter
 from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.measuring.session import Session
+from kernelgauge_runners.measuring.supervisor import repeat_tainted
 from kernelgauge_runners.paired.guarding import report_imports
 from kernelgauge_runners.paired.interpreters import require_worker_packages
 from kernelgauge_runners.paired.workload import Workload, place_file, working_folder
@@ -80,13 +81,15 @@ class SuiteSide:
         assert self._described is not None
         # A session of its own, or the slow first calls of many fresh processes would add up to a cold compile cache.
         session = Session(self._worker, self._described, self._options, self._stop)
-        results: list[Result] = []
+        found: dict[Cell, list[Result]] = {}
         wanted = None if cells is None else set(cells)
+        planned = [one for one in self._cells if wanted is None or one.cell in wanted]
         session.wait_for_calm(_LINGER_SECONDS)
         before = session.gpu_state()
-        session.measure(
-            [one for one in self._cells if wanted is None or one.cell in wanted], lambda _, found: results.extend(found)
-        )
+        session.measure(planned, found.__setitem__)
+        if self._workload.repeats_tainted:
+            repeat_tainted(session, planned, found)
+        results = [result for of_cell in found.values() for result in of_cell]
         conditions = Conditions(before=before, after=session.gpu_state()) if before else None
         self._prove_imports()
         device, environment = session.described.device, session.described.environment

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelgauge.cells import Cell
@@ -13,6 +13,7 @@ from kernelgauge.comparing.wording import short_sha
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.paired.workshop import Checkout
+from kernelgauge_runners.timers import CUPTI_COLD, TIMERS
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,20 @@ class Workload:
     quick: bool = False
     cell_filter: str | None = None
     cells: Collection[Cell] | None = None
+    repeats_tainted: bool = False  # as `run` does. An A/B has further rounds for that
     measuring: MeasureOptions = field(default_factory=MeasureOptions)
     capturing: CaptureOptions = field(default_factory=CaptureOptions)
+
+    def timed_by(self, timers: Iterable[str]) -> Workload:
+        """So that it gives series with these timers again, whichever flags first made them."""
+        parts = {part for timer in timers for part in timer.split("+")}  # a capture joins what it saw
+        if self.scripts:
+            capturing = replace(self.capturing, retime=self.capturing.retime or CUPTI_COLD in parts)
+            return replace(self, quick=self.quick or "quick" in parts, capturing=capturing)
+        for device in ("cuda", "cpu") if self.measuring.device is None else (self.measuring.device,):
+            if known := tuple(timer for timer in TIMERS[device] if timer in parts):
+                return replace(self, measuring=replace(self.measuring, device=device, timers=known))
+        return self
 
 
 def working_folder(checkout: Checkout, workload: Workload) -> Path:

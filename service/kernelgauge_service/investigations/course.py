@@ -198,6 +198,7 @@ class Course:
                 benchmark=name,
                 params=cell.params,
                 provider=cell.provider,
+                timers=sorted({item.timer for item in items if item.cell == cell and item.timer}),
                 min_effect=least if kind == "confirm" else halfway(cell),
             )
             for name in (benchmark, *former)

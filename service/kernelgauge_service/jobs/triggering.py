@@ -26,7 +26,7 @@ class Trigger(BaseModel):
 
     commit: Sha
     gpus: list[Name] = Field(min_length=1, max_length=_MOST_GPUS, description="Names, or parts that one name has.")
-    branch: Name | None = Field(default=None, description="The default branch unless given.")
+    branch: Name | None = Field(default=None, description="The default branch unless given; a pull request's target.")
     pull_request: Annotated[Count, Field(ge=1)] | None = None
     committed_at: Moment | None = Field(default=None, description="Keeps a late trigger from superseding a newer one.")
     quick: StrictBool = False
@@ -61,8 +61,11 @@ def _queue(
     connection: Connection, project: Project, trigger: Trigger, gpu: str, gpu_known: bool, caller_name: str
 ) -> int:
     kind: JobKind = "backfill" if trigger.backfill else "run"
-    branch = None if trigger.pull_request else project.branch_name(trigger.branch)
-    line = {"gpu": gpu, "branch": branch, "pull_request": trigger.pull_request, "quick": trigger.quick}
+    branch = trigger.branch if trigger.pull_request else project.branch_name(trigger.branch)
+    place = {"branch": branch, "pull_request": trigger.pull_request}
+    line = {"gpu": gpu, "quick": trigger.quick, **place}
+    if trigger.pull_request:
+        del line["branch"]  # it may get another target
     query = select(*jobs.c["id", "status", "commit", "committed_at"]).where(
         jobs.c.project_id == project.id,
         jobs.c.status.in_(UNFINISHED),
@@ -80,7 +83,7 @@ def _queue(
         connection,
         project,
         kind,
-        **line,
+        **(line | place),
         gpu_known=gpu_known,
         commit=trigger.commit,
         committed_at=trigger.committed_at,

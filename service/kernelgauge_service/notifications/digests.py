@@ -7,16 +7,18 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, or_, select, update
+from sqlalchemy import Connection, delete, or_, select, update
 
 from kernelgauge_service.alerts.listing import get_alerts
 from kernelgauge_service.alerts.models import Alert
 from kernelgauge_service.alerts.tables import alert_events, alerts
+from kernelgauge_service.analysis.status import ESTABLISHED
 from kernelgauge_service.investigations.holding import held_alerts
-from kernelgauge_service.projects import Project, get_project
+from kernelgauge_service.projects import Project, get_project, project_lock
 from kernelgauge_service.settings.model import is_tracked
 from kernelgauge_service.storage.bulk import chunks
 from kernelgauge_service.storage.columns import now
+from kernelgauge_service.storage.database import hold_lock
 from kernelgauge_service.storage.tables import commits, projects
 
 UNHANDLED = alert_events.c.handled_at.is_(None)
@@ -42,6 +44,7 @@ class _Gathering:
     event_ids: list[int] = field(default_factory=list)
     times: list[datetime] = field(default_factory=list)
     news: dict[tuple[str, str], News] = field(default_factory=dict)
+    withdrawn: dict[int, str] = field(default_factory=dict)  # by event, the alerts that are no longer confirmed
 
 
 def take_digests(connection: Connection, quiet_since: datetime) -> list[Digest]:
@@ -52,12 +55,14 @@ def take_digests(connection: Connection, quiet_since: datetime) -> list[Digest]:
     """
     query = select(projects.c.name).join_from(alert_events, alerts).join(projects).where(UNHANDLED).distinct()
     digests = []
-    for name in connection.scalars(query).all():
+    for name in sorted(connection.scalars(query)):
+        hold_lock(connection, project_lock(name))  # or a bisection could end between reading an alert and its hold
         project = get_project(connection, name)
         for sha, gathering in _gather(connection, project).items():
             bisected = held_alerts(connection, {alert_id for _, alert_id in gathering.news})
             if bisected or max(gathering.times) > quiet_since:
                 continue
+            _withdraw(connection, gathering.withdrawn)
             for chunk in chunks(gathering.event_ids):
                 connection.execute(update(alert_events).where(alert_events.c.id.in_(chunk)).values(handled_at=now()))
             if news := sorted(gathering.news.values(), key=_worst_first):
@@ -80,13 +85,24 @@ def _gather(connection: Connection, project: Project) -> dict[str, _Gathering]:
         gathering = gatherings[(event.event == "recovered" and alert.recovered_commit) or alert.commit]
         gathering.event_ids.append(event.id)
         gathering.times.append(event.created_at)
-        if _is_worth_telling(project, event.event, alert) and not _was_told(connection, event.event, alert):
+        if _was_told(connection, event.event, alert):
+            continue
+        if event.event == "confirmed" and alert.status not in ESTABLISHED:
+            gathering.withdrawn[event.id] = alert.id
+        elif _is_worth_telling(project, event.event, alert):
             gathering.news[event.event, alert.id] = News(event.event, alert)
     return gatherings
 
 
+def _withdraw(connection: Connection, withdrawn: dict[int, str]) -> None:
+    """Nobody has heard of these confirmations, so the next one must be news again."""
+    for event_id, alert_id in withdrawn.items():
+        connection.execute(delete(alert_events).where(alert_events.c.id == event_id))
+        connection.execute(update(alerts).where(alerts.c.id == alert_id).values(confirmed_at=None, announced=False))
+
+
 def _is_worth_telling(project: Project, event: str, alert: Alert) -> bool:
-    still_so = alert.status == "recovered" if event == "recovered" else alert.status != "dismissed"
+    still_so = event == "confirmed" or alert.status == "recovered"
     return still_so and not alert.muted and alert.triage in (None, "acknowledged") and is_tracked(project, alert.branch)
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import datetime, timezone
 
 import pytest
@@ -32,6 +33,7 @@ def test_a_slowdown_blocks_only_if_it_reproduces(before, again, after):
         ([item("failed", already_failed=True)], "inherited"),
         ([item("same")], "not reproduced"),
         ([item("missing")], "blocks"),
+        ([replace(item("unknown"), head=None)], "blocks"),
     ],
 )
 def test_a_crash_blocks_unless_the_ab_clears_it(again, after):

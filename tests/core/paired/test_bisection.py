@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelgauge.comparing.report import Item
-from kernelgauge.paired import halfway_effects, mark_commit, next_step, worst_items
+from kernelgauge.document import Result
+from kernelgauge.paired import Round, halfway_effects, judge_rounds, mark_commit, next_step, worst_items
 
 
 def search(length, culprit, broken=()):
@@ -75,6 +76,25 @@ def test_the_followed_series_vote(verdicts, mark):
     assert mark_commit(followed, [*items, item("regressed", dim=9)]) == mark
 
 
-@pytest.mark.parametrize(("verdict", "mark"), [("failed", "bad"), ("unknown", "good"), ("missing", "good")])
-def test_a_failure_is_followed_by_whether_the_cell_runs(verdict, mark):
-    assert mark_commit([item("failed")], [item(verdict)]) == mark
+RUNS = Result(benchmark="norm", params={"dim": 1}, unit="us", value=1.0)
+FAILS = Result(benchmark="norm", params={"dim": 1}, status="error")
+SCRIPT_CRASHES = Result(benchmark="bench", status="error")
+
+
+@pytest.mark.parametrize(
+    ("good_end", "commit", "mark"),
+    [
+        ([RUNS], [FAILS], "bad"),
+        ([], [FAILS], "bad"),
+        ([RUNS], [RUNS], "good"),
+        ([], [RUNS], "good"),
+        ([], [], "good"),
+        ([FAILS], [FAILS], "skip"),
+        ([RUNS], [SCRIPT_CRASHES], "skip"),
+        ([], [SCRIPT_CRASHES], "skip"),
+        ([RUNS], [FAILS.model_copy(update={"status": "skipped"})], "skip"),
+        ([RUNS], [FAILS.model_copy(update={"tainted": "a neighbour"})], "skip"),
+    ],
+)
+def test_a_failure_is_followed_by_whether_the_cell_runs(good_end, commit, mark):
+    assert mark_commit([item("failed")], judge_rounds([Round(good_end, commit)] * 2, "H100").items) == mark

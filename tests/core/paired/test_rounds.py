@@ -85,6 +85,16 @@ def test_a_cell_that_starts_to_crash_after_a_first_value_is_not_passed():
     assert not judgement.open_cells
 
 
+def test_a_failure_beside_a_neighbour_is_tried_again_and_blames_nobody():
+    crowded = Result(benchmark="norm", status="error", message="out of memory", tainted="a neighbour")
+    for base in ([ok(1)], [crowded]):
+        assert judged(base, [crowded], rounds=2)[1]
+        item, is_open = judged(base, [crowded], rounds=3)
+        assert (item.verdict, item.note, is_open) == ("unknown", "tainted: a neighbour", False)
+    rounds = [Round([ok(1)], [crowded])] * 2 + [Round([ok(1)], [ok(1)])] * 2
+    assert [item.verdict for item in judge_rounds(rounds, "H100").items] == ["same"]
+
+
 def test_later_rounds_may_leave_out_decided_cells():
     full = Round([ok(1), ok(1, "rope")], [ok(1), ok(2, "rope")])
     assert {cell.benchmark for cell in judge_rounds([full] * 2, "H100").open_cells} == {"rope"}

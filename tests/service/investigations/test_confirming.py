@@ -40,6 +40,7 @@ def test_a_change_that_reproduces_is_confirmed_and_stays_so(server):
 
     order = agent.lease()
     assert [is_hit(cell["params"]) for cell in order["cells"]] == [True] * 2 + [False] * 3
+    assert {timer for cell in order["cells"] for timer in cell["timers"]} == {"graph-cold"}
     assert only_alert(server)["investigation"]["state"] == "confirming"
     agent.answer(order, slower_from_12, gpu_seconds=4)
     assert agent.lease() is None

@@ -4,6 +4,7 @@ from sqlalchemy import insert, select, update
 from kernelgauge_service.alerts.tables import alert_events, alerts
 from kernelgauge_service.storage.columns import now
 from tests.service.notifications.telling import tell
+from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, H200, sha
 from tests.support.histories import configure, events, history, only_alert, triage, verdicts
 from tests.support.receivers import receiving
@@ -62,6 +63,16 @@ def test_what_people_have_settled_is_not_told(server, hook, decision, count):
         triage(server, commit=sha(5), triage=decision)
     assert len(events(server)) == 1
     assert len(tell(server)) == count
+
+
+def test_an_alert_that_is_dismissed_before_its_digest_is_told_if_it_returns(server, hook):
+    server.store(*history(range(7, 11), {6: 1.2}))
+    ScriptedAgent(server).drain(lambda _: 1)
+    assert (verdicts(server), tell(server)) == ([], [])
+
+    server.store(*history([11, 12], {6: 1.2}))
+    tell(server)
+    assert told(hook) == [(sha(7), [("confirmed", H100)])]
 
 
 def test_a_new_destination_gets_no_old_news(server):
