@@ -24,6 +24,20 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture(scope="session")
+def refused_hosts():
+    from tests.support.network import refuse_other_machines
+
+    return refuse_other_machines()
+
+
+@pytest.fixture(autouse=True)
+def no_other_machine(refused_hosts):
+    refused_hosts.clear()
+    yield
+    assert not refused_hosts, "the test tried to reach another machine"
+
+
 @pytest.fixture(autouse=True)
 def private_state_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))

@@ -1,13 +1,22 @@
 """Schemathesis sends each route of the OpenAPI document valid and invalid requests."""
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis.checks import not_a_server_error
 
+from kernelgauge_service.notifications import worker
+from kernelgauge_service.notifications.sending import Answer
 from tests.support.documents import result, run, sha
 from tests.support.servers import PROJECT
 
 EXAMPLES_PER_ROUTE = 12
+
+
+@pytest.fixture(autouse=True)
+def no_deliveries(monkeypatch):
+    """A generated destination could be anybody's address."""
+    monkeypatch.setattr(worker, "send", lambda *_, **__: Answer(200, "OK"))
 
 
 def test_no_request_gets_a_5xx(server):

@@ -1,0 +1,34 @@
+"""Keeps the test process, and the servers in its threads, from reaching any other machine."""
+
+import socket
+import sys
+from contextlib import suppress
+from ipaddress import ip_address
+
+_OWN_NAMES = (None, "", "localhost", socket.gethostname())
+
+
+def is_this_machine(host):
+    host = host.decode() if isinstance(host, bytes) else host
+    with suppress(ValueError):
+        return ip_address(host).is_loopback or ip_address(host).is_unspecified
+    return host in _OWN_NAMES
+
+
+def refuse_other_machines():
+    """Returns a list, to which each refused host is added."""
+    refused = []
+
+    def check(event, arguments):
+        if event == "socket.getaddrinfo":
+            host = arguments[0]
+        elif event == "socket.connect" and isinstance(arguments[1], tuple):
+            host = arguments[1][0]
+        else:
+            return
+        if not is_this_machine(host):
+            refused.append(host)
+            raise OSError(f"tests stay on this machine, and {host!r} is another")
+
+    sys.addaudithook(check)
+    return refused
