@@ -7,10 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from kernelgauge.comparing.wording import short_sha
 from kernelgauge.exports import csv_table, markdown_table
+from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.answers import Format, print_table
-from kernelgauge_cli.terminal import counted
 
 _Alert = dict[str, Any]
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pydantic_core import to_jsonable_python
 
 from kernelgauge.comparing.report import Item
-from kernelgauge.comparing.wording import counted, short_sha
 from kernelgauge.units import format_change
+from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.answers import Format, print_table
 from kernelgauge_cli.compare_steps import print_report
 from kernelgauge_cli.terminal import note, printable

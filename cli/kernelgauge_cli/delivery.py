@@ -13,7 +13,8 @@ from kernelgauge.client import dashboard_url
 from kernelgauge.document import RunDocument
 from kernelgauge.document_json import dump_document
 from kernelgauge.errors import UserError
-from kernelgauge_cli.terminal import counted, note
+from kernelgauge.wording import counted
+from kernelgauge_cli.terminal import note
 from kernelgauge_runners.atomic_file import write_atomically
 from kernelgauge_runners.destination import Destination
 from kernelgauge_runners.spool import AddressedRun, Spool

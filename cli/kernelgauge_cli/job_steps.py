@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernelgauge.client import Client, ServerError
-from kernelgauge.comparing.wording import short_sha
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import is_sha
+from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.answers import print_table
-from kernelgauge_cli.terminal import counted, note, printable
+from kernelgauge_cli.terminal import note, printable
 from kernelgauge_runners.context import NO_BRANCH, NO_COMMIT, Overrides, detect_context
 from kernelgauge_runners.upload import may_pass
 

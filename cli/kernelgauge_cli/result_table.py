@@ -17,7 +17,8 @@ from rich.text import Text
 from kernelgauge.cells import format_params, format_scalar
 from kernelgauge.document import FAILED_STATUSES, Result
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, format_value, parse_unit
-from kernelgauge_cli.terminal import counted, printable
+from kernelgauge.wording import counted
+from kernelgauge_cli.terminal import printable
 
 MOST_ROWS = 30
 MOST_REASONS = 20

@@ -12,10 +12,11 @@ from typing import Any
 
 from kernelgauge.document import FAILED_STATUSES, RunDocument, Shard
 from kernelgauge.errors import DocumentError, UserError
+from kernelgauge.wording import counted
 from kernelgauge_cli.delivery import Delivery
 from kernelgauge_cli.progress import show_progress
 from kernelgauge_cli.result_table import print_results
-from kernelgauge_cli.terminal import counted, note, printable
+from kernelgauge_cli.terminal import note, printable
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.cell_filter import parse_filter
 from kernelgauge_runners.context import Context

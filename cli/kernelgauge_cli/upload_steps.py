@@ -9,8 +9,9 @@ from pathlib import Path
 
 from kernelgauge.client import server_address
 from kernelgauge.errors import UserError
+from kernelgauge.wording import counted
 from kernelgauge_cli.delivery import describe_undelivered, report_delivered
-from kernelgauge_cli.terminal import counted, note, printable
+from kernelgauge_cli.terminal import note, printable
 from kernelgauge_runners.context import local_repository_name
 from kernelgauge_runners.destination import Access, require_destination
 from kernelgauge_runners.document_files import read_documents

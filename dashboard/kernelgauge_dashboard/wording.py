@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta, timezone
 
-from kernelgauge.comparing import wording
+from kernelgauge import wording
 from kernelgauge_service.alerts.models import Alert
 from kernelgauge_service.catalog.reporting import GpuInfo
 from kernelgauge_service.commits.verdicts import GpuVerdict

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from kernelgauge.comparing.wording import counted, item_rows
+from kernelgauge.comparing.wording import item_rows
 from kernelgauge.gating import wording
 from kernelgauge.gating.markdown import Pages
 from kernelgauge.gating.verdict import Gate
+from kernelgauge.wording import counted
 from kernelgauge_cli.answers import print_table
 from kernelgauge_cli.terminal import printable
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from kernelgauge.cells import Cell
 from kernelgauge.client import Client
 from kernelgauge.comparing.report import Item
-from kernelgauge.comparing.wording import counted, short_sha
 from kernelgauge.errors import UserError
 from kernelgauge.gating.remeasured import is_worth_remeasuring, settled_by, undecided
 from kernelgauge.gating.verdict import Finding, Gate
+from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.paired_steps import Wishes, prepare
 from kernelgauge_cli.terminal import note, output_to_stderr
 from kernelgauge_runners.paired.comparing import Contender, compare_commits

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from kernelgauge.wording import counted
 from kernelgauge_cli.databases import opened
 from kernelgauge_cli.options import DEFAULT_DATABASE, DatabaseOption
-from kernelgauge_cli.terminal import counted
 
 app = typer.Typer(name="db", help="Back up, move and prune the database.", no_args_is_help=True)
 

@@ -16,10 +16,11 @@ from kernelgauge.document import RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.importers.files import read_file
 from kernelgauge.importers.reading import Hints
+from kernelgauge.wording import counted
 from kernelgauge_cli.delivery import STANDARD_OUTPUT, Delivery
 from kernelgauge_cli.importing.placing import Placer
 from kernelgauge_cli.importing.summary import summarise
-from kernelgauge_cli.terminal import counted, note, printable
+from kernelgauge_cli.terminal import note, printable
 from kernelgauge_runners.context import local_repository_name
 from kernelgauge_runners.destination import Destination, find_destination
 from kernelgauge_runners.git import repository_name

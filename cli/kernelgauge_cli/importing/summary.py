@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from kernelgauge.document import FAILED_STATUSES, Result, RunDocument
 from kernelgauge.importers.reading import list_some
 from kernelgauge.units import format_value
-from kernelgauge_cli.terminal import counted
+from kernelgauge.wording import counted
 from kernelgauge_runners.context import NO_COMMIT
 
 _MOST_BENCHMARKS = 5

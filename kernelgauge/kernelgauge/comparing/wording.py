@@ -5,13 +5,13 @@ Functions that put a user's text into a sentence take `quote`, which makes it sa
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from kernelgauge.cells import format_params
 from kernelgauge.comparing.report import Item, ItemVerdict, Report, Side, Verdict
 from kernelgauge.units import format_change, format_value
+from kernelgauge.wording import counted, short_sha
 
 Quote = Callable[[str], str]
 
@@ -44,14 +44,6 @@ class Section(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     left_out: int
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def short_sha(sha: str) -> str:
-    return sha[:8] if re.fullmatch(r"[0-9a-f]{20,}", sha) else sha
 
 
 def headline(report: Report) -> str:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from kernelgauge.cells import Cell
 from kernelgauge.comparing.items import Evidence, list_items
 from kernelgauge.comparing.report import Item, Summary
-from kernelgauge.comparing.wording import short_sha
 from kernelgauge.detection.proposal import Doubt, review_proposal
 from kernelgauge.document import PullRequest
 from kernelgauge.explanations.effects import describe_effect, describe_failures
 from kernelgauge.explanations.slices import describe_slice
 from kernelgauge.gating.verdict import OPEN, Acceptance, Finding, FindingKind, Gap, GapKind, Gate, Standing
+from kernelgauge.wording import short_sha
 
 _MOST_CELLS = 100
 _UNEVEN = 0.7  # if the typical cell moved by less than this share of the worst, the sentence says "up to"

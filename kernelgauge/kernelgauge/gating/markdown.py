@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from kernelgauge.comparing.report import Item
-from kernelgauge.comparing.wording import counted, item_rows
+from kernelgauge.comparing.wording import item_rows
 from kernelgauge.exports import Markdown, code, markdown_table
 from kernelgauge.gating import wording
 from kernelgauge.gating.verdict import Finding, Gate, GateVerdict
+from kernelgauge.wording import counted
 
 _SIGNS: dict[GateVerdict, str] = {"pass": "✅", "fail": "❌", "no answer": "⚠️"}
 _LONGEST_TEXT = 300

@@ -10,8 +10,9 @@ import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
-from kernelgauge.comparing.wording import Quote, counted, short_sha
+from kernelgauge.comparing.wording import Quote
 from kernelgauge.gating.verdict import Finding, Gap, GapKind, Gate, Standing
+from kernelgauge.wording import counted, short_sha
 
 _GAPS: dict[GapKind, str] = {
     "error": "the check could not be made",

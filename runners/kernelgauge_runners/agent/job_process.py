@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from kernelgauge.comparing.wording import counted
 from kernelgauge.detection import DEFAULT_MIN_EFFECT
 from kernelgauge.document import FAILED_STATUSES
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import Report
 from kernelgauge.paired import BASE, HEAD
+from kernelgauge.wording import counted
 from kernelgauge_runners.agent.cards import take_card
 from kernelgauge_runners.agent.mirror import NotAllowedError
 from kernelgauge_runners.agent.setup import Assignment, News

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.wording import counted
 from kernelgauge.detection import DEFAULT_MIN_EFFECT
 from kernelgauge.document import Commit, Pair, RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.paired import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds
+from kernelgauge.wording import counted
 from kernelgauge_runners.context import Context
 from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.measuring.options import Measurement

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from kernelgauge.comparing.report import Item, Report
-from kernelgauge.comparing.wording import counted, short_sha
 from kernelgauge.errors import UserError
 from kernelgauge.paired import Mark, halfway_effects, mark_commit, next_step, worst_items
+from kernelgauge.wording import counted, short_sha
 from kernelgauge_runners.git import GitError, Repository
 from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.paired.alternating import Budget

@@ -18,8 +18,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelgauge.comparing.wording import short_sha
 from kernelgauge.errors import UserError
+from kernelgauge.wording import short_sha
 from kernelgauge_runners.atomic_file import write_atomically
 from kernelgauge_runners.git import Repository, without_git_location
 from kernelgauge_runners.measuring.interruption import Interruption

@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from kernelgauge.comparing import report as reports
-from kernelgauge.comparing.wording import counted
 from kernelgauge.document import Commit
 from kernelgauge.errors import UserError
 from kernelgauge.explanations.differences import environment_differences
 from kernelgauge.paired import BASE, HEAD, overall_verdict
+from kernelgauge.wording import counted
 from kernelgauge_runners.git import Repository
 from kernelgauge_runners.paired.alternating import Budget, PairedRun, alternate
 from kernelgauge_runners.paired.sides import Side, open_side

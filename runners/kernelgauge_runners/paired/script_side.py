@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernelgauge.cells import Cell, Scalar, format_scalar
-from kernelgauge.comparing.wording import short_sha
 from kernelgauge.document import FAILED_STATUSES, Device
 from kernelgauge.errors import UserError
+from kernelgauge.wording import short_sha
 from kernelgauge_runners.capture.options import Capture, Job
 from kernelgauge_runners.capture.supervisor import capture
 from kernelgauge_runners.measuring.interruption import Interruption

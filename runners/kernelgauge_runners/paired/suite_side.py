@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.wording import short_sha
 from kernelgauge.document import Conditions, Result
 from kernelgauge.errors import UserError
+from kernelgauge.wording import short_sha
 from kernelgauge_runners.cell_filter import parse_filter
 from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.measuring.options import Measurement

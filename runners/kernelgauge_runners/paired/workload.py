@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.wording import short_sha
+from kernelgauge.wording import short_sha
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.paired.workshop import Checkout

@@ -8,9 +8,9 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from kernelgauge.comparing.report import Item, Report, Side, build_report
-from kernelgauge.comparing.wording import counted, short_sha
 from kernelgauge.explanations.differences import environment_differences
 from kernelgauge.shards import describe_missing, join_shards
+from kernelgauge.wording import counted, short_sha
 from kernelgauge_service.benchmarks.names import existing_name
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus, find_gpu
 from kernelgauge_service.commits.evidence import (

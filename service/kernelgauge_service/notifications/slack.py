@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 
-from kernelgauge.comparing.wording import counted, short_sha
+from kernelgauge.wording import counted, short_sha
 from kernelgauge_service.notifications.digests import Digest, News
 from kernelgauge_service.notifications.links import page_url
 from kernelgauge_service.projects import Project
