@@ -30,23 +30,24 @@ class Scale:
         return cls(unit, positive, np.array([1 if one.better == "lower" else -1 for one in series], np.float32))
 
     def apply(self, values: Floats) -> Floats:
-        ratio = values / self.unit[:, None]
-        scaled = np.log(np.where(self.positive[:, None], ratio, 1)).astype(np.float32)
-        scaled[~self.positive] = np.arcsinh(ratio[~self.positive])
+        unit = self.unit[:, None]  # a tiny value over it can round to zero, so the logarithms are subtracted
+        scaled = (np.log(np.where(self.positive[:, None], values, unit)) - np.log(unit)).astype(np.float32)
+        scaled[~self.positive] = np.arcsinh(values[~self.positive] / unit[~self.positive])
         scaled *= self.sign[:, None]
         return scaled
 
     def restore(self, series: Ints, scaled: Floats) -> Floats:
-        plain = scaled.astype(float) * self.sign[series]
-        values = self.unit[series] * np.where(self.positive[series], np.exp(plain), np.sinh(plain))
+        plain, unit, positive = scaled.astype(float) * self.sign[series], self.unit[series], self.positive[series]
+        values = np.where(positive, np.exp(plain + np.log(unit)), unit * np.sinh(plain * ~positive))
         return np.array([float(f"{value:.{DIGITS}g}") for value in values.tolist()])
 
     def relative_change(self, series: Ints, before: Floats, after: Floats) -> Floats:
         """The change in value between two scaled levels, over the size of the first; NaN from zero."""
         old, new = (level.astype(float) * self.sign[series] for level in (before, after))
-        size = np.abs(np.sinh(old))
-        linear = (np.sinh(new) - np.sinh(old)) / np.where(size > 0, size, np.nan)
-        return np.where(self.positive[series], np.expm1(new - old), np.where(new == old, 0, linear))
+        with np.errstate(over="ignore", invalid="ignore"):  # a change too large for a float is infinite
+            size = np.abs(np.sinh(old))
+            linear = (np.sinh(new) - np.sinh(old)) / np.where(size > 0, size, np.nan)
+            return np.where(self.positive[series], np.expm1(new - old), np.where(new == old, 0, linear))
 
     def interval(self, series: Ints, before: Floats, after: Floats, margin: Floats) -> tuple[Floats, Floats]:
         """The least and the greatest relative change, if the scaled one is known to within `margin`."""

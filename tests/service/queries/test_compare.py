@@ -205,6 +205,7 @@ def test_gpus_are_kept_apart_unless_asked_for(server):
     assert "more than one" in server.get("/compare", params={"gpu": "NVIDIA"}).json()["detail"]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_zeros_and_extremes_give_valid_answers(server):
     def values(*numbers):
         return [result(value, unit="B", params={"n": n}) for n, value in enumerate(numbers)]
