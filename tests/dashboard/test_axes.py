@@ -9,7 +9,11 @@ from kernelgauge_dashboard.axes import axis_values, longest_axis, select_line, v
 from kernelgauge_dashboard.figures.style import label
 
 scalars = st.none() | st.booleans() | st.integers(-2, 2) | st.sampled_from([0.5, "1", "true", "", '"1"', "a", " a"])
-matrices = st.lists(st.fixed_dictionaries({"a": scalars, "b": scalars, "c": scalars}), min_size=1, unique_by=json.dumps)
+matrices = st.lists(
+    st.fixed_dictionaries({"a": scalars, "b": scalars, "c": scalars}),
+    min_size=1,
+    unique_by=lambda case: json.dumps(case, sort_keys=True),
+)
 
 
 @given(scalars, scalars)

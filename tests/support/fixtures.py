@@ -10,6 +10,12 @@ from tests.support.requirements import missing
 from tests.support.servers import server_in_thread
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_CLOSED_NETWORK = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +52,5 @@ def browser():
     with sync_playwright() as playwright:
         candidates = [*map(shutil.which, _BROWSERS), playwright.chromium.executable_path]
         path = next((path for path in candidates if path and os.access(path, os.X_OK)), None) or missing("Chromium")
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        with playwright.chromium.launch(executable_path=path, args=flags) as chromium:
+        with playwright.chromium.launch(executable_path=path, args=_CLOSED_NETWORK) as chromium:
             yield chromium
