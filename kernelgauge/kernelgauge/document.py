@@ -253,7 +253,7 @@ class RunDocument(Part):
     pair: Pair | None = None
     shard: Shard | None = None
     origin: Origin | None = None
-    results: list[Result] = Field(max_length=limits.RESULTS)
+    results: list[Result] = Field(max_length=limits.RESULTS, fail_fast=True)  # errors take far more memory than values
 
     @model_validator(mode="before")
     @classmethod

@@ -1,9 +1,12 @@
 import copy
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
+from kernelgauge.document import RunDocument
 from kernelgauge.document_json import content_hash, dump_document, load_json, parse_document, validate_document
 from kernelgauge.errors import DocumentError
 from tests.support.documents import result, run
@@ -71,3 +74,9 @@ def test_any_value_anywhere_is_refused_by_name_or_survives_a_round_trip(value):
             refused_field = None
             assert parse_document(dump_document(parsed)) == parsed
         assert refused_field is None or refused_field.startswith([*parents, last][0])
+
+
+def test_many_invalid_results_are_refused_at_the_first():
+    with pytest.raises(ValidationError) as refusal:
+        RunDocument.model_validate(run(results=[result(), *[result(samples=["slow"])] * 1000]))
+    assert [error["loc"] for error in refusal.value.errors()] == [("results", 1, "samples", 0)]

@@ -34,7 +34,7 @@ _SCHEMA = {"type": "object", "required": ["runs"], "properties": {"runs": _RUNS}
 
 
 class _Results(BaseModel):
-    runs: list[RunDocument] = Field(min_length=1, max_length=limits.ENTRIES)
+    runs: list[RunDocument] = Field(min_length=1, max_length=limits.ENTRIES, fail_fast=True)
 
 
 @router.get("/gate", dependencies=[needs(Permission.READ)])
