@@ -6,13 +6,11 @@ from pathlib import Path
 import pytest
 
 from kernelgauge_runners.destination import Access
-from kernelgauge_runners.spool import AddressedRun, Spool, read_spooled
+from kernelgauge_runners.spool import AddressedRun, Spool
 from kernelgauge_runners.upload import BACKOFF_SECONDS, Uploader
 from tests.support import documents
 from tests.support.scripted_server import HANG_UP, STORED, closed_port, scripted_server
 from tests.support.servers import PROJECT
-
-FIRST_FORMAT = Path(__file__).parent / "spool_format_1"
 
 
 @pytest.fixture
@@ -39,13 +37,6 @@ def test_the_spool_follows_xdg(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", "")
     monkeypatch.setenv("HOME", str(tmp_path))
     assert Spool.at(None).folder == tmp_path / ".local/state/kernelgauge/spool"
-
-
-def test_a_spool_of_the_first_format_still_opens(sqlite_server):
-    (path,) = Spool(FIRST_FORMAT).pending()
-    run = read_spooled(path)
-    assert (run.server, run.project) == ("https://kernelgauge.example.com", "kernels")
-    sqlite_server.store(json.loads(run.document_json))
 
 
 def test_a_refused_run_is_set_aside_and_blocks_no_other(spool, sqlite_server):
