@@ -37,7 +37,9 @@ def fill(server, document):
     with receiving("webhook") as receiver:
         receiver.register(server)
         server.store(measured(12, 1.1, on=chain(12), edit=setting(fingerprint={"kernels": [{"name": "silu"}]})))
-        ScriptedAgent(server).drain(lambda index: 1.1 if index >= 9 else 1, gpu_seconds=4)
+        agent = ScriptedAgent(server)
+        agent.drain(lambda index: 1.1 if index >= 9 else 1, gpu_seconds=4)
+        agent.leave()  # so that no answer depends on the time
         eventually(lambda: [one["state"] for one in server.items("/deliveries")] == ["delivered"])
     triage(server, commit=sha(9), triage="acknowledged", note="being fixed", link="https://forge.example/1")
     configure(server)
