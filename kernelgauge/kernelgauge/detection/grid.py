@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -38,12 +41,12 @@ class Grid:
 
 def number(keys: Iterable[Hashable]) -> Ints:
     """Equal numbers for equal keys, from 0."""
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+    numbers: dict[Hashable, int] = defaultdict(count().__next__)
+    return np.fromiter(map(numbers.__getitem__, keys), int)
 
 
 def families_of(series: Sequence[Series]) -> Ints:
-    return number((one.benchmark, one.provider, one.metric, one.timer) for one in series)
+    return number(map(attrgetter("benchmark", "provider", "metric", "timer"), series))
 
 
 def build_grid(window: Window) -> Grid:
@@ -65,7 +68,10 @@ def build_grid(window: Window) -> Grid:
         prints = gather(window.fingerprints, 0)
         previous = adjacent_columns(prints != 0)[0]
         rebuilt = (prints != 0) & (previous >= 0) & (prints != np.take_along_axis(prints, previous, 1))
-    benchmarks, methods = number(one.benchmark for one in series), number((one.metric, one.timer) for one in series)
+    families = families_of(series)
+    leaders = [series[first] for first in np.unique(families, return_index=True)[1].tolist()]
+    benchmarks = number(one.benchmark for one in leaders)[families]
+    methods = number((one.metric, one.timer) for one in leaders)[families]
     return Grid(
         window,
         scale,
@@ -76,7 +82,7 @@ def build_grid(window: Window) -> Grid:
         rebuilt,
         np.log1p(np.array([one.min_effect for one in series], np.float32)),
         benchmarks,
-        families_of(series),
+        families,
         methods,
         np.unique((_points(series) * len(series) + benchmarks) * len(series) + methods, return_inverse=True)[1],
     )
@@ -84,9 +90,9 @@ def build_grid(window: Window) -> Grid:
 
 def _points(series: Sequence[Series]) -> Ints:
     """Equal numbers for equal params. Many series share one dict, which is then looked at once."""
-    distinct = {id(one.params): one.params for one in series}
-    points = number(frozenset(params.items()) for params in distinct.values())
-    return points[number(id(one.params) for one in series)]
+    each = [one.params for one in series]
+    distinct = dict(zip(map(id, each), each, strict=True))
+    return number(frozenset(params.items()) for params in distinct.values())[number(map(id, each))]
 
 
 def _fold(commits: Ints, usable: Flags) -> tuple[Ints, Ints]:

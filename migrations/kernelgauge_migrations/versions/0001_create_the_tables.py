@@ -438,3 +438,5 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_job_attempts_outcome"), "job_attempts", ["outcome"], unique=False)
     op.create_index(op.f("ix_job_attempts_seen_at"), "job_attempts", ["seen_at"], unique=False)
+    if op.get_bind().dialect.name == "postgresql":  # compression saves a quarter, and makes reading three times as slow
+        op.execute("ALTER TABLE run_vectors ALTER packed SET STORAGE EXTERNAL")

@@ -12,7 +12,7 @@ from kernelgauge_service.alerts.tables import alerts
 from kernelgauge_service.catalog.gpus import all_gpus
 from kernelgauge_service.history.branches import Branch, PlacedRun, window_runs
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import measurements, series
 
 _FARTHEST = 3  # measured commits on either side; a value from further off would bring other commits' changes with it
@@ -71,10 +71,6 @@ def _first_value(connection: Connection, series_id: int, rows: list[PlacedRun]) 
     query = select(measurements.c.run_id, measurements.c.value).where(
         measurements.c.series_id == series_id, measurements.c.tainted.is_(None)
     )
-    values: dict[int, float] = {
-        run_id: value
-        for chunk in chunks(run.id for _, run in rows)
-        for run_id, value in connection.execute(query.where(measurements.c.run_id.in_(chunk)))
-    }
+    values: dict[int, float] = dict(rows_among(connection, query, measurements.c.run_id, (run.id for _, run in rows)))
     measured = [(position, values[run.id]) for position, run in rows if run.id in values]
     return statistics.median(v for position, v in measured if position == measured[0][0]) if measured else None

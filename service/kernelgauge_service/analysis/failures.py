@@ -13,7 +13,7 @@ from kernelgauge.document import FAILED_STATUSES
 from kernelgauge_service.alerts.cells import AlertCell
 from kernelgauge_service.analysis.findings import Finding
 from kernelgauge_service.analysis.stretch import Stretch
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import outcomes
 
 
@@ -42,9 +42,8 @@ def _failed_rows(connection: Connection, stretch: Stretch) -> dict[int, dict[int
     counts = outcomes.c.status.in_(FAILED_STATUSES) & outcomes.c.tainted.is_(None)
     query = select(*outcomes.c["cell_id", "run_id", "status"]).where(counts)
     failed: dict[int, dict[int, str]] = defaultdict(dict)
-    for chunk in chunks(stretch.row_of_run):
-        for cell_id, run_id, status in connection.execute(query.where(outcomes.c.run_id.in_(chunk))).all():
-            failed[cell_id][stretch.row_of_run[run_id]] = status
+    for cell_id, run_id, status in rows_among(connection, query, outcomes.c.run_id, stretch.row_of_run):
+        failed[cell_id][stretch.row_of_run[run_id]] = status
     return dict(sorted(failed.items()))
 
 

@@ -13,7 +13,7 @@ from kernelgauge_service.alerts.triage import inherit_triage
 from kernelgauge_service.analysis.ledger import Entry, Ledger
 from kernelgauge_service.analysis.status import ESTABLISHED
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.columns import now
 
 
@@ -69,8 +69,4 @@ def _is_news(ledger: Ledger, entry: Entry) -> bool:
 
 def _load_state(connection: Connection, ids: list[str]) -> dict[str, dict[str, Any]]:
     query = select(*alerts.c["id", "updated_at", "confirmed_at", "recovered_at", "announced"])
-    return {
-        row.id: dict(row._mapping)
-        for chunk in chunks(ids)
-        for row in connection.execute(query.where(alerts.c.id.in_(chunk)))
-    }
+    return {row.id: dict(row._mapping) for row in rows_among(connection, query, alerts.c.id, ids)}

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import commits, tags
 
 _SUBJECT_LENGTH = 200
@@ -34,18 +34,13 @@ def commit_facts(connection: Connection, project: Project, ids: Collection[int])
     query = select(commits.c.id, commits.c.sha, commits.c.author, commits.c.committed_at, _START_OF_MESSAGE)
     return {
         key: CommitFacts(sha=sha, subject=_subject(message), author=author, committed_at=at, tags=sorted(tags_of[key]))
-        for chunk in chunks(ids)
-        for key, sha, author, at, message in connection.execute(query.where(commits.c.id.in_(chunk)))
+        for key, sha, author, at, message in rows_among(connection, query, commits.c.id, ids)
     }
 
 
 def subjects(connection: Connection, ids: Iterable[int]) -> dict[int, str]:
     query = select(commits.c.id, _START_OF_MESSAGE)
-    return {
-        commit_id: _subject(message)
-        for chunk in chunks(ids)
-        for commit_id, message in connection.execute(query.where(commits.c.id.in_(chunk))).all()
-    }
+    return {commit_id: _subject(message) for commit_id, message in rows_among(connection, query, commits.c.id, ids)}
 
 
 def _subject(message: str | None) -> str:

@@ -15,7 +15,7 @@ from kernelgauge_service.alerts.triage import record_decision, triage_history
 from kernelgauge_service.gate.acceptances import list_acceptances
 from kernelgauge_service.gate.merges import merged_requests
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import commits
 
@@ -49,7 +49,7 @@ def _carry(connection: Connection, project: Project, ids: Sequence[str], accepte
     query = select(*alerts.c["id", "benchmark", "kind", "triage"], commits.c.sha, base.c.sha)
     query = query.join_from(alerts, commits, commits.c.id == alerts.c.commit_id)
     query = query.join(base, base.c.id == alerts.c.base_commit_id).where(alerts.c.status != "dismissed")
-    rows = [row for chunk in chunks(ids) for row in connection.execute(query.where(alerts.c.id.in_(chunk)))]
+    rows = rows_among(connection, query, alerts.c.id, ids)
     for alert in map(_Alert._make, rows):
         covering = _covering(connection, project, alert, accepted)
         if alert.triage == (wanted := "expected" if covering else None):

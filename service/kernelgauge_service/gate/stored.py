@@ -29,7 +29,7 @@ from kernelgauge_service.history.refs import find_ref
 from kernelgauge_service.projects import Project
 from kernelgauge_service.series.memory import Memory
 from kernelgauge_service.settings.model import Rules
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import runs
 
 _judged: Memory[Judgement] = Memory(size=8)  # a check asks again and again while it waits for another shard
@@ -91,8 +91,7 @@ def _gaps(connection: Connection, commit_id: int, gpu: Gpu, measured: Measured) 
     query = select(runs.c.details["shard"], runs.c.details["origin"])
     facts = [
         RunFacts(Shard(**shard) if shard else None, bool(origin and origin.get("interrupted")))
-        for chunk in chunks(run.id for run in measured.runs)
-        for shard, origin in connection.execute(query.where(runs.c.id.in_(chunk)))
+        for shard, origin in rows_among(connection, query, runs.c.id, (run.id for run in measured.runs))
     ]
     yield from gaps_in_runs(gpu.name, facts)
     if measured.is_history and gpu.id in pending_gpus(connection, runs.c.commit_id == commit_id):

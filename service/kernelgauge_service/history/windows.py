@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Text, select
 
 from kernelgauge.cells import Params
 from kernelgauge.detection import Series, Window
@@ -18,7 +18,7 @@ from kernelgauge.explanations.differences import released_versions
 from kernelgauge_service.history.branches import PlacedRun
 from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import Rules
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, runs, series
 from kernelgauge_service.storage.vectors import RunVector, load_vectors
 
@@ -94,7 +94,7 @@ def load_columns(connection: Connection, project: Project, ids: NDArray[np.int32
     rules = Rules.of(project)
     described = (*cells.c["benchmark", "params", "provider"], *series.c["metric", "timer", "better"])
     query = select(*series.c["id", "cell_id", "unit"], *described).join_from(series, cells).order_by(series.c.id)
-    rows = [row for chunk in chunks(ids.tolist()) for row in connection.execute(query.where(series.c.id.in_(chunk)))]
+    rows = rows_among(connection, query, series.c.id, ids.tolist())
     return Columns(
         ids,
         [
@@ -107,13 +107,15 @@ def load_columns(connection: Connection, project: Project, ids: NDArray[np.int32
 
 
 def load_versions(connection: Connection, project: Project, run_ids: Iterable[int]) -> dict[int, dict[str, str]]:
-    """Each run's released driver and toolchain versions."""
-    query = select(runs.c.id, runs.c.details["environment"], runs.c.details["local_builds"])
-    return {
-        run_id: released_versions(environment or {}, local_builds or (), project.name)
-        for chunk in chunks(run_ids)
-        for run_id, environment, local_builds in connection.execute(query.where(runs.c.id.in_(chunk)))
-    }
+    """Each run's released driver and toolchain versions. Runs in one environment share a dict."""
+
+    @cache
+    def parse(*texts: str | None) -> dict[str, str]:
+        environment, local_builds = (json.loads(text or "null") for text in texts)
+        return released_versions(environment or {}, local_builds or (), project.name)
+
+    query = select(runs.c.id, *(runs.c.details[part].cast(Text) for part in ("environment", "local_builds")))
+    return {run_id: parse(*texts) for run_id, *texts in rows_among(connection, query, runs.c.id, run_ids)}
 
 
 @lru_cache(maxsize=2**15)

@@ -15,7 +15,7 @@ from kernelgauge.errors import DocumentError
 from kernelgauge.units import parse_unit
 from kernelgauge_service.benchmarks.names import renames
 from kernelgauge_service.catalog.tables import gpu_aliases
-from kernelgauge_service.storage.bulk import chunks, insert_rows
+from kernelgauge_service.storage.bulk import insert_rows, rows_among
 from kernelgauge_service.storage.database import hold_lock
 from kernelgauge_service.storage.tables import cells, fingerprints, gpus, series
 
@@ -110,8 +110,7 @@ def _load_cells(connection: Connection, project_id: int, benchmarks: set[str]) -
     query = select(cells.c.benchmark, cells.c.digest, cells.c.id).where(cells.c.project_id == project_id)
     return {
         (benchmark, digest): cell_id
-        for chunk in chunks(benchmarks)
-        for benchmark, digest, cell_id in connection.execute(query.where(cells.c.benchmark.in_(chunk))).all()
+        for benchmark, digest, cell_id in rows_among(connection, query, cells.c.benchmark, benchmarks)
     }
 
 
@@ -122,8 +121,4 @@ def _load_series(connection: Connection, gpu_id: int) -> dict[tuple[object, ...]
 
 def _load_fingerprints(connection: Connection, digests: Collection[bytes]) -> dict[bytes, int]:
     query = select(fingerprints.c.digest, fingerprints.c.id)
-    return {
-        digest: fingerprint_id
-        for chunk in chunks(digests)
-        for digest, fingerprint_id in connection.execute(query.where(fingerprints.c.digest.in_(chunk)))
-    }
+    return dict(rows_among(connection, query, fingerprints.c.digest, digests))

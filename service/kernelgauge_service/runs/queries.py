@@ -18,7 +18,7 @@ from kernelgauge_service.history.refs import resolve_ref
 from kernelgauge_service.history.runs import IS_EXCLUDED, on_branch
 from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import commits, gpus, runs
 
 
@@ -93,7 +93,7 @@ def describe_runs(connection: Connection, project: Project, ids: Sequence[int]) 
         .join(commits, commits.c.id == runs.c.commit_id)
         .join(gpus, gpus.c.id == runs.c.gpu_id)
     )
-    rows = {row.id: row for chunk in chunks(ids) for row in connection.execute(query.where(runs.c.id.in_(chunk)))}
+    rows = {row.id: row for row in rows_among(connection, query, runs.c.id, ids)}
     return [_describe(project, rows[run_id]) for run_id in ids]
 
 

@@ -18,7 +18,7 @@ from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
 from kernelgauge_service.runs.queries import find_run_id
 from kernelgauge_service.runs.rates import derive_rates
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, fingerprints, measurements, outcomes, runs, series
 from kernelgauge_service.storage.vectors import unpack_samples
 
@@ -89,23 +89,21 @@ def _measured(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterat
         .outerjoin(fingerprints, fingerprints.c.id == measurements.c.fingerprint_id)
         .where(measurements.c.run_id == run_id)
     )
-    for chunk in chunks(ids):
-        for row in connection.execute(query.where(measurements.c.series_id.in_(chunk))):
-            work = (row.bytes_moved, row.flops)
-            result = RunResult(
-                *(row.benchmark, parse_params(row.params), row.provider, "ok", row.message),
-                *(row.series_id, row.metric, row.timer, row.unit, row.better, row.value, row.tainted),
-                *work,
-                *derive_rates(row.metric, row.unit, row.value, *work, device.get("copy_bandwidth")),
-                samples=unpack_samples(row.samples) or None,
-                fingerprint=Fingerprint.model_validate_json(row.content) if row.content else None,
-            )
-            yield (row.cell_id, row.series_id), result
+    for row in rows_among(connection, query, measurements.c.series_id, ids):
+        work = (row.bytes_moved, row.flops)
+        result = RunResult(
+            *(row.benchmark, parse_params(row.params), row.provider, "ok", row.message),
+            *(row.series_id, row.metric, row.timer, row.unit, row.better, row.value, row.tainted),
+            *work,
+            *derive_rates(row.metric, row.unit, row.value, *work, device.get("copy_bandwidth")),
+            samples=unpack_samples(row.samples) or None,
+            fingerprint=Fingerprint.model_validate_json(row.content) if row.content else None,
+        )
+        yield (row.cell_id, row.series_id), result
 
 
 def _not_ok(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterator[tuple[tuple[int, int], RunResult]]:
     query = select(outcomes, *_CELL).join_from(outcomes, cells).where(outcomes.c.run_id == run_id)
-    for chunk in chunks(ids):
-        for row in connection.execute(query.where(outcomes.c.cell_id.in_(chunk))):
-            cell = row.benchmark, parse_params(row.params), row.provider
-            yield (row.cell_id, _NO_SERIES), RunResult(*cell, row.status, row.message, tainted=row.tainted)
+    for row in rows_among(connection, query, outcomes.c.cell_id, ids):
+        cell = row.benchmark, parse_params(row.params), row.provider
+        yield (row.cell_id, _NO_SERIES), RunResult(*cell, row.status, row.message, tainted=row.tainted)

@@ -16,7 +16,7 @@ from kernelgauge_service.history.windows import load_versions
 from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
 from kernelgauge_service.series.queries import SeriesInfo, get_series
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import measurements, series
 
 
@@ -51,8 +51,9 @@ def series_history(
     probe = select(*measurements.c["run_id", "value", "tainted"]).where(measurements.c.series_id == series_id)
     values = {
         run_id: (value, tainted)
-        for chunk in chunks(run.id for _, run in history)
-        for run_id, value, tainted in connection.execute(probe.where(measurements.c.run_id.in_(chunk))).all()
+        for run_id, value, tainted in rows_among(
+            connection, probe, measurements.c.run_id, (run.id for _, run in history)
+        )
     }
     measured = [run.id for _, run in history if run.id in values]
     earlier = dict(zip(measured[1:], measured, strict=False))

@@ -17,7 +17,7 @@ from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.parameters import LARGEST_ID
 from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import Rules
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, gpus, series
 
 
@@ -86,6 +86,5 @@ def _describe(connection: Connection, project: Project, ids: Sequence[int]) -> l
             **{**row._asdict(), "params": parse_params(row.params)},
             comparison_only=rules.is_comparison_only(row.benchmark, row.provider),
         )
-        for chunk in chunks(sorted(ids))
-        for row in connection.execute(query.where(series.c.id.in_(chunk)))
+        for row in rows_among(connection, query, series.c.id, sorted(ids))
     ]

@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import read_blobs
 from kernelgauge_service.storage.tables import run_vectors
 
 _COLUMN_TYPES = tuple(map(np.dtype, ("<f8", "<i4", "<f4", "<i4", "?")))  # in the order of RunVector's fields
@@ -43,11 +43,7 @@ class RunVector:
 
 
 def load_vectors(connection: Connection, run_ids: Iterable[int]) -> dict[int, RunVector]:
-    return {
-        run_id: RunVector.unpack(packed)
-        for chunk in chunks(run_ids)
-        for run_id, packed in connection.execute(select(run_vectors).where(run_vectors.c.run_id.in_(chunk)))
-    }
+    return {run_id: RunVector.unpack(packed) for run_id, packed in read_blobs(connection, run_vectors, run_ids)}
 
 
 def pack_samples(samples: Sequence[float]) -> bytes:
