@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,6 +16,8 @@ from kernelgauge_cli.terminal import printable
 
 if TYPE_CHECKING:
     from kernelgauge.client import Client
+
+_GIT_EXPRESSION = re.compile(r"^HEAD$|[~^@]")
 
 
 class Format(str, Enum):
@@ -50,6 +54,18 @@ def connect(server: str | None, project: str | None, token: str | None) -> Itera
             yield client
         except ServerError as error:
             raise UserError(destination.access.explain(error, destination.server)) from error
+
+
+def from_git(ref: str) -> str:
+    """`HEAD~2` means something only here. Branches and tags are left to the server, whose are the newer."""
+    from kernelgauge_runners.git import GitError, Repository
+
+    if not _GIT_EXPRESSION.search(ref):
+        return ref
+    try:
+        return Repository.containing(Path.cwd()).resolve(ref) or ref
+    except GitError:
+        return ref
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: Collection[str]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,15 +17,13 @@ from kernelgauge.comparing.formats import to_csv, to_markdown
 from kernelgauge.comparing.report import Report
 from kernelgauge.errors import UserError
 from kernelgauge.gpu_names import matching_names
-from kernelgauge_cli.answers import Format, connect, print_table
+from kernelgauge_cli.answers import Format, connect, from_git, print_table
 from kernelgauge_cli.terminal import printable
 from kernelgauge_runners.document_files import read_documents
-from kernelgauge_runners.git import GitError, Repository
 
 _MOST_ROWS = 20
 _NUMBERS = ("base", "head", "change", "95% interval")
 _FILE_SUFFIXES = (".json", ".jsonl", ".gz")
-_GIT_EXPRESSION = re.compile(r"^HEAD$|[~^@]")
 
 
 class Wanted(NamedTuple):
@@ -45,7 +42,7 @@ def report_on(
     files = [side for side in sides if _is_file(side)]
     if not files:
         with connect(server, project, token) as client:
-            return _ask(client, [_from_git(side) for side in sides], wanted)
+            return _ask(client, [from_git(side) for side in sides], wanted)
     if len(files) != 2:
         raise UserError(f"{files[0]} is a file, so it needs a second file to be compared with.")
     base = _read(files[0], wanted.base_gpu or wanted.gpu, wanted.benchmark)
@@ -81,16 +78,6 @@ def exit_code(report: Report) -> int:
 def _is_file(side: str) -> bool:
     # A folder is no file, because a branch may well share its name. A pipe, as from <(...), is one.
     return side == "-" or side.endswith(_FILE_SUFFIXES) or (os.access(side, os.F_OK) and not Path(side).is_dir())
-
-
-def _from_git(ref: str) -> str:
-    """`HEAD~2` means something only here. Branches and tags are left to the server, whose are the newer."""
-    if not _GIT_EXPRESSION.search(ref):
-        return ref
-    try:
-        return Repository.containing(Path.cwd()).resolve(ref) or ref
-    except GitError:
-        return ref
 
 
 def _ask(client: Client, refs: Sequence[str], wanted: Wanted) -> Report:

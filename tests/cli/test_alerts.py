@@ -4,12 +4,15 @@ import json
 
 from tests.support.commands import assert_refused, kernelgauge
 from tests.support.documents import sha
+from tests.support.git import ScratchRepository
 from tests.support.histories import chain, history, measured, only_alert, setting, store_at_once, triage
 from tests.support.servers import PROJECT
 
 
-def alerts(server, *flags):
-    return kernelgauge("alerts", *flags, env={"KERNELGAUGE_SERVER": server.url, "KERNELGAUGE_PROJECT": PROJECT})
+def alerts(server, *flags, **options):
+    return kernelgauge(
+        "alerts", *flags, env={"KERNELGAUGE_SERVER": server.url, "KERNELGAUGE_PROJECT": PROJECT}, **options
+    )
 
 
 def test_an_open_regression_is_listed_and_fails_until_it_is_accepted(sqlite_server):
@@ -27,7 +30,7 @@ def test_an_open_regression_is_listed_and_fails_until_it_is_accepted(sqlite_serv
     assert [item["id"] for item in json.loads(as_json.stdout)["items"]] == [alert["id"]]
     assert [finished.returncode for finished in (table, as_json, accepted, none_open)] == [1, 1, 0, 0]
     assert "confirmed, expected" in accepted.stdout
-    assert none_open.stdout == "No alerts.\n"
+    assert none_open.stdout == alerts(sqlite_server, "--triage=none").stdout == "No alerts.\n"
 
 
 def test_names_stay_text_in_every_format(sqlite_server):
@@ -47,3 +50,24 @@ def test_a_bad_filter_is_named(sqlite_server):
 
     assert_refused(alerts(sqlite_server, "--status=open"), "status")
     assert_refused(alerts(sqlite_server, "--since=yesterday"), "since")
+
+
+def test_a_name_that_matches_nothing_is_no_pass(sqlite_server):
+    sqlite_server.store(measured(0), measured(2, on=chain(2)))
+
+    assert_refused(alerts(sqlite_server, "--commit=mian"), "mian")
+    assert_refused(alerts(sqlite_server, f"--commit={sha(1)}"), "has no runs")
+    assert_refused(alerts(sqlite_server, "--benchmark=ropes"), "ropes")
+    assert_refused(alerts(sqlite_server, "--branch=mian"), "mian")
+    quiet = alerts(sqlite_server, f"--commit={sha(2)}", "--benchmark=rope", "--branch=main")
+    assert (quiet.returncode, quiet.stdout) == (0, "No alerts.\n")
+
+
+def test_git_resolves_head(sqlite_server, tmp_path):
+    repository = ScratchRepository.create(tmp_path / "repository")
+    head = repository.commit()
+    store_at_once(sqlite_server, [*history(range(12)), measured(12, 1.3, on={"sha": head})])
+
+    finished = alerts(sqlite_server, "--commit=HEAD", "--json", cwd=repository.path)
+
+    assert [alert["commit"] for alert in json.loads(finished.stdout)["items"]] == [head]

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
 
 import typer
 
+from kernelgauge.errors import UserError
 from kernelgauge_cli import options
-from kernelgauge_cli.answers import BenchmarkOption, FormatOption, GpuOption, JsonOption, chosen_format, connect
+from kernelgauge_cli.answers import (
+    BenchmarkOption,
+    FormatOption,
+    GpuOption,
+    JsonOption,
+    chosen_format,
+    connect,
+    from_git,
+)
+
+if TYPE_CHECKING:
+    from kernelgauge.client import Client
 
 app = typer.Typer()
 
@@ -21,12 +34,18 @@ def alerts(
         list[str] | None,
         typer.Option("--status", metavar="STATUS", help="suspected, confirmed, recovered or dismissed; repeatable."),
     ] = None,
+    triage: Annotated[
+        list[str] | None,
+        typer.Option("--triage", metavar="DECISION", help="acknowledged, expected, noise or none; repeatable."),
+    ] = None,
     only_open: Annotated[
         bool, typer.Option("--open", help="Only regressions and failures that stand and are not triaged away.")
     ] = False,
     gpu: GpuOption = None,
     benchmark: BenchmarkOption = None,
-    commit: Annotated[str | None, typer.Option("--commit", metavar="SHA", help="Only this commit's.")] = None,
+    commit: Annotated[
+        str | None, typer.Option("--commit", metavar="REF", help="Only this commit's; HEAD will do.")
+    ] = None,
     branch: Annotated[str | None, typer.Option("--branch", metavar="NAME", help="Only this branch's.")] = None,
     since: Annotated[
         str | None, typer.Option("--since", metavar="TIME", help="Only those changed since: 2026-03-02T10:15Z.")
@@ -44,8 +63,28 @@ def alerts(
     from kernelgauge_cli.alert_table import print_alerts
 
     chosen = chosen_format(output_format, as_json)
-    filters = {"kind": kind, "status": status, "open": only_open or None, "gpu": gpu, "benchmark": benchmark}
+    commit = commit and from_git(commit)
+    filters = {
+        "kind": kind,
+        "status": status,
+        "triage": triage,
+        "open": only_open or None,
+        "gpu": gpu,
+        "benchmark": benchmark,
+    }
     with connect(server, project, token) as client:
         found = list(client.items("/alerts", {**filters, "commit": commit, "branch": branch, "since": since}))
+        if not found:
+            _check_names(client, commit, benchmark, branch)
     print_alerts(found, chosen)
     raise typer.Exit(1 if any(alert["open"] and alert["status"] == "confirmed" for alert in found) else 0)
+
+
+def _check_names(client: Client, commit: str | None, benchmark: str | None, branch: str | None) -> None:
+    """A typing mistake, or a commit that nobody measured, must not pass for one without alerts."""
+    if commit and not client.get("/runs", {"commit": commit, "limit": 1})["items"]:
+        raise UserError(f"{commit!r} has no runs, so no alert can stand on it.")
+    if benchmark:
+        client.get(f"/benchmarks/{quote(benchmark, safe='')}")
+    if branch and not any(ref["kind"] == "branch" and ref["name"] == branch for ref in client.items("/refs")):
+        raise UserError(f"There is no branch {branch!r} in {client.project}.")
