@@ -6,7 +6,7 @@ import pytest
 
 from kernelgauge.detection import WINDOW_COMMITS
 from kernelgauge_service.analysis import findings
-from tests.support.documents import H200, sha
+from tests.support.documents import H200, result, run, sha
 from tests.support.histories import (
     chain,
     events,
@@ -112,6 +112,22 @@ def test_a_fix_beyond_the_old_level_is_also_an_improvement(sqlite_server):
 def test_a_partial_fix_of_an_old_alert_is_an_improvement(sqlite_server):
     store_at_once(sqlite_server, history(range(160), {20: 1.3, 150: 1.2}))
     assert verdicts(sqlite_server) == [(150, "improvement", "confirmed"), (20, "regression", "confirmed")]
+
+
+@pytest.mark.parametrize("fix", [20, 150], ids=["in the window", "long after"])
+def test_the_summary_says_what_is_left_once_the_worst_cell_is_back(sqlite_server, fix):
+    def at(index):
+        factors = (1.3 if 12 <= index < fix else 1, 1.05 if 12 <= index < fix + 8 else 1, 1)
+        return run(index, [result(10 * factor, params={"n": n}) for n, factor in enumerate(factors)])
+
+    store_at_once(sqlite_server, map(at, range(fix)))
+    summary = only_alert(sqlite_server)["summary"]
+    store_at_once(sqlite_server, map(at, range(fix, fix + 6)))
+    sqlite_server.store(at(fix + 6), at(fix + 7))
+    assert only_alert(sqlite_server)["summary"] == f"{summary}; 1 of 2 changed cells came back, leaving 5.0%"
+    store_at_once(sqlite_server, map(at, range(fix + 8, fix + 14)))
+    alert = only_alert(sqlite_server)
+    assert (alert["status"], alert["summary"]) == ("recovered", summary)
 
 
 def test_an_old_alert_reopens_when_its_fix_is_excluded(sqlite_server):
