@@ -10,7 +10,7 @@ from tests.support.commands import assert_refused, kernelgauge
 from tests.support.documents import H200, result, run, sha
 from tests.support.git import ScratchRepository
 from tests.support.histories import configure, history, measured, store_at_once
-from tests.support.proposals import proposed
+from tests.support.proposals import ending_in, proposed
 from tests.support.servers import PROJECT
 
 WITHOUT_SERVER_LIBRARIES = """
@@ -52,6 +52,14 @@ def test_exit_codes_tell_a_pass_from_no_answer(files):
     assert (same.returncode, same.stdout.splitlines()[-1]) == (0, "No regression (18 same).")
     assert (disjoint.returncode, disjoint.stdout.splitlines()[-1][:9]) == (2, "No answer")
     assert "[red]\\x1b[2J" in disjoint.stdout
+
+
+def test_a_cell_that_fails_on_both_sides_is_no_regression_but_still_a_failed_cell(files):
+    (files / "crash.json").write_text(json.dumps(measured(0, edit=ending_in("error"))))
+
+    finished = kernelgauge("compare", "crash.json", "crash.json", cwd=files)
+
+    assert (finished.returncode, finished.stdout.splitlines()[-1]) == (1, "No regression (16 same, 2 failed).")
 
 
 def test_files_may_hold_several_gpus_and_be_filtered(files):

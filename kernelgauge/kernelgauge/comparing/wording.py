@@ -5,6 +5,7 @@ Functions that put a user's text into a sentence take `quote`, which makes it sa
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ _TITLES: dict[ItemVerdict, str] = {
     "same": "Same",
 }
 _NEWS = ("failed", "regressed", "improved", "unknown")
+_MANY_BENCHMARKS = 5
 _USERS_COLUMNS = frozenset({"GPU", "benchmark", "params", "provider", "metric", "base", "head", "note"})
 
 
@@ -57,12 +59,32 @@ def sides(report: Report, quote: Quote) -> str:
 
 
 def notes(report: Report) -> list[str]:
-    """The report's notes, and how far back the baselines lie."""
-    backs = [item.commits_back for item in report.items if item.commits_back and item.head is not None]
-    if not backs:
-        return report.notes
-    reach = f"{'up to ' if min(backs) < max(backs) else ''}{counted(max(backs), 'commit')}"
-    return [*report.notes, f"The baseline of {len(backs):,} series is an ancestor of the base, {reach} back."]
+    """The report's notes, how far back the baselines lie, and whether the machine may be to blame."""
+    return [*report.notes, *_reach(report), *_widespread(report)]
+
+
+def _reach(report: Report) -> Iterator[str]:
+    if backs := [item.commits_back for item in report.items if item.commits_back and item.head is not None]:
+        reach = f"{'up to ' if min(backs) < max(backs) else ''}{counted(max(backs), 'commit')}"
+        yield f"The baseline of {len(backs):,} series is an ancestor of the base, {reach} back."
+
+
+def _widespread(report: Report) -> Iterator[str]:
+    if report.head.gpu:  # two GPU models are expected to differ everywhere
+        return
+    compared: dict[str, set[str]] = defaultdict(set)
+    regressed: dict[str, set[str]] = defaultdict(set)
+    for item in report.items:
+        if item.base is not None and item.head is not None:
+            compared[item.gpu].add(item.benchmark)
+        if item.verdict == "regressed":
+            regressed[item.gpu].add(item.benchmark)
+    for gpu, names in sorted(regressed.items()):
+        if len(names) >= _MANY_BENCHMARKS and 2 * len(names) > len(compared[gpu]):
+            yield (
+                f"{gpu}: {len(names):,} of {len(compared[gpu]):,} benchmarks regressed at once. "
+                "A busy or slower machine does that too, so measure again."
+            )
 
 
 def sections(report: Report, quote: Quote, most_rows: int | None) -> Iterator[Section]:

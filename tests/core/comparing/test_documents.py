@@ -1,5 +1,6 @@
 import pytest
 
+from kernelgauge.comparing import wording
 from kernelgauge.comparing.documents import Documents, compare_documents
 from kernelgauge.document_json import validate_document
 from kernelgauge.errors import UserError
@@ -79,3 +80,14 @@ def test_empty_sides_are_no_pass():
 def test_sides_that_do_not_compare_are_refused(head, cause):
     with pytest.raises(UserError, match=cause):
         compare([run(0)], head)
+
+
+@pytest.mark.parametrize(("slowed", "gpu", "warned"), [(7, H100, True), (6, H100, False), (12, H200, False)])
+def test_a_regression_of_most_benchmarks_is_said_to_need_another_run(slowed, gpu, warned):
+    base = [timed(10, benchmark=f"b{number}") for number in range(12)]
+    head = [timed(15 if number < slowed else 10, benchmark=f"b{number}") for number in range(12)]
+
+    report = compare([run(0, base, H100)], [run(1, head, gpu)])
+
+    assert report.summary.regressed == slowed
+    assert any(f"{slowed} of 12 benchmarks regressed at once" in note for note in wording.notes(report)) == warned
