@@ -16,6 +16,7 @@ from kernelgauge.detection import Comparison, Series, Window
 from kernelgauge.detection.window import Flags, Floats
 from kernelgauge.document import FAILED_STATUSES, Status
 
+TOO_NOISY = "too noisy to tell"
 _NOTE_LENGTH = 500
 _GRAVITY = ("skipped", "timeout", "error", "incorrect")
 
@@ -109,7 +110,7 @@ def list_items(
         elif not has_value:
             _blank(item, "missing", "not measured")
         elif item.verdict == "unknown":
-            item.note = "tainted" if not is_trusted else "no baseline" if item.base is None else "within the noise"
+            item.note = "tainted" if not is_trusted else "no baseline" if item.base is None else TOO_NOISY
     with_series = set(labels.cell_keys) if standing else set()
     for _, key, cell, status, _, gates, _ in standing.values():
         if status in FAILED_STATUSES and key not in with_series:

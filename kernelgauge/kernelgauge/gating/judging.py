@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.items import Evidence, list_items
+from kernelgauge.comparing.items import TOO_NOISY, Evidence, list_items
 from kernelgauge.comparing.report import Item, Summary
 from kernelgauge.detection.proposal import Doubt, review_proposal
 from kernelgauge.document import PullRequest
@@ -25,7 +25,7 @@ _NOT_JUDGED = {
     "missing": "skipped or left out",
     "no baseline": "with no baseline",
     "tainted": "tainted",
-    "within the noise": "too noisy to tell",
+    TOO_NOISY: TOO_NOISY,
 }
 
 
@@ -145,4 +145,4 @@ def _gap(items: Sequence[Item]) -> GapKind | None:
         return "tainted"
     if len(unknown) < len(measured):
         return None
-    return "too noisy" if "within the noise" in unknown else "no baseline"
+    return "too noisy" if TOO_NOISY in unknown else "no baseline"
