@@ -75,18 +75,28 @@ def _lesser_of_spike(steps: Steps, ends_spike: Flags) -> Flags:
     return (ends_spike & smaller) | np.roll(ends_spike & ~smaller, -1)
 
 
+def _followed(steps: Steps) -> Flags:
+    return np.asarray((steps.track == np.roll(steps.track, -1)) & (steps.column < np.roll(steps.column, -1)))
+
+
 def _stairs(steps: Steps) -> Flags:
     """Steps that the very next run tops with another in the same direction."""
     clear = np.sign(steps.size) * (np.abs(steps.size) > STAIR_SIGMAS * steps.sigma)
-    topped = (steps.track == np.roll(steps.track, -1)) & (steps.column < np.roll(steps.column, -1))
-    return np.asarray(topped & (steps.runs_after == 1) & (clear != 0) & (clear == np.roll(clear, -1)))
+    return np.asarray(_followed(steps) & (steps.runs_after == 1) & (clear != 0) & (clear == np.roll(clear, -1)))
+
+
+def _outlived(steps: Steps) -> Flags:
+    """Clear steps of two runs or more, most of which the next step on the track leaves standing."""
+    left = (np.roll(steps.after, -1) - steps.before) * np.sign(steps.size)
+    clear = np.abs(steps.size) > STAIR_SIGMAS * steps.sigma
+    return np.asarray(_followed(steps) & (steps.runs_after > 1) & clear & (left > np.abs(steps.size) / 2))
 
 
 def _credit_stairs(steps: Steps) -> Steps:
     """The runs at the top of a stair bear out each of its steps."""
-    runs, log_odds, sharpness = steps.runs_after.copy(), steps.log_odds.copy(), steps.sharpness.copy()
-    for lower in np.flatnonzero(_stairs(steps))[::-1]:
+    runs, log_odds, stairs = steps.runs_after.copy(), steps.log_odds.copy(), _stairs(steps)
+    for lower in np.flatnonzero(stairs | _outlived(steps))[::-1]:
         runs[lower] += runs[lower + 1]
-        if steps.runs_after[lower + 1] > 1 or runs[lower] > 2:
+        if stairs[lower] and (steps.runs_after[lower + 1] > 1 or runs[lower] > 2):
             log_odds[lower : lower + 2] = np.inf
-    return replace(steps, runs_after=runs, log_odds=log_odds, sharpness=sharpness)
+    return replace(steps, runs_after=runs, log_odds=log_odds)

@@ -62,6 +62,13 @@ def test_a_big_step_does_not_hide_the_next(gap):
     assert history.changes()[1].cells[0].change == pytest.approx(0.05, abs=0.012)
 
 
+@pytest.mark.parametrize(("first", "second"), [(5, 0.8), (2, 1.25), (0.2, 1.27)])
+def test_a_step_two_runs_later_does_not_hide_the_first(first, second):
+    history = History(40).scale([5, 11], 1.3, "norm", dim=1024, batch=16)  # strays, after which two runs are too few
+    history.scale(20, first, "norm", dim=4096).scale(22, second, "norm", dim=4096)
+    assert history.alerts()[0] == (20, "norm", "regression" if first > 1 else "improvement", "confirmed")
+
+
 def test_consecutive_commits_that_slow_different_cells_are_told_apart():
     history = History(30).scale(20, 1.1, "norm", dim=1024).scale(21, 1.1, "norm", dim=8192)
     assert [(change.commit, len(change.cells)) for change in history.changes()] == [(20, 6), (21, 6)]
