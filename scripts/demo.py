@@ -45,6 +45,7 @@ def serving(state: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[str]
             yield greeting.split()[-1], server
         finally:
             server.terminate()
+            server.wait()  # after Ctrl-C, Popen itself waits only a quarter of a second
 
 
 def load_recordings(url: str, recordings: Sequence[Path]) -> None:
