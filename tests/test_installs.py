@@ -58,6 +58,10 @@ def test_the_wheel_needs_server_libraries_only_to_serve(checkout, tmp_path):
     assert "sqlalchemy" not in installed
     assert "upload" in call(*command, "--help", cwd=tmp_path)
     assert_refused(subprocess.run([*command, "serve"], cwd=tmp_path, capture_output=True, text=True), "[server] extra")
+    (tmp_path / "suite.py").write_text("import kernelgauge as kg\nidle = kg.benchmark(providers={'a': int})(lambda: 0)")
+    measuring = subprocess.run([*command, "run", "suite.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (measuring.returncode, "Traceback" in measuring.stderr) == (2, False)
+    assert "Measuring needs torch" in measuring.stderr
 
     install(programs, f"{wheel}[server]")
     assert_serves_the_dashboard(command, tmp_path)

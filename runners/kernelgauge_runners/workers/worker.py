@@ -25,7 +25,8 @@ _DYING_SECONDS = 30
 _LAST_WORDS = 1_500
 # With -m the working directory would come first on the path, where a folder called torch or triton hides the package.
 _START = (
-    "import runpy, sys; sys.path[:] = filter(None, sys.path); "
+    "import importlib.util, runpy, sys; sys.path[:] = filter(None, sys.path); "
+    "importlib.util.find_spec('torch') or sys.exit(f'Measuring needs torch, which {sys.executable} lacks.'); "
     "runpy.run_module('kernelgauge_runners.workers.nursery', run_name='__main__')"
 )
 
