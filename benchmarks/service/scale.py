@@ -3,8 +3,8 @@
     python benchmarks/service/scale.py --db sqlite:////tmp/scale.db
     python benchmarks/service/scale.py --db postgresql://user@host/empty
 
-It starts `kernelgauge serve` on the database, which must be empty, and fills it through the API. That takes about half
-an hour; `--commits 200` stops after the first part. Times are medians over HTTP. Memory is read from Linux's /proc.
+It starts `kernelgauge serve` on the database, which must be empty, and fills it through the API. That takes about 20
+minutes; `--commits 200` stops after the first part. Times are medians over HTTP. Memory is read from Linux's /proc.
 """
 
 from __future__ import annotations
