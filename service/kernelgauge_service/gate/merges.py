@@ -8,7 +8,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, select
 
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import commits, runs
 
 _FARTHEST = 100  # commits between two measured ones
@@ -43,10 +43,9 @@ def merged_requests(
 def _proposed_commits(connection: Connection, project: Project, numbers: Collection[int]) -> dict[str, set[int]]:
     """What was measured for these requests, and their heads: a merge queue or a fast-forward lands those very shas."""
     query = select(runs.c.pull_request, commits.c.sha, runs.c.details["pull_request"]).join_from(runs, commits)
+    query = query.where(runs.c.project_id == project.id)
     proposed: dict[str, set[int]] = {}
-    for chunk in chunks(numbers):
-        of_requests = query.where(runs.c.project_id == project.id, runs.c.pull_request.in_(chunk))
-        for number, sha, request in connection.execute(of_requests):
-            for known in (sha, request.get("head") or sha):
-                proposed.setdefault(known, set()).add(number)
+    for number, sha, request in rows_among(connection, query, runs.c.pull_request, numbers):
+        for known in (sha, request.get("head") or sha):
+            proposed.setdefault(known, set()).add(number)
     return proposed

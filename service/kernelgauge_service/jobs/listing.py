@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, RowMapping, select
+from sqlalchemy import Connection, Row, select
 
 from kernelgauge_service.agents.registry import GpuNames, online_gpus
 from kernelgauge_service.agents.tables import agents
@@ -15,7 +15,7 @@ from kernelgauge_service.jobs.models import Attempt, Job, JobDetail, JobStatus
 from kernelgauge_service.jobs.tables import job_attempts, jobs
 from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 
 _AGENT = agents.c.name.label("agent")
 
@@ -45,14 +45,10 @@ def job_row(connection: Connection, project: Project, job_id: int) -> Row[Any]:
 def describe_jobs(connection: Connection, project: Project, ids: Sequence[int]) -> list[Job]:
     of_jobs = select(*(column for column in jobs.c if column.name in Job.model_fields), jobs.c.alert_id.label("alert"))
     of_attempts = select(*job_attempts.c["job_id", "phase", "gpu_seconds"], _AGENT).join_from(job_attempts, agents)
-    rows: dict[int, RowMapping] = {}
+    rows = {row.id: row._mapping for row in rows_among(connection, of_jobs, jobs.c.id, ids)}
     attempts = defaultdict(list)
-    for chunk in chunks(ids):
-        rows |= {row["id"]: row for row in connection.execute(of_jobs.where(jobs.c.id.in_(chunk))).mappings()}
-        for attempt in connection.execute(
-            of_attempts.where(job_attempts.c.job_id.in_(chunk)).order_by(job_attempts.c.number)
-        ):
-            attempts[attempt.job_id].append(attempt)
+    for attempt in rows_among(connection, of_attempts.order_by(job_attempts.c.number), job_attempts.c.job_id, ids):
+        attempts[attempt.job_id].append(attempt)
     own_name, online = GpuNames(connection, project), online_gpus(connection, project)
 
     def describe(job_id: int) -> Job:
