@@ -7,7 +7,7 @@ import secrets
 from datetime import timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Select, func, insert, select, update
+from sqlalchemy import Connection, Select, exists, func, insert, select, update
 
 from kernelgauge_service.notifications.sending import TIMEOUT_SECONDS, Answer, Message
 from kernelgauge_service.notifications.tables import deliveries, delivery_attempts, destinations
@@ -39,11 +39,17 @@ def requeue(connection: Connection, delivery_id: int) -> None:
 
 
 def resume(connection: Connection, destination_id: int) -> None:
-    """Enable a destination and end its pause, unless that is a sender's lease."""
+    """Enable a destination and end its pause, unless that is a sender's lease or Slack's pace."""
     this_one = destinations.c.id == destination_id
     connection.execute(update(destinations).where(this_one).values(disabled=False))
-    paused = destinations.c.ready_at > now() + _LEASE
-    connection.execute(update(destinations).where(this_one, paused).values(ready_at=now()))
+    under_way = exists().where(
+        deliveries.c.destination_id == destination_id,
+        delivery_attempts.c.delivery_id == deliveries.c.id,
+        delivery_attempts.c.detail.is_(None),
+        delivery_attempts.c.started_at > now() - _LEASE,
+    )
+    paused = destinations.c.ready_at > now() + timedelta(seconds=_SLACK_PACE_SECONDS)
+    connection.execute(update(destinations).where(this_one, paused, ~under_way).values(ready_at=now()))
 
 
 def next_due() -> Select[int]:

@@ -84,7 +84,7 @@ def get_deliveries(project: ProjectDep, database: DatabaseDep, paging: PagingDep
 
 @router.post("/deliveries/{delivery_id}/retry", status_code=202)
 def retry_delivery(delivery_id: _Id, project: ProjectDep, database: DatabaseDep) -> Delivery:
-    """Try again a delivery that failed, or that waits out a long pause."""
+    """Try again a delivery that failed, or that waits out a pause."""
     with _outbox(database) as connection:
         delivery = get_delivery(connection, project, delivery_id)
         if delivery.state == "delivered":

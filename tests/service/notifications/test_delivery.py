@@ -16,6 +16,14 @@ def greet(server, receiver):
     return response.json()["id"]
 
 
+def wait_before(delivery):
+    return datetime.fromisoformat(delivery["next_attempt_at"].replace("Z", "+00:00")) - now()
+
+
+def wait_after_retry(server, delivery_id):
+    return wait_before(server.post(f"/deliveries/{delivery_id}/retry").raise_for_status().json())
+
+
 def outcomes(server):
     return [(one["state"], [attempt["status"] for attempt in one["attempts"]]) for one in settled_log(server)[::-1]]
 
@@ -38,17 +46,24 @@ def test_slack_gets_a_message_a_second(server, slack):
 
 
 def test_retry_after_pauses_only_its_destination_until_an_admin_retries(server, hook, slack):
-    slack.script.append((429, "rate_limited", {"Retry-After": "600"}))
+    slack.script.append((429, "rate_limited", {"Retry-After": "85"}))  # less than a sender's lease
     delivery_id = greet(server, slack)
     eventually(lambda: [attempt for attempt in server.items("/deliveries")[0]["attempts"] if attempt["status"]])
-    due = datetime.fromisoformat(server.items("/deliveries")[0]["next_attempt_at"].replace("Z", "+00:00"))
-    assert timedelta(seconds=500) < due - now() <= timedelta(seconds=600)
+    assert timedelta(seconds=40) < wait_before(server.items("/deliveries")[0]) <= timedelta(seconds=85)
     greet(server, hook)
     eventually(lambda: hook.accepted)
 
-    assert server.post(f"/deliveries/{delivery_id}/retry").status_code == 202
+    assert wait_after_retry(server, delivery_id) <= timedelta(0)
     assert outcomes(server) == [("delivered", [429, 200]), ("delivered", [200])]
     assert server.post(f"/deliveries/{delivery_id}/retry").status_code == 409
+
+
+def test_a_retry_does_not_double_an_attempt_that_is_under_way(server, hook):
+    waits = []
+    hook.script.append(lambda: waits.append(wait_after_retry(server, 1)) or (200, "", {}))
+    greet(server, hook)
+    assert outcomes(server) == [("delivered", [200])]
+    assert waits[0] > timedelta(seconds=40)
 
 
 @pytest.mark.parametrize("refusal", [(400, "invalid_payload"), (403, "action_prohibited"), (404, "channel_not_found")])
