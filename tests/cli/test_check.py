@@ -97,6 +97,12 @@ def test_a_server_that_is_away_is_reported_and_fails_no_report_only_build(gated,
     assert "Cannot reach" in github.comments[0]["body"]
 
 
+def test_a_fault_of_the_check_itself_is_no_regression(gated):
+    broken_host = {"SSL_CERT_FILE": "absent.pem"}
+
+    assert [call(gated, "check", *flag, env=broken_host).returncode for flag in ((), ["--report-only"])] == [2, 0]
+
+
 def test_a_fork_is_judged_from_a_file_without_any_secret(gated, github, tmp_path):
     configure(gated.server, public=True)
     gated.server.token("admin")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from collections.abc import Sequence
@@ -62,9 +63,14 @@ class Check:
             publication.send_to_github(github, context, [*filter(None, [name]), *self.gpus])
         if problem and not self.report_only:
             raise problem
-        return 0 if self.report_only else _EXIT_CODES[gate.verdict]
+        return self.exit_code(gate.verdict)
+
+    def exit_code(self, verdict: GateVerdict) -> int:
+        return 0 if self.report_only else _EXIT_CODES[verdict]
 
     def _judge(self, client: Client, context: Context, github: GitHub | None) -> Gate:
+        if not math.isfinite(self.timeout):
+            raise UserError("--timeout needs a number of seconds.")
         if self.suites and not self.remeasure:
             raise UserError("Suites are for --remeasure; name a commit with --commit, and results with --results.")
         request = context.pull_request.number if context.pull_request else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import traceback
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -61,7 +61,12 @@ def check(
     """
     from kernelgauge_cli.checking.steps import Check
 
-    if not math.isfinite(timeout):
-        raise UserError("--timeout needs a number of seconds.")
     wanted = Check(commit, pull_request, gpus or (), timeout, results or (), remeasure, suites or (), report_only)
-    raise typer.Exit(wanted.run(server, project, token, summary, "json" if as_json else form.value))
+    try:
+        code = wanted.run(server, project, token, summary, "json" if as_json else form.value)
+    except UserError:
+        raise
+    except Exception:  # Python would exit with 1, which a build takes for a regression
+        traceback.print_exc()
+        code = wanted.exit_code("no answer")
+    raise typer.Exit(code)
