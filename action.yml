@@ -15,7 +15,7 @@ inputs:
     description: The project's name. By default the settings', or else the repository's.
     default: ""
   measure:
-    description: "Who measures: `here`, `agents`, or `none` if other jobs or steps did."
+    description: "`here` runs suites, `scripts` captures the settings' scripts, `agents` triggers, `none` only checks."
     default: here
   check:
     description: Whether to judge the results. Set it to false in a shard's job.
@@ -82,11 +82,13 @@ runs:
         REPORT_ONLY: ${{ inputs.report-only }}
       run: |
         case $MEASURE in
-          here)
+          here | scripts)
             results=$RUNNER_TEMP/kernelgauge-run.json
             rm -f "$results"
             # shellcheck disable=SC2206
-            arguments=(run $SUITES --output "$results" ${SHARD:+--shard "$SHARD"})
+            arguments=(run $SUITES)
+            [[ $MEASURE == here ]] || arguments=(capture)
+            arguments+=(--output "$results" ${SHARD:+--shard "$SHARD"})
             [[ $KERNELGAUGE_TOKEN ]] || unset KERNELGAUGE_SERVER
             ;;
           agents)
@@ -94,7 +96,7 @@ runs:
             arguments=(trigger --wait "${gpus[@]/#/--gpu=}")
             ;;
           *)
-            echo "The input measure must be here, agents or none." >&2
+            echo "The input measure must be here, scripts, agents or none." >&2
             exit 2
             ;;
         esac
@@ -123,7 +125,7 @@ runs:
         IFS=, read -ra gpus <<< "${GPUS//, /,}"
         # shellcheck disable=SC2206
         files=($RESULTS)
-        [[ $KERNELGAUGE_TOKEN || $MEASURE != here ]] || files+=("$RUNNER_TEMP/kernelgauge-run.json")
+        [[ $KERNELGAUGE_TOKEN || ! $MEASURE =~ ^(here|scripts)$ ]] || files+=("$RUNNER_TEMP/kernelgauge-run.json")
         arguments=(check --timeout "$TIMEOUT" "${gpus[@]/#/--gpu=}" "${files[@]/#/--results=}")
         [[ $REPORT_ONLY != true ]] || arguments+=(--report-only)
         # shellcheck disable=SC2206

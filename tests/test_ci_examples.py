@@ -113,6 +113,17 @@ def test_the_action_judges_a_fork_from_its_file(gated, github):
     assert "No answer: there is no baseline" in gated.summary
 
 
+@pytest.mark.parametrize("is_fork", [False, True])
+def test_the_action_captures_a_projects_scripts(tmp_path, sqlite_server, github, is_fork):
+    files = {"bench.py": "raise ValueError('no such tile')", "kernelgauge.toml": 'scripts = ["bench.py"]\n'}
+    gated = Gated.create(tmp_path, sqlite_server, files)
+
+    finished = run_action(gated, gated.github_job(github), measure="scripts", token="" if is_fork else "unused")
+
+    assert (finished.returncode, len(proposals(gated))) == (1, not is_fork), finished.stderr
+    assert "no such tile" in gated.summary
+
+
 def test_the_action_asks_agents_and_waits_for_each_gpu(gated, github, tmp_path):
     recorder = tmp_path / "python"
     recorder.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" >> {tmp_path}/calls\n')
