@@ -13,7 +13,7 @@ import yaml
 from tests.support.agents import lose_lease
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.paired import CostedProject
-from tests.support.servers import PROJECT
+from tests.support.servers import PROJECT, server_in_process
 from tests.support.waiting import eventually
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -141,6 +141,37 @@ def test_a_pull_request_is_judged_against_the_branch_that_it_goes_into(team):
     assert team.server.json(f"/runs/{team.job(1)['run']}")["pull_request"]["base"] == fork
 
 
+def test_commits_that_the_trigger_finds_on_no_branch_all_run_and_the_main_line_claims_them_first(team):
+    team.project.git("checkout", "--quiet", "--detach")
+    shas = [team.project.commit_costs({1: cost}) for cost in (10, 11)]
+    for sha in shas:
+        team.run("trigger", "--gpu", cpu_name(), "--commit", sha)
+    for branch in ("a-topic", "main"):
+        team.project.git("branch", "--force", branch)
+
+    team.drain()
+
+    assert [(run["commit"], run["branch"]) for run in team.server.items("/runs")] == [(s, "main") for s in shas[::-1]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ('scripts = ["absent.py"]', "There is no script called absent.py"),
+        ('timers = ["absent"]', "There is no timer called 'absent'"),
+        ('suites = ["wordy.py"]', "RuntimeError: nvcc"),
+    ],
+)
+def test_a_commit_that_cannot_be_loaded_fails_at_once_with_its_cause(team, settings, cause):
+    files = {"kernelgauge.toml": settings, "wordy.py": r'raise RuntimeError("nvcc\0\udcff" * 20_000)'}
+    job = team.queue(team.project.commit(files=files))
+
+    team.drain("--repository", team.project.path.as_uri())
+
+    assert (team.job(job)["status"], team.job(job)["attempts"]) == ("failed", 1)
+    assert cause in team.job(job)["message"]
+
+
 def test_a_killed_agents_benchmark_ends_and_its_job_goes_to_another(tmp_path, server):
     team = Team(tmp_path, server)
     job = team.queue(team.project.commit_costs(HELD_COSTS))
@@ -156,6 +187,23 @@ def test_a_killed_agents_benchmark_ends_and_its_job_goes_to_another(tmp_path, se
     attempts = [(attempt["agent"], attempt["outcome"]) for attempt in team.job(job)["history"]]
     assert attempts == [("doomed", "lost"), ("heir", "done")]
     assert len(server.items("/runs")) == 1
+
+
+def test_a_result_waits_for_a_server_that_was_killed(tmp_path):
+    database = f"sqlite:///{tmp_path}/kernelgauge.db"
+    with server_in_process(database) as first:
+        team = Team(tmp_path, first)
+        job = team.queue(team.project.commit_costs(HELD_COSTS))
+        with team.start(*AGENT) as agent:
+            benchmark = team.wait_at_gate()
+            first.process.kill()
+            first.process.wait()
+            team.gate.touch()
+            eventually(lambda: has_ended(benchmark), PATIENCE)
+            with server_in_process(database, "--port", first.url.rpartition(":")[2]) as team.server:
+                eventually(lambda: team.job(job)["finished_at"], PATIENCE)
+                assert [attempt["outcome"] for attempt in team.job(job)["history"]] == ["done"]
+                assert agent.poll() is None
 
 
 def test_cancelling_ends_the_benchmark_and_stopping_the_agent_gives_the_job_back(team):

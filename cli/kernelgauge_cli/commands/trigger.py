@@ -34,11 +34,12 @@ def trigger(
 ) -> None:
     """Have agents measure this commit. It needs no GPU here, and prints each job's id."""
     from kernelgauge_cli import job_steps
-    from kernelgauge_runners.context import Overrides
+    from kernelgauge_runners.context import NO_BRANCH, Overrides
 
     if not timeout > 0:
         raise UserError(f"--timeout must be a number of seconds above zero, not {timeout:g}.")
     place = job_steps.place_to_trigger(Overrides(commit, branch, pull_request))
+    backfill = backfill or place["branch"] == NO_BRANCH  # such commits are unrelated, so none supersedes another
     wanted = {**place, "gpus": gpus, "quick": quick, "backfill": backfill, "priority": priority}
     with connect(server, project, token) as client:
         jobs = client.post("/jobs", wanted)["items"]

@@ -21,6 +21,7 @@ from kernelgauge.jobs import LOG_TAIL, Heartbeat, Order, Phase, Progress, Report
 from kernelgauge_runners.agent.processes import module_command, without_credentials
 from kernelgauge_runners.agent.setup import Assignment, News, Setup
 from kernelgauge_runners.upload import may_pass
+from kernelgauge_runners.workers.worker import _fate as fate
 
 _HEARTBEAT_SECONDS = 5.0
 _TICK_SECONDS = 0.1
@@ -71,10 +72,12 @@ class Attempt(threading.Thread):
                 with suppress(BrokenPipeError):
                     process.stdin.write(self._assignment.model_dump_json().encode() + b"\n")
                     process.stdin.flush()
-                report = self._follow(lines, log)
+                if (report := self._follow(lines, log)) is None:
+                    with suppress(subprocess.TimeoutExpired):  # stopping it now would cut its traceback short
+                        process.wait(_DYING_SECONDS)
             finally:
                 _end(process)
-        return report or Report(outcome="error", message=f"The job's process ended with code {process.returncode}.")
+        return report or Report(outcome="error", message=f"The job's process {fate(process.returncode)}.")
 
     def _follow(self, lines: queue.SimpleQueue[bytes], log: IO[bytes]) -> Report | None:
         deadline, next_beat = time.monotonic() + self._timeout, 0.0

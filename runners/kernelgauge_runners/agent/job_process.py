@@ -21,6 +21,7 @@ from kernelgauge_runners.agent.mirror import NotAllowedError
 from kernelgauge_runners.agent.setup import Assignment, News
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.context import Overrides, detect_context
+from kernelgauge_runners.measuring.failures import storable
 from kernelgauge_runners.measuring.interruption import Interruption, StoppedError, catching_signals
 from kernelgauge_runners.measuring.options import DeviceKind, MeasureOptions
 from kernelgauge_runners.paired.alternating import Budget, alternate
@@ -55,11 +56,11 @@ class _Job:
             # Given back, it would be leased again at once, and for ever.
             return Report(outcome="error", message="A fresh worker could not use the card.")
         except NotAllowedError as error:
-            return Report(outcome="refused", message=str(error))
+            return Report(outcome="refused", message=storable(str(error)))
         except (BuildError, LoadError) as error:
-            return Report(outcome="unbuildable", message=str(error))
+            return Report(outcome="unbuildable", message=storable(str(error)))
         except UserError as error:
-            return Report(outcome="error", message=str(error))
+            return Report(outcome="error", message=storable(str(error)))
 
     def _do(self) -> Report:
         shas = [sha for sha in (self._order.base, self._order.commit) if sha]

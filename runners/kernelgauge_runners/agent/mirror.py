@@ -19,6 +19,7 @@ from kernelgauge_runners.paired.folders import lock_file
 DEFAULT_REFS = ("refs/heads/*",)
 
 _BRANCHES = "refs/heads/"
+_MAIN_LINES = ("main", "master")
 _REF = re.compile(r"refs/[^\s~^:?\[\\*]*\*?[^\s~^:?\[\\*]*")
 _PATIENT_BUT_NOT_FOR_EVER = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120", "-c", "gc.autoDetach=false")
 
@@ -69,7 +70,8 @@ class Mirror:
     def branch_of(self, sha: str, claimed: str | None) -> str:
         """A job's word is not enough to put a commit into a branch's history."""
         names = [ref.removeprefix(_BRANCHES) for ref in self._refs_to(sha) if ref.startswith(_BRANCHES)]
-        names.sort(key=lambda name: name != claimed)
+        # Each branch has the older commits of the one that it left on its line too.
+        names.sort(key=lambda name: (name != claimed, name not in _MAIN_LINES))
         return next((name for name in names if self.repository.is_on_line_of(sha, name)), NO_BRANCH)
 
     def fork_point(self, sha: str, target: str | None) -> str | None:

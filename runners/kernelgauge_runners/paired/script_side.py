@@ -14,6 +14,7 @@ from kernelgauge.cells import Cell, Scalar, format_scalar
 from kernelgauge.document import FAILED_STATUSES, Device
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
+from kernelgauge_runners.capture.launching import check_job
 from kernelgauge_runners.capture.options import Capture, Job
 from kernelgauge_runners.capture.supervisor import capture
 from kernelgauge_runners.measuring.interruption import Interruption
@@ -46,6 +47,11 @@ class ScriptSide:
             sweep="quick" if workload.quick else workload.capturing.sweep,
             cell_filter=workload.cell_filter,
         )
+        try:
+            for job in self._jobs:
+                check_job(job, self._options)
+        except UserError as error:
+            raise LoadError(f"At the {name} ({short_sha(checkout.sha)}): {error}") from None
         self._device: Device | None = None
         self._said: set[str] = set()
 

@@ -39,7 +39,10 @@ class SuiteSide:
     def __init__(
         self, name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None], stop: Interruption
     ) -> None:
-        check_timer_names(workload.measuring.timers)
+        try:
+            check_timer_names(workload.measuring.timers)
+        except UserError as error:
+            raise LoadError(str(error)) from None
         require_worker_packages(checkout.python, checkout.variables)
         self.checkout = checkout
         self.sources: Mapping[str, str] = {}
