@@ -11,7 +11,7 @@ from kernelgauge.paired import judge_rounds, rounds_of
 from kernelgauge_runners.document_files import read_documents
 from tests.support.capturing import MARKER_STAND_IN
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
-from tests.support.paired import SCRIPT, CostedProject
+from tests.support.paired import CRASHES_ONCE, SCRIPT, CostedProject
 from tests.support.waiting import eventually
 
 # The worker's clock moves only when a provider says so.
@@ -136,6 +136,14 @@ def test_a_script_that_crashes_only_at_the_head_fails(project):
     finished = project.kernelgauge("ab", "HEAD")
     assert finished.returncode == 1
     assert "bench.py ended with ZeroDivisionError" in finished.stdout
+
+
+@pytest.mark.parametrize("side", ["base", "head"])
+def test_a_script_that_crashes_once_is_measured_all_the_same(project, tmp_path, side):
+    project.commit_costs("{1: 100, 2: 200}" + CRASHES_ONCE * (side == "base"))
+    project.write_costs("{1: 100, 2: 220}" + CRASHES_ONCE * (side == "head"))
+    finished = project.kernelgauge("ab", "HEAD", "--json", CRASHED=str(tmp_path / "crashed"))
+    assert [item["verdict"] for item in json.loads(finished.stdout)["items"]] == ["regressed", "same"]
 
 
 def test_running_out_of_time_is_no_pass(project):

@@ -153,6 +153,19 @@ kernelgauge.record("copy", float(pathlib.Path(__file__).with_name("cost").read_t
 """
 
 
+@pytest.fixture
+def run_of(tmp_path):
+    """Runs of `SCRIPT`, as on this machine."""
+    (tmp_path / "probe.py").write_text("import kernelgauge; kernelgauge.record('probe', 1, unit='us')")
+    gpu = json.loads(kernelgauge("capture", "probe.py", "--output", "-", cwd=tmp_path).stdout)["device"]["name"]
+
+    def run(index, factor=1.0, **fields):
+        only = result(10 * factor, benchmark="copy", params={}, provider="", timer="")
+        return measured(index, gpu=gpu, **fields) | {"results": [only]}
+
+    return run
+
+
 BESIDE_A_SUITE = {"kernelgauge.toml": 'scripts = ["bench.py"]\nsuites = ["relu2"]'}
 # The repository has a package where no import finds it, so both sides get the installed one of that name.
 INSTALLED = {"odd/place/idna/__init__.py": "", "bench.py": f"import idna\n{SCRIPT}"}
@@ -162,14 +175,9 @@ INSTALLED = {"odd/place/idna/__init__.py": "", "bench.py": f"import idna\n{SCRIP
     ("cost", "layout", "code", "standing"),
     [("12", BESIDE_A_SUITE, 1, "blocks"), ("10.0", {}, 0, "not reproduced"), ("10.0", INSTALLED, 2, "undecided")],
 )
-def test_with_remeasure_only_what_reproduces_fails(tmp_path, sqlite_server, github, cost, layout, code, standing):
-    (tmp_path / "probe.py").write_text("import kernelgauge; kernelgauge.record('probe', 1, unit='us')")
-    gpu = json.loads(kernelgauge("capture", "probe.py", "--output", "-", cwd=tmp_path).stdout)["device"]["name"]
-
-    def run_of(index, factor=1.0, **fields):
-        only = result(10 * factor, benchmark="copy", params={}, provider="", timer="")
-        return measured(index, gpu=gpu, **fields) | {"results": [only]}
-
+def test_with_remeasure_only_what_reproduces_fails(
+    tmp_path, sqlite_server, github, run_of, cost, layout, code, standing
+):
     files = {"bench.py": SCRIPT, "cost": "10", "kernelgauge.toml": 'scripts = ["bench.py"]', **layout}
     gated = Gated.create(tmp_path, sqlite_server, files, {"cost": cost}, run_of)
     gated.server.store(gated.proposal(1.2, run_of=run_of))
@@ -179,6 +187,17 @@ def test_with_remeasure_only_what_reproduces_fails(tmp_path, sqlite_server, gith
 
     assert (finished.returncode, json.loads(finished.stdout)["findings"][0]["standing"]) == (code, standing)
     assert "Paired A/B" in github.comments[0]["body"]
+
+
+@pytest.mark.parametrize(("cost", "codes"), [("10.0", [2, 0]), ("no number", [1, 1])])
+def test_with_remeasure_a_scripts_one_crash_needs_a_second_run(tmp_path, sqlite_server, run_of, cost, codes):
+    files = {"bench.py": SCRIPT, "cost": "10", "kernelgauge.toml": 'scripts = ["bench.py"]'}
+    gated = Gated.create(tmp_path, sqlite_server, files, {"cost": cost}, run_of)
+    crashed = gated.proposal(run_of=run_of) | {"results": [{"benchmark": "bench", "status": "error"}]}
+
+    for run, code in zip((crashed, gated.proposal(run_of=run_of)), codes, strict=True):
+        gated.server.store(run)
+        assert call(gated, "check", "--remeasure", env={"XDG_CACHE_HOME": str(tmp_path)}).returncode == code
 
 
 def test_an_ab_that_cannot_be_made_gives_no_answer(gated, tmp_path):

@@ -13,6 +13,12 @@ if log := os.environ.get("RUN_LOG"):
 for dim, cost in mylib.COSTS.items():
     kg.record("norm", float(cost), unit="us", params={"dim": dim})
 """
+CRASHES_ONCE = """
+import os
+if not os.path.exists(os.environ["CRASHED"]):
+    open(os.environ["CRASHED"], "w").close()
+    raise OSError("An accident")
+"""
 
 
 class CostedProject(ScratchRepository):

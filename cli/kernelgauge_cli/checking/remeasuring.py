@@ -26,7 +26,12 @@ def remeasure(gate: Gate, client: Client, suites: Sequence[str]) -> Gate:
         model, items = _measure(gate.base, gate.commit, suspects, client, suites)
         name = next((gpu["name"] for gpu in client.items("/gpus") if model in gpu["aliases"]), model)
         elsewhere = f"this machine has {model}; check each model on its own machine, with --gpu"
-        settled = [settled_by(one, items) if one.gpu == name else undecided(one, elsewhere) for one in suspects]
+        settled = [
+            settled_by(one, items, lacks_series=gate.summary.missing > 0)
+            if one.gpu == name
+            else undecided(one, elsewhere)
+            for one in suspects
+        ]
     except UserError as error:
         settled = [undecided(finding, str(error)) for finding in suspects]
     findings = [*settled, *(finding for finding in gate.findings if not is_worth_remeasuring(finding))]

@@ -21,6 +21,7 @@ from kernelgauge.paired.sequential import decide
 from kernelgauge.units import parse_unit
 
 BASE, HEAD = "base", "head"  # a document's `pair.side`
+FINISHED = "finished"  # the metric by which a side tells that a script ran to its end
 
 MinEffect = Callable[[Cell], float]
 

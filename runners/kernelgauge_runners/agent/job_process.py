@@ -93,6 +93,7 @@ class _Job:
             quick=order.quick,
             cells={one.cell for one in order.cells} if order.base else None,
             repeats_tainted=not order.base,
+            repeats_crashed=bool(order.base),
             measuring=MeasureOptions(device, tuple(settings.timers), timeout, tuple(settings.packages)),
             capturing=CaptureOptions(cell_timeout=timeout, packages=tuple(settings.packages)),
         )

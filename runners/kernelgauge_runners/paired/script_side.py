@@ -11,12 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernelgauge.cells import Cell, Scalar, format_scalar
-from kernelgauge.document import FAILED_STATUSES, Device
+from kernelgauge.document import FAILED_STATUSES, Device, Result
 from kernelgauge.errors import UserError
+from kernelgauge.paired.rounds import FINISHED
 from kernelgauge.wording import short_sha
 from kernelgauge_runners.capture.launching import check_job
 from kernelgauge_runners.capture.options import Capture, Job
 from kernelgauge_runners.capture.supervisor import capture
+from kernelgauge_runners.measuring.failures import result_of
 from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.paired.suite_side import LoadError
@@ -38,6 +40,8 @@ class ScriptSide:
         self._note = note
         self._stop = stop
         self._jobs = list(dict.fromkeys(_job(script, checkout, workload, note) for script in workload.scripts))
+        self._crash_cells = {Cell(Path(job.words[0]).stem, {}, "") for job in self._jobs}  # how a capture stores them
+        self._is_crashing = False
         self._can_narrow = True
         self._options = replace(
             workload.capturing,
@@ -63,9 +67,12 @@ class ScriptSide:
 
     def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
         wanted = self._workload.cells if cells is None else cells
-        crashes = {Cell(Path(job.words[0]).stem, {}, "") for job in self._jobs}  # how a capture stores them
-        captured = self._capture_only(wanted) if wanted and self._can_narrow and crashes.isdisjoint(wanted) else None
-        captured = captured or self._capture(self._jobs, self._options.cell_filter)
+        captured = self._capture_for(wanted)
+        # No later round could make up for it: a script that runs has no such cell, and its lost cells look removed.
+        if self._workload.repeats_crashed and _has_crashed(captured) and not self._is_crashing:
+            self._say(f"A script crashed at the {self._name}, so it runs again.")
+            captured = self._capture_for(wanted)
+        self._is_crashing = _has_crashed(captured)
         self.checkout.guard.check(self._name)
         found = captured.measurement
         if captured.problems and not found.results and wanted is None:
@@ -74,12 +81,24 @@ class ScriptSide:
             self._say(problem)
         self._device = self._device or found.device
         self.sources = {**captured.sources, **self.sources}
-        kept = None if wanted is None else {*wanted, *crashes}
+        kept = None if wanted is None else {*wanted, *self._crash_cells}
         results = [result for result in found.results if kept is None or result.cell in kept]
-        return replace(found, device=self._device, results=results)
+        return replace(found, device=self._device, results=[*results, *self._clean_ends(captured)])
 
     def close(self) -> None:
         """Nothing outlives a capture."""
+
+    def _clean_ends(self, captured: Capture) -> list[Result]:
+        """For a caller that asks about a script's crash: a series that shows that the script ran to its end."""
+        asked = () if captured.problems else self._crash_cells.intersection(self._workload.cells or ())
+        present = {result.cell for result in captured.measurement.results}
+        ended = {"metric": FINISHED, "value": 1.0, "unit": "runs", "better": "higher"}
+        return [result_of(cell, **ended) for cell in asked if cell not in present]
+
+    def _capture_for(self, cells: Collection[Cell] | None) -> Capture:
+        if cells and self._can_narrow and self._crash_cells.isdisjoint(cells) and (few := self._capture_only(cells)):
+            return few
+        return self._capture(self._jobs, self._options.cell_filter)
 
     def _capture_only(self, cells: Collection[Cell]) -> Capture | None:
         """None if that loses cells: reports that share a name get their longer ones only when captured together."""
@@ -109,6 +128,11 @@ class ScriptSide:
         if sentence not in self._said and not sentence.startswith("Running "):
             self._said.add(sentence)
             self._note(sentence)
+
+
+def _has_crashed(captured: Capture) -> bool:
+    """Outside any cell. A command may start scripts of any name."""
+    return any(one.status == "error" and not (one.params or one.provider) for one in captured.measurement.results)
 
 
 def _job(text: str, checkout: Checkout, workload: Workload, note: Callable[[str], None]) -> Job:

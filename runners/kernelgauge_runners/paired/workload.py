@@ -32,6 +32,7 @@ class Workload:
     cell_filter: str | None = None
     cells: Collection[Cell] | None = None
     repeats_tainted: bool = False  # as `run` does. An A/B has further rounds for that
+    repeats_crashed: bool = True  # a script, once
     measuring: MeasureOptions = field(default_factory=MeasureOptions)
     capturing: CaptureOptions = field(default_factory=CaptureOptions)
 

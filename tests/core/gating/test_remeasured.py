@@ -32,6 +32,7 @@ def test_a_slowdown_blocks_only_if_it_reproduces(before, again, after):
         ([item("failed")], "blocks"),
         ([item("failed", already_failed=True)], "inherited"),
         ([item("same")], "not reproduced"),
+        ([item("regressed")], "blocks"),
         ([item("missing")], "blocks"),
         ([replace(item("unknown"), head=None)], "blocks"),
     ],
