@@ -54,6 +54,7 @@ def running(*arguments, **options):
             yield process
         finally:
             process.terminate()
+            process.wait()  # after Ctrl-C, Popen itself waits only a quarter of a second
 
 
 @contextmanager
