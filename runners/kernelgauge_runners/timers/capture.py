@@ -23,9 +23,11 @@ def timing_stream() -> torch.cuda.Stream:
 
 
 @contextmanager
-def capturing() -> Iterator[torch.cuda.CUDAGraph]:
-    """Capture on the current stream. Unlike `torch.cuda.graph` this neither synchronises nor empties the cache."""
-    pool = _pool_keeper(torch.cuda.current_device()).pool()
+def capturing(*, own_pool: bool) -> Iterator[torch.cuda.CUDAGraph]:
+    """Capture on the current stream, without the cost of `torch.cuda.graph`, which always empties torch's cache."""
+    if own_pool:
+        _release_old_pools()
+    pool = None if own_pool else _pool_keeper(torch.cuda.current_device()).pool()
     stream = torch.cuda.current_stream().cuda_stream
     graph = torch.cuda.CUDAGraph()
     # The collector could destroy an older graph, which is not allowed during a capture.
@@ -40,6 +42,13 @@ def capturing() -> Iterator[torch.cuda.CUDAGraph]:
             if isinstance(error, torch.cuda.OutOfMemoryError):
                 raise
             raise NotCapturableError(str(error).partition("\n")[0]) from error
+
+
+def _release_old_pools() -> None:
+    # Torch keeps the pools of graphs that are gone, and cannot release them when it runs short during a capture.
+    free, total = torch.cuda.mem_get_info()
+    if free < total // 2:
+        torch.cuda.empty_cache()
 
 
 def _abandon(graph: torch.cuda.CUDAGraph, stream: int) -> None:
@@ -64,7 +73,7 @@ def _timing_stream(index: int) -> torch.cuda.Stream:
 
 @cache
 def _pool_keeper(index: int) -> torch.cuda.CUDAGraph:
-    """A graph that keeps one memory pool alive for all others, which saves each a cudaMalloc and a cudaFree."""
+    """A graph that keeps one memory pool alive for others, which saves each a cudaMalloc and a cudaFree."""
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin(capture_error_mode="thread_local")
     torch.zeros(1, device=f"cuda:{index}")

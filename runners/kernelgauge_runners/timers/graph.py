@@ -18,6 +18,7 @@ from kernelgauge_runners.timers.workload import Outcome, Workload, new_tensors
 _FIRST_DELAY_CYCLES = 100_000
 _MOST_ATTEMPTS = 8
 _INTEGER_POISON = 0x5B
+_NOTABLE_TEMPORARY_BYTES = 2**20
 
 
 class GraphSampler:
@@ -34,7 +35,9 @@ class GraphSampler:
         self._copies = Copies(workload.inputs, self.calls, shared=shared)
         self.launches: list[cuda_driver.Launch] | None = None
         first, *others = self._copies.sets
-        with capturing() as self._graph:
+        # A temporary at the address of one just freed is found in the L2 cache. In a shared pool, whether that
+        # happens depends on the blocks that earlier cells left there, and can move a result by 10%.
+        with capturing(own_pool=workload.temporary_bytes >= _NOTABLE_TEMPORARY_BYTES) as self._graph:
             self._returned = [first.pass_to(workload.function)]
             with suppress(cuda_driver.DriverError):  # an old driver, or ROCm
                 self.launches = cuda_driver.captured_launches(torch.cuda.current_stream().cuda_stream)
@@ -59,7 +62,7 @@ class GraphSampler:
         for attempt in range(_MOST_ATTEMPTS):
             if attempt:
                 torch.cuda._sleep(_FIRST_DELAY_CYCLES << attempt)
-            self._prepare()
+            self.prepare()
             start.record(stream)
             self._graph.replay()
             end.record(stream)
@@ -73,7 +76,10 @@ class GraphSampler:
 
         return read
 
-    def _prepare(self) -> None:
+    def replay(self) -> None:
+        self._graph.replay()
+
+    def prepare(self) -> None:
         if not self._cold:
             self._copies.restore(self._written)
             self._graph.replay()

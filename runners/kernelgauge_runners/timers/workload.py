@@ -31,6 +31,7 @@ class Workload:
     inputs: Inputs
     written: frozenset[int]
     output_bytes: int
+    temporary_bytes: int = 0
 
     @property
     def calls(self) -> int:
@@ -67,7 +68,8 @@ def try_out(function: Function, inputs: Inputs, device: str) -> Trial:
     synchronize(device)
     outcome = Outcome(returned, copies.sets[0], copies.written())
     output_bytes = sum(tensor.nbytes for tensor in new_tensors(returned, copies))
-    return Trial(Workload(function, inputs, outcome.written, output_bytes), outcome, peak)
+    temporary_bytes = max((peak or 0) - output_bytes, 0)
+    return Trial(Workload(function, inputs, outcome.written, output_bytes, temporary_bytes), outcome, peak)
 
 
 def new_tensors(returned: Any, copies: Copies) -> list[torch.Tensor]:
