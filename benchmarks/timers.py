@@ -46,7 +46,8 @@ Record = dict[str, Any]
 WHOLE = "graph-cold, whole cell"
 ALONE = "graph-cold, timing alone"
 PEERS = ("do_bench", "do_bench_cudagraph")
-CUPTI = "CUPTI"
+CUPTI = "CUPTI, one call alone"
+CUPTI_IN_GRAPH = "CUPTI, the graph's calls"
 PROCESSES_WITH_CUPTI = 2
 
 
@@ -89,6 +90,12 @@ def cupti(workload: Workload) -> float:
     return statistics.median(time_with_cupti(call, restore).samples)
 
 
+def cupti_in_graph(workload: Workload) -> float:
+    """Alone, a kernel has no predecessor to overlap. This shows how much of a difference is due to that."""
+    sampler = GraphSampler(workload, cold=True)
+    return statistics.median(time_with_cupti(sampler.replay, sampler.prepare).samples) / sampler.calls
+
+
 def one_process(with_cupti: bool, with_peers: bool) -> Record:
     watch_kernel_loads()
     cells = [planned for planned in select_cells([], SUITES) if planned.cell.provider == "triton"][::10]
@@ -98,7 +105,7 @@ def one_process(with_cupti: bool, with_peers: bool) -> Record:
     passes = {WHOLE: whole_cell, ALONE: partial(timing_alone, graph_cold)}
     passes |= {name: partial(timing_alone, partial(peer, name)) for name in PEERS if with_peers}
     if with_cupti:  # last, because it stays attached
-        passes[CUPTI] = partial(timing_alone, cupti)
+        passes |= {CUPTI: partial(timing_alone, cupti), CUPTI_IN_GRAPH: partial(timing_alone, cupti_in_graph)}
     return {
         "device": describe_device("cuda").name,
         "environment": describe_environment("cuda").versions,
@@ -128,22 +135,27 @@ def table(processes: list[Record], timer: str, field: str) -> np.ndarray:
 def report(processes: list[Record]) -> None:
     first = processes[0]
     print(f"{first['device']}, {first['environment']}\n{len(first['cells'])} cells, {len(processes)} processes\n")
-    truth = np.median(table(processes, CUPTI, "us"), axis=0)
-    allowed = np.maximum(0.5 * table(processes, WHOLE, "launches")[0], 0.05 * truth)
-    costs = {name: np.median(table(processes, name, "cost_ms")) for name in first["timers"]}
+    names = [name for name in first["timers"] if name not in (CUPTI, CUPTI_IN_GRAPH)]
+    medians = {name: np.median(table(processes, name, "us"), axis=0) for name in first["timers"]}
+    costs = {name: np.median(table(processes, name, "cost_ms")) for name in names}
+    launches = table(processes, WHOLE, "launches")[0]
+
+    def is_close(name: str, truth: str) -> np.ndarray:
+        return abs(medians[name] - medians[truth]) <= np.maximum(0.5 * launches, 0.05 * medians[truth])
+
     print("| timer | cost a cell | of do_bench's | spread: median | 95th percentile | worst | cells close to CUPTI |")
     print("|---|---|---|---|---|---|---|")
-    for name in [name for name in first["timers"] if name != CUPTI]:
+    for name in names:
         values = table(processes, name, "us")
         spreads = np.percentile(values.std(axis=0, ddof=1) / values.mean(axis=0), [50, 95, 100])
-        close = (abs(np.median(values, axis=0) - truth) <= allowed).sum()
         share = f"1/{costs['do_bench'] / costs[name]:.1f}" if "do_bench" in costs else ""
         columns = [name, f"{costs[name]:.1f} ms", share, *(f"{spread:.2%}" for spread in spreads)]
-        print(f"| {' | '.join(columns)} | {close} of {len(truth)} |")
-    print("\nClose is within 0.5 µs a launch, or 5%. Where graph-cold is not:")
-    ours = np.median(table(processes, WHOLE, "us"), axis=0)
-    for index in np.flatnonzero(abs(ours - truth) > allowed):
-        print(f"  {first['cells'][index]}: {ours[index]:.2f} µs, CUPTI {truth[index]:.2f} µs")
+        print(f"| {' | '.join(columns)} | {is_close(name, CUPTI).sum()} of {len(launches)} |")
+    for truth in (CUPTI, CUPTI_IN_GRAPH):
+        far = np.flatnonzero(~is_close(WHOLE, truth))
+        print(f"\n{truth}: graph-cold is within 0.5 µs a launch, or 5%, in all but {len(far)} cells.")
+        for index in far:
+            print(f"  {first['cells'][index]}: {medians[WHOLE][index]:.2f} µs, CUPTI {medians[truth][index]:.2f} µs")
 
 
 def main() -> None:
