@@ -1,4 +1,6 @@
+import resource
 import sqlite3
+import subprocess
 from contextlib import closing
 from datetime import timedelta
 
@@ -8,8 +10,9 @@ from sqlalchemy import select, update
 from kernelgauge_service.features import all_tables
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import measurements, runs
-from tests.support.commands import assert_refused, kernelgauge
+from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.documents import commit, result, run, sha
+from tests.support.histories import only_alert, store_at_once
 from tests.support.servers import server_in_thread
 
 
@@ -45,6 +48,26 @@ def test_a_backup_made_while_serving_can_be_served(server, tmp_path):
     assert (tmp_path / "backup.db").stat().st_mode & 0o077 == 0
     with server_in_thread(f"sqlite:///{tmp_path}/backup.db") as restored:
         assert contents(restored) == contents(server)
+
+
+def test_a_backup_needs_only_its_own_size_and_is_whole_or_absent(sqlite_server, tmp_path):
+    sqlite_server.store(run(0, [result(params={"n": n}) for n in range(3000)]))
+    db("backup", tmp_path / "whole.db", url=sqlite_server.database_url)
+    size = (tmp_path / "whole.db").stat().st_size
+    (folder := tmp_path / "backups").mkdir()
+
+    def back_up_within(room):
+        return subprocess.run(
+            [*KERNELGAUGE, "db", "backup", folder / "backup.db", "--db", sqlite_server.database_url],
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+            capture_output=True,
+            text=True,
+        )
+
+    assert_refused(back_up_within(size - 1), "The database failed")
+    assert list(folder.iterdir()) == []
+    assert back_up_within(size).stderr == ""
+    assert [path.stat().st_size for path in folder.iterdir()] == [size]
 
 
 def test_everything_moves_from_sqlite_to_postgresql(sqlite_server, postgres, tmp_path):
@@ -107,3 +130,18 @@ def test_pruning_keeps_values_alerts_and_live_pull_requests(server):
         query = select(runs.c.document_id).join(measurements, measurements.c.run_id == runs.c.id)
         with_samples = set(connection.scalars(query.where(measurements.c.samples.is_not(None))))
     assert with_samples == {"main-7", "main-8", "live-new"}
+
+
+def test_pruning_keeps_the_samples_of_an_alerts_cell_that_its_base_commit_left_out(sqlite_server):
+    def at(index):
+        values = (10, 10, 10) if index < 12 else (15, 12, 10)
+        results = [result(None, params={"n": n}, samples=[v - 0.01, v, v + 0.01]) for n, v in enumerate(values)]
+        return run(index, results[1:] if index == 11 else results, id=f"main-{index}")
+
+    store_at_once(sqlite_server, map(at, range(16)))
+    alert = only_alert(sqlite_server)
+    assert (alert["base_commit"], alert["before"]["run"]) == (sha(11), "main-10")
+
+    db("prune", "--sample-days=0", url=sqlite_server.database_url)
+
+    assert only_alert(sqlite_server)["before"]["samples"] == [9.99, 10, 10.01]

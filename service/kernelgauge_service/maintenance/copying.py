@@ -26,8 +26,10 @@ def write_snapshot(database: Database, path: Path) -> int:
         raise UserError(f"{path} exists already, and is not overwritten.")
     with TemporaryDirectory(dir=path.parent, prefix=".kernelgauge-") as folder:
         draft = Path(folder) / "snapshot.db"
-        with closing(_open_file(draft)) as target, database.read() as source, target.write() as destination:
-            run_count = _copy(source, destination)
+        with closing(_open_file(draft)) as target:
+            _write_in_place(target)
+            with database.read() as source, target.write() as destination:
+                run_count = _copy(source, destination)
         draft.chmod(0o600)  # it holds the secrets of notification destinations
         draft.replace(path)
     return run_count
@@ -55,6 +57,13 @@ def read_snapshot(database: Database, path: Path) -> int:
 
 def _open_file(path: Path, *, must_exist: bool = False) -> Database:
     return open_database(URL.create("sqlite", database=str(path)).render_as_string(), must_exist=must_exist)
+
+
+def _write_in_place(database: Database) -> None:
+    """A write-ahead log needs twice the space, and a disk that fills while it is copied back raises no error."""
+    with database.read() as connection:
+        connection.rollback()  # the mode cannot change inside a transaction
+        connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
 
 
 def _copy(source: Connection, destination: Connection) -> int:

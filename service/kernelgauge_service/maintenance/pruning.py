@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
+from kernelgauge_service.alerts.cells import load_cells
 from kernelgauge_service.alerts.tables import alerts
 from kernelgauge_service.analysis.tables import pending_analyses
 from kernelgauge_service.features import all_tables
@@ -28,11 +29,8 @@ class Pruning:
 def plan_pruning(connection: Connection, *, samples_before: datetime, pull_requests_before: datetime) -> Pruning:
     stale = _run_ids(connection, _is_stale_pull_request(pull_requests_before), *_nothing_refers_to_it())
     has_samples = exists().where(measurements.c.run_id == runs.c.id, measurements.c.samples.is_not(None))
-    # An alert's page shows the samples on both sides of its change.
-    sides = or_(alerts.c.commit_id == runs.c.commit_id, alerts.c.base_commit_id == runs.c.commit_id)
-    beside_alert = exists().where(alerts.c.gpu_id == runs.c.gpu_id, alerts.c.status != "dismissed", sides)
-    old = _run_ids(connection, runs.c.received_at < samples_before, ~beside_alert, has_samples)
-    return Pruning(stale, sorted({*old} - {*stale}))
+    old = _run_ids(connection, runs.c.received_at < samples_before, has_samples)
+    return Pruning(stale, sorted({*old} - {*stale, *_runs_beside_alerts(connection)}))
 
 
 def prune(database: Database, pruning: Pruning) -> None:
@@ -49,6 +47,13 @@ def prune(database: Database, pruning: Pruning) -> None:
 
 def _run_ids(connection: Connection, *conditions: ColumnElement[bool]) -> list[int]:
     return list(connection.scalars(select(runs.c.id).where(*conditions).order_by(runs.c.id)))
+
+
+def _runs_beside_alerts(connection: Connection) -> Iterator[int]:
+    """An alert's page shows their samples. They need not be at its commits: a bisection, for one, moves those."""
+    for alert_id in connection.scalars(select(alerts.c.id).where(alerts.c.status != "dismissed")).all():
+        for cell in load_cells(connection, alert_id):
+            yield from (cell.base_run_id, cell.run_id)
 
 
 def _is_stale_pull_request(before: datetime) -> ColumnElement[bool]:
