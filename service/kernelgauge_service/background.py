@@ -6,8 +6,7 @@ import logging
 import threading
 from abc import ABC, abstractmethod
 
-from sqlalchemy.exc import InterfaceError, OperationalError
-
+from kernelgauge_service.errors import DATABASE_OUTAGES
 from kernelgauge_service.storage.database import Database, describe_failure
 
 logger = logging.getLogger(__name__)
@@ -43,7 +42,7 @@ class BackgroundWork(ABC):
             try:
                 if self.take_turn():
                     continue
-            except (OperationalError, InterfaceError) as error:
+            except DATABASE_OUTAGES as error:
                 logger.error("The %s waits for the database: %s", self._thread.name, describe_failure(error))
             except Exception:
                 logger.exception("The %s failed, and will try again", self._thread.name)

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 from starlette.exceptions import HTTPException
 
 from kernelgauge.document_json import DocumentTooLargeError, describe_error
@@ -17,6 +17,9 @@ from kernelgauge.errors import DocumentError, UserError
 from kernelgauge_service.storage.database import describe_failure
 
 logger = logging.getLogger(__name__)
+
+# The last is a PostgreSQL that has turned read-only, as in a failover or when a hosted one's disk is nearly full.
+DATABASE_OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 
 class Problem(BaseModel):
@@ -53,7 +56,7 @@ def as_refusal(error: Exception) -> RefusalError:
         return RefusalError(status, str(error), field=error.field or None)
     if isinstance(error, HTTPException):
         return RefusalError(error.status_code, error.detail, headers=error.headers)
-    if isinstance(error, OperationalError | InterfaceError):
+    if isinstance(error, DATABASE_OUTAGES):
         logger.error("The database failed: %s", describe_failure(error))
         return RefusalError(503, "The database is unavailable or full; try again.", headers={"Retry-After": "5"})
     return RefusalError(422, str(error))
@@ -69,7 +72,7 @@ def answer_error(request: Request, error: Exception) -> Response:
     return response
 
 
-EXPECTED_ERRORS = (UserError, RequestValidationError, HTTPException, OperationalError, InterfaceError)
+EXPECTED_ERRORS = (UserError, RequestValidationError, HTTPException, *DATABASE_OUTAGES)
 
 
 def handle_errors(app: FastAPI) -> None:

@@ -110,6 +110,28 @@ def test_postgresql_restarting_gives_503_and_then_recovery():
         assert_one_alert_told_once(server)
 
 
+def test_a_read_only_postgresql_gives_503_and_then_recovery(postgres):
+    url, documents = postgres.create_database(), history()
+
+    def set_read_only(state):
+        with closing(Database(url)) as database, database.write() as connection:
+            connection.exec_driver_sql("SET TRANSACTION READ WRITE")
+            name = database.url.database
+            connection.exec_driver_sql(f"ALTER DATABASE {name} SET default_transaction_read_only = {state}")
+        others = "datname = current_database() AND pid <> pg_backend_pid()"
+        query(url, text(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {others}"))
+
+    with server_in_process(url) as server:
+        server.store(*documents[:SLOW_FROM])
+        set_read_only("on")
+        assert server.post("/runs", json=documents[SLOW_FROM]).status_code == 503
+        assert len(server.items("/runs")) == SLOW_FROM
+
+        set_read_only("off")
+        server.store(*documents[SLOW_FROM:])
+        assert_one_alert_told_once(server)
+
+
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_full_disk_gives_503_and_then_recovery(tmp_path):
     documents = history()
