@@ -25,6 +25,8 @@ services:
     environment:
       KERNELGAUGE_DB: postgresql://kernelgauge@database/kernelgauge
       KERNELGAUGE_PUBLIC_URL: ${KERNELGAUGE_PUBLIC_URL:-}
+      KERNELGAUGE_DIGEST_SECONDS: ${KERNELGAUGE_DIGEST_SECONDS:-}
+      KERNELGAUGE_ALLOW_PRIVATE_DESTINATIONS: ${KERNELGAUGE_ALLOW_PRIVATE_DESTINATIONS:-}
       PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
     networks: [default, agents]
     ports:
@@ -47,6 +49,7 @@ services:
     depends_on:
       server:
         condition: service_healthy
+    init: true  # reaps what killed builds and workers leave behind
     hostname: ${KERNELGAUGE_AGENT_NAME:-compose}
     networks: [agents]
     environment:

@@ -66,6 +66,15 @@ def test_compose_is_valid_and_has_no_default_password(tmp_path):
     assert "deploy" not in services["server"]
 
 
+def test_compose_passes_on_every_variable_of_the_server(tmp_path):
+    manual = (ROOT / "docs/operating.md").read_text()
+    given = dict.fromkeys(set(re.findall(r"\| `(KERNELGAUGE_\w+)` \|", manual)) - {"KERNELGAUGE_DB"}, "1")
+    services = yaml.safe_load(compose_config(tmp_path, POSTGRES_PASSWORD="secret", **given).stdout)["services"]
+
+    assert len(given) >= 3
+    assert {name: services["server"]["environment"].get(name) for name in given} == given
+
+
 def test_the_agent_is_a_profile_with_a_gpu_and_no_way_to_the_database(tmp_path):
     secrets = {"POSTGRES_PASSWORD": "secret", "KERNELGAUGE_AGENT_TOKEN": "kg_agent"}
     services = yaml.safe_load(compose_config(tmp_path, "--profile", "agent", **secrets).stdout)["services"]

@@ -33,8 +33,9 @@ def listen(database: Database, host: str, port: int) -> socket.socket:
             )
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such host"
+    except (OSError, TypeError) as error:  # the latter for a name that cannot be encoded
+        number = getattr(error, "errno", None) or 0
+        reason = os.strerror(number) if number > 0 else "there is no such host"
         raise UserError(f"Cannot listen on {host}, port {port}: {reason}.") from error
     # Connections inherit this. Without it a kept-alive one waits 40 ms for each answer.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

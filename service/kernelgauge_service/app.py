@@ -38,7 +38,8 @@ def openapi(request: Request) -> dict[str, Any]:
     # The ingest route reads its own body, so FastAPI does not know the model.
     run = RunDocument.model_json_schema(ref_template="#/components/schemas/{model}")
     schemas = {**run.pop("$defs"), "RunDocument": run, **document["components"]["schemas"]}
-    return {**document, "components": {**document["components"], "schemas": schemas}}
+    servers = [{"url": request.scope.get("root_path") or "/"}]
+    return {**document, "servers": servers, "components": {**document["components"], "schemas": schemas}}
 
 
 def create_app(database: Database, public_url: str | None = None, notify: NotifyOptions | None = None) -> FastAPI:

@@ -33,6 +33,11 @@ def test_a_taken_port_is_named(tmp_path):
         assert_refused(kernelgauge("serve", "--port", taken.getsockname()[1], cwd=tmp_path), "already in use")
 
 
+def test_a_host_that_is_no_name_is_refused(sqlite_server):
+    sqlite_server.token("admin")
+    assert_refused(kernelgauge("serve", "--host", "é" * 70, "--db", sqlite_server.database_url), "no such host")
+
+
 def test_runs_outlive_the_server(database_url):
     document = run()
     with server_in_process(database_url) as server:

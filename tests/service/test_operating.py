@@ -1,5 +1,6 @@
 import json
 import re
+import time
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -22,6 +23,24 @@ def test_metrics_count_runs_and_requests_by_route(sqlite_server):
     assert values["kernelgauge_backlog", "analysis"] == 0
     assert values["kernelgauge_request_seconds_count", "POST", "/api/v1/projects/{project}/runs", "201"] == 1
     assert PROJECT not in text
+
+
+def test_the_health_check_answers_head(sqlite_server):
+    assert sqlite_server.http.head("/healthz").status_code == 200
+
+
+def test_a_run_in_flight_at_sigterm_is_stored(tmp_path):
+    with server_in_process(f"sqlite:///{tmp_path}/a.db") as server:
+
+        def slowly(body):
+            yield body[:10]
+            server.http.get("/healthz")  # by its answer, the server has begun on this request too
+            server.process.terminate()
+            time.sleep(1)
+            yield body[10:]
+
+        assert server.post("/runs", content=slowly(json.dumps(run()).encode())).status_code == 201
+        assert server.process.wait(30) == 0
 
 
 def test_the_log_is_json_without_secrets_and_sigterm_ends_it_cleanly(sqlite_server, tmp_path):
@@ -48,6 +67,7 @@ def test_every_link_stays_under_the_public_path(tmp_path, forwarded_prefix):
     with server_in_process(f"sqlite:///{tmp_path}/a.db", "--public-url", "https://example.org/perf/") as server:
         server.http.post(f"{forwarded_prefix}/api/v1/projects/{PROJECT}/runs", json=run()).raise_for_status()
         assert server.http.get(forwarded_prefix or "/").headers["location"] == f"/perf/projects/{PROJECT}"
+        assert server.http.get(f"{forwarded_prefix}/openapi.json").json()["servers"] == [{"url": "/perf"}]
 
         page = server.http.get(f"{forwarded_prefix}/projects/{PROJECT}")
         links = set(re.findall(r'(?:src|href|action)="(/[^"#]*)', page.text))

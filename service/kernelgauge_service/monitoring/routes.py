@@ -25,6 +25,7 @@ _BACKLOGS = {
 }
 
 
+@router.head("/healthz", include_in_schema=False)  # what many uptime monitors send
 @router.get("/healthz")
 def health(database: DatabaseDep) -> dict[str, str]:
     """200 when the database answers."""
