@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from kernelgauge.exports import csv_table, markdown_table
+from kernelgauge.exports import ALERT_COLUMNS, csv_table, markdown_table
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.answers import Format, print_table
 
@@ -20,7 +20,7 @@ def print_alerts(alerts: Sequence[_Alert], chosen: Format) -> None:
     if chosen is Format.json:
         print(json.dumps({"items": alerts}))
     elif chosen is Format.csv:
-        sys.stdout.write(csv_table(list(alerts[0]), (alert.values() for alert in alerts)) if alerts else "")
+        sys.stdout.write(csv_table(ALERT_COLUMNS, ([alert[name] for name in ALERT_COLUMNS] for alert in alerts)))
     elif not alerts:
         print("No alerts.")
     elif chosen is Format.markdown:

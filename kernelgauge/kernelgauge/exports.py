@@ -10,6 +10,11 @@ from datetime import datetime
 
 from kernelgauge.cells import format_params
 
+ALERT_COLUMNS = (
+    *("id", "kind", "status", "triage", "gpu", "branch", "benchmark"),
+    *("commit", "base_commit", "change", "cause", "summary"),
+)
+
 # Where a formula could start. A spreadsheet may be set to split at semicolons or tabs, in the middle of our cell.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=(?:"|[^\S\t\r\n])*[-=+@])""")
 

@@ -45,6 +45,15 @@ def test_names_stay_text_in_every_format(sqlite_server):
     assert "| `=a\\|@b[red]` |" in markdown.stdout
 
 
+def test_the_csv_is_the_apis_even_when_empty(sqlite_server):
+    store_at_once(sqlite_server, history(range(14), {11: 1.3}))
+
+    for kind, lines in (("regression", 2), ("failure", 1)):
+        printed = alerts(sqlite_server, "--format=csv", f"--kind={kind}").stdout.splitlines()
+        assert printed == sqlite_server.get("/alerts", params={"format": "csv", "kind": kind}).text.splitlines()
+        assert len(printed) == lines
+
+
 def test_a_bad_filter_is_named(sqlite_server):
     sqlite_server.store(measured(0))
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from kernelgauge import limits
 from kernelgauge.detection import Status
 from kernelgauge.document import Label, Moment, Name, Text, invalid
+from kernelgauge.exports import ALERT_COLUMNS
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep, needs
 from kernelgauge_service.alerts.detail import get_alert
@@ -27,21 +28,6 @@ from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.database import hold_lock
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["alerts"])
-
-_TABLE_COLUMNS = (
-    "id",
-    "kind",
-    "status",
-    "triage",
-    "gpu",
-    "branch",
-    "benchmark",
-    "commit",
-    "base_commit",
-    "change",
-    "cause",
-    "summary",
-)
 
 
 @router.get("/alerts", response_model=Page[Alert], responses=OTHER_FORMATS, dependencies=[needs(Permission.READ)])
@@ -64,7 +50,7 @@ def get_alert_list(
     wanted = AlertFilter(kind or (), status or (), triage or (), is_open, gpu, commit, benchmark, branch, since)
     with database.read() as connection:
         page = list_alerts(connection, project, wanted, paging if format == "json" else EVERYTHING)
-    return page if format == "json" else download_table(page.items, _TABLE_COLUMNS, format, "alerts")
+    return page if format == "json" else download_table(page.items, ALERT_COLUMNS, format, "alerts")
 
 
 def _check_link(link: str) -> str:
