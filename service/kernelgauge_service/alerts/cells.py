@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
+from kernelgauge.units import format_change
 from kernelgauge_service.alerts.tables import alerts
 
 
@@ -34,6 +35,19 @@ class AlertCell(NamedTuple):
 def leading(cells: list[AlertCell]) -> list[AlertCell]:
     """The cells that must come back for the alert to recover: those that got worse, or all of an improvement."""
     return [cell for cell in cells if cell.worse] or cells
+
+
+def describe_returns(cells: list[AlertCell]) -> str:
+    """The end of a summary while only some cells are back: an alert can stand for long on its least cell."""
+    moved = leading(cells)
+    standing = [cell for cell in moved if not cell.recovered_commit_id]
+    total, left = (len({cell.cell_id for cell in group}) for group in (moved, standing))
+    if left in (0, total):
+        return ""
+    clause = f"; {total - left:,} of {total:,} changed cells came back"
+    if (worst := standing[0].change) is None:
+        return clause
+    return f"{clause}, leaving {'up to ' if left > 1 else ''}{format_change(worst)[1:]}"
 
 
 def load_cells(connection: Connection, alert_id: str) -> list[AlertCell]:

@@ -22,7 +22,7 @@ from kernelgauge_service.history.branches import Branch, load_branch
 from kernelgauge_service.history.windows import load_columns, parse_params
 from kernelgauge_service.investigations.showing import get_investigation
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, commits, fingerprints, measurements, outcomes, runs
 from kernelgauge_service.storage.vectors import unpack_samples
 
@@ -69,11 +69,8 @@ def _describe_cells(
     columns = load_columns(connection, project, np.array(ids, np.int32))
     kinds = dict(zip(ids, zip(columns.series, columns.units, strict=True), strict=True))
     shas = {commit.id: commit.sha for commit in branch.commits}
-    messages = {
-        (row.run_id, row.cell_id): row.message
-        for chunk in chunks({cell.run_id for cell in moved if cell.failure})
-        for row in connection.execute(select(outcomes).where(outcomes.c.run_id.in_(chunk)))
-    }
+    failed = rows_among(connection, select(outcomes), outcomes.c.run_id, {c.run_id for c in moved if c.failure})
+    messages = {(row.run_id, row.cell_id): row.message for row in failed}
 
     def particulars(cell: AlertCell) -> dict[str, Any]:
         if cell.series_id is None:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, or_, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, case, or_, select
 
 from kernelgauge.detection import Status
-from kernelgauge_service.alerts.cells import load_cells
+from kernelgauge_service.alerts.cells import AlertCell, describe_returns, load_cells
 from kernelgauge_service.alerts.models import Alert, AlertKind, Triage
 from kernelgauge_service.alerts.tables import alerts
 from kernelgauge_service.benchmarks.names import current_name
@@ -23,10 +23,12 @@ from kernelgauge_service.history.refs import find_ref
 from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import Rules, is_tracked
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, commits, gpus, series
 
 _MOST_CANDIDATES = 100
+# Cells can be bulky, so they are read only where some might have come back.
+_MAY_BE_PARTLY_BACK = (alerts.c.status == "confirmed") & (alerts.c.cell_count > 1)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,9 @@ class AlertMark(NamedTuple):
         return stands and not self.muted and self.triage in (None, "acknowledged")
 
 
+_MARKS = select(*alerts.c[AlertMark._fields[:-1]])
+
+
 def list_alerts(connection: Connection, project: Project, wanted: AlertFilter, paging: Paging) -> Page[Alert]:
     """Newest commit first."""
     marks = find_marks(connection, project, wanted)
@@ -81,7 +86,8 @@ def find_marks(connection: Connection, project: Project, wanted: AlertFilter) ->
 
 def get_marks(connection: Connection, project: Project, ids: Collection[str]) -> list[AlertMark]:
     """In the order of `ids`, each once."""
-    found = {mark.id: mark for chunk in chunks(ids) for mark in _marks(connection, project, alerts.c.id.in_(chunk))}
+    rows = rows_among(connection, _MARKS.where(alerts.c.project_id == project.id), alerts.c.id, ids)
+    found = {mark.id: mark for mark in _as_marks(project, rows)}
     if missing := [alert_id for alert_id in ids if alert_id not in found]:
         raise NotFoundError(f"There is no alert {missing[0]!r} in {project.name}.")
     return [found[alert_id] for alert_id in dict.fromkeys(ids)]
@@ -115,29 +121,31 @@ def describe_alerts(connection: Connection, marks: Sequence[AlertMark], branches
             commits.c.committed_at,
             base.c.sha.label("base_commit"),
             recovered.c.sha.label("recovered_commit"),
+            case((_MAY_BE_PARTLY_BACK, alerts.c.cells)).label("cells"),
         )
         .join_from(alerts, gpus, gpus.c.id == alerts.c.gpu_id)
         .join(commits, commits.c.id == alerts.c.commit_id)
         .join(base, base.c.id == alerts.c.base_commit_id)
         .outerjoin(recovered, recovered.c.id == alerts.c.recovered_commit_id)
     )
-    rows = {
-        row["id"]: row
-        for chunk in chunks(mark.id for mark in marks)
-        for row in connection.execute(query.where(alerts.c.id.in_(chunk))).mappings()
-    }
+    rows = {row.id: row._mapping for row in rows_among(connection, query, alerts.c.id, [mark.id for mark in marks])}
     return [_alert(rows[mark.id], mark, branches[mark.branch]) for mark in marks]
 
 
 def _alert(row: RowMapping, mark: AlertMark, branch: Branch) -> Alert:
     candidates = [commit.sha for commit in branch.between(row["base_commit"], row["commit"])[-_MOST_CANDIDATES:]]
-    return Alert(**row, muted=mark.muted, open=mark.open, candidates=candidates or [row["commit"]])
+    alert = Alert(**row, muted=mark.muted, open=mark.open, candidates=candidates or [row["commit"]])
+    alert.summary += describe_returns([AlertCell(*fields) for fields in row["cells"] or ()])
+    return alert
 
 
 def _marks(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> list[AlertMark]:
+    return _as_marks(project, connection.execute(_MARKS.where(alerts.c.project_id == project.id, *conditions)))
+
+
+def _as_marks(project: Project, rows: Iterable[Any]) -> list[AlertMark]:
     rules = Rules.of(project)
-    query = select(*alerts.c[AlertMark._fields[:-1]]).where(alerts.c.project_id == project.id, *conditions)
-    return [AlertMark._make((*row, rules.is_muted(row.benchmark))) for row in connection.execute(query)]
+    return [AlertMark._make((*row, rules.is_muted(row.benchmark))) for row in rows]
 
 
 def _conditions(connection: Connection, project: Project, wanted: AlertFilter) -> Iterator[ColumnElement[bool]]:

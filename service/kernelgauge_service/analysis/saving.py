@@ -12,7 +12,6 @@ from kernelgauge_service.alerts.tables import alert_events, alerts
 from kernelgauge_service.alerts.triage import inherit_triage
 from kernelgauge_service.analysis.ledger import Entry, Ledger
 from kernelgauge_service.analysis.status import ESTABLISHED
-from kernelgauge_service.analysis.summary import note_returns
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.columns import now
@@ -38,9 +37,7 @@ def save_ledger(connection: Connection, project: Project, ledger: Ledger, silent
             events.append({"alert_id": entry.id, "event": event, "created_at": time})
 
     def row(entry: Entry) -> dict[str, Any]:
-        cells = ledger.cells(entry)
-        summary = note_returns(entry.summary, cells if entry.status == "confirmed" else [])
-        return {**vars(entry), **state[entry.id], "cells": cells, "summary": summary}
+        return {**vars(entry), **state[entry.id], "cells": ledger.cells(entry)}
 
     if added:
         common = {"project_id": project.id, "gpu_id": ledger.gpu_id, "created_at": time}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 
 import numpy as np
@@ -10,14 +9,11 @@ import numpy as np
 from kernelgauge.explanations.differences import Difference, environment_differences
 from kernelgauge.explanations.effects import describe_effect, describe_failures
 from kernelgauge.explanations.slices import describe_slice
-from kernelgauge.units import format_change
-from kernelgauge_service.alerts.cells import AlertCell, leading
 from kernelgauge_service.analysis.findings import Finding
 from kernelgauge_service.analysis.stretch import Stretch
 
 _UNEVEN = 0.7  # if the typical cell moved by less than this share of the worst, the sentence says "up to"
 _MOST_VERSIONS = 2
-_RETURNS = re.compile(r"; [\d,]+ of [\d,]+ changed cells came back(, leaving (up to )?[\d,.]+%)?$")
 
 
 def version_changes(stretch: Stretch, finding: Finding) -> list[Difference]:
@@ -54,16 +50,3 @@ def summarise(stretch: Stretch, finding: Finding) -> str:
     if finding.cause == "environment" and (changes := version_changes(stretch, finding)):
         sentence += f", with {' and '.join(change.text for change in changes[:_MOST_VERSIONS])}"
     return sentence[0].upper() + sentence[1:]
-
-
-def note_returns(summary: str, cells: list[AlertCell]) -> str:
-    """The summary with its last clause brought up to date: an alert can stand for long on its least cell."""
-    summary, moved = _RETURNS.sub("", summary), leading(cells)
-    standing = [cell for cell in moved if not cell.recovered_commit_id]
-    total, left = (len({cell.cell_id for cell in group}) for group in (moved, standing))
-    if left in (0, total):
-        return summary
-    summary += f"; {total - left:,} of {total:,} changed cells came back"
-    if (worst := standing[0].change) is None:
-        return summary
-    return f"{summary}, leaving {'up to ' if left > 1 else ''}{format_change(worst)[1:]}"

@@ -27,7 +27,7 @@ from kernelgauge_service.runs.probing import runs_that_may_hold
 from kernelgauge_service.runs.rates import derive_rates
 from kernelgauge_service.runs.results import CellResult
 from kernelgauge_service.settings.model import Rules
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, measurements, outcomes, runs, series
 
 _DESCRIPTION = (*series.c["cell_id", "metric", "timer", "unit", "better"], *cells.c["params", "provider"])
@@ -122,8 +122,7 @@ def _last_runs(connection: Connection, project: Project, gpu: Gpu, matrix: _Matr
 
 def _copy_bandwidths(connection: Connection, found: Sequence[Run]) -> dict[int, float | None]:
     query = select(runs.c.id, runs.c.details["device"])
-    pieces = chunks(run.id for run in found)
-    devices = {key: device for piece in pieces for key, device in connection.execute(query.where(runs.c.id.in_(piece)))}
+    devices = dict(rows_among(connection, query, runs.c.id, [run.id for run in found]))
     return {run.id: devices[run.id].get("copy_bandwidth") for run in found}
 
 
@@ -133,11 +132,9 @@ def _results(
     repeats: dict[int, list[Sequence[Any]]] = defaultdict(list)
     query = select(*measurements.c["series_id", "run_id", "value", "tainted", "bytes_moved", "flops", "message"])
     for run_id in bandwidths:
-        for chunk in chunks(matrix.series):
-            for row in connection.execute(
-                query.where(measurements.c.run_id == run_id, measurements.c.series_id.in_(chunk))
-            ):
-                repeats[row[0]].append(row)
+        of_run = query.where(measurements.c.run_id == run_id)
+        for row in rows_among(connection, of_run, measurements.c.series_id, matrix.series):
+            repeats[row[0]].append(row)
     not_ok = load_outcomes(connection, Rules.of(project), list(bandwidths), name)
     standing = standing_outcomes(not_ok, {matrix.series[series_id][0] for series_id in repeats})
     placed = [

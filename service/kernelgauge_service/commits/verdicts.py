@@ -21,7 +21,7 @@ from kernelgauge_service.history.branches import Branch
 from kernelgauge_service.history.refs import CommitRef
 from kernelgauge_service.projects import Project
 from kernelgauge_service.series.memory import Memory
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import measurements, outcomes, runs
 
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "regressed", "suspected", "improved", "clean")
@@ -123,6 +123,6 @@ def _states(connection: Connection, run_ids: Collection[int]) -> dict[int, Verdi
     probes = (("clean", value.where(measurements.c.tainted.is_(None))), ("failed", failure), ("unknown", value))
     for state, probe in probes:
         query = select(runs.c.id).where(probe.limit(1).scalar_subquery().is_not(None))
-        for chunk in chunks([run_id for run_id in states if states[run_id] == "not measured"]):
-            states.update(dict.fromkeys(connection.scalars(query.where(runs.c.id.in_(chunk))), state))
+        undecided = [run_id for run_id in states if states[run_id] == "not measured"]
+        states.update({row.id: state for row in rows_among(connection, query, runs.c.id, undecided)})
     return states

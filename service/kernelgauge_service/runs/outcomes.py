@@ -10,7 +10,7 @@ from kernelgauge.cells import Cell
 from kernelgauge.comparing.items import Outcome
 from kernelgauge_service.history.windows import parse_params
 from kernelgauge_service.settings.model import Rules
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, outcomes
 
 
@@ -26,6 +26,7 @@ def load_outcomes(
     own = outcomes.c["run_id", "cell_id", "status", "message", "tainted"]
     query = select(*own, *cells.c["benchmark", "params", "provider"]).join_from(outcomes, cells)
     query = query.where(cells.c.benchmark == benchmark) if benchmark else query
+    found = sorted(rows_among(connection, query, outcomes.c.run_id, run_ids), key=lambda row: (row[1], row_of[row[0]]))
     return [
         Outcome(
             row_of[run_id],
@@ -36,8 +37,5 @@ def load_outcomes(
             gates(rules, name, provider),
             tainted is not None,
         )
-        for chunk in chunks(run_ids)
-        for run_id, key, status, message, tainted, name, params, provider in connection.execute(
-            query.where(outcomes.c.run_id.in_(chunk)).order_by(outcomes.c.cell_id)
-        )
+        for run_id, key, status, message, tainted, name, params, provider in found
     ]
