@@ -20,16 +20,19 @@ from kernelgauge_service.settings.model import (
     Providers,
     Rules,
 )
+from kernelgauge_service.settings.notes import unmatched_names
 from kernelgauge_service.storage.tables import projects
 
 
 class Settings(Rules):
     default_branch: str
     public: bool = Field(description="Whether anyone may read the project, without a token.")
+    notes: list[str] = Field(description="Each names a branch, benchmark or provider here that no run has yet.")
 
-    @classmethod
-    def of(cls, project: Project) -> Settings:
-        return cls(**project.settings, default_branch=project.branch_name(None), public=project.public)
+
+def read_settings(connection: Connection, project: Project) -> Settings:
+    notes = list(unmatched_names(connection, project))
+    return Settings(**project.settings, default_branch=project.branch_name(None), public=project.public, notes=notes)
 
 
 class SettingsChange(BaseModel):
@@ -44,6 +47,7 @@ class SettingsChange(BaseModel):
     benchmarks: dict[Name, BenchmarkSettings | None] = {}
     default_branch: Name | None = None
     public: StrictBool = False
+    notes: list[str] = Field(default=[], exclude=True, description="Ignored, so that an answer can be sent back.")
 
 
 def change_settings(connection: Connection, project: Project, change: SettingsChange) -> Settings:
@@ -59,7 +63,7 @@ def change_settings(connection: Connection, project: Project, change: SettingsCh
     changed = get_project(connection, project.name)
     if _what_decides_alerts(changed) != _what_decides_alerts(project):
         judge_again(connection, changed)
-    return Settings.of(changed)
+    return read_settings(connection, changed)
 
 
 def _what_decides_alerts(project: Project) -> tuple[str, dict[str, Any]]:

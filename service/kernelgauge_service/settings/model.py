@@ -69,4 +69,8 @@ class Rules(BaseModel):
 def is_tracked(project: Project, branch: str | None) -> bool:
     name = project.branch_name(branch)
     patterns = project.settings.get("tracked_branches", ())
-    return name == project.branch_name(None) or any(name == p or fnmatchcase(name, p) for p in patterns)
+    return name == project.branch_name(None) or any(matches_branch(pattern, name) for pattern in patterns)
+
+
+def matches_branch(pattern: str, name: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)

@@ -7,16 +7,17 @@ from fastapi import APIRouter
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
 from kernelgauge_service.analysis.dependencies import RejudgingDep
-from kernelgauge_service.dependencies import PROJECT_PATH, ProjectDep
-from kernelgauge_service.settings.changing import Settings, SettingsChange, change_settings
+from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
+from kernelgauge_service.settings.changing import Settings, SettingsChange, change_settings, read_settings
 
 router = APIRouter(prefix=f"{PROJECT_PATH}/settings", tags=["settings"])
 
 
 @router.get("", dependencies=[needs(Permission.READ)])
-def get_settings(project: ProjectDep) -> Settings:
+def get_settings(project: ProjectDep, database: DatabaseDep) -> Settings:
     """How the project's runs are judged, and who may read it."""
-    return Settings.of(project)
+    with database.read() as connection:
+        return read_settings(connection, project)
 
 
 @router.patch("", dependencies=[needs(Permission.ADMINISTER)])

@@ -16,6 +16,7 @@ def test_a_change_keeps_what_it_leaves_out(server):
         "benchmarks": {},
         "default_branch": "main",
         "public": False,
+        "notes": [],
     }
     configure(server, min_effect=0.05, benchmarks={"rope": {"muted": True}, "rmsnorm": {"muted": True}})
     changed = configure(server, benchmarks={"rope": {"min_effect": 0.1}, "rmsnorm": None})
@@ -67,6 +68,24 @@ def test_another_default_branch(sqlite_server):
     assert verdicts(sqlite_server) == []
     configure(sqlite_server, default_branch="develop")
     assert only_alert(sqlite_server)["branch"] == "develop"
+
+
+def test_a_name_that_no_run_has_is_taken_and_pointed_out(server):
+    server.store(measured(0), measured(1, on={"branch": "release/1"}))
+    configure(server, tracked_branches=["release/*", "hotfix/*"], comparison_providers=["triton", "troch"])
+    benchmarks = {"rope": {"comparison_providers": ["cublas"]}, "ropes": {"muted": True}}
+    changed = configure(server, default_branch="develop", benchmarks=benchmarks)
+
+    assert changed["default_branch"] == "develop"
+    assert changed["notes"] == [
+        "default_branch: 'develop' has no history runs yet, so it gives no baselines or alerts.",
+        "tracked_branches: 'hotfix/*' matches no branch with history runs yet.",
+        "benchmarks: no run has 'ropes' yet.",
+        "comparison_providers: no run has 'cublas' yet.",
+        "comparison_providers: no run has 'troch' yet.",
+    ]
+    server.store(measured(2, on={"branch": "develop"}))
+    assert server.json("/settings")["notes"] == changed["notes"][1:]
 
 
 def test_only_an_admin_makes_a_project_public_and_then_anyone_reads_it(sqlite_server):
