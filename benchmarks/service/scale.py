@@ -64,6 +64,7 @@ def serving(url: str) -> Iterator[Server]:
                 yield Server(http, process.pid)
         finally:
             process.terminate()
+            process.wait()  # after Ctrl-C, Popen itself waits only a quarter of a second
 
 
 def body_of(project: SyntheticProject, index: int) -> bytes:
