@@ -1,5 +1,7 @@
 """A project whose benchmarks report numbers that are written in its source, so that no load can change them."""
 
+import os
+
 from tests.support.commands import kernelgauge
 from tests.support.git import ScratchRepository
 
@@ -40,7 +42,8 @@ class CostedProject(ScratchRepository):
         return self.commit(message, files)
 
     def variables(self):
-        return {"XDG_CACHE_HOME": str(self.path.parent / "cache"), "PYTHONPATH": str(self.path / "src")}
+        importable = os.pathsep.join(filter(None, [str(self.path / "src"), os.environ.get("PYTHONPATH")]))
+        return {"XDG_CACHE_HOME": str(self.path.parent / "cache"), "PYTHONPATH": importable}
 
     def kernelgauge(self, *arguments, folder=".", **variables):
         return kernelgauge(*arguments, cwd=self.path / folder, env={**self.variables(), **variables}, timeout=550)
