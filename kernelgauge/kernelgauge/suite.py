@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NoReturn, TypeVar
 
@@ -87,15 +88,21 @@ class Provider:
             raise SuiteError("A provider needs exactly one callable: a function, or build= to make one.")
         if isinstance(self.requires, str):
             object.__setattr__(self, "requires", (self.requires,))
+        if not isinstance(self.requires, Collection) or not all(isinstance(name, str) for name in self.requires):
+            raise SuiteError(f"A provider's requires must be a list of module names, not {self.requires!r}.")
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Names that vary together, and their rows of values."""
+    """Names that vary together, and their rows of values.
+
+    A row holds `1` for `1.0`, and plain text for an enum's member. `declared` has, by the row's key, what was written.
+    """
 
     names: tuple[str, ...]
     full: tuple[Params, ...]
     quick: tuple[Params, ...]
+    declared: Mapping[str, Params]
 
 
 @dataclass(frozen=True)
@@ -127,17 +134,27 @@ class Benchmark:
                 yield Cell(self.name, params, provider)
 
     def make_case(self, cell: Cell, device: str) -> Case:
-        case = _call_with_what_it_names(self.case_function, cell, device)
+        case = self._call_with_what_it_names(self.case_function, cell, device)
         if not isinstance(case, Case):
             raise SuiteError(f"Benchmark {self.name} must return a kernelgauge.Case, not a {type(case).__name__}.")
         return case
 
     def make_function(self, cell: Cell, device: str) -> Function:
         provider = self.providers[cell.provider]
-        function = _call_with_what_it_names(provider.build, cell, device) if provider.build else provider.function
+        function = self._call_with_what_it_names(provider.build, cell, device) if provider.build else provider.function
         if not callable(function):
             raise SuiteError(f"The build of provider {cell.provider} must return a function.")
         return function
+
+    def _call_with_what_it_names(self, function: Function, cell: Cell, device: str) -> Any:
+        values = dict(cell.params)
+        for axis in self.axes:
+            values |= axis.declared.get(params_key({name: cell.params.get(name) for name in axis.names}), {})
+        parameters = inspect.signature(function).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        axes = {name: value for name, value in values.items() if takes_any or name in parameters}
+        context = {"device": device, "provider": cell.provider}
+        return function(**axes, **{name: value for name, value in context.items() if name in parameters})
 
 
 def axis(
@@ -149,7 +166,8 @@ def axis(
     """
     split = tuple(name.strip() for name in (names.split(",") if isinstance(names, str) else names))
     full = _rows(split, values)
-    added = Axis(split, full, full if quick is None else _rows(split, quick))
+    few = full if quick is None else _rows(split, quick)
+    added = Axis(split, tuple(map(_plain, full.values())), tuple(map(_plain, few.values())), few | full)
 
     def decorate(target: _Target) -> _Target:
         if isinstance(target, Benchmark):
@@ -182,7 +200,7 @@ def benchmark(
     return decorate
 
 
-def _rows(names: tuple[str, ...], values: Iterable[Any]) -> tuple[Params, ...]:
+def _rows(names: tuple[str, ...], values: Iterable[Any]) -> dict[str, Params]:
     label = ", ".join(names)
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise SuiteError(f"Axis {label} needs a list of values, not {values!r}.")
@@ -191,12 +209,17 @@ def _rows(names: tuple[str, ...], values: Iterable[Any]) -> tuple[Params, ...]:
         parts = (value,) if len(names) == 1 else value
         if not isinstance(parts, tuple | list) or len(parts) != len(names):
             raise SuiteError(f"Each value of the linked axes {label} must be a tuple of {len(names)}, not {value!r}.")
-        row = normalise_params({name: _scalar(name, part) for name, part in zip(names, parts, strict=True)})
+        row = {name: _scalar(name, part) for name, part in zip(names, parts, strict=True)}
         if rows.setdefault(params_key(row), row) is not row:
             raise SuiteError(f"Axis {label} has the value {value!r} twice.")
     if not rows:
         raise SuiteError(f"Axis {label} has no values.")
-    return tuple(rows.values())
+    return rows
+
+
+def _plain(row: Params) -> Params:
+    """Cells travel between processes, which may not have an enum's class."""
+    return normalise_params(json.loads(json.dumps(row)))
 
 
 def _scalar(name: str, value: Any) -> Scalar:
@@ -223,11 +246,3 @@ def _check_names(declared: Benchmark) -> None:
             known = parameter.name in (*names, *_CONTEXT_NAMES)
             if not (known or variadic or parameter.default is not parameter.empty):
                 raise SuiteError(f"Benchmark {declared.name} takes {parameter.name}, but has no axis of that name.")
-
-
-def _call_with_what_it_names(function: Function, cell: Cell, device: str) -> Any:
-    parameters = inspect.signature(function).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    axes = {name: value for name, value in cell.params.items() if takes_any or name in parameters}
-    context = {"device": device, "provider": cell.provider}
-    return function(**axes, **{name: value for name, value in context.items() if name in parameters})

@@ -1,3 +1,5 @@
+from enum import Enum
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,21 @@ def test_functions_get_what_they_name():
     assert rope.make_function(cell, "cpu")() == 512
 
 
+def test_functions_get_values_as_declared_and_cells_hold_plain_ones():
+    layout = Enum("Layout", {"packed": "thd"}, type=str).packed
+
+    @kg.benchmark(providers={"a": kg.Provider(build=lambda scale: lambda: scale)})
+    @kg.axis("scale", [0.5, 1.0], quick=[2.0])
+    @kg.axis("layout", [layout])
+    def scaled(scale, layout):
+        return kg.Case((scale, layout))
+
+    for cell, scale in ((list(scaled.cells())[1], 1), (next(scaled.cells(quick=True)), 2)):
+        assert repr(cell.params) == repr({"scale": scale, "layout": "thd"})
+        assert repr(scaled.make_case(cell, "cpu").args) == repr((float(scale), layout))
+        assert type(scaled.make_function(cell, "cpu")()) is float
+
+
 def test_powers_of_two_include_both_ends():
     assert kg.powers_of_two(1, 8) == [1, 2, 4, 8]
     assert kg.powers_of_two(3, 20) == [4, 8, 16]
@@ -54,6 +71,8 @@ def test_cell_identity():
         (lambda: kg.benchmark(providers={"a": "text"})(lambda: None), "exactly one callable"),
         (lambda: kg.benchmark(providers={"a": abs})(lambda dim: None), "takes dim, but has no axis"),
         (lambda: kg.benchmark(providers={"a": abs})(kg.axis("device", [1])(lambda: None)), "axis called 'device'"),
+        (lambda: kg.Provider(abs, requires=[np]), "list of module names"),
+        (lambda: kg.Provider(abs, requires=None), "list of module names"),
         (lambda: kg.Case(args=np.zeros(3)), "must be a tuple"),
         (lambda: kg.Case(bytes_moved=-1), "zero or more"),
     ],
