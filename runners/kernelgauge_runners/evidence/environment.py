@@ -93,6 +93,8 @@ def _loaded_version(module: str) -> str | None:
 
 def _is_installed_from_source(distribution: metadata.Distribution) -> bool:
     """From a folder or a repository. A wheel file may well be a release that was carried to an offline host."""
+    if (distribution.read_text("INSTALLER") or "").strip() == "conda":
+        return False  # its releases name the folder that the channel built them in
     try:
         source = json.loads(distribution.read_text("direct_url.json") or "{}")
     except ValueError:

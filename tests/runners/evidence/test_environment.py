@@ -40,6 +40,12 @@ def test_releases_are_told_from_local_builds_under_either_name(install, version,
     assert describe_package("fast-ops-python") == describe_package("fast_ops") == (version, is_local)
 
 
+def test_a_conda_package_is_a_release(install, tmp_path):
+    install("1.2.0", {"dir_info": {}, "url": "file:///home/conda/feedstock_root/work"})
+    (tmp_path / "site/fast_ops_python-1.2.0.dist-info/INSTALLER").write_text("conda")
+    assert describe_package("fast_ops") == ("1.2.0", False)
+
+
 def test_a_checkout_that_hides_the_release_is_a_local_build(install, tmp_path, monkeypatch):
     install("1.2.0")
     (tmp_path / "fast_ops.py").touch()
