@@ -12,7 +12,7 @@ from kernelgauge.document import Fingerprint, Result, Status
 from kernelgauge.suite import Benchmark, Skip
 from kernelgauge_runners.evidence.fingerprint import fingerprint_of
 from kernelgauge_runners.evidence.triton_code import identify
-from kernelgauge_runners.measuring.checking import find_difference
+from kernelgauge_runners.measuring.checking import find_difference, find_gradient_difference
 from kernelgauge_runners.measuring.compiling import CompileMeter
 from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory, result_of, without_timing
 from kernelgauge_runners.measuring.fresh_state import begin_case, seed
@@ -96,9 +96,10 @@ class _CaseRun:
             self._reply(Compiled(cell, seconds))
         seed(cell, self._device)
         trial = try_out(function, inputs, self._device)
-        if expected and (difference := find_difference(trial.outcome, expected, inputs)):
-            self._end(cell, "incorrect", difference)
-            return
+        for find in (find_difference, find_gradient_difference):
+            if expected and (difference := find(trial.outcome, expected, inputs)):
+                self._end(cell, "incorrect", difference)
+                return
         entrant = _Entrant(trial.workload, trial.peak_bytes)
         if self._device == "cuda" and CUPTI_COLD not in self._timers:
             self._capture(entrant, trial)

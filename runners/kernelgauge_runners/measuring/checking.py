@@ -37,6 +37,19 @@ def find_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str |
     return None
 
 
+def find_gradient_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str | None:
+    """A backward pass leaves its result in `.grad`. Only for single calls, since gradients add up."""
+    for (path, left), (_, right) in zip(_named(actual.arguments), _named(expected.arguments), strict=False):
+        if not (isinstance(right, torch.Tensor) and right.is_leaf and right.grad is not None):
+            continue
+        gradient = getattr(left, "grad", None)
+        if gradient is None and expected.returned is not None:
+            continue  # it may return its gradients, as torch.autograd.grad does
+        if problem := _compare(gradient, right.grad, inputs.case):
+            return f"After the call, {path}.grad {problem}."
+    return None
+
+
 def _named(arguments: Arguments) -> Iterator[tuple[str, Any]]:
     yield from leaves(arguments.args, "args")
     yield from leaves(arguments.kwargs, "kwargs")

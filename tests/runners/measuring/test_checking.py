@@ -92,3 +92,18 @@ def test_a_keyword_output_is_compared():
     assert difference(lambda x, out: out.copy_(x).dim(), lambda x, out: out.add_(x).dim(), X, **options) is None
     problem = difference(lambda x, out: 1, lambda x, out: out.add_(x).dim(), X, **options)
     assert problem.startswith("After the call, kwargs['out'] differs")
+
+
+def test_the_gradients_that_a_backward_pass_leaves_are_compared():
+    def backward(x):
+        x.square().sum().backward()
+
+    def gradients(provider, reference=backward):
+        inputs = Inputs(Case(args=(X.clone().requires_grad_(), 1)))
+        outcomes = [call_once(lambda x, _, function=one: function(x), inputs) for one in (provider, reference)]
+        return checking.find_gradient_difference(*outcomes, inputs)
+
+    assert gradients(lambda x: x.backward(2 * X)) is None
+    assert gradients(lambda x: x.backward(X)).startswith("After the call, args[0].grad differs")
+    assert gradients(lambda x: None).startswith("After the call, args[0].grad is a NoneType")
+    assert gradients(lambda x: 2 * x, lambda x: backward(x) or x.grad) is None
