@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from kernelgauge.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Benchmark
 from kernelgauge_runners.cell_filter import CellFilter
@@ -69,13 +70,15 @@ def _find_benchmarks(suites: Sequence[str], built_in: Mapping[str, str]) -> list
         for benchmark in [loaded[suite]] if suite in built_in else loaded.values():
             first_source, first = found.setdefault(benchmark.name, (source, benchmark))
             # One file may be loaded twice: by its path, and through another suite's import.
-            if first is not benchmark and _file_of(first) != _file_of(benchmark):
+            if first is not benchmark and _identity(first) != _identity(benchmark):
                 raise UserError(f"Both {first_source} and {source} have a benchmark called {benchmark.name}.")
     return list(found.values())
 
 
-def _file_of(benchmark: Benchmark) -> Path:
-    return Path(inspect.getfile(inspect.unwrap(benchmark.case_function))).resolve()
+def _identity(benchmark: Benchmark) -> tuple[Path | None, list[Cell]]:
+    """The file alone is not enough: one factory there can make different benchmarks for two suites."""
+    code = getattr(inspect.unwrap(benchmark.case_function), "__code__", None)
+    return Path(code.co_filename).resolve() if code else None, list(benchmark.cells())
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from functools import cache
@@ -21,13 +22,16 @@ class UnknownSuiteError(UserError):
 @cache
 def load_suite(source: str) -> dict[str, Benchmark]:
     """The benchmarks of `source`, by name. The working directory is importable, as with `python -m`."""
-    _make_importable(Path.cwd())
+    folder = Path.cwd()
+    _make_importable(folder)
     try:
         module = _import_file(Path(source)) if is_file_name(source) else _import_module(source)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, UserError) and not isinstance(error, SuiteError):
+    except BaseException as error:  # what pytest.importorskip raises is no Exception
+        if isinstance(error, UserError | KeyboardInterrupt) and not isinstance(error, SuiteError):
             raise
         raise UserError(f"The suite {source} failed to load: {_describe(error)}") from error
+    finally:
+        os.chdir(folder)  # other suites and the output are named from here
     found: dict[str, Benchmark] = {}
     for value in vars(module).values():
         if isinstance(value, Benchmark) and found.setdefault(value.name, value) is not value:

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -54,6 +55,21 @@ def test_a_benchmark_reached_twice_is_measured_once(write):
     assert len(select_cells([suite, suite, gathering], {})) == 7
 
 
+@pytest.mark.parametrize("function", ["lambda n: kg.Case()", "partial(lambda n: kg.Case())"])
+def test_different_benchmarks_of_one_name_from_one_factory_are_refused(write, function):
+    factory = f"make = lambda n: kg.benchmark(name='f', providers={{'a': abs}})(kg.axis('n', [n])({function}))"
+    module = f"factory_{len(function)}"
+    write(f"import kernelgauge as kg\nfrom functools import partial\n{factory}", f"{module}.py")
+    with pytest.raises(UserError, match="have a benchmark called f"):
+        select_cells([write(f"from {module} import make\nf = make({n})", f"s{n}.py") for n in (1, 2)], {})
+
+
+def test_a_suite_does_not_move_the_working_directory(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    select_cells([write(f"{SUITE}\nimport os\nos.chdir('..')")], {})
+    assert Path.cwd() == tmp_path
+
+
 def test_two_benchmarks_of_one_name_are_refused(write):
     with pytest.raises(UserError, match="have a benchmark called first"):
         select_cells([write(), write(name="copy.py")], {})
@@ -78,6 +94,7 @@ def test_a_filter_that_selects_nothing_is_refused(write):
         ("import absent_library", "No module named 'absent_library'"),
         ("def (", "SyntaxError"),
         ("raise SystemExit(0)", "SystemExit"),
+        ("import pytest; pytest.importorskip('absent_library')", "could not import 'absent_library'"),
     ],
 )
 def test_a_broken_suite_is_named(write, text, cause):
