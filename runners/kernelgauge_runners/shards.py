@@ -43,12 +43,13 @@ def take_shard(cells: Sequence[PlannedCell], request: ShardRequest) -> tuple[lis
     """This shard's cells, in their order. All providers of a case stay together, so that one card compares them.
 
     Cases are dealt out in the order of their hashes: in matrix order, one shard could get all the largest shapes.
-    The group ends in a digest of the cases, so that two different runs in one job are not joined.
+    The group ends in a digest of the cells, so that two different runs in one job are not joined.
     """
     hashes = [_digest(f"{planned.cell.benchmark}\n{planned.cell.params_key}") for planned in cells]
     cases = sorted(set(hashes))
     mine = set(cases[request.index :: request.count])
-    digest = _digest(f"{request.count} {' '.join(cases)}")[:12]
+    named = sorted(f"{case} {planned.cell.provider}" for planned, case in zip(cells, hashes, strict=True))
+    digest = _digest(f"{request.count} {' '.join(named)}")[:12]
     group = f"{request.job[: limits.NAME_LENGTH // 2]}-{digest}"
     share = [planned for planned, case in zip(cells, hashes, strict=True) if case in mine]
     return share, Shard(group=group, index=request.index, count=request.count)

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from kernelgauge.cells import Cell
 from kernelgauge.errors import UserError
+from kernelgauge.shards import join_shards
 from kernelgauge_runners.planned_cell import PlannedCell
 from kernelgauge_runners.shards import ShardRequest, parse_shard, take_shard
 
@@ -45,6 +46,11 @@ def test_the_order_of_suites_does_not_matter():
 def test_other_jobs_suites_and_counts_are_other_groups():
     runs = [(cells(4), 2, "job"), (cells(4), 2, "next"), (cells(4, "c"), 2, "job"), (cells(4), 3, "job")]
     assert len({take_shard(plan, ShardRequest(0, count, job))[1].group for plan, count, job in runs}) == 4
+
+
+def test_a_run_of_other_providers_does_not_stand_in_for_a_missing_shard():
+    shards = [take_shard(cells(4)[index::2], ShardRequest(index, 2, "job"))[1] for index in range(2)]
+    assert [group.missing for group in join_shards(shards)] == [[1], [0]]
 
 
 @pytest.mark.parametrize(
