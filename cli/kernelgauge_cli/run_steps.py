@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TextIO
 
 from kernelgauge.document import FAILED_STATUSES, RunDocument, Shard
 from kernelgauge.errors import DocumentError, UserError
@@ -16,11 +18,12 @@ from kernelgauge.wording import counted
 from kernelgauge_cli.delivery import Delivery
 from kernelgauge_cli.progress import show_progress
 from kernelgauge_cli.result_table import print_results
-from kernelgauge_cli.terminal import note, printable
+from kernelgauge_cli.terminal import note, output_to_stderr, printable
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.cell_filter import parse_filter
 from kernelgauge_runners.context import Context
 from kernelgauge_runners.measuring import Measurement, MeasureOptions, measure
+from kernelgauge_runners.measuring.interruption import catching_signals
 from kernelgauge_runners.plan import Unavailable, select_cells, split_available
 from kernelgauge_runners.planned_cell import PlannedCell
 from kernelgauge_runners.settings import Settings
@@ -36,6 +39,22 @@ class Plan:
     unavailable: list[Unavailable]
     quick: bool
     shard: Shard | None
+
+
+class _ForgivingFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def forgiving(stream: TextIO) -> TextIO:
+    """The same stream, but a closed pipe or terminal costs only the text, and neither the run nor its exit code."""
+    with suppress(OSError):
+        stream.flush()
+    file = io.BufferedWriter(_ForgivingFile(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(file, stream.encoding, "backslashreplace", line_buffering=True)
 
 
 def make_plan(suites: Sequence[str], quick: bool, expression: str | None, shard_text: str | None) -> Plan:
@@ -78,7 +97,7 @@ def choose_cell_timeout(seconds: float | None, settings: Settings) -> float:
     return seconds or settings.cell_timeout or MeasureOptions.cell_timeout
 
 
-def measure_plan(plan: Plan, options: MeasureOptions, context: Context) -> RunDocument:
+def measure_and_keep(plan: Plan, options: MeasureOptions, context: Context, delivery: Delivery) -> RunDocument:
     if not plan.cells and plan.shard is None:  # an empty shard still reports, or the server would miss it
         reasons = dict.fromkeys(provider.reason for provider in plan.unavailable)
         raise UserError(f"No selected provider is available: {', '.join(reasons)}.")
@@ -87,11 +106,14 @@ def measure_plan(plan: Plan, options: MeasureOptions, context: Context) -> RunDo
     _check_storable(plan, origin, context)
     for line in (*_describe_unavailable(plan), f"Measuring {_describe_size(plan)} {context.describe()}."):
         note(line)
-    with show_progress(len(plan.cells)) as on_cell:
-        measurement = measure(plan.cells, options, on_cell)
-    if measurement.interrupted and not measurement.results:
-        raise UserError("The run was interrupted before any cell was measured.")
-    return document_of(measurement, context, origin, plan.shard)
+    with catching_signals():  # a second Ctrl-C must wait until the results are on disk
+        with output_to_stderr(), show_progress(len(plan.cells)) as on_cell:
+            measurement = measure(plan.cells, options, on_cell)
+        if measurement.interrupted and not measurement.results:
+            raise UserError("The run was interrupted before any cell was measured.")
+        document = document_of(measurement, context, origin, plan.shard)
+        delivery.keep(document)
+    return document
 
 
 def document_of(
@@ -111,11 +133,14 @@ def document_of(
 
 def deliver(document: RunDocument, delivery: Delivery, all_rows: bool) -> None:
     delivery.keep(document)
+    show_and_send(document, delivery, all_rows)
+
+
+def show_and_send(document: RunDocument, delivery: Delivery, all_rows: bool) -> None:
+    stream = sys.stderr if delivery.uses_standard_output else sys.stdout
     try:
-        print_results(
-            document.results, sys.stderr if delivery.uses_standard_output else sys.stdout, everything=all_rows
-        )
-    finally:  # a closed pipe must not hold the run back
+        print_results(document.results, forgiving(stream), everything=all_rows)
+    finally:  # nothing about the table may hold the run back
         delivery.send()
 
 

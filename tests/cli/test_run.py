@@ -1,9 +1,10 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -126,20 +127,76 @@ def test_bad_input_is_refused_before_measuring(tmp_path, arguments, cause):
     assert "Measuring" not in finished.stderr
 
 
+def test_settings_with_only_scripts_do_not_mean_the_built_in_benchmarks(tmp_path):
+    (tmp_path / "suite.py").write_text(SMALL_SUITE)
+    (tmp_path / "kernelgauge.toml").write_text('scripts = ["bench.py"]')
+    for arguments in (QUICK, ["run", "--list"]):
+        assert_refused(kernelgauge(*arguments, cwd=tmp_path), "run `kernelgauge capture`, or name a suite")
+    assert kernelgauge("run", "--list", "suite.py", cwd=tmp_path).stdout.endswith("6 cells of 1 benchmark.\n")
+
+
 def test_the_example_suite_runs():
     finished = kernelgauge(*QUICK, "--filter", "rows=8", cwd=ROOT / "examples/own_suite")
     assert finished.returncode == 0, finished.stderr
     assert "2 cells measured" in finished.stdout
 
 
+@contextmanager
+def run_held_at_its_last_case(folder, *flags, prefix=(), **streams):
+    """It goes on once the file `held` is removed."""
+    holding = """
+    if size == 32:
+        open("held", "w").close()
+        while os.path.exists("held"):
+            __import__("time").sleep(0.05)
+        print("going on")
+    import torch
+"""
+    (folder / "suite.py").write_text(SMALL_SUITE.replace("\n    import torch\n", holding))
+    command = [*prefix, *KERNELGAUGE, "run", "suite.py", "--device", "cpu", *flags]
+    with subprocess.Popen(command, cwd=folder, env={**os.environ, "TERM": "xterm"}, **streams) as process:
+        while process.poll() is None and not (folder / "held").exists():
+            time.sleep(0.05)
+        yield process
+
+
+def measured_sizes(path):
+    return [result.params["size"] for result in parse_document(path.read_bytes()).results if result.value]
+
+
+def test_a_closed_pipe_costs_neither_the_run_nor_its_exit_code(tmp_path):
+    with run_held_at_its_last_case(tmp_path, "-o", "run.json", stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
+        run.stdout.close()
+        (tmp_path / "held").unlink()
+    assert (run.returncode, measured_sizes(tmp_path / "run.json")) == (0, [8, 16, 32])
+
+
+@pytest.mark.parametrize(("prefix", "code", "sizes"), [((), 2, [8, 16]), (("nohup",), 0, [8, 16, 32])])
+def test_a_lost_terminal_keeps_what_was_measured(tmp_path, prefix, code, sizes):
+    if not prefix and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        pytest.skip("the tests themselves run under nohup")
+    ours, theirs = pty.openpty()
+    with run_held_at_its_last_case(tmp_path, "-o", "run.json", prefix=prefix, stdout=theirs, stderr=theirs) as run:
+        os.close(theirs)
+        os.close(ours)
+        run.send_signal(signal.SIGHUP)
+        if code == 0:
+            (tmp_path / "held").unlink()
+    assert (run.returncode, measured_sizes(tmp_path / "run.json")) == (code, sizes)
+
+
+def test_signal_after_signal_does_not_lose_the_results(tmp_path):
+    with run_held_at_its_last_case(tmp_path, "-o", "run.json") as run:
+        while run.poll() is None:
+            run.terminate()
+            time.sleep(0.001)
+    assert measured_sizes(tmp_path / "run.json") == [8, 16]
+
+
 def test_sigterm_keeps_and_sends_what_was_measured(tmp_path):
-    hanging = "    if size == 32:\n        open('reached', 'w').close()\n        __import__('time').sleep(600)\n"
-    (tmp_path / "suite.py").write_text(SMALL_SUITE.replace("    import torch\n", f"{hanging}    import torch\n"))
     with scripted_server() as server:
-        command = [*KERNELGAUGE, "run", "suite.py", "--device", "cpu", "--server", server.url, "--project", "p"]
-        with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-            while process.poll() is None and not (tmp_path / "reached").exists():
-                time.sleep(0.05)
+        flags = ["--server", server.url, "--project", "p"]
+        with run_held_at_its_last_case(tmp_path, *flags, stderr=subprocess.PIPE, text=True) as process:
             process.terminate()
             last_line = process.stderr.read().splitlines()[-1]
     assert process.returncode == 2
@@ -147,3 +204,19 @@ def test_sigterm_keeps_and_sends_what_was_measured(tmp_path):
     (post,) = server.posts
     assert post.document["origin"]["interrupted"]
     assert [result["params"]["size"] for result in post.document["results"] if "value" in result] == [8, 16]
+
+
+def test_a_wrong_gradient_gets_no_timing(tmp_path):
+    (tmp_path / "suite.py").write_text("""
+import torch
+import kernelgauge as kg
+
+def backward(scale):
+    return lambda x: (scale * x).sum().backward()
+
+@kg.benchmark(providers={"right": backward(2), "wrong": backward(3)}, reference=backward(2))
+def gradient():
+    return kg.Case((torch.ones(4, requires_grad=True),))
+""")
+    document = parse_document(kernelgauge(*QUICK, "suite.py", "--output", "-", cwd=tmp_path).stdout)
+    assert {result.provider: result.status for result in document.results} == {"right": "ok", "wrong": "incorrect"}

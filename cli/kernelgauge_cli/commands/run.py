@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from enum import Enum
 from typing import Annotated
 
@@ -75,18 +76,21 @@ def run(
     if as_json and not list_only:
         raise UserError("--json goes with --list; for a run's results as JSON, pass --output - instead.")
     settings = load_settings()
+    if settings.scripts and not (suites or settings.suites):
+        raise UserError("The settings have scripts and no suites; run `kernelgauge capture`, or name a suite.")
     if list_only:
         with output_to_stderr():
             plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
         run_steps.print_plan(plan, as_json)
         return
 
+    sys.stderr = run_steps.forgiving(sys.stderr)
     context = detect_context(Overrides(commit, branch, pull_request, base, purpose.value if purpose else None))
     destination = find_destination(server, project, token, settings, context.repository_name)
     delivery = Delivery(destination, Spool.at(spool or settings.spool), output)
     measuring = run_steps.measure_options(device.value if device else None, timers, cell_timeout, settings)
     with output_to_stderr():
         plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
-        document = run_steps.measure_plan(plan, measuring, context)
-    run_steps.deliver(document, delivery, all_rows)
+    document = run_steps.measure_and_keep(plan, measuring, context, delivery)
+    run_steps.show_and_send(document, delivery, all_rows)
     raise typer.Exit(run_steps.exit_code(document, plan))

@@ -1,4 +1,4 @@
-"""Turns Ctrl-C and SIGTERM into a request to stop at a safe point."""
+"""Turns Ctrl-C, SIGTERM and a hang-up into a request to stop at a safe point."""
 
 from __future__ import annotations
 
@@ -35,7 +35,8 @@ def catching_signals() -> Iterator[Interruption]:
             one.asked = True
 
     in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    hang_up = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)  # nohup ignores it
+    numbers = (signal.SIGINT, signal.SIGTERM, *hang_up) if in_main_thread else ()
     earlier = {number: signal.signal(number, note) for number in numbers}
     listening = _listening if in_main_thread else []
     listening.append(interruption)
