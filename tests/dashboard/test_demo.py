@@ -1,5 +1,6 @@
 """The example repository, its recorder, and `make demo`."""
 
+import json
 import os
 import signal
 import subprocess
@@ -70,6 +71,25 @@ def test_a_shipped_recording_has_every_commit_of_the_example(recording, tmp_path
     assert [run.commit.sha for run in runs] == [commit.sha for commit in build(tmp_path)]
     assert all(recording.name.partition(".")[0].upper() in run.device.name for run in runs)
     assert sum(path.stat().st_size for path in RECORDINGS) < 2_000_000
+
+
+@pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: path.name)
+def test_a_recording_raises_alerts_on_the_deliberate_commits_alone(sqlite_server, recording, tmp_path):
+    subjects = {commit.sha: commit.subject for commit in build(tmp_path)}
+    sqlite_server.store(*(json.loads(content) for _, content in read_documents(str(recording))))
+
+    alerts = sqlite_server.items("/alerts") + sqlite_server.items("/alerts", status="dismissed")
+
+    expected = {
+        "Use smaller swiglu tiles for wide layers": ("regression", "recovered"),
+        "Read each softmax row only once": ("improvement", "confirmed"),
+        "Simplify the masked load in softmax": ("failure", "recovered"),
+        "Normalise four rows in each rms_norm program": ("regression", "confirmed"),
+        "Round the softmax division exactly": ("regression", "suspected"),
+    }
+    if recording.name.startswith("h200"):
+        expected["Widen the swiglu tiles on cards with HBM3e"] = ("regression", "confirmed")
+    assert {subjects[alert["commit"]]: (alert["kind"], alert["status"]) for alert in alerts} == expected
 
 
 def test_the_demo_shows_a_recording_beside_this_machine_and_stops_cleanly(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -34,22 +35,33 @@ def trace_recoveries(baseline: Baseline, moves: Moves, findings: list[Finding], 
     error = baseline.noise.sigma[moves.series] * np.sqrt(moves.weight)
     tolerance = np.maximum(baseline.grid.min_effect[moves.series], BACK_SIGMAS * error).tolist()
     standing: dict[tuple[int, bool], list[tuple[Finding, int]]] = defaultdict(list)
-    for later in findings:
+    fixed: dict[tuple[int, str], list[Finding]] = defaultdict(list)  # by the fix's column and the benchmark
+    for later in sorted(findings, key=lambda finding: (finding.event.column, finding.worse)):
+        place = later.event.column, baseline.grid.window.series[series[later.moves[0]]].benchmark
+        reversals = [
+            (earlier, old, move)
+            for move in later.moves
+            for earlier, old in standing.get((series[move], not later.worse), ())
+            if old not in earlier.recovered and _is_back(before[old], after[old], after[move], tolerance[old])
+        ]
         undone: dict[int, Finding] = {}
         echoes = set()
-        for move in later.moves:
-            for earlier, old in standing.get((series[move], not later.worse), ()):
-                if old in earlier.recovered or not _is_back(before[old], after[old], after[move], tolerance[old]):
-                    continue
-                if later.real or not earlier.confirmed:
-                    earlier.recovered[old] = later.event.column
-                    undone[id(earlier)] = earlier
-                if _returns_quietly(earlier) and abs(after[move] - before[old]) <= max(tolerance[old], tolerance[move]):
-                    echoes.add(move)
+        for earlier, old, move in reversals:
+            if later.real or not earlier.confirmed:
+                earlier.recovered[old] = later.event.column
+                undone[id(earlier)] = earlier
+            if _returns_quietly(earlier) and abs(after[move] - before[old]) <= max(tolerance[old], tolerance[move]):
+                echoes.add(move)
         # In noise, a change and its revert never list quite the same cells.
         for earlier in undone.values():
             _recover_stragglers(baseline, moves, earlier, later)
             echoes |= _faint_echoes(baseline, moves, earlier, later, echoes, tolerance)
+        opposed = {id(earlier): earlier for earlier, _, _ in reversals}.values()
+        if later.worse:
+            for regression in fixed[place]:
+                echoes |= _side_gains(baseline, moves, regression, later, opposed, tolerance)
+        else:
+            fixed[place] += opposed
         later.moves = [move for move in later.moves if move not in echoes]
         if not later.worse or later.event.column >= reported_from:
             for move in later.moves:
@@ -78,6 +90,26 @@ def _faint_echoes(
     """Once most moves only undo the earlier finding, so does any other that ends where its cell was before it."""
     if not _returns_quietly(earlier) or not len(later.moves) / 2 <= len(echoes) < len(later.moves):
         return set()
+    return _as_before(baseline, moves, earlier, later, tolerance)
+
+
+def _side_gains(
+    baseline: Baseline,
+    moves: Moves,
+    regression: Finding,
+    fix: Finding,
+    gains: Iterable[Finding],
+    tolerance: list[float],
+) -> set[int]:
+    """A regression often speeds a few shapes up. Its revert may give that back, but no other commit's improvement."""
+    others = [one for one in gains if one.confirmed and one.event.column != regression.event.column]
+    improved = {int(moves.series[move]) for one in others for move in one.moves}
+    returned = _as_before(baseline, moves, regression, fix, tolerance)
+    return {move for move in returned if moves.series[move] not in improved}
+
+
+def _as_before(baseline: Baseline, moves: Moves, earlier: Finding, later: Finding, tolerance: list[float]) -> set[int]:
+    """The later finding's moves that end where their cell was before the earlier one."""
     stop = earlier.event.earliest
     then = median(baseline.values[moves.series[later.moves], max(stop - GLANCE_COLUMNS, 0) : stop])
     distance = np.abs(moves.after[later.moves] - then)
