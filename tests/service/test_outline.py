@@ -57,6 +57,13 @@ def test_a_limit_can_be_reached_and_passing_it_is_refused_in_little_memory(make,
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("character", ["a", "\\", '"', "\N{ROCKET}"])
+def test_a_huge_string_is_refused_unparsed_and_the_longest_allowed_ones_are_not(character):
+    outline.check_outline(padded(json.dumps([character * limits.TEXT_LENGTH] * 9).encode()))
+    with pytest.raises(RefusalError, match="65,536 characters in a string"):
+        outline.check_outline(padded(json.dumps([character * 2**21]).encode()))
+
+
 def test_the_server_checks_large_bodies(sqlite_server):
     def post(body):
         response = sqlite_server.post("/runs", content=body)

@@ -14,6 +14,7 @@ from kernelgauge_service.errors import RefusalError
 
 _CHEAP_TO_PARSE_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**18
+_LONGEST_STRING_BYTES = 12 * limits.TEXT_LENGTH  # a character can be two \u escapes
 _NO_SYNTAX = bytes(set(range(256)) - set(b'"[]{},'))
 _STRING = re.compile(rb'"[^"]*"')
 _STEP_IN_DEPTH = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
@@ -61,9 +62,13 @@ class _Runs:
 def _outline(data: bytes) -> Iterator[bytes]:
     """The brackets and commas outside strings, piece by piece."""
     open_string = open_escape = b""
+    string_bytes = 0
     for start in range(0, len(data), _PIECE_BYTES):
         piece = (open_escape + data[start : start + _PIECE_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
         open_escape = b"\\" if piece.endswith(b"\\") else b""
+        string_bytes = string_bytes + _PIECE_BYTES if open_string and b'"' not in piece else 0
+        if string_bytes > _LONGEST_STRING_BYTES:
+            raise RefusalError(413, f"The body has more than {limits.TEXT_LENGTH:,} characters in a string.")
         syntax = (open_string + piece.translate(None, _NO_SYNTAX)).replace(b'""', b"")
         outline, open_string, _ = _STRING.sub(b"", syntax).partition(b'"')
         if outline:
