@@ -3,6 +3,7 @@ import sqlite3
 import subprocess
 from contextlib import closing
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select, update
@@ -130,6 +131,13 @@ def test_pruning_keeps_values_alerts_and_live_pull_requests(server):
         query = select(runs.c.document_id).join(measurements, measurements.c.run_id == runs.c.id)
         with_samples = set(connection.scalars(query.where(measurements.c.samples.is_not(None))))
     assert with_samples == {"main-7", "main-8", "live-new"}
+
+
+def test_compacting_beside_a_server_leaves_no_second_copy_in_the_log(sqlite_server):
+    store_history_with_an_alert(sqlite_server)
+    db("prune", "--compact", url=sqlite_server.database_url)
+    file = sqlite_server.database.url.database
+    assert Path(f"{file}-wal").stat().st_size < Path(file).stat().st_size / 4
 
 
 def test_pruning_keeps_the_samples_of_an_alerts_cell_that_its_base_commit_left_out(sqlite_server):

@@ -14,6 +14,8 @@ from tests.support.servers import server_in_process
         (["--db", "kernelgauge.db"], "must be a URL"),
         (["--db", "mysql://localhost/x"], "sqlite:// or postgresql://"),
         (["--db", "sqlite://"], "must be a file"),
+        (["--db", "sqlite:///a.db?timeout=soon"], "bad option: could not convert string to float: 'soon'"),
+        (["--db", "postgresql://me:hunter2@/x?host=/nonexistent&port=x"], "bad option"),
         (["--db", "sqlite:///absent/a.db"], "folder absent does not exist"),
         (["--db", "sqlite:///notes.txt"], "file is not a database"),
         (["--db", "postgresql://me:hunter2@/x?host=/nonexistent"], "Cannot open the database"),

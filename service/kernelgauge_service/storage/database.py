@@ -27,7 +27,10 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = _parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self._engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        try:
+            self._engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        except (ArgumentError, TypeError, ValueError) as error:
+            raise UserError(f"The database URL has a bad option: {str(error).rstrip('.')}.") from None
         # SQLite's own waiting polls and is unfair, so this process's writers queue here.
         self._writer = threading.Lock() if self.is_sqlite else nullcontext()
 
@@ -56,9 +59,13 @@ class Database:
     def compact(self) -> None:
         """Give free space back to the file system."""
         with self._writer, self._engine.connect() as connection:
-            if not self.is_sqlite:
+            if self.is_sqlite:
+                connection.exec_driver_sql("VACUUM")
+                # The new copy is in the log, which would stay that large for as long as a server has the file open.
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            else:
                 connection.execution_options(isolation_level="AUTOCOMMIT")
-            connection.exec_driver_sql("VACUUM" if self.is_sqlite else "VACUUM (FULL, ANALYZE)")
+                connection.exec_driver_sql("VACUUM (FULL, ANALYZE)")
 
     def close(self) -> None:
         self._engine.dispose()
