@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sqlalchemy import Column, Connection, func, null, select
 
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import runs
 
 _MOST_RANGES = 16
@@ -29,4 +29,4 @@ def runs_that_may_hold(connection: Connection, run_ids: Iterable[int], key: Colu
     first = select(key).where(key.table.c.run_id == runs.c.id).order_by(key).limit(1)
     probes = [first.where(key.between(int(span[0]), int(span[-1]))).scalar_subquery() for span in ranges]
     query = select(runs.c.id).where(func.coalesce(*probes, null()).is_not(None))
-    return {run_id for chunk in chunks(run_ids) for run_id in connection.scalars(query.where(runs.c.id.in_(chunk)))}
+    return {run_id for (run_id,) in rows_among(connection, query, runs.c.id, run_ids)}
