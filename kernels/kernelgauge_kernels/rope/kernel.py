@@ -65,7 +65,7 @@ def rope(
 def _tiling(heads: int, partial: bool, kv_write: bool) -> Tiling:
     if heads <= 512:  # bound by latency, so each thread does as little as it can
         return Tiling(256, 2 if kv_write else 1)
-    return Tiling(2048, 4 if kv_write else 16) if partial else Tiling(1024, 4)
+    return Tiling(2048, 4 if kv_write else 8) if partial else Tiling(1024, 4)
 
 
 def _count_heads(name: str, tensor: torch.Tensor, head_dim: int) -> int:
