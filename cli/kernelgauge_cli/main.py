@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import io
+import os
 import pkgutil
 import sys
 from typing import Annotated
@@ -45,7 +47,11 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON and CSV in a file are UTF-8 whatever the locale. A terminal gets escapes for what it cannot show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
+        _check_arguments()
         build_app()(prog_name="kernelgauge")
     except UserError as error:
         _fail(str(error))
@@ -53,6 +59,15 @@ def main() -> None:
         if error.name not in _EXTRA_OF_MODULE:
             raise
         _fail(f"This needs {error.name}; install kernelgauge with its [{_EXTRA_OF_MODULE[error.name]}] extra.")
+
+
+def _check_arguments() -> None:
+    """Names end up in JSON, URLs and the database, which all need text."""
+    for argument in sys.argv[1:]:
+        try:
+            argument.encode()
+        except UnicodeEncodeError:
+            raise UserError(f"The argument {os.fsencode(argument)!r} is not valid UTF-8.") from None
 
 
 def _fail(message: str) -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gzip
+import os
 import time
 from collections.abc import Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -50,18 +52,27 @@ class Client:
             raise UserError(f"{project!r} cannot be a project's name, which has {PROJECT_NAME_RULE}; pass --project.")
         self.server = server_address(server)
         self.project = project
-        self._http = httpx.Client(
-            base_url=f"{str(url).rstrip('/')}/api/v1/projects/{quote(project, safe='')}",
-            headers={"User-Agent": f"kernelgauge/{__version__}"}
-            | ({"Authorization": f"Bearer {token}"} if token else {}),
-            timeout=_TIMEOUT,
-        )
+        self._base_url = f"{str(url).rstrip('/')}/api/v1/projects/{quote(project, safe='')}"
+        self._headers = {"User-Agent": f"kernelgauge/{__version__}"}
+        self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
+
+    @cached_property
+    def _http(self) -> httpx.Client:
+        """Made by the first request, so that a bad environment is handled as a server out of reach is."""
+        try:
+            return httpx.Client(base_url=self._base_url, headers=self._headers, timeout=_TIMEOUT)
+        except OSError as error:
+            place = f" in SSL_CERT_FILE, {path}" if (path := os.environ.get("SSL_CERT_FILE")) else ""
+            raise ServerError(f"Cannot load the certificates{place}: {error.strerror}.") from error
+        except (ValueError, ImportError, httpx.InvalidURL) as error:
+            raise ServerError(f"Cannot use the proxy that the environment names: {str(error).rstrip('.')}.") from error
 
     def __enter__(self) -> Client:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._http.close()
+        if "_http" in vars(self):
+            self._http.close()
 
     @property
     def dashboard_url(self) -> str:
@@ -141,7 +152,7 @@ def server_address(server: str) -> str:
 def _parse_server(server: str) -> httpx.URL:
     try:
         url = httpx.URL(server)
-    except httpx.InvalidURL:
+    except (httpx.InvalidURL, UnicodeError):
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535 or url.query or url.fragment:
         shown = server.rpartition("@")[2]

@@ -1,0 +1,37 @@
+"""What every command must survive."""
+
+import json
+import os
+
+import pytest
+
+from tests.support.commands import assert_refused, kernelgauge
+from tests.support.documents import result, run
+from tests.support.scripted_server import closed_port
+
+
+def test_output_is_utf_8_whatever_the_locale(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps(run(0, [result(benchmark="λ→π")])))
+    finished = kernelgauge("import", "run.json", "--dry-run", cwd=tmp_path, env={"PYTHONIOENCODING": "latin-1"})
+    assert (finished.returncode, "λ→π" in finished.stdout) == (0, True)
+
+
+def test_an_argument_that_is_not_text_is_refused(tmp_path):
+    finished = kernelgauge("import", "a.csv", "--gpu", os.fsdecode(b"caf\xe9"), cwd=tmp_path)
+    assert_refused(finished, r"caf\xe9' is not valid UTF-8")
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"SSL_CERT_FILE": "absent.pem"}, "SSL_CERT_FILE, absent.pem: No such file"),
+        ({"SSL_CERT_FILE": "run.json"}, "SSL_CERT_FILE, run.json"),
+        ({"all_proxy": "gopher://127.0.0.1", "no_proxy": ""}, "Cannot use the proxy"),
+    ],
+)
+def test_a_bad_network_setting_is_named_and_the_run_waits(tmp_path, variables, cause):
+    (tmp_path / "run.json").write_text(json.dumps(run()))
+    with closed_port() as url:
+        target = ("--server", url, "--project", "kernels", "--spool", "spool")
+        assert_refused(kernelgauge("import", "run.json", *target, cwd=tmp_path, env=variables), cause)
+    assert len(list((tmp_path / "spool/pending").iterdir())) == 1
