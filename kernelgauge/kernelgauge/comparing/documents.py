@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.items import Labels, Outcome, failed_cells, list_items
+from kernelgauge.comparing.items import Labels, Outcome, failed_cells, list_items, without_passing_crashes
 from kernelgauge.comparing.report import Item, Report, Side, build_report
+from kernelgauge.comparing.scripts import script_sources
 from kernelgauge.detection import Series, Window, compare_runs, relative_spread
 from kernelgauge.document import Result, RunDocument
 from kernelgauge.errors import UserError
@@ -120,12 +121,14 @@ def _key(result: Result) -> _Key:
 
 
 def outcomes_of(runs: Sequence[RunDocument]) -> list[Outcome]:
-    return [
+    outcomes = [
         Outcome(row, result.cell, result.cell, result.status, result.message, tainted=result.tainted is not None)
         for row, run in enumerate(runs)
         for result in run.results
         if result.status != "ok"
     ]
+    origins = (run.origin.model_dump() if run.origin else None for run in runs)
+    return without_passing_crashes(outcomes, [script_sources(origin) for origin in origins])
 
 
 def _notes(base: list[RunDocument], head: list[RunDocument], *, same_model: bool) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, repeat
@@ -12,6 +13,7 @@ import numpy as np
 
 from kernelgauge.cells import Cell
 from kernelgauge.comparing.report import Item, ItemVerdict
+from kernelgauge.comparing.scripts import clean_runs, is_crash
 from kernelgauge.detection import Comparison, Series, Window
 from kernelgauge.detection.window import Flags, Floats
 from kernelgauge.document import FAILED_STATUSES, Status
@@ -69,6 +71,16 @@ def standing_outcomes(outcomes: Iterable[Outcome], measured: Collection[Hashable
     """By cell, but none if a repeat measured the cell. A wrong result stands even then: it is no accident."""
     gravest = {outcome.key: outcome for outcome in sorted(outcomes, key=lambda o: _GRAVITY.index(o.status))}
     return {key: outcome for key, outcome in gravest.items() if key not in measured or outcome.status == "incorrect"}
+
+
+def without_passing_crashes(outcomes: Sequence[Outcome], sources: Sequence[Mapping[str, str]]) -> list[Outcome]:
+    """Of one commit's runs, with each one's `script_sources`. As for a cell, a repeat that works undoes a crash."""
+    crashed: dict[Cell, set[int]] = defaultdict(set)
+    for outcome in outcomes:
+        if is_crash(outcome.cell, outcome.status):
+            crashed[outcome.cell].add(outcome.run)
+    passed = {cell for cell, runs in crashed.items() if clean_runs(sources, cell.benchmark, runs)}
+    return [outcome for outcome in outcomes if not (outcome.cell in passed and outcome.status == "error")]
 
 
 def measured_cells(window: Window, cell_keys: Sequence[Hashable]) -> set[Hashable]:

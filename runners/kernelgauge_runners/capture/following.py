@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelgauge import limits
 from kernelgauge.cells import Cell
+from kernelgauge.comparing.scripts import is_crash
 from kernelgauge.document import FAILED_STATUSES
 from kernelgauge.errors import UserError
 from kernelgauge.units import parse_unit
@@ -21,6 +21,8 @@ from kernelgauge_runners.capture.options import CaptureOptions, Job
 from kernelgauge_runners.capture.readings import read_result, unit_of
 from kernelgauge_runners.measuring.failures import without_timing
 from kernelgauge_runners.workers.worker import _fate as fate
+
+_LONGEST_SOURCE = 255  # bytes: a source is tried as a file's name first
 
 
 @dataclass
@@ -106,16 +108,20 @@ class Follower:
         dimension = parse_unit(unit_of(began, self._options) or "").dimension
         metric = result.metric or outcome.metric or (dimension.metric if dimension else "value")
         author = Author(began.file, began.function, began.ordinal)
-        self._entries.append((at, Entry(result, author, metric, self._source(began))))
+        # With a source, a test without params that fails would be taken for its whole script.
+        source = None if is_crash(result.cell, result.status) else self._source(began.script)
+        self._entries.append((at, Entry(result, author, metric, source)))
 
     def _judge_scripts(self, code: int) -> None:
         """A failure outside any cell is stored as a cell that is named after the script."""
         last_exits = {one.script: one for one in self._exits}  # a suite runner may try a script again
         for one in last_exits.values():
             if one.error:
-                self._fail(one.script, f"{self._shown(one.script)} ended with {one.error}")
+                source = self._source(one.script if one.repeatable else None)
+                self._fail(one.script, source, f"{self._shown(one.script)} ended with {one.error}")
         if code and not self._has_explained_exit():
-            self._fail(self._job.words[0], f"{self._job} {fate(code)}.")
+            own = next((one.script for one in self._exits if one.pid == self._pid and one.repeatable), None)
+            self._fail(self._job.words[0], self._source(own), f"{self._job} {fate(code)}.")
         if not self._productive:
             if code == 0:
                 self._findings.without_cells.append(str(self._job))
@@ -127,14 +133,17 @@ class Follower:
     def _has_explained_exit(self) -> bool:
         return any(entry.result.status in FAILED_STATUSES for _, entry in self._entries)
 
-    def _fail(self, script: str, message: str) -> None:
+    def _fail(self, script: str, source: str | None, message: str) -> None:
         result = without_timing(Cell(as_name(Path(script).stem or script), {}, ""), "error", message)
-        self._entries.append((time.monotonic(), Entry(result, Author(script), None, None)))
+        self._entries.append((time.monotonic(), Entry(result, Author(script), None, source)))
 
-    def _source(self, began: Began) -> str | None:
-        script = self._job.words[0] if self._job.is_script and len(self._job.words) == 1 else began.script
-        source = script and self._shown(script)
-        return source if source and source.isprintable() and len(source) <= limits.NAME_LENGTH else None
+    def _source(self, script: str | None) -> str | None:
+        """The job, or the `script` within it that would do the same alone."""
+        job = self._job
+        if job.is_script:
+            job = Job((self._shown(job.words[0]), *job.words[1:]))
+        source = self._shown(script) if script and not (job.is_script and len(job.words) == 1) else str(job)
+        return source if source.isprintable() and len(source.encode()) <= _LONGEST_SOURCE else None
 
     def _shown(self, script: str) -> str:
         folder = (self._options.directory or Path.cwd()).resolve()

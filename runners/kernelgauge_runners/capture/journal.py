@@ -119,12 +119,16 @@ class Platform:
 
 @dataclass(frozen=True)
 class Exited:
-    """A script's process has ended, with an `error` if an exception that no cell has reported ended it."""
+    """A script's process has ended, with an `error` if an exception that no cell has reported ended it.
+
+    `repeatable` tells whether running the file without arguments does the same.
+    """
 
     pid: int
     parent: int
     script: str
     error: str | None
+    repeatable: bool
 
 
 @dataclass(frozen=True)

@@ -33,14 +33,14 @@ class Entry:
 
 
 def merge(entries: Sequence[Entry], note: Callable[[str], None]) -> tuple[list[Result], dict[str, str]]:
-    """The results, and the script that repeats each benchmark. Entries are in the order of their measuring."""
+    """The results, and the script that repeats each benchmark, if one does. Entries are in the order of measuring."""
     names = _names_apart(entries)
     for old in dict.fromkeys(benchmark for benchmark, _ in names):
         new = ", ".join(name for (benchmark, _), name in names.items() if benchmark == old)
         note(f"Several reports called {old} have the same cells, so they are kept as {new}.")
     cells: dict[Cell, dict[tuple[str | None, str], Result]] = defaultdict(dict)
     repeats: Counter[str] = Counter()
-    sources = {}
+    sources: dict[str, set[str]] = defaultdict(set)
     for entry in entries:
         name = names.get((entry.result.benchmark, entry.author), entry.result.benchmark)
         result = entry.result.model_copy(update={"benchmark": name})
@@ -52,10 +52,11 @@ def merge(entries: Sequence[Entry], note: Callable[[str], None]) -> tuple[list[R
                 del series[key]
         series[entry.metric, result.timer] = result
         if entry.source:
-            sources[name] = entry.source
+            sources[name].add(entry.source)
     for name, count in (+repeats).items():
         note(f"{name} measured {count:,} of its cells again; the last result of each is kept.")
-    return [result for series in cells.values() for result in _storable(list(series.values()))], sources
+    results = [result for series in cells.values() for result in _storable(list(series.values()))]
+    return results, {name: found.pop() for name, found in sources.items() if len(found) == 1}
 
 
 def _storable(results: list[Result]) -> list[Result]:

@@ -22,7 +22,7 @@ from kernelgauge_service.history.refs import resolve_ref
 from kernelgauge_service.history.runs import Run, find_runs
 from kernelgauge_service.history.windows import parse_params
 from kernelgauge_service.projects import Project
-from kernelgauge_service.runs.outcomes import load_outcomes
+from kernelgauge_service.runs.outcomes import load_repeats_outcomes
 from kernelgauge_service.runs.probing import runs_that_may_hold
 from kernelgauge_service.runs.rates import derive_rates
 from kernelgauge_service.runs.results import CellResult
@@ -135,7 +135,7 @@ def _results(
         of_run = query.where(measurements.c.run_id == run_id)
         for row in rows_among(connection, of_run, measurements.c.series_id, matrix.series):
             repeats[row[0]].append(row)
-    not_ok = load_outcomes(connection, Rules.of(project), list(bandwidths), name)
+    not_ok = load_repeats_outcomes(connection, project, Rules.of(project), list(bandwidths), name)
     standing = standing_outcomes(not_ok, {matrix.series[series_id][0] for series_id in repeats})
     placed = [
         ((key, 0), CellResult(name, cell.params, cell.provider, status, message))

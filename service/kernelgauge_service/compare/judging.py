@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from kernelgauge.comparing.items import Ancestor, Evidence, Labels, failed_cells, list_items
+from kernelgauge.comparing.items import Ancestor, Evidence, Labels, Outcome, failed_cells, list_items
 from kernelgauge.comparing.report import Item
 from kernelgauge.detection import Window, compare_runs, compare_with_history
 from kernelgauge_service.catalog.gpus import Gpu
@@ -20,7 +20,7 @@ from kernelgauge_service.history.branches import PlacedRun
 from kernelgauge_service.history.runs import Run
 from kernelgauge_service.history.windows import Columns, RunData, load_runs
 from kernelgauge_service.projects import Project
-from kernelgauge_service.runs.outcomes import gates, load_outcomes
+from kernelgauge_service.runs.outcomes import gates, load_repeats_outcomes
 from kernelgauge_service.series.directory import all_columns, pick
 from kernelgauge_service.series.memory import Memory
 from kernelgauge_service.settings.model import Rules
@@ -58,7 +58,7 @@ class Judge:
 
     def evidence(self, gpu: Gpu, base: Lineage | None, head: Sequence[Run], *, look_ahead: bool = False) -> Evidence:
         past = self.past(gpu, base, head, look_ahead=look_ahead)
-        outcomes = load_outcomes(self.connection, self.rules, [run.id for run in head], self.benchmark)
+        outcomes = self.outcomes([run.id for run in head])
         return Evidence(
             replace(self._labels(gpu, past.data.columns), ancestors=past.ancestors),
             past.data.window(past.rows, truncated=past.truncated),
@@ -115,7 +115,7 @@ class Judge:
         past = head.window(rows, truncated=len(rows) < len(history))
         noise = replace(_widened(past, columns, head_places), cards=past.cards, environments=past.environments)
         comparison = compare_runs(_widened(base.window(base_rows), columns, base_places), head_window, noise)
-        outcomes = load_outcomes(self.connection, self.rules, [run.id for _, run in head_rows], self.benchmark)
+        outcomes = self.outcomes([run.id for _, run in head_rows])
         return list_items(self._labels(gpu, columns), comparison, head_window, outcomes, self.failures(base, base_rows))
 
     def _load(
@@ -136,8 +136,11 @@ class Judge:
         flags = [gating(one.benchmark, one.provider) for one in columns.series]
         return Labels(gpu.name, columns.cell_ids, columns.units, columns.ids.tolist(), flags)
 
+    def outcomes(self, run_ids: Sequence[int]) -> list[Outcome]:
+        return load_repeats_outcomes(self.connection, self.project, self.rules, run_ids, self.benchmark)
+
     def failures(self, data: RunData, rows: Sequence[PlacedRun]) -> set[Hashable]:
-        outcomes = load_outcomes(self.connection, self.rules, [run.id for _, run in rows], self.benchmark)
+        outcomes = self.outcomes([run.id for _, run in rows])
         return failed_cells(data.window(rows), data.columns.cell_ids, outcomes)
 
 

@@ -30,7 +30,7 @@ from kernelgauge_service.history.refs import CommitRef
 from kernelgauge_service.history.windows import Columns
 from kernelgauge_service.ingest.identities import find_fingerprints
 from kernelgauge_service.projects import Project
-from kernelgauge_service.runs.outcomes import gates, load_outcomes
+from kernelgauge_service.runs.outcomes import gates
 from kernelgauge_service.series.directory import all_columns
 from kernelgauge_service.settings.model import Rules
 
@@ -85,6 +85,8 @@ def _by_gpu(connection: Connection, project: Project, documents: Sequence[RunDoc
     for run in {run.id: run for run in documents}.values():  # a run given twice is no repeat
         for result in run.results:
             result.benchmark = renamed.get(result.benchmark, result.benchmark)
+        if run.origin:
+            run.origin.sources = {renamed.get(name, name): source for name, source in run.origin.sources.items()}
         grouped[spellings.get(run.device.model) or Gpu(_NO_GPU, run.device.model)].append(run)
     return grouped
 
@@ -109,7 +111,7 @@ def _evidence(judge: Judge, gpu: Gpu, past: Past, runs: Sequence[RunDocument]) -
     flags = [gates(rules, one.benchmark, one.provider) for one in columns.series]
     labels = Labels(gpu.name, columns.cells, columns.units, [*known.ids.tolist(), *[None] * new], flags, past.ancestors)
     outcomes = [one._replace(gates=gates(rules, one.cell.benchmark, one.cell.provider)) for one in outcomes_of(runs)]
-    at_base = load_outcomes(judge.connection, rules, [run.id for _, run in past.base_rows])
+    at_base = judge.outcomes([run.id for _, run in past.base_rows])
     failures = failed_cells(data.window(past.base_rows), columns.cells, [one._replace(key=one.cell) for one in at_base])
     history = data.window(past.rows, truncated=past.truncated)
     return Evidence(labels, history, past.position, head, outcomes, failures)

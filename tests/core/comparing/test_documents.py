@@ -91,3 +91,18 @@ def test_a_regression_of_most_benchmarks_is_said_to_need_another_run(slowed, gpu
 
     assert report.summary.regressed == slowed
     assert any(f"{slowed} of 12 benchmarks regressed at once" in note for note in wording.notes(report)) == warned
+
+
+@pytest.mark.parametrize(
+    ("origin", "failed"),
+    [({}, []), ({"sources": {"silu_and_mul": "other/bench.py"}}, ["bench"]), ({"interrupted": True}, ["bench"])],
+    ids=["the same script", "another script", "interrupted"],
+)
+def test_a_clean_repeat_undoes_a_scripts_crash(origin, failed):
+    crash = [{"benchmark": "bench", "status": "error"}]
+    crashed = run(1, crash, origin={"command": "capture", "sources": {"bench": "bench.py"}})
+    again = run(1, origin={"command": "capture", "sources": {"silu_and_mul": "bench.py"}, **origin})
+
+    report = compare([run(0)], [crashed, again])
+
+    assert [name for name, verdict in verdicts(report) if verdict == "failed"] == failed

@@ -159,6 +159,15 @@ def test_a_failure_that_the_base_has_passes(gate):
     assert outline(gate(past, proposed(100, 4, edit=ending_in("error")))) == ("pass", ("inherited", "silu_and_mul"))
 
 
+@pytest.mark.parametrize(("script", "expected"), [("bench.py", ("pass",)), ("other.py", ("fail", ("blocks", "bench")))])
+def test_a_clean_run_of_the_same_script_undoes_its_crash(gate, script, expected):
+    crashed = proposed(100, 3, origin={"command": "capture", "sources": {"bench": "bench.py"}})
+    crashed["results"] = [{"benchmark": "bench", "status": "error"}]
+    again = proposed(100, 3, origin={"command": "capture", "sources": {"rope": script}})
+
+    assert outline(gate(history(range(4)), crashed, again)) == expected
+
+
 def test_a_crash_beside_a_busy_neighbour_gives_no_answer(gate):
     document = proposed(100, 3, edit=lambda one: ending_in("error")(one) | {"tainted": "another process"})
 

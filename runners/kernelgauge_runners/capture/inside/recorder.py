@@ -92,14 +92,12 @@ class Recorder:
     def measuring(self, report: Report, cell: Cell) -> Iterator[OpenCell]:
         """Set the outcome before leaving. An exception fails the cell, unless it has one, and goes on to the script."""
         self._describe_platform()
-        is_a_test = "pytest" in sys.modules and "PYTEST_CURRENT_TEST" in os.environ
-        is_alone = process.rank_and_world_size()[1] == 1 and not is_a_test
         began = journal.Began(
             pid=os.getpid(),
             at=time.monotonic(),
             params=cell.params,
             provider=cell.provider,
-            script=self._script if is_alone and not self._has_arguments else None,
+            script=self._script if self._is_repeatable() else None,
             quick=process.is_quick_sweep(),
             **vars(report),
         )
@@ -127,7 +125,11 @@ class Recorder:
         message = process.describe_error(error) if error and error is not self._reported_error else None
         if message:
             self._describe_platform()
-        self._write(journal.Exited(os.getpid(), os.getppid(), self._script, message))
+        self._write(journal.Exited(os.getpid(), os.getppid(), self._script, message, self._is_repeatable()))
+
+    def _is_repeatable(self) -> bool:
+        is_a_test = "pytest" in sys.modules and "PYTEST_CURRENT_TEST" in os.environ
+        return process.rank_and_world_size()[1] == 1 and not is_a_test and not self._has_arguments
 
     def _describe_platform(self) -> None:
         if self._described_for != (now := (os.getpid(), process.uses_gpu())):
