@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -96,6 +97,26 @@ def _anchor(settings: Settings, place: Path, start: Path) -> Settings:
     settings.suites = [
         os.path.relpath(place / suite, start) if is_file_name(suite) else suite for suite in settings.suites
     ]
-    settings.scripts = [os.path.relpath(place / script, start) for script in settings.scripts]
+    settings.scripts = [_anchor_script(script, place, start) for script in settings.scripts]
     settings._folder = place
     return settings
+
+
+def _anchor_script(text: str, place: Path, start: Path) -> str:
+    """A script can have arguments, or be a command. Only the words that are paths change."""
+    if text.endswith(".py") and os.path.exists(place / text):  # noqa: PTH110 - Path raises on a name that is too long
+        return os.path.relpath(place / text, start)
+    if place == start:
+        return text
+
+    def anchored(word: str) -> str:
+        is_path = word.endswith(".py") or (os.sep in word and os.path.exists(place / word))  # noqa: PTH110
+        if not is_path or word.startswith(("-", os.sep)):
+            return word
+        path = os.path.relpath(place / word, start)
+        return path if os.sep in path or path.endswith(".py") else f"{os.curdir}{os.sep}{path}"
+
+    try:
+        return shlex.join(map(anchored, shlex.split(text)))
+    except ValueError:  # reported when it is to be run
+        return text

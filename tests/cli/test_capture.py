@@ -84,7 +84,39 @@ def test_a_suite_runners_scripts_are_each_accounted_for(tmp_path):
     assert (captured.returncode, captured.outcomes) == (1, {"add(n=1)": 2.5, "broken": "error", "garbled": "error"})
     assert "No module named 'absent_library'" in captured.results[1].message
     assert "No cells came from suite/silent.py;" in captured.stderr
-    assert captured.document.origin.sources == {"add": "suite/add.py"}
+    assert captured.document.origin.sources == {name: f"suite/{name}.py" for name in ("add", "broken", "garbled")}
+
+
+@pytest.mark.parametrize("job", ["bench.py 'a b'", f"{sys.executable} bench.py 'a b'"], ids=["script", "command"])
+@pytest.mark.parametrize("in_settings", [True, False])
+def test_one_text_is_split_into_words_and_is_the_source_of_cells_and_crash(tmp_path, job, in_settings):
+    script(tmp_path, source="record('add', sys.argv[1]); 1 / 0")
+    write(tmp_path, "kernelgauge.toml", f'scripts = ["{job}"]')
+    captured = capture(tmp_path, *([] if in_settings else [job]))
+    assert captured.outcomes == {"add(n=a b)": 2.5, "bench": "error"}
+    assert captured.document.origin.sources == {"add": job, "bench": job}
+
+
+def test_a_lone_program_is_captured_again_by_its_source(tmp_path):
+    script(tmp_path, source="record('add', sys.argv[1])")
+    write(tmp_path, "run.sh", f"#!/bin/sh\n{sys.executable} bench.py 1")
+    (tmp_path / "run.sh").chmod(0o755)
+    source = capture(tmp_path, "--", "./run.sh").document.origin.sources["add"]
+    assert capture(tmp_path, source).outcomes == {"add(n=1)": 2.5}
+
+
+def test_a_benchmark_that_takes_two_jobs_has_no_one_source(tmp_path):
+    script(tmp_path, "my bench.py", "record('whole')")
+    script(tmp_path, source="record('add', sys.argv[1])")
+    captured = capture(tmp_path, "bench.py 1", "bench.py 2", "my bench.py")
+    assert list(captured.outcomes) == ["add(n=1)", "add(n=2)", "whole(n=1)"]
+    assert captured.document.origin.sources == {"whole": "my bench.py"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--list"]])
+def test_run_points_to_capture_if_the_settings_have_only_scripts(tmp_path, flags):
+    write(tmp_path, "kernelgauge.toml", 'scripts = ["bench.py"]')
+    assert_refused(kernelgauge("run", *flags, cwd=tmp_path), "run `kernelgauge capture`")
 
 
 def test_only_rank_0_of_torchrun_reports(tmp_path):
@@ -138,8 +170,9 @@ def test_an_interrupted_capture_keeps_its_cells_and_ends_the_script(tmp_path):
     [
         ([], "Name the scripts"),
         (["bench.py", "absent.py"], "no script called absent.py"),
+        (["bench.py 'a"], "no closing quotation"),
         (["."], "is a folder"),
-        (["sh"], "put a command after --"),
+        (["sh", "bench.py"], "put a command after --"),
         (["--", "absent-program"], "no such program"),
         (["bench.py", "--", "sh"], "not both"),
         (["bench.py", "--quick", "--full"], "exclude each other"),

@@ -19,6 +19,25 @@ def test_paths_are_relative_to_the_file(tmp_path):
     assert (settings.suites, settings.spool) == (["../bench/a.py", "lib.suite"], str(tmp_path / "spool"))
 
 
+@pytest.mark.parametrize(
+    ("text", "from_below"),
+    [
+        ("my bench.py", "../my bench.py"),
+        ("a.py --url http://a//b --in src 'x y'", "../a.py --url http://a//b --in src 'x y'"),
+        ("/usr/bin/env python src/a.py", "/usr/bin/env python a.py"),
+        ("pytest src/run.sh", "pytest ./run.sh"),
+        ("./src/run.sh", "./run.sh"),
+        ("pytest", "pytest"),
+    ],
+)
+def test_of_a_script_with_arguments_only_the_paths_are_relative(tmp_path, text, from_below):
+    (tmp_path / "kernelgauge.toml").write_text(f'scripts = ["{text}"]')
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src" / "run.sh").touch()
+    (tmp_path / "my bench.py").touch()
+    assert (load_settings(tmp_path).scripts, load_settings(tmp_path / "src").scripts) == ([text], [from_below])
+
+
 def test_the_search_stops_at_the_repository(tmp_path):
     (tmp_path / "kernelgauge.toml").write_text('project = "outer"')
     (tmp_path / "inner" / ".git").mkdir(parents=True)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+import shutil
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -73,7 +76,7 @@ def capture(
 
     settings = load_settings()
     command = invocation.meta.get(_COMMAND, [])
-    jobs = _jobs(scripts or ([] if command else settings.scripts), command)
+    jobs = _jobs(scripts or [], command, settings.scripts)
     if quick and full:
         raise UserError("--quick and --full exclude each other.")
     if unit is not None and not (unit.strip() and unit.isprintable()):
@@ -107,13 +110,22 @@ def capture(
         raise typer.Exit(run_steps.EXIT_FAILED_CELL)
 
 
-def _jobs(scripts: list[str], command: list[str]) -> list[Job]:
+def _jobs(scripts: list[str], command: list[str], usual: list[str]) -> list[Job]:
     from kernelgauge_runners.capture.options import Job
 
     if scripts and command:
         raise UserError("Name scripts or a command, not both; for a script's own arguments, write -- SCRIPT ARGUMENTS.")
     if command:
         return [Job(tuple(command), is_script=command[0].endswith(".py"))]
-    if not scripts:
+    if not (scripts or usual):
         raise UserError("Name the scripts to capture, or after -- a command that starts them.")
-    return [Job((script,)) for script in dict.fromkeys(scripts)]
+    jobs = []
+    for text in scripts or usual:
+        try:
+            words = [text] if os.path.exists(text) else shlex.split(text) or [text]  # noqa: PTH110 - Path can raise
+        except ValueError as error:
+            raise UserError(f"Cannot split {text!r} into words: {str(error).lower()}.") from None
+        # A program beside other arguments, as in `capture python bench.py`, lacks its `--`.
+        is_program = bool(shutil.which(words[0])) and (len(words) > 1 or len(scripts) <= 1)
+        jobs.append(Job(tuple(words), is_script=words[0].endswith(".py") or not is_program))
+    return list(dict.fromkeys(jobs))
