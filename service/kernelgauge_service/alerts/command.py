@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from kernelgauge.cells import Scalar, format_scalar
+from kernelgauge.cells import Cell, Scalar, format_scalar
+from kernelgauge.comparing.scripts import is_crash
 from kernelgauge_service.alerts.models import ChangedCell
 
 _CPU_TIMER = "cpu-wall"
@@ -22,6 +23,8 @@ def repeat_command(origin: dict[str, Any], benchmark: str, cell: ChangedCell) ->
         # One capture can hold both sweeps, and a series' timer says which was its own. A failed cell has no timer.
         quick = timer.endswith("quick") if cell.series_id else origin.get("quick")
         flags = ["--quick" if quick else "--full", *(["--retime"] if timer.startswith(_RETIMER) else [])]
+        if is_crash(Cell(benchmark, cell.params, cell.provider), cell.failure or "ok"):  # no filter would select it
+            return shlex.join(["kernelgauge", "capture", source, *flags])
     else:
         terms = {"benchmark": benchmark, **terms}  # a capture names its reports only after it has filtered them
         flags = ["--quick"] if origin.get("quick") else []  # a quick value need not be in the full matrix

@@ -1,4 +1,4 @@
-"""Finds cells that ran and then began to crash, hang or be wrong."""
+"""Finds cells and scripts that ran and then began to crash, hang or be wrong."""
 
 from __future__ import annotations
 
@@ -34,6 +34,8 @@ def find_failures(connection: Connection, stretch: Stretch) -> list[Finding]:
             series = stretch.data.columns.series[columns[0]]
             if not stretch.rules.is_comparison_only(series.benchmark, series.provider):
                 episodes[series.benchmark].extend(_episodes(stretch, cell_id, statuses))
+        elif script := stretch.scripts.get(cell_id):
+            episodes[script.benchmark].extend(_episodes(stretch, cell_id, statuses))
     return [_finding(stretch, name, group) for name, found in episodes.items() for group in _groups(found)]
 
 

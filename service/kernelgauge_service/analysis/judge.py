@@ -14,6 +14,7 @@ from sqlalchemy import Connection, select
 
 from kernelgauge.detection import WINDOW_COMMITS
 from kernelgauge_service.alerts.tables import alerts
+from kernelgauge_service.analysis.crashes import with_scripts
 from kernelgauge_service.analysis.failures import find_failures
 from kernelgauge_service.analysis.findings import find_changes
 from kernelgauge_service.analysis.ledger import Entry, Ledger
@@ -98,6 +99,8 @@ def _sweep(
         span = span_around(min(position for position, _ in due), measured, branch)
         rows = [placed for placed in history if span.first <= placed.position <= span.last]
         stretch = Stretch(branch, span, rules, rows, _load(connection, project, ledger.gpu_id, rows))
+        failing = (entry for entry in ledger.entries if (entry.kind, entry.status) == ("failure", "confirmed"))
+        stretch = with_scripts(connection, project, stretch, {c.run_id for e in failing for c in ledger.cells(e)})
         changes, reliable_from = find_changes(stretch)
         reconciler = Reconciler(ledger, stretch, reliable_from)
         reconciler.apply([*changes, *find_failures(connection, stretch)])

@@ -55,6 +55,7 @@ class Proof:
             return False
         columns = stretch.columns_of_cell.get(worst.cell_id, ())
         still_counts = not set(columns).isdisjoint(stretch.columns_of_benchmark.get(benchmark, ()))
+        still_counts |= not columns and worst.cell_id in stretch.scripts
         large = worst.change is None or abs(worst.change) >= stretch.rules.min_effect_of(benchmark)
         return worst.run_id in stretch.row_of_run and still_counts and large
 

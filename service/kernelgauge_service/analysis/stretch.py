@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,6 +44,13 @@ def span_around(position: int, measured: Sequence[int], branch: Branch) -> Span:
     return Span(measured[start] if start else 0, measured[end], measured[settled], measured[settled - _REACH])
 
 
+class Script(NamedTuple):
+    """A captured script that has crashed outside any cell."""
+
+    benchmark: str  # what its crash is stored as
+    ran: Flags  # by row: whether it gave values and did not crash
+
+
 @dataclass(frozen=True)
 class Stretch:
     """A span with its runs loaded."""
@@ -52,6 +60,7 @@ class Stretch:
     rules: Rules
     rows: list[PlacedRun]
     data: RunData
+    scripts: Mapping[int, Script] = field(default_factory=dict)  # by the id of the crash's cell
 
     @cached_property
     def window(self) -> Window:
@@ -98,5 +107,7 @@ class Stretch:
         return len({position for position, _ in self.rows if after < position < before})
 
     def ran(self, cell_id: int) -> Flags:
-        """By row: whether the cell gave a value."""
+        """By row: whether the cell gave a value, or the script whose crash it stands for did."""
+        if cell_id in self.scripts and cell_id not in self.columns_of_cell:
+            return self.scripts[cell_id].ran
         return np.asarray(np.isfinite(self.window.values[:, self.columns_of_cell.get(cell_id, [])]).any(axis=1))

@@ -23,6 +23,14 @@ def version_changes(stretch: Stretch, finding: Finding) -> list[Difference]:
 
 
 def summarise(stretch: Stretch, finding: Finding) -> str:
+    is_script = any(cell.cell_id not in stretch.columns_of_cell for cell in finding.cells)
+    sentence = "the script crashes outside any cell" if is_script else _describe_cells(stretch, finding)
+    if finding.cause == "environment" and (changes := version_changes(stretch, finding)):
+        sentence += f", with {' and '.join(change.text for change in changes[:_MOST_VERSIONS])}"
+    return sentence[0].upper() + sentence[1:]
+
+
+def _describe_cells(stretch: Stretch, finding: Finding) -> str:
     """It speaks of the cells that moved as the worst one did: the same way, in the same metric."""
     columns, worst = stretch.data.columns, finding.cells[0]
     comparable = stretch.columns_of_benchmark[finding.benchmark]
@@ -46,7 +54,4 @@ def summarise(stretch: Stretch, finding: Finding) -> str:
         if present or columns.cell_ids[c] in moved
     }
     where = describe_slice(list(matrix.values()), [index for index, cell_id in enumerate(matrix) if cell_id in moved])
-    sentence = f"{'drifted ' if finding.drift else ''}{effect} {where}"
-    if finding.cause == "environment" and (changes := version_changes(stretch, finding)):
-        sentence += f", with {' and '.join(change.text for change in changes[:_MOST_VERSIONS])}"
-    return sentence[0].upper() + sentence[1:]
+    return f"{'drifted ' if finding.drift else ''}{effect} {where}"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from kernelgauge.cells import Cell, format_scalar
 from kernelgauge.comparing.report import Item
+from kernelgauge.comparing.scripts import is_crash
 from kernelgauge.detection.cards import CARD_LIMIT
 from kernelgauge.explanations.effects import describe_effect
 from kernelgauge.jobs import Report
@@ -49,6 +50,9 @@ def weigh_step(subject: Subject, report: Report) -> Weighed:
         return Weighed("changed", _describe(worst[0]), worst[0].change)
     if mark == "good" and suspects:
         return Weighed("unchanged", "No change.", suspects[0].change)
+    # A script that a command starts has no item unless it crashes.
+    if mark == "good" and all(item.metric is None and is_crash(item.cell, "error") for item in subject.followed):
+        return Weighed("unchanged", "No crash.")
     return _unclear(suspects)
 
 

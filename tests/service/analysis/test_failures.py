@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.documents import sha
+from tests.support.documents import result, run, sha
 from tests.support.histories import events, history, measured, only_alert, setting, store_at_once, verdicts
 
 
@@ -83,4 +83,48 @@ def test_a_failure_older_than_the_window_recovers(sqlite_server, order):
     store_at_once(sqlite_server, runs[:-2])
     sqlite_server.store(*runs[-2:])
     assert verdicts(sqlite_server) == [(2, "failure", "recovered")]
+    assert only_alert(sqlite_server)["recovered_commit"] == sha(200)
+
+
+def captured(index, *, cells=True, crash=False, script="bench.py", **origin):
+    results = [result()] * cells + [{"benchmark": "bench", "status": "error", "message": "ImportError"}] * crash
+    sources = {one["benchmark"]: script for one in results}
+    return run(index, results, origin={"command": "capture", "sources": sources, **origin})
+
+
+@pytest.mark.parametrize("cells", [False, True], ids=["on an import", "halfway"])
+def test_a_scripts_crash_is_confirmed_by_the_next_run_and_recovers(server, cells):
+    server.store(captured(0), captured(1), captured(2, cells=cells, crash=True))
+    alert = only_alert(server)
+    assert (alert["benchmark"], alert["status"], alert["base_commit"]) == ("bench", "suspected", sha(1))
+    assert (alert["summary"], alert["cells"][0]["message"]) == ("The script crashes outside any cell", "ImportError")
+    assert alert["command"] == "kernelgauge capture bench.py --full"
+
+    server.store(captured(3, cells=cells, crash=True), captured(4, script="other.py"), captured(5, interrupted=True))
+    assert verdicts(server) == [(2, "failure", "confirmed")]
+    server.store(captured(6))
+    assert (verdicts(server), only_alert(server)["recovered_commit"]) == ([(2, "failure", "recovered")], sha(6))
+    assert events(server) == [(alert["id"], "confirmed"), (alert["id"], "recovered")]
+
+
+@pytest.mark.parametrize("index", [1, 2], ids=["repeat", "next commit"])
+def test_a_scripts_single_crash_is_dismissed(sqlite_server, index):
+    sqlite_server.store(captured(0), captured(1, cells=False, crash=True), captured(index))
+    assert verdicts(sqlite_server, status="dismissed") == [(1, "failure", "dismissed")]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [captured(0, crash=True), captured(0, script="other.py"), captured(0) | {"results": [result(status="error")]}],
+    ids=["crashed halfway", "absent", "gave no value"],
+)
+def test_a_script_that_never_worked_is_no_failure_alert(sqlite_server, first):
+    sqlite_server.store(first, captured(1, cells=False, crash=True), captured(2, cells=False, crash=True))
+    assert verdicts(sqlite_server) == []
+
+
+def test_a_script_that_was_left_out_for_longer_than_the_window_recovers(sqlite_server):
+    crashes = [captured(index, cells=False, crash=True) for index in (1, 2)]
+    store_at_once(sqlite_server, [captured(0), *crashes, *(captured(i, script="other.py") for i in range(3, 200))])
+    sqlite_server.store(captured(200))
     assert only_alert(sqlite_server)["recovered_commit"] == sha(200)
