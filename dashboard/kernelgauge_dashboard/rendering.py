@@ -54,6 +54,7 @@ _templates.filters.update(
     item_look=wording.item_look,
     look=wording.alert_look,
     missing_shards=describe_missing,
+    move_look=wording.move_look,
     outside_link=outside_link,
     params=format_params,
     scalar=format_scalar,

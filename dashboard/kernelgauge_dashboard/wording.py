@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 
 from kernelgauge import wording
 from kernelgauge_service.alerts.models import Alert
+from kernelgauge_service.alerts.of_series import Move
 from kernelgauge_service.catalog.reporting import GpuInfo
 from kernelgauge_service.commits.verdicts import GpuVerdict
 
@@ -41,6 +42,10 @@ def alert_look(alert: Alert) -> str:
     if alert.kind == "regression":
         return "suspected" if alert.status == "suspected" else "regressed"
     return "failed" if alert.kind == "failure" else "improved"
+
+
+def move_look(move: Move) -> str:
+    return alert_look(move.alert) if move.cell.worse else "improved"
 
 
 def item_look(verdict: str) -> str:

@@ -57,6 +57,7 @@ def test_from_the_overview_to_an_alert_its_triage_and_a_comparison(untriaged, pa
     expect(page.locator("#since")).to_contain_text(f"Commit {SLOWDOWN}")
     drawn(page, 3)
     expect(page.locator("#where .heatmap-label")).to_have_count(8)
+    expect(page.locator("#history .plot").get_by_text(sha(SLOWDOWN)[:8])).to_have_count(1)
     choose(page, "Rows", "dtype")
     expect(page.locator("#where .ytitle")).to_have_text("dtype")
 

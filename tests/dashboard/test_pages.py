@@ -26,6 +26,10 @@ from tests.support.servers import PROJECT, server_in_process
 SILU = "silu_and_mul"
 
 
+def flags(figure):
+    return {trace["name"]: trace["x"] for trace in figure["data"] if trace.get("yaxis") == "y2"}
+
+
 def regression(server):
     (alert,) = server.items("/alerts", kind="regression")
     return alert
@@ -177,6 +181,37 @@ def test_a_series_has_its_band_and_markers_and_takes_overlays(storied):
     assert (alone["environment"]["x"], alone["regressed"]["x"]) == ([UPGRADE], [SLOWDOWN])
     assert {trace["name"] for trace in overlaid["data"]} >= {"torch on H200", "triton on H100 80GB HBM3"}
     assert overlaid["layout"]["yaxis"]["type"] == "log"
+
+
+def test_a_series_is_marked_with_what_it_did_itself(sqlite_server):
+    levels = {"gains": (9.7, 9.7, 10), "is back early": (15, 10, 10), "is back late": (20, 20, 10)}
+
+    def results(index):
+        stage = (index - 8) // 5
+        return [result(10 if index < 8 else own[stage], params={"cell": name}) for name, own in levels.items()]
+
+    sqlite_server.store(*(run(index, results(index)) for index in range(23)))
+
+    cells = sqlite_server.json(f"/alerts/{regression(sqlite_server)['id']}")["cells"]
+    pages = {cell["params"]["cell"]: read(sqlite_server, f"/series/{cell['series_id']}") for cell in cells}
+    assert {name: flags(page.figures[0]) for name, page in pages.items()} == {
+        "gains": {"improved": [8], "gain undone": [18]},
+        "is back early": {"regressed": [8], "recovered": [13]},
+        "is back late": {"regressed": [8], "recovered": [18]},
+    }
+    assert f"−3.0% {SILU}" in pages["gains"].text
+
+
+def test_a_history_breaks_where_its_cell_failed(sqlite_server):
+    broken = {"benchmark": "a", "status": "incorrect"}
+    working = {"benchmark": "a", "unit": "us", "value": 3}
+    sqlite_server.store(*(run(index, [broken if index == 3 else working]) for index in range(6)))
+
+    (alert,) = sqlite_server.items("/alerts")
+    (figure,) = read(sqlite_server, f"/alerts/{alert['id']}").figures
+
+    assert [trace["y"] for trace in figure["data"] if trace["mode"] == "lines"] == [[3, 3, 3, None, 3, 3]]
+    assert flags(figure) == {"failed": [3], "recovered": [4]}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import quote
 
-from kernelgauge.units import display_unit, format_value, parse_unit
+from kernelgauge.units import display_unit, format_change, format_value, parse_unit
 from kernelgauge_dashboard.figures import style
 from kernelgauge_dashboard.figures.style import Part, axis, hover, label, line_style, linked, rounded, upright_line
 from kernelgauge_dashboard.links import Links
-from kernelgauge_dashboard.wording import alert_look, exact_time, short_card, short_sha
-from kernelgauge_service.alerts.models import Alert
+from kernelgauge_dashboard.wording import exact_time, move_look, short_card, short_sha
+from kernelgauge_service.alerts.of_series import Move
 from kernelgauge_service.series.band import Band, noise_band
 from kernelgauge_service.series.history import Point
 
@@ -25,6 +26,7 @@ _ALERT_MARKERS = {
     "improved": ("triangle-down", style.BETTER),
     "failed": ("x", style.FAILED),
     "recovered": ("triangle-down-open", style.BETTER),
+    "gain undone": ("triangle-up-open", style.MUTED),
 }
 _LEAST_SPAN = 0.1  # of the value: an axis that hugs a steady series would make its noise look like news
 
@@ -34,48 +36,59 @@ class Line(NamedTuple):
     points: Sequence[Point]
 
 
+class _Mark(NamedTuple):
+    position: int
+    sha: str
+    look: str
+    move: Move
+
+
 def history_figure(
     links: Links,
     metric: str,
     lines: Sequence[Line],
-    alerts: Sequence[tuple[int, Alert]],
+    moves: Sequence[Move],
     *,
     focus: str | None = None,
     log: bool = False,
 ) -> Part:
-    """The first line is the series itself. Each alert comes with its position, and `focus` is a sha to point out."""
+    """The first line is the series itself, which made the `moves`. `focus` is a sha to point out."""
     points = [point for line in lines for point in line.points]
     first, last = min(point.position for point in points), max(point.position for point in points)
-    alerts = [(at, alert) for at, alert in alerts if first <= at and (at <= last or alert.kind == "failure")]
-    shas = {at: alert.commit for at, alert in alerts} | {point.position: point.commit for point in points}
+    moves = [move for move in moves if first <= move.position and (move.position <= last or move.cell.failure)]
+    starts = [_Mark(move.position, move.alert.commit, move_look(move), move) for move in moves]
+    ends = [
+        _Mark(back.position, back.sha, "recovered" if move.cell.worse else "gain undone", move)
+        for move in moves
+        if (back := move.back_at) and back.position <= last and all(back.position != mark.position for mark in starts)
+    ]
+    shas = {mark.position: mark.sha for mark in starts + ends} | {point.position: point.commit for point in points}
     # Only measured commits get a place, so that a nightly series is no row of gaps.
     places = {position: place for place, position in enumerate(sorted(shas))}
     unit, factor = display_unit(max(abs(point.value) for point in points), points[0].unit)
     drawing = _Drawing(links, places, factor)
-    steps = [at for at, alert in alerts if alert.kind != "failure"]
-    recoveries = [(at, alert) for at, sha in shas.items() for _, alert in alerts if sha == alert.recovered_commit]
-    band = noise_band(lines[0].points, [*steps, *(at for at, _ in recoveries)])
+    failures = [move.position for move in moves if move.cell.failure]
+    band = noise_band(lines[0].points, [mark.position for mark in starts + ends if not mark.move.cell.failure])
     changed = [point for point in lines[0].points if point.environment_changes]
     traces = [
         *drawing.band(lines[0].points, band),
-        *(drawing.by_card(lines[0]) if len(lines) == 1 else drawing.overlay(lines)),
+        *(drawing.by_card(lines[0], failures) if len(lines) == 1 else drawing.overlay(lines)),
         *drawing.tainted([point for point in points if point.tainted]),
         *drawing.environment(changed),
-        *drawing.alerts([(at, alert, alert_look(alert)) for at, alert in alerts]),
-        *drawing.alerts([(at, alert, "recovered") for at, alert in recoveries]),
+        *drawing.marks(starts + ends),
     ]
-    shapes = [_highlight(places[position]) for position, sha in shas.items() if sha == focus]
+    focused = next((places[position] for position, sha in shas.items() if sha == focus), None)
+    shapes = [] if focused is None else [_highlight(focused)]
     shapes += [upright_line(places[point.position], "var(--line-strong)", "dot") for point in changed]
-    shapes += [upright_line(places[at], _ALERT_MARKERS[alert_look(alert)][1], "dash") for at, alert in alerts]
+    shapes += [upright_line(places[mark.position], _ALERT_MARKERS[mark.look][1], "dash") for mark in starts]
     values = [value * factor for value in (*(p.value for p in points), *(v for b in band for v in (b.low, b.high)))]
     scale = style.log_scale(values) if log else _linear_range(values, points[0].unit)
     return style.figure(
         traces,
-        **style.over_commits([shas[position] for position in places]),
+        **style.over_commits([shas[position] for position in places], focused),
         yaxis=axis(f"{metric.replace('_', ' ')} ({unit})", **scale),
         yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         shapes=shapes,
-        annotations=[_pointer(places[at] / len(places), places[at], sha) for at, sha in shas.items() if sha == focus],
         showlegend=True,
     )
 
@@ -98,9 +111,14 @@ class _Drawing:
         look = {"mode": "none", "fillcolor": "var(--band)", "hoverinfo": "skip", "legendrank": 2000}
         yield {"type": "scatter", "name": "noise", **outline, **look}
 
-    def by_card(self, line: Line) -> Iterator[Part]:
+    def by_card(self, line: Line, failures: Sequence[int]) -> Iterator[Part]:
         trusted = [point for point in line.points if not point.tainted]
-        yield {**line_style(0), **self._xy(trusted), "mode": "lines", "hoverinfo": "skip", "showlegend": False}
+        path = self._xy(trusted)
+        for place in (self.places[position] for position in failures):  # the line breaks where the cell did
+            index = bisect_left(path["x"], place)
+            path["x"].insert(index, place)
+            path["y"].insert(index, None)
+        yield {**line_style(0), **path, "mode": "lines", "hoverinfo": "skip", "showlegend": False}
         cards = [card for card, _ in Counter(point.card for point in trusted).most_common()]
         named, rest = cards[: len(_CARD_SYMBOLS) - 1], cards[len(_CARD_SYMBOLS) - 1 :]
         groups = [(f"card {short_card(card)}" if card else "unnamed card", [card]) for card in named]
@@ -125,15 +143,15 @@ class _Drawing:
             trace = _markers("environment", "diamond-tall", style.MUTED, 10) | self._points(points)
             yield trace | {"y": [0.03] * len(points), "yaxis": "y2", "hovertext": text}
 
-    def alerts(self, alerts: Sequence[tuple[int, Alert, str]]) -> Iterator[Part]:
+    def marks(self, marks: Sequence[_Mark]) -> Iterator[Part]:
         for look, (symbol, colour) in _ALERT_MARKERS.items():
-            if found := [(at, alert) for at, alert, own in alerts if own == look]:
+            if found := [mark for mark in marks if mark.look == look]:
                 yield _markers(look, symbol, colour, 11) | {
-                    "x": [self.places[at] for at, _ in found],
+                    "x": [self.places[mark.position] for mark in found],
                     "y": [0.97] * len(found),
                     "yaxis": "y2",
-                    "hovertext": [hover(f"{a.status} {a.kind} at {short_sha(a.commit)}", a.summary) for _, a in found],
-                    **linked(self.links.alert(""), [alert.id for _, alert in found]),
+                    "hovertext": [_describe_mark(mark) for mark in found],
+                    **linked(self.links.alert(""), [mark.move.alert.id for mark in found]),
                 }
 
     def _xy(self, points: Sequence[Point]) -> Part:
@@ -153,6 +171,14 @@ def _describe(point: Point, line_name: str | None) -> str:
     return hover(value, commit, " · ".join(facts), point.tainted and f"tainted: {point.tainted}")
 
 
+def _describe_mark(mark: _Mark) -> str:
+    alert, change = mark.move.alert, mark.move.cell.change
+    size = f": {format_change(change)}" if change is not None and mark.sha == alert.commit else ""
+    return hover(
+        f"{mark.look} at {short_sha(mark.sha)}{size}", f"Part of a {alert.status} {alert.kind}:", alert.summary
+    )
+
+
 def _markers(name: str, symbol: str, colour: str, size: int) -> Part:
     marker = {"symbol": symbol, "color": colour, "size": size}
     return {"type": "scatter", "mode": "markers", "name": name, "marker": marker, "hoverinfo": "text"}
@@ -161,12 +187,6 @@ def _markers(name: str, symbol: str, colour: str, size: int) -> Part:
 def _highlight(place: int) -> Part:
     span = {"x0": place - 0.5, "x1": place + 0.5, "yref": "paper", "y0": 0, "y1": 1}
     return {"type": "rect", **span, "fillcolor": "var(--wash)", "line": {"width": 0}, "layer": "below"}
-
-
-def _pointer(share_of_width: float, place: int, sha: str) -> Part:
-    side = {"xanchor": "right", "xshift": -9} if share_of_width > 0.5 else {"xanchor": "left", "xshift": 9}
-    text = {"text": label(short_sha(sha)), "font": {"color": style.TEXT}, "showarrow": False}
-    return {"x": place, "y": 0.03, "yref": "y2", **side, **text}
 
 
 def _linear_range(values: Sequence[float], unit: str) -> Part:

@@ -80,11 +80,15 @@ def named_ticks(names: Sequence[str], length: int = 18) -> Part:
     return {"tickvals": list(range(len(names))), "ticktext": [label(name, length) for name in names]}
 
 
-def over_commits(shas: Sequence[str]) -> Part:
-    """The layout of a figure whose x counts these commits. The browser drops the ticks that do not fit."""
+def over_commits(shas: Sequence[str], focus: int | None = None) -> Part:
+    """The layout of a figure whose x counts these commits.
+
+    The browser drops the ticks that do not fit, but keeps that of `focus`, which is by default the newest.
+    """
     ticks = named_ticks([short_sha(sha) for sha in shas], 10)
     ticks |= {"ticks": "outside", "tickcolor": GRID, "tickangle": 0, "ticklabeloverflow": "allow"}
-    return {"xaxis": axis(showgrid=False, range=[-0.6, len(shas) - 0.4], **ticks), "meta": {"commits": True}}
+    meta = {"commits": True, "focus": len(shas) - 1 if focus is None else focus}
+    return {"xaxis": axis(showgrid=False, range=[-0.6, len(shas) - 0.4], **ticks), "meta": meta}
 
 
 def upright_line(x: float, colour: str, dash: str = "solid") -> Part:

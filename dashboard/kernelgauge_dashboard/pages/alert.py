@@ -18,8 +18,8 @@ from kernelgauge_dashboard.links import Links
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_service.agents.registry import online_gpus
 from kernelgauge_service.alerts.detail import get_alert
-from kernelgauge_service.alerts.listing import describe_alerts, marks_of_series
 from kernelgauge_service.alerts.models import AlertDetail, ChangedCell
+from kernelgauge_service.alerts.of_series import moves_of_series
 from kernelgauge_service.commits.known import known_commits
 from kernelgauge_service.compare.queries import compare_commits
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
@@ -93,13 +93,8 @@ def _history(
         *[point for point in points if start < point.position < step],  # a drift's
         *[point for point in points if point.position >= step and point.position > start][:_RUNS_ON_EACH_SIDE],
     ]
-    found = describe_alerts(
-        connection, marks_of_series(connection, project, series_id, branch.name), {branch.name: branch}
-    )
-    placed = [(branch.position_of_sha.get(other.commit, -1), other) for other in found]
-    return (
-        history_figure(links, history.series.metric, [Line("", shown)], placed, focus=alert.commit) if shown else None
-    )
+    moves = moves_of_series(connection, project, series_id, branch)
+    return history_figure(links, history.series.metric, [Line("", shown)], moves, focus=alert.commit) if shown else None
 
 
 def _tiles(alert: AlertDetail, compared: Sequence[Item]) -> list[Tile]:

@@ -10,7 +10,7 @@ from kernelgauge_dashboard.axes import value_key
 from kernelgauge_dashboard.figures.history import Line, history_figure
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_dashboard.wording import short_gpu
-from kernelgauge_service.alerts.listing import describe_alerts, marks_of_series
+from kernelgauge_service.alerts.of_series import moves_of_series
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.downloads import EVERYTHING
 from kernelgauge_service.history.branches import load_branch
@@ -44,20 +44,17 @@ def series_page(
         chosen = [info, *(s for s in siblings if s.gpu in gpus and value_key(s.provider) in providers)]
         histories = [series_history(connection, project, s.id, EVERYTHING, branch) for s in chosen[:_MOST_LINES]]
         line = load_branch(connection, project, branch)
-        alerts = describe_alerts(
-            connection, marks_of_series(connection, project, info.id, line.name), {line.name: line}
-        )
+        moves = moves_of_series(connection, project, info.id, line)
     points = histories[0].items
     start = min((point.position for point in points[-last:]), default=0)
     lines = [Line(_name(h.series, chosen), [p for p in h.items if p.position >= start][-last:]) for h in histories]
-    placed = sorted(((line.position_of_sha.get(a.commit, -1), a) for a in alerts), key=lambda entry: -entry[0])
     return view.render(
         "series.html",
         info=info,
         branch=line.name,
         points=lines[0].points[::-1][:_ROWS],
-        figure=history_figure(view.links, info.metric, lines, placed, focus=at, log=log) if points else None,
-        alerts=[alert for _, alert in placed],
+        figure=history_figure(view.links, info.metric, lines, moves, focus=at, log=log) if points else None,
+        moves={move.alert.id: move for move in moves},
         gpus={s.gpu: s.gpu in gpus for s in (info, *siblings)},
         providers={value_key(s.provider): value_key(s.provider) in providers for s in (info, *siblings)},
         left_out=max(len(chosen) - _MOST_LINES, 0),

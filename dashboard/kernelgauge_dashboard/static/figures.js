@@ -25,17 +25,18 @@ function read(figure, resolve) {
   });
 }
 
-// Of a long row of commits, name only as many as fit, the newest among them.
-function fittingTicks(names, [from, to], width) {
+// Of a long row of commits, name only as many as fit, the one at `focus` among them.
+function fittingTicks(names, { xaxis, meta }, width) {
+  const [from, to] = xaxis.range;
   const step = Math.ceil(((to - from) * PIXELS_PER_TICK) / Math.max(width - 60, PIXELS_PER_TICK));
-  const tickvals = [...names.keys()].filter((place) => (names.length - 1 - place) % step === 0);
+  const tickvals = [...names.keys()].filter((place) => (meta.focus - place) % step === 0);
   return { tickvals, ticktext: tickvals.map((place) => names[place]) };
 }
 
 function refitTicks(plot, names) {
   plot.on("plotly_relayout", (changes) => {
     if ("xaxis.tickvals" in changes) return;
-    const { tickvals, ticktext } = fittingTicks(names, plot.layout.xaxis.range, plot.clientWidth);
+    const { tickvals, ticktext } = fittingTicks(names, plot.layout, plot.clientWidth);
     Plotly.relayout(plot, { "xaxis.tickvals": tickvals, "xaxis.ticktext": ticktext });
   });
 }
@@ -48,6 +49,7 @@ function alignUnder(plot, layout, row) {
   Object.assign(layout.margin, { l: squares.left - own.left + 1.5, r: own.right - squares.right + 1.5 });
   Object.assign(layout.xaxis, { range: [-0.5, row.children.length - 0.5], automargin: false });
   layout.xaxis.ticklabeloverflow = "hide past div";
+  layout.meta.focus -= 1; // the newest commit's name would stick out of the card
   layout.margin.b = 30;
 }
 
@@ -73,7 +75,7 @@ async function draw(figure, resolve) {
   Object.assign(plot.style, layout.meta?.style);
   if (layout.meta?.under) alignUnder(plot, layout, document.querySelector(layout.meta.under));
   const commits = layout.meta?.commits ? layout.xaxis.ticktext : null;
-  if (commits) Object.assign(layout.xaxis, fittingTicks(commits, layout.xaxis.range, plot.clientWidth));
+  if (commits) Object.assign(layout.xaxis, fittingTicks(commits, layout, plot.clientWidth));
   if (plot.clientWidth < NARROW) layout.font.size = 11;
   if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a drag must scroll the page
   await Plotly.react(plot, data, layout, CONFIG);

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, RowMapping, case, or_, select
 
 from kernelgauge.detection import Status
-from kernelgauge_service.alerts.cells import AlertCell, describe_returns, load_cells
+from kernelgauge_service.alerts.cells import AlertCell, describe_returns
 from kernelgauge_service.alerts.models import Alert, AlertKind, Triage
 from kernelgauge_service.alerts.tables import alerts
 from kernelgauge_service.benchmarks.names import current_name
@@ -24,7 +24,7 @@ from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import Rules, is_tracked
 from kernelgauge_service.storage.bulk import rows_among
-from kernelgauge_service.storage.tables import cells, commits, gpus, series
+from kernelgauge_service.storage.tables import commits, gpus
 
 _MOST_CANDIDATES = 100
 # Cells can be bulky, so they are read only where some might have come back.
@@ -96,18 +96,6 @@ def get_marks(connection: Connection, project: Project, ids: Collection[str]) ->
 def get_alerts(connection: Connection, project: Project, ids: Collection[str]) -> list[Alert]:
     marks = get_marks(connection, project, ids)
     return describe_alerts(connection, marks, load_branches(connection, project, {mark.branch for mark in marks}))
-
-
-def marks_of_series(connection: Connection, project: Project, series_id: int, branch: str) -> list[AlertMark]:
-    """The alerts, dismissed ones aside, in which the series moved or its cell failed."""
-    query = select(series.c.gpu_id, series.c.cell_id, cells.c.benchmark).join_from(series, cells)
-    gpu_id, cell_id, benchmark = connection.execute(query.where(series.c.id == series_id)).one()
-    wanted = AlertFilter(benchmark=benchmark, branch=branch)
-    return [
-        mark
-        for mark in _marks(connection, project, alerts.c.gpu_id == gpu_id, *_conditions(connection, project, wanted))
-        if any(c.cell_id == cell_id and c.series_id in (None, series_id) for c in load_cells(connection, mark.id))
-    ]
 
 
 def describe_alerts(connection: Connection, marks: Sequence[AlertMark], branches: dict[str, Branch]) -> list[Alert]:

@@ -5,7 +5,8 @@ import pytest
 
 from kernelgauge.cells import Cell
 from kernelgauge_runners.cell_filter import parse_filter
-from kernelgauge_service.alerts.listing import marks_of_series
+from kernelgauge_service.alerts.of_series import moves_of_series
+from kernelgauge_service.history.branches import load_branch
 from kernelgauge_service.projects import get_project
 from tests.support.documents import H100, H200, result, run, sha
 from tests.support.histories import history, measured, number, only_alert, store_at_once, triage, verdicts
@@ -79,8 +80,10 @@ def test_an_alert_explains_itself(server):
 
     with server.database.read() as connection:
         project = get_project(connection, PROJECT)
-        assert [mark.id for mark in marks_of_series(connection, project, alert["series_id"], "main")] == [alert["id"]]
-        assert marks_of_series(connection, project, 1, "main") == []
+        main = load_branch(connection, project)
+        (move,) = moves_of_series(connection, project, alert["series_id"], main)
+        assert (move.alert.id, move.cell.change) == (alert["id"], alert["change"])
+        assert moves_of_series(connection, project, 1, main) == []
 
 
 def test_the_command_selects_a_cell_with_awkward_names(sqlite_server):
