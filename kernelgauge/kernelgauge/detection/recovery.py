@@ -13,6 +13,8 @@ from kernelgauge.detection.robust import median
 from kernelgauge.detection.verdicts import PERSISTENT_RUNS, Finding
 
 BACK_SIGMAS = 3.0  # within this many standard errors of its old level, or the minimum effect, a cell is back
+SLIGHT_EFFECTS = 2.0  # a side gain is slight below this many minimum effects,
+SLIGHT_SHARE = 0.25  # and this share of the regression that it came with
 GLANCE_COLUMNS = 12  # give the level of a cell that was too faint to have a move of its own
 
 
@@ -101,11 +103,13 @@ def _side_gains(
     gains: Iterable[Finding],
     tolerance: list[float],
 ) -> set[int]:
-    """A regression often speeds a few shapes up. Its revert may give that back, but no other commit's improvement."""
+    """A regression often speeds a few shapes up. Its revert may give that back unreported, if it was slight."""
     others = [one for one in gains if one.confirmed and one.event.column != regression.event.column]
     improved = {int(moves.series[move]) for one in others for move in one.moves}
+    size, min_effect = moves.size, baseline.grid.min_effect[moves.series]
+    slight = size < np.minimum(SLIGHT_EFFECTS * min_effect, SLIGHT_SHARE * size[regression.moves].max())
     returned = _as_before(baseline, moves, regression, fix, tolerance)
-    return {move for move in returned if moves.series[move] not in improved}
+    return {move for move in returned if slight[move] and moves.series[move] not in improved}
 
 
 def _as_before(baseline: Baseline, moves: Moves, earlier: Finding, later: Finding, tolerance: list[float]) -> set[int]:
