@@ -8,7 +8,7 @@ import json
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, SupportsFloat, TypeVar
 
 from kernelgauge.cells import Cell, Params, Scalar, normalise_params, params_key
 from kernelgauge.errors import UserError
@@ -61,10 +61,12 @@ class Case:
     def __post_init__(self) -> None:
         if not isinstance(self.args, tuple | list):
             raise SuiteError(f"Case args must be a tuple, such as (x,), not a {type(self.args).__name__}.")
+        if not isinstance(self.kwargs, Mapping):
+            raise SuiteError(f"Case kwargs must be a dict, not a {type(self.kwargs).__name__}.")
         for name in ("bytes_moved", "flops", "rtol", "atol"):
             amount = getattr(self, name)
-            if amount is not None and not 0 <= amount < math.inf:
-                raise SuiteError(f"Case {name} must be a finite number, zero or more, not {amount}.")
+            if amount is not None and not (isinstance(amount, SupportsFloat) and 0 <= float(amount) < math.inf):
+                raise SuiteError(f"Case {name} must be a finite number, zero or more, not {amount!r}.")
 
 
 @dataclass(frozen=True)

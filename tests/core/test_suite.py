@@ -75,6 +75,9 @@ def test_cell_identity():
         (lambda: kg.Provider(abs, requires=None), "list of module names"),
         (lambda: kg.Case(args=np.zeros(3)), "must be a tuple"),
         (lambda: kg.Case(bytes_moved=-1), "zero or more"),
+        (lambda: kg.Case(flops=np.zeros(3).sum), "flops must be a finite number"),
+        (lambda: kg.Case(atol="1e-3"), "atol must be a finite number, zero or more, not '1e-3'"),
+        (lambda: kg.Case(kwargs=None), "kwargs must be a dict"),
     ],
 )
 def test_mistakes_are_named(declare, cause):
