@@ -15,7 +15,7 @@ from kernelgauge_runners.evidence.triton_code import identify
 from kernelgauge_runners.measuring.checking import find_difference, find_gradient_difference
 from kernelgauge_runners.measuring.compiling import CompileMeter
 from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory, result_of, without_timing
-from kernelgauge_runners.measuring.fresh_state import begin_case, seed
+from kernelgauge_runners.measuring.fresh_state import begin_case, restoring_settings, seed
 from kernelgauge_runners.measuring.replay_check import check_replay
 from kernelgauge_runners.timers import CUPTI_COLD, GRAPH_COLD, GRAPH_WARM, metric_of
 from kernelgauge_runners.timers.capture import NotCapturableError
@@ -42,7 +42,9 @@ class _Entrant:
 
 def measure_case(request: Measure, reply: Callable[[Reply], None]) -> None:
     """Each cell gets one `Finished`. An error that leaves the process unfit for more is raised."""
-    _CaseRun(request.cells[0].benchmark, request, reply).run([planned.cell for planned in request.cells])
+    benchmark = request.cells[0].benchmark  # may import the suite, whose own settings stay
+    with restoring_settings():
+        _CaseRun(benchmark, request, reply).run([planned.cell for planned in request.cells])
 
 
 class _CaseRun:
@@ -143,7 +145,7 @@ class _CaseRun:
         try:
             yield
             synchronize(self._device)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # what pytest.importorskip raises is no Exception
             if is_out_of_memory(error) or not _device_works(self._device):
                 raise
             for cell in cells:

@@ -11,7 +11,7 @@ from functools import cache
 import torch
 
 from kernelgauge.suite import Skip
-from kernelgauge_runners.measuring.fresh_state import begin_case, seed
+from kernelgauge_runners.measuring.fresh_state import begin_case, restoring_settings, seed
 from kernelgauge_runners.planned_cell import PlannedCell
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.workload import call_once, synchronize
@@ -39,7 +39,7 @@ def compile_cell(planned: PlannedCell, device: str) -> None:
     benchmark, cell = planned.benchmark, planned.cell
     begin_case(device)
     seed(cell, device)
-    with suppress(Skip):
+    with restoring_settings(), suppress(Skip):
         call_once(benchmark.make_function(cell, device), Inputs(benchmark.make_case(cell, device)))
     synchronize(device)
     if device == "cuda" and torch.cuda.memory_reserved() > _SPARE_BYTES:

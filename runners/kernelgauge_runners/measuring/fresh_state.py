@@ -2,15 +2,50 @@
 
 from __future__ import annotations
 
+import os
 import random
 import sys
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 
 from kernelgauge.cells import Cell
 from kernelgauge_runners.timers.capture import timing_stream
+
+# What benchmarks commonly set for the whole process: how to read each, and how to set it.
+_SETTINGS: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
+    (torch.is_grad_enabled, torch.set_grad_enabled),
+    (torch.get_default_dtype, torch.set_default_dtype),
+    (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+    (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
+    (torch.get_num_threads, torch.set_num_threads),
+    (os.getcwd, os.chdir),
+)
+
+
+@contextmanager
+def restoring_settings() -> Iterator[None]:
+    device = torch.get_default_device()
+    before = [_try(read) for read, _ in _SETTINGS]
+    try:
+        yield
+    finally:
+        # Naming any device, even the CPU, slows every torch call.
+        torch.set_default_device(None if device.type == "cpu" else device)
+        for (read, write), value in zip(_SETTINGS, before, strict=True):
+            if value is not None and _try(read) != value:
+                write(value)
+
+
+def _try(read: Callable[[], Any]) -> Any:
+    try:
+        return read()
+    except (RuntimeError, OSError):  # a precision set by torch's newer API, or a folder that was removed
+        return None
 
 
 def begin_case(device: str) -> None:

@@ -29,7 +29,7 @@ def serve(connection: Connection) -> None:
             return
         try:
             _answer(request, connection.send)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             connection.send(messages.Broken(describe_error(error), is_out_of_memory(error)))
         else:
             connection.send(messages.Done())
