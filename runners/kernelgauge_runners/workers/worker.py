@@ -23,6 +23,7 @@ START_SECONDS = 600  # importing torch from a cold network disk can take minutes
 _TICK_SECONDS = 0.05
 _DYING_SECONDS = 30
 _LAST_WORDS = 1_500
+_REMEMBERED = 100_000  # holds a whole report of a crash
 # With -m the working directory would come first on the path, where a folder called torch or triton hides the package.
 _START = (
     "import importlib.util, runpy, sys; sys.path[:] = filter(None, sys.path); "
@@ -124,7 +125,7 @@ class Worker:
                         return reply
                 nursery.control.poll(_DYING_SECONDS)  # its own exit code says more than our SIGKILL would
                 code = self.retire()
-                raise WorkerLostError(f"The worker {_fate(code)}.\n{self._output.recent}".strip())
+                raise WorkerLostError(f"The worker {_fate(code)}.\n{self._output.last_words()}".strip())
             if time.monotonic() > deadline:
                 self.retire()
                 raise WorkerLostError(f"No answer within {timeout:g} s.", timed_out=True)
@@ -178,7 +179,7 @@ class _Output:
 
     def __init__(self, quiet: bool) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the worker
-        self.recent = ""
+        self._recent = ""
         self._quiet = quiet
         self._offset = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -188,13 +189,20 @@ class _Output:
             data = os.pread(self.file.fileno(), waiting, self._offset)
             self._offset += len(data)
             text = self._decoder.decode(data)
-            # Python ends its report of a crash with a list of modules, which would crowd out the stack.
-            self.recent = (self.recent + text).partition("\nExtension modules:")[0][-_LAST_WORDS:]
+            self._recent = (self._recent + text)[-_REMEMBERED:]
             if not self._quiet:
                 sys.stderr.write(text)
 
     def forget(self) -> None:
-        self.recent = ""
+        self._recent = ""
+
+    def last_words(self) -> str:
+        """Python's report of a crash starts with the call that crashed, and ends with a long list of modules."""
+        start = self._recent.rfind("Fatal Python error")
+        if start < 0:
+            return self._recent[-_LAST_WORDS:]
+        shown = self._recent[max(0, start - _LAST_WORDS // 3) :].partition("\nExtension modules:")[0]
+        return shown if len(shown) <= _LAST_WORDS else shown[:_LAST_WORDS].rpartition("\n")[0]
 
 
 def _fate(code: int | None) -> str:

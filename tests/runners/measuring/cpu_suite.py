@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 import torch
 
 import kernelgauge as kg
@@ -37,6 +38,7 @@ def prints(x):
         "wrong": lambda x: x * 2.01,
         "raises": raises,
         "exits": lambda x: sys.exit(3),
+        "lacks a module": kg.Provider(build=lambda: pytest.importorskip("absent_library")),
         "skips": lambda x: kg.skip("not this shape"),
         "prints": prints,
         "gpu": kg.Provider(double, gpu_only=True),
@@ -85,6 +87,13 @@ def hangs(x):
     time.sleep(600)
 
 
+def crashes_deep_down(x, depth=50):
+    if depth:
+        return crashes_deep_down(x, depth - 1)
+    print("assertion in the launcher")
+    return ctypes.string_at(0)
+
+
 def crashes_later():
     calls = iter(range(100))
     return lambda x: ctypes.string_at(0) if next(calls) == 5 else x * 2
@@ -94,6 +103,7 @@ def crashes_later():
     providers={
         "before": double,
         "segfault": lambda x: ctypes.string_at(0),
+        "deep": crashes_deep_down,
         "vanishes": lambda x: os._exit(7),
         "hangs": hangs,
         "greedy": lambda x: torch.empty(2**60, dtype=torch.uint8),
@@ -109,6 +119,29 @@ def dangerous():
 @kg.benchmark(providers={"a": double, "b": double})
 def crashing_case():
     os.abort()
+
+
+def settings():
+    precision, deterministic = torch.get_float32_matmul_precision(), torch.are_deterministic_algorithms_enabled()
+    x = torch.ones(1)
+    return torch.is_grad_enabled(), x.dtype, x.device, precision, deterministic, torch.get_num_threads(), Path.cwd()
+
+
+_at_import = settings()
+
+
+@kg.benchmark(providers={"a": abs})
+@kg.axis("turn", [1, 2, 3])
+def meddling(turn):
+    assert settings() == _at_import, settings()
+    torch.set_grad_enabled(False)
+    torch.set_default_dtype(torch.float64)
+    torch.set_default_device("meta")
+    setattr(torch.backends.cuda.matmul, *(("allow_tf32", True) if turn == 1 else ("fp32_precision", "tf32")))
+    torch.use_deterministic_algorithms(True)
+    torch.set_num_threads(torch.get_num_threads() + 1)
+    os.chdir("/")
+    return kg.Case(args=(1,))
 
 
 _hoard = []

@@ -60,6 +60,7 @@ def test_a_timing_has_its_timer_samples_and_work(run):
         ("doubling", "raises", "error", "ValueError: bad  shape ? (cpu_suite.py, line"),
         ("doubling", "exits", "error", "SystemExit: 3"),
         ("doubling", "unbuildable", "error", "ZeroDivisionError"),
+        ("doubling", "lacks a module", "error", "Skipped: could not import 'absent_library'"),
         ("doubling", "skips", "skipped", "not this shape"),
         ("doubling", "gpu", "skipped", "needs a GPU"),
         ("in_place", "idle", "incorrect", "After the call, args[0] differs"),
@@ -67,6 +68,8 @@ def test_a_timing_has_its_timer_samples_and_work(run):
         ("broken_reference", "b", "error", "In the reference: IndexError"),
         ("dangerous", "segfault", "error", "The worker crashed: Segmentation fault"),
         ("dangerous", "segfault", "error", "cpu_suite.py"),
+        ("dangerous", "deep", "error", "assertion in the launcher\nFatal Python error: Segmentation fault"),
+        ("dangerous", "deep", "error", " in string_at\n"),
         ("dangerous", "vanishes", "error", "exited with code 7"),
         ("dangerous", "hangs", "timeout", "No answer within 5 s."),
         ("dangerous", "greedy", "error", "allocate"),
@@ -104,6 +107,11 @@ def test_a_case_that_names_the_provider_is_made_for_each(run):
 @pytest.mark.usefixtures("run")
 def test_what_a_hung_worker_started_is_killed_with_it(notes):
     assert is_gone((notes / "child").read_text())
+
+
+def test_what_a_case_sets_for_the_whole_process_does_not_reach_the_next():
+    results = Run(cells_of("cpu_suite.py", "meddling"), device="cpu").measurement.results
+    assert [(result.status, result.message) for result in results] == [("ok", None)] * 3
 
 
 def test_torch_compile_sees_each_shape_afresh_and_prints_go_to_standard_error(monkeypatch, capfd):
