@@ -105,7 +105,7 @@ def detect_context(
     request = _find_request(overrides, commit, known, ci)
     commit.branch = overrides.branch or _find_branch(commit, known, ci, request)
     if commit.branch is None and measures_tree and repository and (head := repository.resolve("HEAD")):
-        commit.branch = _branch_from_git(head, repository, _main_lines(ci))  # whatever it is called, we measure HEAD
+        commit.branch = _branch_from_git(head, repository, ci)  # whatever it is called, we measure HEAD
 
     purpose: Purpose = overrides.purpose or ("pull_request" if request else "history")
     if purpose == "history" and (commit.dirty or commit.sha == NO_COMMIT):
@@ -176,35 +176,35 @@ def _is_base_of_request(commit: Commit, repository: Repository | None, ci: CiJob
 def _find_branch(
     commit: Commit, repository: Repository | None, ci: CiJob | None, request: Request | None
 ) -> str | None:
-    main_lines = _main_lines(ci)
     if request:
         branch = ci.branch if ci and ci.request else repository and repository.current_branch()
         # A fork's branch is often called main too.
-        usable = branch and branch not in (*main_lines, request.target_branch)
+        usable = branch and branch not in (*_main_lines(repository, ci), request.target_branch)
         return branch if branch and usable else f"pull/{request.number}"
     if ci and ci.request:
         target = None if ci.request.queued else ci.request.target_branch
-        return target or _branch_from_git(commit.sha, repository, main_lines)
+        return target or _branch_from_git(commit.sha, repository, ci)
     if ci and (repository is None or commit.sha == (ci.sha or repository.resolve("HEAD"))):
         if ci.tag:
             return f"tags/{ci.tag}"
-        return ci.branch or _branch_from_git(commit.sha, repository, main_lines)
+        return ci.branch or _branch_from_git(commit.sha, repository, ci)
     if repository is None and commit.sha != NO_COMMIT:
         return None  # the user named a commit that git cannot place, and no branch: the tracked one
-    return _branch_from_git(commit.sha, repository, main_lines)
+    return _branch_from_git(commit.sha, repository, ci)
 
 
-def _main_lines(ci: CiJob | None) -> list[str]:
-    return [name for name in (ci and ci.default_branch, *_USUAL_MAIN_LINES) if name]
+def _main_lines(repository: Repository | None, ci: CiJob | None) -> list[str]:
+    names = (ci and ci.default_branch, *_USUAL_MAIN_LINES, repository and repository.default_branch())
+    return [name for name in names if name]
 
 
-def _branch_from_git(sha: str, repository: Repository | None, main_lines: list[str]) -> str:
+def _branch_from_git(sha: str, repository: Repository | None, ci: CiJob | None) -> str:
     if repository is None:
         return NO_BRANCH
     current = repository.current_branch()
     if current and sha == repository.resolve("HEAD"):
         return current
-    candidates = dict.fromkeys([*main_lines, repository.default_branch(), current])
+    candidates = dict.fromkeys([*_main_lines(repository, ci), current])
     return next((name for name in candidates if name and repository.is_on_line_of(sha, name)), NO_BRANCH)
 
 
@@ -216,7 +216,7 @@ def _pull_request(request: Request, base: str | None, commit: Commit, repository
     elif commit.parents[1:] == [head]:
         base = commit.parents[0]  # a merge made for the request; the base in the CI system's event can be older
     elif repository:
-        branches = [request.target_branch] if request.target_branch else _USUAL_MAIN_LINES
+        branches = [request.target_branch] if request.target_branch else _main_lines(repository, None)
         tips = [
             request.base,
             *(f"{place}/{name}" for place in ("refs/remotes/origin", "refs/heads") for name in branches),

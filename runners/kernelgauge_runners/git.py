@@ -46,12 +46,13 @@ class Repository:
         )
         timestamp, author, message = f"{shown}\n\n".split("\n", 2)
         chain = _git(self.root, "rev-list", "--first-parent", f"--max-count={RECENT_ANCESTORS}", sha, "--").split()
+        tags = _git(self.root, "tag", "--no-column", "--points-at", sha).splitlines()
         return Commit(
             sha=sha,
             parents=self.parents(sha),
             ancestors=chain[1:] + self.parents(chain[-1])[:1],
-            tags=_git(self.root, "tag", "--no-column", "--points-at", sha).splitlines()[: limits.ENTRIES],
-            committed_at=datetime.fromtimestamp(int(timestamp), timezone.utc),
+            tags=[tag for tag in tags if len(tag) <= limits.NAME_LENGTH][: limits.ENTRIES],
+            committed_at=_time(timestamp),
             message=message.strip()[: limits.TEXT_LENGTH],
             author=author[: limits.NAME_LENGTH],
         )
@@ -89,12 +90,17 @@ class Repository:
 
     def name(self) -> str:
         """The name on the forge, which unlike the folder's is the same in every clone."""
-        return repository_name(self._origin()) or self.root.name
+        return repository_name(self._origin()) or self._main_folder().name
 
     def run(self, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
         """Any command, on this very folder and without hooks, even when a hook or `git bisect run` has called us."""
         environment = {**without_git_location(os.environ), **(variables or {})}
         return _git(self.root, "-c", f"core.hooksPath={os.devnull}", *arguments, environment=environment)
+
+    def _main_folder(self) -> Path:
+        """That of the clone, also from one of its linked worktrees."""
+        shared = (self.root / (self._ask("rev-parse", "--git-common-dir") or ".git")).resolve()
+        return shared.parent if shared.name == ".git" else self.root
 
     def _origin(self) -> str:
         return self._ask("config", "--get", "remote.origin.url") or ""
@@ -116,6 +122,8 @@ def web_url(remote: str) -> str | None:
     match = _REMOTE.match(remote)
     if match is None or "://" in match["path"] or remote.startswith(("file:", ".")):
         return None
+    if "@" in match["path"]:
+        return None  # the rest of a password with a slash in it
     if match["scheme"] is None and remote[match.start("path") - 1] != ":":
         return None  # a relative path, not host:path
     over_http = match["scheme"] in ("http", "https")
@@ -125,6 +133,13 @@ def web_url(remote: str) -> str | None:
 
 def repository_name(remote: str) -> str:
     return Path((web_url(remote) or remote).rstrip("/").removesuffix(".git")).name.strip(".")
+
+
+def _time(timestamp: str) -> datetime | None:
+    try:
+        return datetime.fromtimestamp(int(timestamp), timezone.utc)
+    except (ValueError, OverflowError, OSError):  # git takes any date, or none
+        return None
 
 
 def _git(folder: Path, *arguments: str, environment: Mapping[str, str] = os.environ) -> str:

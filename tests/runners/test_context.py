@@ -41,6 +41,36 @@ def test_a_message_is_only_text(repository):
     assert (commit.message, commit.parents) == ("Größer [bold]\n\nparent 1234", [first])
 
 
+def test_a_date_or_a_tag_that_cannot_be_stored_is_left_out(repository):
+    repository.git("tag", "/".join(["v" * 200] * 3))
+    assert not detect(repository).commit.tags
+    who = "Test <test@example.com> 999999999999 +0000"
+    raw = repository.path / "raw"
+    raw.write_text(f"tree {repository.git('write-tree')}\nauthor {who}\ncommitter {who}\n\nFar\n")
+    repository.git("update-ref", "HEAD", repository.git("hash-object", "-w", "-t", "commit", raw))
+    commit = detect(repository).commit
+    assert (commit.message, commit.committed_at) == ("Far", None)
+
+
+def test_a_linked_worktree_belongs_to_the_project_of_its_clone(repository, tmp_path):
+    repository.git("worktree", "add", str(tmp_path / "experiment"))
+    assert detect_context(folder=tmp_path / "experiment", environ={}).repository_name == "kernels"
+
+
+def test_a_pull_request_knows_a_default_branch_of_any_name(repository):
+    base = repository.head
+    repository.git("branch", "--move", "trunk")
+    repository.git("update-ref", "refs/remotes/origin/trunk", base)
+    repository.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/trunk")
+    repository.commit()
+    context = detect(repository, pull_request=3)
+    assert (context.commit.branch, context.pull_request.base) == ("pull/3", base)
+
+
+def test_a_password_with_a_slash_is_not_stored():
+    assert web_url("https://user:pass/word@example.com/team/kernels.git") is None
+
+
 def test_a_shallow_clone_knows_its_parent(repository, tmp_path):
     first = repository.head
     repository.commit()
