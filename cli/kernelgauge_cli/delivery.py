@@ -21,6 +21,7 @@ from kernelgauge_runners.spool import AddressedRun, Spool
 from kernelgauge_runners.upload import Outcome, Uploader
 
 STANDARD_OUTPUT = "-"
+_STANDARD_OUTPUT_PATHS = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 
 
 class Delivery:
@@ -29,6 +30,8 @@ class Delivery:
     def __init__(self, destination: Destination | None, spool: Spool, output: str | None) -> None:
         self._destination = destination
         self._spool = spool
+        if output in _STANDARD_OUTPUT_PATHS:  # or the table would be written over the document
+            output = STANDARD_OUTPUT
         self._output = output
         self._runs: list[tuple[AddressedRun, Path | None]] = []
         self._output_problem: str | None = None

@@ -49,6 +49,11 @@ def test_outside_a_repository_a_run_is_local_and_a_wrong_cell_fails_it(tmp_path)
     assert not Spool.at(None).folder.exists()
 
 
+def test_standard_output_by_its_path_gets_only_the_document(repository):
+    finished = kernelgauge(*QUICK, "--output", "/dev/stdout", cwd=repository.path)
+    assert parse_document(finished.stdout).commit.sha == repository.head
+
+
 def test_a_run_reaches_the_server_and_takes_the_backlog_along(repository, sqlite_server):
     spool = Spool.at(None)
     spool.add(AddressedRun(sqlite_server.url, "kernels", json.dumps(documents.run(id="earlier")).encode()))
