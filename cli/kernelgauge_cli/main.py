@@ -7,6 +7,7 @@ import io
 import os
 import pkgutil
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -47,11 +48,13 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON and CSV in a file are UTF-8 whatever the locale. A terminal gets escapes for what it cannot show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         _check_arguments()
+        _check_working_directory()
         build_app()(prog_name="kernelgauge")
     except UserError as error:
         _fail(str(error))
@@ -59,6 +62,22 @@ def main() -> None:
         if error.name not in _EXTRA_OF_MODULE:
             raise
         _fail(f"This needs {error.name}; install kernelgauge with its [{_EXTRA_OF_MODULE[error.name]}] extra.")
+
+
+def _replace_closed_streams() -> None:
+    """A launcher may close them. In this order each gets its own number back, which the next file would else take."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = Path(os.devnull).open(mode, errors="backslashreplace")  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
+
+
+def _check_working_directory() -> None:
+    try:
+        Path.cwd()
+    except OSError as error:
+        raise UserError(f"Cannot use the working directory: {error.strerror}.") from None
 
 
 def _check_arguments() -> None:

@@ -2,18 +2,37 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 
-from tests.support.commands import assert_refused, kernelgauge
+from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.documents import result, run
 from tests.support.scripted_server import closed_port
+from tests.support.small_suite import SMALL_SUITE
 
 
 def test_output_is_utf_8_whatever_the_locale(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(run(0, [result(benchmark="λ→π")])))
     finished = kernelgauge("import", "run.json", "--dry-run", cwd=tmp_path, env={"PYTHONIOENCODING": "latin-1"})
     assert (finished.returncode, "λ→π" in finished.stdout) == (0, True)
+
+
+def in_shell(script, *arguments, cwd):
+    command = ["sh", "-c", script, "sh", *KERNELGAUGE, *arguments]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+
+
+def test_closed_streams_cost_only_the_text(tmp_path):
+    (tmp_path / "suite.py").write_text(SMALL_SUITE)
+    arguments = ("run", "suite.py", "--quick", "--device", "cpu", "--output", "run.json")
+    assert in_shell('"$@" <&- >&- 2>&-', *arguments, cwd=tmp_path).returncode == 0
+    assert json.loads((tmp_path / "run.json").read_text())["results"][0]["value"] > 0
+
+
+def test_a_removed_working_directory_is_named(tmp_path):
+    finished = in_shell('mkdir gone && cd gone && rmdir ../gone && "$@"', "upload", cwd=tmp_path)
+    assert_refused(finished, "Cannot use the working directory: No such file")
 
 
 def test_an_argument_that_is_not_text_is_refused(tmp_path):
