@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime, timedelta, timezone
 
 from kernelgauge import wording
+from kernelgauge_service.alerts.listing import AlertMark
 from kernelgauge_service.alerts.models import Alert
 from kernelgauge_service.alerts.of_series import Move
 from kernelgauge_service.catalog.reporting import GpuInfo
@@ -37,7 +38,7 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
-def alert_look(alert: Alert) -> str:
+def alert_look(alert: Alert | AlertMark) -> str:
     """The verdict whose shape and colour the alert has."""
     if alert.kind == "regression":
         return "suspected" if alert.status == "suspected" else "regressed"

@@ -84,6 +84,7 @@ def test_a_crowded_cell_of_the_grid_shows_its_regression(sqlite_server):
     sqlite_server.store(*(run(index, results(index >= 6)) for index in range(10)))
 
     assert "z+100% a−50% 1 more" in read(sqlite_server).text
+    assert "Status +100%regression z" in read(sqlite_server, f"/commits/{sha(6)}").text
 
 
 def test_the_commit_that_ends_a_regression_is_marked_as_its_fix(server):
@@ -94,6 +95,7 @@ def test_the_commit_that_ends_a_regression_is_marked_as_its_fix(server):
     assert "Commit 11 1 Jan 2026 fixes silu_and_mul" in overview.text
     assert f"{sha(11)[:8]} fixed\nCommit 11" in [a.get("title") for _, a in overview.elements]
     assert "Fixed by this commit" in read(server, f"/commits/{sha(11)}").text
+    assert "H100 80GB HBM3fixed" in read(server, f"/commits/{sha(11)}").text
     assert "Fixed by this commit" not in read(server, f"/commits/{sha(12)}").text
 
 
@@ -147,6 +149,33 @@ def test_an_alert_says_where_since_when_and_why(storied):
     assert "kernelgauge run suites/silu.py --timer graph-cold --filter" in alert.text
 
 
+def test_a_failure_says_whether_the_cell_runs_on_other_gpus(server):
+    broken = {"benchmark": "a", "status": "incorrect"}
+    working = {"benchmark": "a", "unit": "us", "value": 3}
+    for index in range(5):
+        late = broken if index >= 3 else working
+        server.store(*(run(index, [one], gpu) for gpu, one in ((H100, late), (H200, working), ("L4", late))))
+    server.store(run(4, gpu="A CPU"))
+
+    (alert,) = server.items("/alerts", gpu=H100)
+
+    assert "L4 has an alert too H200 +0.0% no alert A CPU not measured" in read(server, f"/alerts/{alert['id']}").text
+
+
+def test_a_long_axis_goes_down_the_heatmap_unless_the_reader_chooses(sqlite_server):
+    def results(index):
+        cases = [{"n": n, "mode": mode} for n in range(12) for mode in "ab"]
+        return [result(20 if index >= 6 and case["n"] > 8 else 10, params=case) for case in cases]
+
+    sqlite_server.store(*(run(index, results(index)) for index in range(10)))
+
+    def columns(**chosen):
+        heatmap = read(sqlite_server, f"/alerts/{regression(sqlite_server)['id']}", **chosen).figures[0]
+        return heatmap["layout"]["xaxis"]["title"]["text"]
+
+    assert (columns(), columns(x="n"), columns(y="mode"), columns(y="n")) == ("mode", "n", "n", "mode")
+
+
 @pytest.mark.parametrize(
     ("params", "title", "values"),
     [
@@ -166,6 +195,25 @@ def test_a_benchmark_in_each_of_its_views(storied, params, title, values):
 
     assert benchmark.figures[0]["layout"]["yaxis"]["title"]["text"] == title
     assert {name: line[-1] for name, line in lines(benchmark).items()} == pytest.approx(values, rel=0.01)
+
+
+def test_a_benchmark_says_when_its_alert_is_on_another_gpu(storied):
+    assert "open alert on another GPU" in read(storied, "/benchmark", name=SILU, gpu=H200).text
+    assert "open alert Show" in read(storied, "/benchmark", name=SILU, gpu=H100).text
+
+
+def test_a_linear_axis_is_ticked_at_the_measured_shapes(storied):
+    xaxis = read(storied, "/benchmark", name=SILU, x="dim").figures[0]["layout"]["xaxis"]
+
+    assert (xaxis.get("type"), xaxis["ticktext"]) == (None, ["1024", "4096"])
+
+
+def test_a_logarithmic_axis_drops_the_ticks_that_would_collide(sqlite_server):
+    sqlite_server.store(run(0, [result(n, params={"n": n}) for n in range(1, 17)]))
+
+    xaxis = read(sqlite_server, "/benchmark", name=SILU).figures[0]["layout"]["xaxis"]
+
+    assert xaxis["tickvals"] == [1, 2, 3, 4, 5, 6, 8, 10, 12, 15]
 
 
 def test_a_benchmark_opens_on_a_gpu_that_still_reports(storied):

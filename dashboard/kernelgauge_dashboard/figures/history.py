@@ -26,7 +26,7 @@ _ALERT_MARKERS = {
     "improved": ("triangle-down", style.BETTER),
     "failed": ("x", style.FAILED),
     "recovered": ("triangle-down-open", style.BETTER),
-    "gain undone": ("triangle-up-open", style.MUTED),
+    "gain undone": ("triangle-left-open", style.MUTED),
 }
 _LEAST_SPAN = 0.1  # of the value: an axis that hugs a steady series would make its noise look like news
 

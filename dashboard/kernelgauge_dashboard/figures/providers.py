@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -57,7 +58,8 @@ def providers_figure(
     )
     if as_lines:
         log_x = scale in ("x", "both") or (scale == "auto" and _is_wide(numbers))
-        ticks = {"tickvals": numbers, "ticktext": names} if log_x and len(names) <= _MOST_NAMED_TICKS else {}
+        named = _with_room(dict(zip(numbers, names, strict=True)), log_x)
+        ticks = {"tickvals": list(named), "ticktext": list(named.values()), "autotickangles": [0, 90]}
         xaxis = axis(x or "", exponentformat="none") | (style.log_scale(numbers) if log_x else {}) | ticks
     else:
         xaxis = axis(x or "", showgrid=False, showticklabels=x is not None, **named_ticks(names, 24))
@@ -72,6 +74,17 @@ def _describe(curve: Curve, quantity: Quantity, result: CellResult | None) -> st
         return ""
     tainted = result.tainted and f"tainted: {result.tainted}"
     return hover(f"{quantity.format(value)} · {curve.name}", format_params(result.params), tainted)
+
+
+def _with_room(names: Mapping[float, str], log: bool) -> dict[float, str]:
+    """Those of the rising numbers that get a tick: a reader looks for 4096, not for 4000."""
+    places = {number: math.log(number) if log else number for number in names if number > 0 or not log}
+    gap = (max(places.values(), default=0) - min(places.values(), default=0)) / _MOST_NAMED_TICKS
+    kept, free_from = {}, -math.inf
+    for number, place in places.items():
+        if place >= free_from:
+            kept[number], free_from = names[number], place + gap
+    return kept
 
 
 def _is_wide(values: Sequence[float]) -> bool:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fastapi import Response
 
 from kernelgauge.cells import Cell, Params
 from kernelgauge.comparing.report import Item
+from kernelgauge.explanations.differences import Difference
 from kernelgauge.units import format_value
-from kernelgauge_dashboard.axes import varying_axes
+from kernelgauge_dashboard.axes import axis_values, varying_axes
 from kernelgauge_dashboard.figures.heatmap import Tile, heatmap_figure
 from kernelgauge_dashboard.figures.history import Line, history_figure
 from kernelgauge_dashboard.figures.samples import samples_figure
@@ -34,6 +36,8 @@ router = project_router()
 
 _PROVIDER_AXIS = "provider"
 _RUNS_ON_EACH_SIDE = 40
+_MOST_COLUMNS = 10
+_FINGERPRINT_FORMS = {"code": "{:.8}", "shared memory": "{} B"}
 
 
 @router.get("/alerts/{alert_id}")
@@ -54,13 +58,14 @@ def alert_page(
     tiles = _tiles(alert, compared)
     varying = varying_axes([tile.params for tile in tiles])
     axes = [axis for axis in dict.fromkeys([*alert.axes, *varying]) if axis in varying]
-    across = x if x in axes else next(iter(axes), None)
-    down = next((axis for axis in (y, *axes) if axis in axes and axis != across), None)
+    across, down = _choose_axes(tiles, axes, x, y)
     return view.render(
         "alert.html",
         alert=alert,
         worst=alert.cells[0],
         constants={name: value for name, value in alert.cells[0].params.items() if name not in varying},
+        fingerprint_changes=[_readable(difference) for difference in alert.fingerprint_changes],
+        other_gpus=sorted(alert.other_gpus, key=lambda other: (not other.alert, other.change is None)),
         series_id=series_id,
         axes=axes,
         x=across,
@@ -73,6 +78,24 @@ def alert_page(
         known_commits=known,
         has_agent=has_agent,
     )
+
+
+def _choose_axes(tiles: Sequence[Tile], axes: Sequence[str], x: str, y: str | None) -> tuple[str | None, str | None]:
+    """The columns and the rows. Unless the reader chose, a long axis goes down, where it need not scroll."""
+    across = x if x in axes else next((axis for axis in axes if axis != y), next(iter(axes), None))
+    down = next((axis for axis in (y, *axes) if axis in axes and axis != across), None)
+    if across and down and x not in axes and y not in axes:
+        columns, rows = (len(axis_values((tile.params for tile in tiles), axis)) for axis in (across, down))
+        if columns > max(rows, _MOST_COLUMNS):
+            return down, across
+    return across, down
+
+
+def _readable(difference: Difference) -> Difference:
+    """Names end in the launch's field, after the kernel's name if there are several kernels."""
+    form = _FINGERPRINT_FORMS.get(difference.name.rpartition(": ")[2], "{}")
+    before, after = (side and form.format(side) for side in (difference.before, difference.after))
+    return replace(difference, before=before, after=after)
 
 
 def _series_of_failure(alert: AlertDetail, compared: Sequence[Item]) -> int | None:

@@ -13,6 +13,7 @@ from kernelgauge_dashboard.figures.providers import Curve, providers_figure
 from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.quantities import SPEED_UP, offered_quantities
 from kernelgauge_dashboard.rendering import ViewDep, project_router
+from kernelgauge_dashboard.urgency import urgency
 from kernelgauge_dashboard.wording import short_sha, shorten
 from kernelgauge_service.alerts.listing import AlertFilter, find_marks, list_alerts
 from kernelgauge_service.benchmarks.queries import get_benchmark, list_benchmarks
@@ -36,7 +37,10 @@ _USUAL_BASELINES = ("torch", "pytorch", "eager", "huggingface")
 def benchmarks_page(view: ViewDep, project: ProjectDep, database: DatabaseDep, cursor: str | None = None) -> Response:
     with database.read() as connection:
         every = list_benchmarks(connection, project)
-        open_alerts = [mark.benchmark for mark in find_marks(connection, project, AlertFilter(open=True))]
+        marks = find_marks(connection, project, AlertFilter(open=True))
+    open_alerts = defaultdict(list)
+    for mark in sorted(marks, key=urgency):
+        open_alerts[mark.benchmark].append(mark)
     shown, following = Paging(_BENCHMARKS, cursor).cut(every, lambda info: info.name)
     return view.render("benchmarks.html", benchmarks=shown, next=following, open_alerts=open_alerts)
 
@@ -85,7 +89,7 @@ def benchmark_page(
         info=info,
         values=values,
         commits={c.sha: f"{short_sha(c.sha)} {shorten(c.subject, 50)}" for c in commits[:_COMMITS]},
-        alerts=alerts.items,
+        alerts=sorted(alerts.items, key=lambda alert: (alert.gpu != values.gpu, urgency(alert))),
         quantities={key: option.title for key, option in quantities.items()},
         show=show,
         quantity=quantity,

@@ -7,6 +7,7 @@ from fastapi import Response
 import kernelgauge_service.parameters  # noqa: F401 (registers the `text` convertor)
 from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.rendering import ViewDep, project_router
+from kernelgauge_dashboard.urgency import urgency
 from kernelgauge_service.alerts.listing import AlertFilter, list_alerts
 from kernelgauge_service.catalog.reporting import list_gpus
 from kernelgauge_service.commits.queries import get_commit
@@ -28,4 +29,5 @@ def commit_page(view: ViewDep, project: ProjectDep, database: DatabaseDep, ref: 
         )
         order = [gpu.name for gpu in regulars_first(list_gpus(connection, project))]
     commit.gpus.sort(key=lambda cell: order.index(cell.gpu))
+    alerts.items.sort(key=urgency)
     return view.render("commit.html", commit=commit, alerts=alerts, fixed=fixed.items)

@@ -12,7 +12,8 @@ from kernelgauge_dashboard.example import EXAMPLE_HOST
 from kernelgauge_dashboard.figures.trend import trend_figure
 from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.rendering import ViewDep, project_router
-from kernelgauge_service.alerts.listing import AlertFilter, AlertMark, find_marks, get_alerts, get_marks, list_alerts
+from kernelgauge_dashboard.urgency import urgency
+from kernelgauge_service.alerts.listing import AlertFilter, find_marks, get_alerts, get_marks, list_alerts
 from kernelgauge_service.alerts.models import Alert
 from kernelgauge_service.catalog.refs import list_refs
 from kernelgauge_service.catalog.reporting import list_cards, list_gpus
@@ -77,16 +78,11 @@ def _most_pressing(connection: Connection, project: Project, branch: str) -> lis
 def _alerts_in_cells(connection: Connection, project: Project, commits: Sequence[CommitInfo]) -> dict[str, Alert]:
     """Sorts each cell's alerts by urgency, and describes those that fit."""
     cells = [cell for commit in commits for cell in commit.gpus]
-    rank = {mark.id: _urgency(mark) for mark in get_marks(connection, project, [i for c in cells for i in c.alerts])}
+    rank = {mark.id: urgency(mark) for mark in get_marks(connection, project, [i for c in cells for i in c.alerts])}
     for cell in cells:
         cell.alerts.sort(key=rank.__getitem__)
     ids = [alert_id for cell in cells for alert_id in cell.alerts[:_ALERTS_IN_A_CELL]]
     return {alert.id: alert for alert in get_alerts(connection, project, ids)}
-
-
-def _urgency(mark: AlertMark) -> tuple[bool, bool, bool, bool]:
-    """Lowest first, so that a crowded cell never hides a regression behind improvements."""
-    return not mark.open, mark.kind == "improvement", mark.status == "suspected", mark.kind != "failure"
 
 
 def _fixes(

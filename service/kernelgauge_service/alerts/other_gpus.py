@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from kernelgauge_service.alerts.cells import AlertCell, load_cells
 from kernelgauge_service.alerts.models import Alert, OtherGpu
@@ -29,7 +29,7 @@ def on_other_gpus(
         if gpu.name == alert.gpu or not history or min(base, commit) < 0:
             continue
         twin_alert, change = _twin_alert(connection, alert, gpu.id, branch, base, commit), None
-        if gpu.id in twins:
+        if gpu.id in twins and not (worst.failure and twin_alert):  # a cell that failed there too has no change
             cells = load_cells(connection, twin_alert) if twin_alert else []
             change = next((cell.change for cell in cells if cell.series_id == twins[gpu.id]), None)
             change = change or _measured_change(connection, twins[gpu.id], history, base, commit)
@@ -38,7 +38,10 @@ def on_other_gpus(
 
 
 def _twin_series(connection: Connection, cell: AlertCell) -> dict[int, int]:
-    """By GPU model, the series of the same cell, metric and timer."""
+    """By GPU model, the series of the same cell, metric and timer. For a failure, the cell's first series."""
+    if cell.series_id is None:
+        first = select(series.c.gpu_id, func.min(series.c.id)).where(series.c.cell_id == cell.cell_id)
+        return {row[0]: row[1] for row in connection.execute(first.group_by(series.c.gpu_id))}
     own = series.alias()
     same = (own.c[name] == series.c[name] for name in ("cell_id", "metric", "timer"))
     query = select(series.c.gpu_id, series.c.id).where(own.c.id == cell.series_id, *same)
