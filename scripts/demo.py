@@ -19,6 +19,7 @@ from kernelgauge_runners.document_files import read_documents
 
 PROJECT = "demo"
 RECORDINGS = sorted(EXAMPLE.glob("*.jsonl.gz"))
+REPOSITORY = "rowops"
 PREFERRED_PORT = 8000
 KERNELGAUGE = [sys.executable, "-m", "kernelgauge_cli"]
 
@@ -61,11 +62,13 @@ def load_recordings(url: str, recordings: Sequence[Path]) -> None:
 
 
 def measure_here(url: str, state: Path) -> None:
-    repository = state / "rowops"
+    repository = state / REPOSITORY
     build(repository)
     run = [*KERNELGAUGE, "run", "--quick", "--server", url, "--project", PROJECT, "--spool", str(state / "spool")]
+    # On a busy CPU, threads that wait for each other turn microseconds into milliseconds.
+    environment = {"OMP_NUM_THREADS": "1", **ENVIRONMENT}
     # 1 is a failed cell, which the dashboard shows.
-    if subprocess.run(run, cwd=repository, env=ENVIRONMENT).returncode not in (0, 1):
+    if subprocess.run(run, cwd=repository, env=environment).returncode not in (0, 1):
         print("This machine could not be measured, so the dashboard has no run from it.", file=sys.stderr)
 
 
@@ -81,8 +84,10 @@ def main() -> None:
     with suppress(KeyboardInterrupt), serving(state, port) as (url, server):
         load_recordings(url, options.recordings)
         measure_here(url, state)
-        print("\nTo add the built-in benchmarks, in another terminal:")
-        print(f"  {Path(sys.executable).with_name('kernelgauge')} run --quick --server {url} --project built-in")
+        kernelgauge = Path(sys.executable).with_name("kernelgauge")
+        print(f"\nWith a GPU, try an alert's command in {state / REPOSITORY}, with {kernelgauge.parent} on your PATH.")
+        print("To add the built-in benchmarks, in another terminal:")
+        print(f"  {kernelgauge} run --quick --server {url} --project built-in")
         print(f"\nThe dashboard is at {dashboard_url(url, PROJECT)} until you press Ctrl-C.", flush=True)
         server.wait()
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -74,7 +75,7 @@ def test_a_shipped_recording_has_every_commit_of_the_example(recording, tmp_path
 
 
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: path.name)
-def test_a_recording_raises_alerts_on_the_deliberate_commits_alone(sqlite_server, recording, tmp_path):
+def test_a_recording_raises_alerts_on_the_deliberate_commits_alone_with_commands(sqlite_server, recording, tmp_path):
     subjects = {commit.sha: commit.subject for commit in build(tmp_path)}
     sqlite_server.store(*(json.loads(content) for _, content in read_documents(str(recording))))
 
@@ -90,6 +91,14 @@ def test_a_recording_raises_alerts_on_the_deliberate_commits_alone(sqlite_server
     if recording.name.startswith("h200"):
         expected["Widen the swiglu tiles on cards with HBM3e"] = ("regression", "confirmed")
     assert {subjects[alert["commit"]]: (alert["kind"], alert["status"]) for alert in alerts} == expected
+
+    # Measuring needs a GPU, but an alert's command can list what it would measure.
+    for kind in ("regression", "failure"):
+        alert = sqlite_server.json(f"/alerts/{next(alert['id'] for alert in alerts if alert['kind'] == kind)}")
+        git(tmp_path, "checkout", "--quiet", alert["commit"])
+        listing = [sys.executable, "-m", "kernelgauge_cli", *shlex.split(alert["command"])[1:], "--list", "--json"]
+        (cell,) = json.loads(subprocess.check_output(listing, cwd=tmp_path))
+        assert (cell["benchmark"], cell["params"]) == (alert["benchmark"], alert["cells"][0]["params"])
 
 
 def test_the_demo_shows_a_recording_beside_this_machine_and_stops_cleanly(tmp_path):
