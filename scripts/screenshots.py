@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from demo import PROJECT, RECORDINGS, load_recordings, serving
 from playwright.sync_api import Page, sync_playwright
@@ -27,6 +28,13 @@ def take(page: Page, url: str, last_part: str, path: Path) -> None:
     print(f"Wrote {path}, {path.stat().st_size // 1000} kB.")
 
 
+def how_telling(alert: dict[str, Any]) -> tuple[bool, bool, bool, float]:
+    """Best is a confirmed alert whose summary names a slice of shapes, and whose kernel needs more registers."""
+    registers = [change for change in alert["fingerprint_changes"] if change["name"] == "registers"]
+    hungrier = any(int(change["after"]) > int(change["before"]) for change in registers)
+    return alert["status"] == "confirmed", " for " in alert["summary"], hungrier, alert["change"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", nargs="*", type=Path, default=RECORDINGS, help="in place of the shipped ones")
@@ -38,12 +46,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as state, serving(Path(state), 0) as (url, _), sync_playwright() as playwright:
         load_recordings(url, options.recordings)
         with Client(url, PROJECT) as client:
-            alerts = client.items("/alerts", {"kind": "regression", "status": "confirmed"})
-            widest = max(alerts, key=lambda alert: alert["cell_count"])
+            found = client.items("/alerts", {"kind": "regression", "open": True})
+            shown = max((client.get(f"/alerts/{alert['id']}") for alert in found), key=how_telling)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": WIDTH, "height": 900}, device_scale_factor=SCALE)
         take(page, client.dashboard_url, ".card:has(.strips)", options.output / "overview.png")
-        take(page, f"{client.dashboard_url}/alerts/{widest['id']}", "#history", options.output / "alert.png")
+        take(page, f"{client.dashboard_url}/alerts/{shown['id']}", "#history", options.output / "alert.png")
 
 
 if __name__ == "__main__":
