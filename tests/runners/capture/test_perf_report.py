@@ -151,11 +151,13 @@ def test_a_report_is_run_for_a_script_that_cannot_run_it_itself(tmp_path):
     scripts = [
         write(tmp_path, "defines.py", define.format("defined") + "def test_speed(): bench.run()", REPORT),
         write(tmp_path, "declines.py", define.format("declined") + "def main(): 0 and bench.run()\nmain()", REPORT),
+        write(tmp_path, "exits.py", define.format("exited") + "import sys\nsys.exit(print())", REPORT),
+        write(tmp_path, "leaves.py", define.format("left") + "import sys\nsys.exit()\nprint()", REPORT),
     ]
     captured = capture(tmp_path, *scripts)
-    assert (captured.returncode, captured.outcomes) == (0, {"defined(n=1) [a]": 3})
+    assert (captured.returncode, captured.outcomes) == (0, {"defined(n=1) [a]": 3, "exited(n=1) [a]": 3})
     assert captured.stdout.startswith("defined:\n")
-    assert "No cells came from declines.py;" in captured.stderr
+    assert "No cells came from declines.py, leaves.py;" in captured.stderr
 
 
 def test_a_filter_keeps_the_other_cells_from_running(tmp_path):

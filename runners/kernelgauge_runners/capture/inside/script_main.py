@@ -23,12 +23,22 @@ def main() -> None:
     sys.modules["__main__"] = script = ModuleType("__main__")
     script.__file__, script.__loader__ = str(path), SourceFileLoader("__main__", str(path))
     source = path.read_bytes()
-    exec(compile(source, path, "exec", dont_inherit=True), vars(script))
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(script))
+    except SystemExit as ending:
+        if ending.code or not _is_from_last_statement(ending, ast.parse(source)):
+            raise
     if not recorder.has_run_a_report:
         reports = {name: one for name, one in vars(script).items() if type(one) in recorder.report_types}
         if not reports.keys() & names_in_use(ast.parse(source)):
             for report in dict.fromkeys(reports.values()):
                 report.run(**{"print_data": True} if hasattr(report, "benchmarks") else {})
+
+
+def _is_from_last_statement(ending: SystemExit, module: ast.Module) -> bool:
+    """As `sys.exit(main())` is. A script that leaves earlier has declined to go on."""
+    in_script = ending.__traceback__ and ending.__traceback__.tb_next
+    return in_script is not None and in_script.tb_lineno >= module.body[-1].lineno
 
 
 def names_in_use(module: ast.Module) -> set[str]:
