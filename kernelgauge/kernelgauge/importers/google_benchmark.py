@@ -23,7 +23,7 @@ _OPTION = re.compile(r"(?:min_time|min_warmup_time|iterations|repeats):.*|real_t
 _ARGUMENT = re.compile(r"(?:(?P<name>.*[^:]):)?(?P<number>-?\d+(?:\.\d+)?)|(?P<key>[\w ]+):(?P<text>[^:]+)")
 _AGGREGATE = re.compile(r"(?P<run>.+)_(?P<statistic>mean|median|stddev|cv|BigO|RMS)")
 _BOOKKEEPING = {
-    *("family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads", "iterations"),
+    *("per_family_instance_index", "repetitions", "repetition_index", "threads", "iterations"),
     *("cpu_coefficient", "real_coefficient", "rms"),
 }
 _COUNTER_UNITS = {"bytes_per_second": "B/s", "items_per_second": "items/s", "max_bytes_used": "B"}
@@ -33,6 +33,7 @@ class _Row(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     name: str
+    family_index: int | None = None
     run_name: str | None = None
     run_type: str | None = None
     aggregate_name: str | None = None
@@ -76,9 +77,16 @@ def read(value: Any, reading: Reading) -> None:
         reading.note(f"Kept only as text, unless --values names them: {', '.join(spare)}.")
     entries, names = [], []
     for name, rows in _rows_by_run(file.benchmarks, reading).items():
-        found = _entries(name, rows, reading)
-        entries += found
-        names += [name] * len(found)
+        families: dict[int | None, list[_Row]] = {}
+        for row in rows:
+            families.setdefault(row.family_index, []).append(row)
+        for number, of_family in enumerate(families.values(), 1):
+            found = _entries(name, of_family, reading)
+            if number > 1:
+                reading.count("Gave {} of a name that is taken the param repeat", "benchmark", name)
+                found = [replace(entry, params={**entry.params, "repeat": number}) for entry in found]
+            entries += found
+            names += [name] * len(found)
     tell_apart(entries, names, "name")
     context = file.context
     reading.runs.append(FoundRun(entries, host=context.host_name or None, measured_at=reading.moment(context.date)))
@@ -88,20 +96,22 @@ def _rows_by_run(rows: list[_Row], reading: Reading) -> dict[str, list[_Row]]:
     """Each run's repetitions, or its median or mean where only aggregates were reported."""
     names = {row.name for row in rows}
     repetitions: dict[str, list[_Row]] = {}
-    aggregates: dict[str, dict[str, _Row]] = {}
+    aggregates: dict[tuple[str, int | None], dict[str, _Row]] = {}
     for row in rows:
         match = _AGGREGATE.fullmatch(row.name)
         # Before 1.5 only the name tells, and a benchmark of its own may be called reduce_mean.
         by_name = match and row.run_type is None and (row.real_time is None or f"{match['run']}_stddev" in names)
         if row.run_type == "aggregate" or by_name:
             run = row.run_name or (match["run"] if match else row.name)
-            aggregates.setdefault(run, {})[row.aggregate_name or (match["statistic"] if match else "")] = row
+            statistic = row.aggregate_name or (match["statistic"] if match else "")
+            aggregates.setdefault((run, row.family_index), {})[statistic] = row
         else:
             repetitions.setdefault(row.name, []).append(row)
-    for run, by_statistic in aggregates.items():
-        centre = None if run in repetitions else by_statistic.get("median") or by_statistic.get("mean")
+    repeated = set(repetitions)
+    for (run, _), by_statistic in aggregates.items():
+        centre = None if run in repeated else by_statistic.get("median") or by_statistic.get("mean")
         if centre:
-            repetitions[run] = [centre]
+            repetitions.setdefault(run, []).append(centre)
         for row in by_statistic.values():
             if row is not centre:
                 reading.count("Left out {} of statistics over other rows", "row", row.name)

@@ -119,6 +119,12 @@ def test_google_benchmarks_names_that_differ_only_in_options():
     assert len({r.cell for r in Imported(google(row("a/8", 5), row("a/8/real_time", 6))).results}) == 2
 
 
+@pytest.mark.parametrize("more", [{}, {"run_type": "aggregate", "run_name": "a", "aggregate_name": "median"}])
+def test_two_google_benchmarks_of_one_name_are_no_repetitions(more):
+    imported = Imported(google(row("a", 1.5, family_index=0, **more), row("a", 9.0, family_index=1, **more)))
+    assert [(str(r.cell), r.value) for r in imported.results] == [("a", 1.5), ("a(repeat=2)", 9.0)]
+
+
 def test_google_benchmarks_counters():
     file = google(row("a", 1000, hits=7.0, undefined=math.nan, bytes_per_second=2e9))
     (time,) = Imported(file).results
