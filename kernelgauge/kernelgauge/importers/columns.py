@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from kernelgauge import limits
 from kernelgauge.cells import Params
-from kernelgauge.document import Commit
+from kernelgauge.document import Commit, Status
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import is_quantity, words
 from kernelgauge.importers.layout import Column, Layout, find_layout
-from kernelgauge.importers.numbers import DecimalMark, is_blank, is_missing, parse_param, parse_quantity
+from kernelgauge.importers.numbers import DecimalMark, is_blank, is_missing, parse_param, parse_quantity, parse_status
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
 from kernelgauge.importers.table import Row, Table
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, parse_unit
@@ -42,6 +43,11 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
             reading.count(what, "row", f"line {row.line}")
             if not params:
                 continue
+        if failure := _failure(table, row, layout.verdicts):
+            case = Entry(f"line {row.line}", benchmark, params, said.get("provider", series[0][0]))
+            case.status, case.message = failure
+            runs[key].entries.append(case)
+            continue
         for column, (provider, metric) in zip(layout.values, series, strict=True):
             entry = Entry(
                 f"line {row.line}, column {column.header!r}{f' of {table.title}' if table.title else ''}",
@@ -87,6 +93,17 @@ def note_time(run: FoundRun, text: str | None, reading: Reading) -> None:
     run.dated_by_rows = True
     if moment := reading.moment(text):
         run.measured_at = min(moment, run.measured_at or moment)
+
+
+def _failure(table: Table, row: Row, verdicts: list[int]) -> tuple[Status, str] | None:
+    for index in verdicts:
+        header, text = table.headers[index], row.cells[index]
+        status = parse_status(text)
+        if words(header) != ["status"] and re.fullmatch(r"false|no|0|fail(ed)?", text, re.IGNORECASE):
+            status = "incorrect"
+        if status:
+            return status, f"{header}: {text}"
+    return None
 
 
 def _states_direction(column: Column) -> bool:

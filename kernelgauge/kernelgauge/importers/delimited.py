@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from kernelgauge.errors import UserError
-from kernelgauge.importers.numbers import is_missing, is_number
+from kernelgauge.importers.labels import is_quantity, split_header
+from kernelgauge.importers.numbers import is_missing, is_number, parse_status
 from kernelgauge.importers.reading import Reading
 from kernelgauge.importers.table import Row, Table, is_units_row, make_table
 
@@ -19,6 +20,7 @@ _SEPARATORS = "\t;|,"  # the comma last, because it is also in numbers
 _SAMPLE_ROWS = 200
 _EXCEL_HINT = re.compile(r'\A\s*"?sep=.\"?$', re.MULTILINE | re.IGNORECASE)
 _RULE = re.compile(r":?-{2,}:?")
+_EMPHASIS = re.compile(r"^(\*\*|`)(.+)\1$")
 
 
 def read_delimited(text: str, reading: Reading) -> Table | None:
@@ -46,6 +48,8 @@ def read_delimited(text: str, reading: Reading) -> Table | None:
     for row in body:
         if _reach(row) > len(header.cells) and len(row.cells) > len(header.cells):
             raise UserError(f"line {row.line} has {len(row.cells)} cells, but the header has {len(header.cells)}.")
+        if len(row.cells) < _reach(header):
+            reading.count("Read {} with too few cells as lacking the last ones", "row", f"line {row.line}")
         if _is_another_header(row, header, body[0]):
             raise UserError(f"line {row.line} begins another table; put each in a file of its own.")
     # Spreadsheets choose semicolons where the comma is taken.
@@ -57,7 +61,7 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = 1
     for raw in reader:
-        cells = [cell.strip() for cell in raw]
+        cells = [_EMPHASIS.sub(r"\2", cell.strip()) if separator == "|" else cell.strip() for cell in raw]
         if any(cell and not _RULE.fullmatch(cell) for cell in cells):
             yield Row(line, cells)
         line = reader.line_num + 1
@@ -102,6 +106,8 @@ def _find_header(rows: list[Row]) -> int | None:
     if wide not in wordy and start and rows[start - 1] in wordy:
         start -= 1
     while start + 1 < len(rows) and _is_better_header(rows[start + 1], rows[start]):
+        if _is_case_without_number(rows[start + 1], rows[start + 2 :]):
+            break
         start += 1
     return start
 
@@ -117,3 +123,11 @@ def _is_another_header(row: Row, header: Row, first: Row) -> bool:
 def _is_better_header(row: Row, above: Row) -> bool:
     has_data = any(is_number(cell) or (cell and is_missing(cell)) for cell in row.cells)
     return not has_data and _filled(row) >= _filled(above) and not is_units_row(row.cells)
+
+
+def _is_case_without_number(row: Row, later: list[Row]) -> bool:
+    """It says `OOM` or the like and names no result, or it has an input that a case with a number has too."""
+    names_result = any(cell and (split_header(cell)[1].unit or is_quantity(cell)) for cell in row.cells[1:])
+    cases = (other.cells for other in later[:_SAMPLE_ROWS] if any(map(is_number, other.cells)))
+    shares_input = any(cell and cell == below for cells in cases for cell, below in zip(row.cells, cells, strict=False))
+    return not names_result and (shares_input or any(map(parse_status, row.cells[1:])))

@@ -97,8 +97,10 @@ def read_custom(value: Any, reading: Reading) -> None:
     entries = [_entry(bench, reading.hints.benchmark) for bench in validate(list[_Bench], value, reading)]
     for entry in entries:
         # The workflow holds the direction, and the action's own examples have sizes that go either way.
-        if parse_unit(entry.unit or "").dimension is BYTES and not reading.hints.better:
-            raise missing_direction(entry)
+        if parse_unit(entry.unit or "").dimension is BYTES:
+            if not reading.hints.better:
+                raise missing_direction(entry)
+            entry.better = reading.hints.better
     reading.runs.append(FoundRun(entries))
 
 

@@ -30,9 +30,9 @@ _RUN_ROLES: dict[Role, tuple[str, ...]] = {
     "date": ("timestamp", "date", "datetime"),
 }
 _TOOLCHAIN = re.compile(r"(?:py)?(torch|triton|cuda|cudnn|rocm|driver|python)version")
-_ASIDES = re.compile(
-    r"(?:remark|note|comment)s?|description|status|correct(?:ness)?|passed|iterations|samples|rounds|outliers"
-)
+_VERDICTS = re.compile(r"status|correct(?:ness)?|passed")
+_COUNTS = re.compile(r"iterations|samples|rounds|outliers")
+_ASIDES = re.compile(r"(?:remark|note|comment)s?|description|(?:max|mean|abs|rel)+(?:err|error|diff)")
 _COMPARISONS = {"speedup", "slowdown", "ratio", "gain", "improvement", "diff", "vs"}
 _SETTINGS = re.compile(r"(?:sm|softmax)?scale|(?:top|min|dropout)?p|dropout|eps|sparsity|density|temperature")
 _OF_TIME, _OF_RATE = {"latency", "time", "runtime"}, {"gbps", "tbps", "bandwidth", "bw", "throughput"}
@@ -61,6 +61,7 @@ class Layout:
     axes: dict[str, int]
     values: list[Column]
     versions: dict[str, int]  # of the toolchain, which is evidence and no part of a series
+    verdicts: list[int]  # columns that say whether the row's case worked
     one_result_a_row: bool  # else each column of values is a provider, as in Triton's tables
 
 
@@ -85,15 +86,22 @@ def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layo
     free = [c for c in free if c.index not in roles.values()]
 
     versions = {match[1]: c.index for c in free if by_row and (match := _TOOLCHAIN.fullmatch(header_key(c.header)))}
-    free = [c for c in free if c.index not in versions.values() and not _is_spare(c, columns, hints.unit)]
+    judging = [c.index for c in free if _VERDICTS.fullmatch(header_key(c.header)) and c.kind in ("text", "whole")]
+    # Triton writes only inputs and results, and begins with an input.
+    inputs = [c for c in free if named_by_title or (c.index == 0 and not by_row)]
+    counts = [c for c in free if _COUNTS.fullmatch(header_key(c.header)) and c not in inputs]
+    free = [c for c in free if c.index not in versions.values() and c not in counts]
+    free = [c for c in free if not _is_spare(c, columns, hints.unit)]
     values = values or _find_values(free, table, reading, axes_known=axes is not None, by_row=by_row)
     if axes is None:
         axes = {c.header: c.index for c in _find_axes([c for c in free if c not in values], values, by_row)}
-    used = {*axes.values(), *roles.values(), *versions.values(), *(column.index for column in values)}
+    # Beside several providers, a verdict does not say whose it is.
+    verdicts = judging if by_row or len(values) == 1 or _names_quantities(values) else []
+    used = {*axes.values(), *roles.values(), *versions.values(), *verdicts, *(column.index for column in values)}
     for column in columns:
         if column.kind != "empty" and column.index not in used:
             reading.count("Left out {}, which --axes or --values would bring in", "column", column.header)
-    return Layout(roles, axes, values, versions, by_row)
+    return Layout(roles, axes, values, versions, verdicts, by_row)
 
 
 def _find_axes(rest: list[Column], values: list[Column], by_row: bool) -> list[Column]:
@@ -101,7 +109,8 @@ def _find_axes(rest: list[Column], values: list[Column], by_row: bool) -> list[C
     last = max(c.index for c in values)
     if not by_row and not any(map(_is_figure, values)) and any(c.index < last for c in rest):
         rest = [c for c in rest if c.index < last]
-    return [c for c in rest if c.index == 0 or not _looks_measured(c, follows_results=c.index > last)]
+    first = [c for c in rest if c.index == 0 and not (by_row and c.name and _is_figure(c))]
+    return [c for c in rest if c in first or not _looks_measured(c, follows_results=c.index > last)]
 
 
 def _looks_measured(column: Column, *, follows_results: bool) -> bool:
@@ -164,10 +173,13 @@ def _names_quantities(columns: list[Column]) -> bool:
 
 def _is_spare(column: Column, columns: list[Column], given_unit: str | None) -> bool:
     """Neither an input nor a result, unless a flag says so. --unit must not make a time of a speedup or a bandwidth."""
-    if _ASIDES.fullmatch(header_key(column.header)) or _is_spread(column, columns):
+    key = header_key(column.header)
+    if _ASIDES.fullmatch(key) or _VERDICTS.fullmatch(key) or _is_spread(column, columns):
         return True
     named = set(words(column.header))
-    is_compared = bool(named & _COMPARISONS) and any(c.is_fractional for c in columns[1 : column.index])
+    # In a table of nothing but speedups, they are the results.
+    plain = [c for c in columns[1 : column.index] if not named & _COMPARISONS & set(words(c.header))]
+    is_compared = bool(named & _COMPARISONS) and any(c.is_fractional for c in plain)
     if is_compared and ("speedup" in named or not (column.has_unit or column.has_few_values)):
         return True
     own, other = (_OF_TIME, _OF_RATE) if parse_unit(given_unit or "").dimension is TIME else (_OF_RATE, _OF_TIME)

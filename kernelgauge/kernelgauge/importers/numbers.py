@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from kernelgauge.cells import Scalar
-from kernelgauge.document import Moment
+from kernelgauge.document import Moment, Status
 from kernelgauge.importers.labels import read_label
 
 DecimalMark = Literal["point", "comma"]
@@ -30,6 +30,12 @@ _NUMBERS = {
 _WITH_UNIT = re.compile(r"(?P<number>.*?\d)\s*(?P<unit>[^\d\s.,+-][^\d\s]*)")
 _SEVEN_DIGITS = re.compile(r"\d[.,]\d{6}e\+\d\d")
 _MISSING = re.compile(r"|-|n/?a|nan|<na>|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
+_STATUSES: dict[Status, re.Pattern[str]] = {
+    "incorrect": re.compile(r"incorrect|wrong|mismatch"),
+    "timeout": re.compile(r"timed?.?out"),
+    "skipped": re.compile(r"skip|unsupported|not.supported"),
+    "error": re.compile(r"fail|err(?:or|\b)|crash|oom\b|out.of.memory"),
+}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DATE = re.compile(
     r"(?P<first>\d{1,4})(?P<mark>[-/. ])(?P<middle>\d\d?|[A-Za-z]{3,9})(?P=mark)(?P<last>\d{1,4})"
@@ -68,6 +74,11 @@ def is_missing(text: str) -> bool:
 def is_blank(text: str) -> bool:
     """Whether a cell that should hold a number has none: it is missing, or a word such as `OOM` or `inf`."""
     return is_missing(text) or not any(character.isdigit() for character in text)
+
+
+def parse_status(text: str) -> Status | None:
+    """What a cell such as `FAILED`, `OOM` or `skipped: no fp8` says went wrong."""
+    return next((status for status, pattern in _STATUSES.items() if pattern.match(text.casefold())), None)
 
 
 def find_decimal_mark(cells: Iterable[str]) -> tuple[DecimalMark | None, str | None]:

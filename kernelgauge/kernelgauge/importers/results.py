@@ -24,7 +24,9 @@ NO_NUMBER = "Skipped {} without a number"
 
 
 def settle(entries: list[Entry], reading: Reading) -> list[Result]:
-    settled = [entry for entry in (_settle_entry(entry, reading) for entry in entries) if entry]
+    # --better is then meant for those, and must not turn the memory beside them round.
+    has_undirected = any(_lacks_direction(entry, reading) for entry in entries)
+    settled = list(filter(None, (_settle_entry(entry, reading, has_undirected) for entry in entries)))
     by_series: dict[tuple[Cell, str | None, str], list[Entry]] = {}
     for entry in settled:
         by_series.setdefault((_cell(entry), entry.metric, entry.timer), []).append(entry)
@@ -39,7 +41,12 @@ def _cell(entry: Entry) -> Cell:
     return Cell(entry.benchmark, entry.params, entry.provider)
 
 
-def _settle_entry(entry: Entry, reading: Reading) -> Entry | None:
+def _lacks_direction(entry: Entry, reading: Reading) -> bool:
+    unit = tidy_unit(entry.unit or reading.hints.unit or "")
+    return entry.status == "ok" and entry.better is None and parse_unit(unit).dimension is None
+
+
+def _settle_entry(entry: Entry, reading: Reading, has_undirected: bool) -> Entry | None:
     entry.benchmark, entry.provider = clean_name(entry.benchmark), clean_name(entry.provider)
     entry.params = {clean_name(name): clean_name(v) if isinstance(v, str) else v for name, v in entry.params.items()}
     if entry.status != "ok":
@@ -58,7 +65,7 @@ def _settle_entry(entry: Entry, reading: Reading) -> Entry | None:
         reading.used_hints.add("unit")
     if entry.better is None:
         # Free memory is a size too, so a size only suggests a direction.
-        certain = dimension.better if stated and dimension and dimension is not BYTES else None
+        certain = dimension.better if stated and dimension and (has_undirected or dimension is not BYTES) else None
         entry.better = certain or hints.better or (dimension.better if dimension else None)
     if entry.better is None:
         raise missing_direction(entry)

@@ -16,6 +16,7 @@ from kernelgauge.importers.reading import Reading, list_some
 
 _SUMMARY = re.compile(r"(grand )?totals?|sum|average|avg|mean|geo(metric)? ?mean", re.IGNORECASE)
 _LIST = re.compile(r"\d+(?:,\d+)+")
+_NUMBERED = re.compile(r"(?<=\D)\.\d+$")
 _INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?|index|level_0|#", re.IGNORECASE)
 
 
@@ -87,9 +88,20 @@ def make_table(
 
     kept = _columns_to_keep(headers, rows, len(header.cells))
     names = {index: " ".join(headers[index].split()) or f"column {index + 1}" for index in kept}
-    names = _without_twins(names, header.line, reading)
+    names = _without_twins(_without_copies(names, rows), header.line, reading)
     rows = [Row(row.line, [row.cells[index] for index in names]) for row in rows]
     return Table(list(names.values()), rows, _decimal_mark(rows, reading, usual_mark), title)
+
+
+def _without_copies(names: dict[int, str], rows: Sequence[Row]) -> dict[int, str]:
+    """FlashInfer writes `top_k` once for each family of routines that has it, and pandas makes `top_k.1` of that."""
+    first: dict[tuple[str, ...], int] = {}
+    for index, name in names.items():
+        first.setdefault((_NUMBERED.sub("", name), *(row.cells[index] for row in rows)), index)
+    kept = {names[index] for index in first.values()}
+    return {
+        index: name for index, name in names.items() if index in first.values() or _NUMBERED.sub("", name) not in kept
+    }
 
 
 def _without_twins(names: dict[int, str], line: int, reading: Reading) -> dict[int, str]:
@@ -142,4 +154,7 @@ def _decimal_mark(rows: Sequence[Row], reading: Reading, usual: DecimalMark | No
         raise UserError(
             f"the comma in {doubtful!r} may mark decimals or thousands; pass --decimal comma or --decimal point."
         )
+    dotted = (cell for row in rows for cell in row.cells if "." in cell and is_number(cell))
+    if usual == "comma" and not (mark or doubtful) and (cell := next(dotted, None)):
+        reading.note(f"Took the point in {cell!r} to mark decimals; if it marks thousands, pass --decimal comma.")
     return mark or (usual if doubtful and usual else "point")

@@ -31,7 +31,9 @@ SAVED_AS = {
     "tabs": CLEAN.replace(",", "\t"),
     "tabs and decimal commas": GERMAN.replace(";", "\t"),
     "Markdown": "".join(f"| {line.replace(',', ' | ')} |\n" for line in (HEADER, "---,---,--:", FIRST, SECOND)),
+    "Markdown in bold": "|**N**|`Triton (µs)`|Hugging Face (µs)|\n|1024|**4.19**|6.25|\n|2048|**8.125**|1012.5|\n",
     "title": f"Softmax, on an H100\n\n{CLEAN}",
+    "title as wide as the table": f"Softmax, H100, latency (us)\n{CLEAN}",
     "padded title": f"Softmax,,\nDay,3,\n,,\n{CLEAN}",
     "comments and a footer": f"# exported\n{CLEAN}Measured overnight\n",
     "blank rows": f"\n{HEADER}\n\n{FIRST}\n,,\n  \n{SECOND}\n\n",
@@ -262,6 +264,16 @@ def test_flashinfer(text):
     assert (bmm.params, bmm.timer) == ({"batch_size": 4, "m": 8192, "case_tag": "small"}, "cupti")
 
 
+@pytest.mark.parametrize("second", ["top_k", "top_k.1"], ids=["as written", "through pandas"])
+def test_flashinfer_writes_some_columns_twice(second):
+    text = f"routine,median_time,std_time,backend,top_k,m,{second}\nmoe,0.5,0.01,trtllm,8,,8\nbmm,0.2,0.01,cudnn,,4,\n"
+    assert Imported(text).values == {"top_k=8 [trtllm]": 0.5, "m=4 [cudnn]": 0.2}
+
+
+def test_numbered_providers_with_equal_values_are_no_copies():
+    assert Imported("N,v.1,v.2\n1,1.5,1.5\n", unit="us").values == {"N=1 [v.1]": 1.5, "N=1 [v.2]": 1.5}
+
+
 def test_flashinfers_three_headers_alone_give_no_unit():
     text = "routine,backend,median_time,n\ndecode,fa2,0.02,16\n"
     assert "--unit" in refusal(text)
@@ -327,3 +339,67 @@ def test_slips_of_the_hand_are_kept_and_pointed_out():
     assert len(imported.results) == 4
     assert "'norm' and 'NORM' look alike" in imported.notes
     assert "Kept 1 value as text on an axis of numbers: n='about 4'." in imported.notes
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("kernel,dtype,time\na,f16,OOM\nb,f16,0.6\n", {"dtype=f16 []": 0.6}),
+        ("kernel,dtype,time_ms\na,f16,did not run\nb,f16,0.6\n", {"dtype=f16 []": 0.6}),
+        ("model,Triton\nlarge,failed\nsmall,0.6\n", {"model=small [Triton]": 0.6}),
+    ],
+)
+def test_a_first_case_without_a_number_is_no_header(text, values):
+    imported = Imported(text, unit="ms")
+    assert (imported.values, "Skipped 1 value without a number: line 2" in imported.notes) == (values, True)
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad", "status"),
+    [
+        ("status", "ok", "FAILED", "error"),
+        ("Status", "success", "skipped: no fp8", "skipped"),
+        ("status", "0", "timeout", "timeout"),
+        ("correct", "True", "False", "incorrect"),
+        ("passed", "1", "0", "incorrect"),
+    ],
+)
+def test_the_time_of_a_case_that_failed_is_no_result(header, good, bad, status):
+    imported = Imported(f"kernel,n,time_ms,{header}\na,1,0.5,{good}\na,2,0.01,{bad}\n")
+    found = [(str(r.cell), r.status, r.value, r.message) for r in imported.results]
+    assert found == [("a(n=1)", "ok", 0.5, None), ("a(n=2)", status, None, f"{header}: {bad}")]
+
+
+def test_a_verdict_beside_several_providers_blames_none():
+    imported = Imported("n,a (ms),b (ms),correct\n1,0.5,0.7,False\n")
+    assert (imported.values, "correct" in imported.notes) == ({"n=1 [a]": 0.5, "n=1 [b]": 0.7}, True)
+
+
+def test_better_for_a_rate_does_not_turn_the_memory_beside_it_round():
+    imported = Imported("kernel,n,throughput (tokens/s),memory (MB)\na,1,900.5,12.5\n", better="higher")
+    assert imported.distinct("unit", "better") == {("tokens/s", "higher"), ("MB", "lower")}
+
+
+def test_every_provider_of_a_table_of_speedups_is_a_result():
+    imported = Imported("N,a (Speedup),b (Speedup)\n1,1.125,1.375\n", unit="speedup", better="higher")
+    assert imported.values == {"N=1 [a]": 1.125, "N=1 [b]": 1.375}
+
+
+@pytest.mark.parametrize(
+    ("text", "params"),
+    [
+        ("kernel,n,max_abs_err,time_us\na,1,0,0.51\n", {"n": 1}),
+        ("Time (%),time_us,name\n60.1,0.51,a\n", {}),
+        ("samples,time_us\n64,0.51\n", {"samples": 64}),
+        ("kernel,samples,time_us\na,64,0.51\n", {}),
+        ("p:\n   N  iterations  time_us\n0  1           5     0.51\n", {"N": 1, "iterations": 5}),
+    ],
+)
+def test_only_inputs_are_params(text, params):
+    assert [result.params for result in Imported(text, values=("time_us",)).results] == [params]
+
+
+def test_doubtful_rows_and_points_are_pointed_out():
+    assert "too few cells as lacking the last ones: line 3" in Imported(f"{HEADER}\n{FIRST}\n2048,8.125\n").notes
+    assert "'1.234' to mark decimals" in Imported("n;time_us\n1;1.234\n2;987\n").notes
+    assert not Imported("n;time_us\n1;1.234\n2;0.987\n").notes
