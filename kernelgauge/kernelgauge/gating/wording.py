@@ -51,7 +51,9 @@ def headline(gate: Gate, *, report_only: bool = False) -> str:
         return f"No answer: {'the run was disturbed' if _benchmarks(gate, 'disturbed') else 'the A/B did not decide'}"
     judged = gate.summary.same + gate.summary.regressed + gate.summary.improved
     besides = [f"{count:,} {word}" for standing, word in _IN_A_PASS.items() if (count := _benchmarks(gate, standing))]
-    return f"Passed: nothing blocks in {judged:,} series" + (f" (benchmarks: {', '.join(besides)})" if besides else "")
+    passed = f"Passed: nothing blocks in {judged:,} series"
+    passed += f" (benchmarks: {', '.join(besides)})" if besides else ""
+    return passed + (f", but {gate.summary.unknown:,} could not be judged" if gate.summary.unknown > judged else "")
 
 
 def sides(gate: Gate, quote: Quote) -> str:
@@ -61,7 +63,8 @@ def sides(gate: Gate, quote: Quote) -> str:
 
 
 def gap_sentence(gap: Gap, quote: Quote) -> str:
-    sentence = _GAPS[gap.kind].capitalize() + (f" on {quote(gap.gpu)}" if gap.gpu else "")
+    words = "the results are incomplete" if gap.kind == "missing shard" else _GAPS[gap.kind]  # its detail names them
+    sentence = words.capitalize() + (f" on {quote(gap.gpu)}" if gap.gpu else "")
     return f"{sentence}: {quote(gap.detail)}" if gap.detail else f"{sentence}."
 
 

@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from kernelgauge.gating.verdict import Gate
+from kernelgauge.gating.wording import headline
 from tests.support import servers
 from tests.support.documents import H100, H200, result, run, sha
 from tests.support.histories import chain, configure, history, measured, setting, store_at_once
@@ -199,6 +201,13 @@ def test_a_pass_says_what_it_does_not_cover(gate):
 
     assert answer["verdict"] == "pass"
     assert answer["notes"] == ["Not judged: 2 series skipped or left out, 1 series with no baseline."]
+
+
+@pytest.mark.parametrize(("new", "ending"), [(1, " series"), (40, " series, but 40 could not be judged")])
+def test_the_headline_of_a_pass_says_when_most_series_are_not_judged(gate, new, ending):
+    document = proposed(100, 3)
+    document["results"] += [result(benchmark="new", params={"n": n}) for n in range(new)]
+    assert headline(Gate.model_validate(gate(history(range(4)), document))).endswith(ending)
 
 
 def test_shards_are_judged_together(gate):
