@@ -91,4 +91,6 @@ def format_change(change: float) -> str:
     """A relative change as a signed percentage: `+12%`, `−2.4%`."""
     percent = abs(change) * 100
     digits = f"{percent:,.0f}" if percent >= 9.95 else f"{percent:.1f}"
+    if -1 < change < 0 and digits == "100":  # −100% would say that nothing is left
+        digits = f"{min(percent, 99.9):.1f}"
     return f"{'−' if change < 0 and digits != '0.0' else '+'}{digits}%"

@@ -49,3 +49,4 @@ def test_formatting():
     assert [format_value(value, "us") for value in (0.99, 4.194, 999.7)] == ["990 ns", "4.19 µs", "1.00 ms"]
     assert [format_value(value, "B") for value in (0, 2**21)] == ["0 B", "2.00 MiB"]
     assert [format_change(change) for change in (0.12, -0.024, -1e-9)] == ["+12%", "−2.4%", "+0.0%"]
+    assert [format_change(change) for change in (1 / 536 - 1, 1e-6 - 1, -1)] == ["−99.8%", "−99.9%", "−100%"]
