@@ -131,11 +131,6 @@ def document_of(
     )
 
 
-def deliver(document: RunDocument, delivery: Delivery, all_rows: bool) -> None:
-    delivery.keep(document)
-    show_and_send(document, delivery, all_rows)
-
-
 def show_and_send(document: RunDocument, delivery: Delivery, all_rows: bool) -> None:
     stream = sys.stderr if delivery.uses_standard_output else sys.stdout
     try:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -163,6 +164,17 @@ def test_an_interrupted_capture_keeps_its_cells_and_ends_the_script(tmp_path):
     assert document["origin"]["interrupted"]
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
+
+
+def test_signal_after_signal_does_not_lose_the_cells(tmp_path):
+    name = script(tmp_path, source="record('add'); print(flush=True); import time; time.sleep(120)")
+    command = [*KERNELGAUGE, "capture", "--output", "run.json", name]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        while process.poll() is None:
+            process.terminate()
+            time.sleep(0.001)
+    assert [result["benchmark"] for result in json.loads((tmp_path / "run.json").read_text())["results"]] == ["add"]
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,7 @@ def capture(
     from kernelgauge_runners.capture.options import CaptureOptions
     from kernelgauge_runners.context import Overrides, detect_context
     from kernelgauge_runners.destination import find_destination
+    from kernelgauge_runners.measuring.interruption import catching_signals
     from kernelgauge_runners.settings import load_settings
     from kernelgauge_runners.spool import Spool
 
@@ -95,15 +96,19 @@ def capture(
     delivery = Delivery(destination, Spool.at(spool or settings.spool), output)
 
     note(f"Capturing {context.describe()}.")
-    with output_to_stderr() if delivery.uses_standard_output else nullcontext():
-        captured = supervisor.capture(jobs, capturing, note)
-    measurement = captured.measurement
+    with catching_signals():  # a second Ctrl-C must wait until the results are on disk
+        with output_to_stderr() if delivery.uses_standard_output else nullcontext():
+            captured = supervisor.capture(jobs, capturing, note)
+        measurement = captured.measurement
+        origin = {"command": "capture", "sources": captured.sources, "quick": captured.quick}
+        document = run_steps.document_of(measurement, context, origin) if measurement.results else None
+        if document:
+            delivery.keep(document)
     problems = [*captured.problems, *(["The capture was interrupted."] if measurement.interrupted else [])]
     for problem in problems[:-1]:
         note(problem)
-    if measurement.results:
-        origin = {"command": "capture", "sources": captured.sources, "quick": captured.quick}
-        run_steps.deliver(run_steps.document_of(measurement, context, origin), delivery, all_rows)
+    if document:
+        run_steps.show_and_send(document, delivery, all_rows)
     if problems or not measurement.results:
         raise UserError(problems[-1] if problems else "No script finished a cell.")
     if any(result.status in FAILED_STATUSES for result in measurement.results):
