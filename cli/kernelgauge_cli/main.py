@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
 import io
 import os
 import pkgutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -55,9 +57,18 @@ def main() -> None:
     try:
         _check_arguments()
         _check_working_directory()
-        build_app()(prog_name="kernelgauge")
+        try:
+            build_app()(prog_name="kernelgauge")
+        finally:
+            with suppress(BrokenPipeError):
+                sys.stdout.flush()  # so that a full disk is reported here
     except UserError as error:
         _fail(str(error))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        sys.stdout = None  # or Python would flush it again, and fail, on its way out
+        _fail(f"Cannot write {error.filename or 'the output'}: {error.strerror}.")
     except ModuleNotFoundError as error:
         if error.name not in _EXTRA_OF_MODULE:
             raise

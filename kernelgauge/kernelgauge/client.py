@@ -119,8 +119,11 @@ class Client:
         except httpx.HTTPError as error:
             raise ServerError(f"Cannot reach {self.server}: {str(error) or type(error).__name__}.") from error
         if not response.is_success:
+            reason = _reason(response).rstrip(".")
+            if response.status_code == httpx.codes.NOT_FOUND and "/projects/" in self.server:
+                reason += f"; that looks like a page of the server {self.server.partition('/projects/')[0]}"
             raise ServerError(
-                f"{self.server} answered {response.status_code}: {_reason(response).rstrip('.')}.",
+                f"{self.server} answered {response.status_code}: {reason}.",
                 response.status_code,
                 retry_after_seconds(response),
             )

@@ -30,6 +30,19 @@ def test_closed_streams_cost_only_the_text(tmp_path):
     assert json.loads((tmp_path / "run.json").read_text())["results"][0]["value"] > 0
 
 
+@pytest.mark.parametrize("arguments", [["--version"], ["run", "--list"], ["run", "relu2", "--list", "--json"]])
+def test_a_full_disk_is_named(tmp_path, arguments):
+    assert_refused(in_shell('"$@" >/dev/full', *arguments, cwd=tmp_path), "Cannot write the output: No space left")
+
+
+def test_a_dashboards_address_is_told_from_the_servers(tmp_path, sqlite_server):
+    (tmp_path / "run.json").write_text(json.dumps(run()))
+    target = ("--server", f"{sqlite_server.url}/projects/kernels", "--project", "kernels")
+    assert_refused(
+        kernelgauge("upload", "run.json", *target, cwd=tmp_path), f"a page of the server {sqlite_server.url}"
+    )
+
+
 def test_a_removed_working_directory_is_named(tmp_path):
     finished = in_shell('mkdir gone && cd gone && rmdir ../gone && "$@"', "upload", cwd=tmp_path)
     assert_refused(finished, "Cannot use the working directory: No such file")
