@@ -5,7 +5,7 @@ Functions that put a user's text into a sentence take `quote`, which makes it sa
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -72,17 +72,14 @@ def _reach(report: Report) -> Iterator[str]:
 def _widespread(report: Report) -> Iterator[str]:
     if report.head.gpu:  # two GPU models are expected to differ everywhere
         return
-    compared: dict[str, set[str]] = defaultdict(set)
-    regressed: dict[str, set[str]] = defaultdict(set)
-    for item in report.items:
-        if item.base is not None and item.head is not None:
-            compared[item.gpu].add(item.benchmark)
-        if item.verdict == "regressed":
-            regressed[item.gpu].add(item.benchmark)
-    for gpu, names in sorted(regressed.items()):
-        if len(names) >= _MANY_BENCHMARKS and 2 * len(names) > len(compared[gpu]):
+    regressed = Counter(gpu for gpu, _ in {(i.gpu, i.benchmark) for i in report.items if i.verdict == "regressed"})
+    for gpu, count in sorted(regressed.items()):
+        if count < _MANY_BENCHMARKS:
+            continue
+        compared = {i.benchmark for i in report.items if i.gpu == gpu and i.base is not None and i.head is not None}
+        if 2 * count > len(compared):
             yield (
-                f"{gpu}: {len(names):,} of {len(compared[gpu]):,} benchmarks regressed at once. "
+                f"{gpu}: {count:,} of {len(compared):,} benchmarks regressed at once. "
                 "A busy or slower machine does that too, so measure again."
             )
 

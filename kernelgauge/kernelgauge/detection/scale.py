@@ -11,6 +11,7 @@ from kernelgauge.detection.window import Flags, Floats, Ints, Series
 
 LINEAR_SHARE = 0.01  # of its largest size: below this, a series that touches zero is scaled linearly
 DIGITS = 6  # what float32 keeps through a logarithm and back
+_EXACT_POWERS = np.array([float(10**power) for power in range(23)])  # a float holds no higher one exactly
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Scale:
     def restore(self, series: Ints, scaled: Floats) -> Floats:
         plain, unit, positive = scaled.astype(float) * self.sign[series], self.unit[series], self.positive[series]
         values = np.where(positive, np.exp(plain + np.log(unit)), unit * np.sinh(plain * ~positive))
-        return np.array([float(f"{value:.{DIGITS}g}") for value in values.tolist()])
+        return to_digits(values)
 
     def relative_change(self, series: Ints, before: Floats, after: Floats) -> Floats:
         """The change in value between two scaled levels, over the size of the first; NaN from zero."""
@@ -53,3 +54,14 @@ class Scale:
         """The least and the greatest relative change, if the scaled one is known to within `margin`."""
         one, other = (self.relative_change(series, before, after + side * margin) for side in (-1, 1))
         return np.minimum(one, other), np.maximum(one, other)
+
+
+def to_digits(values: Floats) -> Floats:
+    """Each rounded to DIGITS significant ones, so that it prints as short as it is known."""
+    with np.errstate(divide="ignore"):
+        decimals = DIGITS - 1 - np.floor(np.log10(np.abs(values)))
+    usual = (decimals >= 0) & (decimals < len(_EXACT_POWERS))
+    rounded, powers = np.empty(len(values)), _EXACT_POWERS[decimals[usual].astype(int)]
+    rounded[usual] = np.rint(values[usual] * powers) / powers
+    rounded[~usual] = [float(f"{value:.{DIGITS}g}") for value in values[~usual].tolist()]
+    return rounded
