@@ -1,10 +1,11 @@
 """Storing, judging and comparing runs of 10,000 results, up to ten million measurements, beside a plain table.
 
-    python benchmarks/service/scale.py --db sqlite:////tmp/scale.db
-    python benchmarks/service/scale.py --db postgresql://user@host/empty
+    python benchmarks/service/scale.py --db sqlite:////tmp/short.db --long-db sqlite:////tmp/long.db
+    python benchmarks/service/scale.py --db postgresql://user@host/short --long-db postgresql://user@host/long
 
-It starts `kernelgauge serve` on the database, which must be empty, and fills it through the API. That takes about 20
-minutes; `--commits 200` stops after the first part. Times are medians over HTTP. Memory is read from Linux's /proc.
+It starts `kernelgauge serve` on each database, which must be empty, and fills them through the API: the first with 200
+commits, and the other, if given, with 800 more before the same 200. The two take turns to be timed, because a shared
+host's speed drifts. All this takes about 20 minutes. Times are medians over HTTP. Memory is read from Linux's /proc.
 """
 
 from __future__ import annotations
@@ -17,11 +18,12 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 from plain_table import PlainTable
@@ -30,7 +32,7 @@ from synthetic_project import COPY_BANDWIDTH, SyntheticProject
 from kernelgauge_service.storage.database import Database
 
 GPU = next(iter(COPY_BANDWIDTH))
-FIRST_COMMITS = 200
+COMMITS, LONG_COMMITS = 200, 1000
 REPEATS = 9
 RUNNERS = 32
 PAGES = ("", "/alerts", "/benchmarks")
@@ -52,6 +54,12 @@ class Server:
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self._pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+class Site(NamedTuple):
+    server: Server
+    database: Database
+    project: SyntheticProject
 
 
 @contextmanager
@@ -109,24 +117,28 @@ def report(what: str, figure: str) -> None:
     print(f"| {what} | {figure} |", flush=True)
 
 
-def measure_at(server: Server, database: Database, project: SyntheticProject, stored: int, commits: int) -> list[float]:
+def measure_in_turns(sites: Sequence[Site]) -> None:
     """Adds REPEATS more commits. The server remembers comparisons, so each is of another pair."""
-    fill(server, "scale", project, range(stored, commits))
-    turns = range(commits, commits + REPEATS)
-    times = {
-        "store and judge a run": time_storing(server, "scale", project, turns),
-        "compare two runs": median_seconds(
-            partial(server.get, "/compare", base=project.sha(turn - 50), head=project.sha(turn)) for turn in turns
+    project, turns = sites[0].project, range(COMMITS, COMMITS + REPEATS)
+    bodies = {turn: body_of(project, turn) for turn in turns}
+    requests: dict[str, Callable[[Server, int], None]] = {
+        "store and judge a run": lambda server, turn: server.post("scale", bodies[turn], wait=True),
+        "compare two runs": lambda server, turn: server.get(
+            "/compare", base=project.sha(turn - 50), head=project.sha(turn)
         ),
-        "one series' history": median_seconds(
-            partial(server.get, f"/series/{turn * 7}/history", limit=1000) for turn in turns
-        ),
+        "one series' history": lambda server, turn: server.get(f"/series/{turn * 7}/history", limit=1000),
     }
-    for what, taken in times.items():
-        report(f"{commits:,} commits: {what}", f"{taken * 1000:,.0f} ms")
-    report("bytes a measurement", f"{stored_bytes(database) / (turns.stop * project.series):.0f}")
-    report("the server's peak memory", f"{server.peak_megabytes():.0f} MB")
-    return list(times.values())
+    for what, request in requests.items():
+        rounds = [[seconds(partial(request, site.server, turn)) for site in sites] for turn in turns]
+        short, *longer = map(statistics.median, zip(*rounds, strict=True))
+        report(f"{COMMITS} commits: {what}", f"{short * 1000:,.0f} ms")
+        for long in longer:
+            report(f"{LONG_COMMITS:,} commits: {what}", f"{long * 1000:,.0f} ms, {long / short:.2f}×")
+    for server, database, project in sites:
+        where = f"{COMMITS - project.oldest:,} commits"
+        measurements = (turns.stop - project.oldest) * project.series
+        report(f"{where}: bytes a measurement", f"{stored_bytes(database) / measurements:.0f}")
+        report(f"{where}: the server's peak memory", f"{server.peak_megabytes():.0f} MB")
 
 
 def measure_crowd(server: Server, project: SyntheticProject, indices: range) -> None:
@@ -149,7 +161,7 @@ def measure_crowd(server: Server, project: SyntheticProject, indices: range) -> 
 def measure_sizes(server: Server) -> None:
     times = []
     for size in SIZES:
-        project = SyntheticProject(size, commits=FIRST_COMMITS)
+        project = SyntheticProject(size, commits=COMMITS)
         fill(server, f"size-{size}", project, range(SHORT_HISTORY))
         times.append(time_storing(server, f"size-{size}", project, range(SHORT_HISTORY, SHORT_HISTORY + 5)))
     report(
@@ -172,24 +184,29 @@ def measure_peer(database: Database, project: SyntheticProject) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--db", required=True, metavar="URL")
-    parser.add_argument("--commits", type=int, default=1000, choices=(FIRST_COMMITS, 1000))
+    parser.add_argument("--long-db", metavar="URL")
     flags = parser.parse_args()
-    project = SyntheticProject(commits=FIRST_COMMITS)
-    crowd = range(FIRST_COMMITS + REPEATS, FIRST_COMMITS + REPEATS + RUNNERS)
-    with closing(Database(flags.db)) as database:
-        with serving(flags.db) as server:
-            if server.http.get("/api/v1/projects").json().get("items") != []:
-                parser.error("the database must be empty")
-            print("| measure | result |\n|---|--:|")
-            first = measure_at(server, database, project, 0, FIRST_COMMITS)
-            measure_crowd(server, project, crowd)
-        if flags.commits > FIRST_COMMITS:
-            with serving(flags.db) as server:
-                later = measure_at(server, database, project, crowd.stop, flags.commits)
-                report(
-                    "storing and comparing take", f"{later[0] / first[0]:.2f}× and {later[1] / first[1]:.2f}× as long"
-                )
-                measure_sizes(server)
+    if flags.long_db == flags.db:
+        parser.error("the databases must differ")
+    with ExitStack() as stack:
+        sites = [
+            Site(
+                stack.enter_context(serving(url)),
+                stack.enter_context(closing(Database(url))),
+                SyntheticProject(commits=COMMITS, oldest=COMMITS - commits),
+            )
+            for url, commits in ((flags.db, COMMITS), (flags.long_db, LONG_COMMITS))
+            if url
+        ]
+        if any(site.server.http.get("/api/v1/projects").json().get("items") != [] for site in sites):
+            parser.error("each database must be empty")
+        for server, _, project in sites:
+            fill(server, "scale", project, range(project.oldest, COMMITS))
+        print("| measure | result |\n|---|--:|")
+        measure_in_turns(sites)
+        server, database, project = sites[0]
+        measure_crowd(server, project, range(COMMITS + REPEATS, COMMITS + REPEATS + RUNNERS))
+        measure_sizes(sites[-1].server)
         measure_peer(database, project)
 
 

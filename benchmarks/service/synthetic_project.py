@@ -44,20 +44,21 @@ class SyntheticProject:
     series: int = 10_000  # of each run
     commits: int = 200
     seed: int = 0
+    oldest: int = 0  # below 0, uneventful commits come before the same history
 
     def sha(self, index: int) -> str:
         return hashlib.sha1(f"{self.seed} {index}".encode()).hexdigest()
 
     def documents(self, gpus: int = len(COPY_BANDWIDTH)) -> Iterator[dict[str, Any]]:
         """Each commit's runs in order, and then a pull request's."""
-        for index in range(self.commits + 1):
+        for index in range(self.oldest, self.commits + 1):
             for gpu in list(COPY_BANDWIDTH)[:gpus]:
                 yield self.document(index, gpu) if index < self.commits else self._pull_request(gpu)
 
     def document(self, index: int, gpu: str) -> dict[str, Any]:
         """The run of one commit. An index past `commits` continues the history."""
         model = list(COPY_BANDWIDTH).index(gpu)
-        random = np.random.default_rng([self.seed, index, model])
+        random = np.random.default_rng([self.seed, index % 2**32, model])
         card = int(random.integers(2))
         time = datetime(2026, 1, 1, tzinfo=timezone.utc) + timedelta(hours=5 * index)
         return {
@@ -65,7 +66,7 @@ class SyntheticProject:
             "id": f"synthetic/{self.seed}/{index}/{model}",
             "commit": {
                 "sha": self.sha(index),
-                "parents": [self.sha(index - 1)] if index else [],
+                "parents": [self.sha(index - 1)] if index > self.oldest else [],
                 "branch": "main",
                 "tags": ["v1.0"] if index == self.commits // 2 else [],
                 "committed_at": time.isoformat(),
