@@ -99,8 +99,10 @@ def median_seconds(actions: Iterable[Callable[[], object]]) -> float:
     return statistics.median(map(seconds, actions))
 
 
-def time_storing(server: Server, name: str, project: SyntheticProject, indices: range) -> float:
-    return median_seconds(partial(server.post, name, body_of(project, index), wait=True) for index in indices)
+def medians_in_turns(rounds: Iterable[Sequence[Callable[[], object]]]) -> list[float]:
+    """The median time of each round's first action, of its second, and so on. The host's drift reaches all alike."""
+    times = [[seconds(action) for action in actions] for actions in rounds]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
 def stored_bytes(database: Database) -> int:
@@ -129,8 +131,7 @@ def measure_in_turns(sites: Sequence[Site]) -> None:
         "one series' history": lambda server, turn: server.get(f"/series/{turn * 7}/history", limit=1000),
     }
     for what, request in requests.items():
-        rounds = [[seconds(partial(request, site.server, turn)) for site in sites] for turn in turns]
-        short, *longer = map(statistics.median, zip(*rounds, strict=True))
+        short, *longer = medians_in_turns([partial(request, site.server, turn) for site in sites] for turn in turns)
         report(f"{COMMITS} commits: {what}", f"{short * 1000:,.0f} ms")
         for long in longer:
             report(f"{LONG_COMMITS:,} commits: {what}", f"{long * 1000:,.0f} ms, {long / short:.2f}×")
@@ -159,14 +160,14 @@ def measure_crowd(server: Server, project: SyntheticProject, indices: range) -> 
 
 
 def measure_sizes(server: Server) -> None:
-    times = []
-    for size in SIZES:
-        project = SyntheticProject(size, commits=COMMITS)
-        fill(server, f"size-{size}", project, range(SHORT_HISTORY))
-        times.append(time_storing(server, f"size-{size}", project, range(SHORT_HISTORY, SHORT_HISTORY + 5)))
-    report(
-        f"a run of {SIZES[1]:,} results against one of {SIZES[0]:,}", f"{times[1]:.1f} s, {times[1] / times[0]:.1f}×"
+    projects = {f"size-{size}": SyntheticProject(size, commits=COMMITS) for size in SIZES}
+    for name, project in projects.items():
+        fill(server, name, project, range(SHORT_HISTORY))
+    small, large = medians_in_turns(
+        [partial(server.post, name, body_of(project, turn), wait=True) for name, project in projects.items()]
+        for turn in range(SHORT_HISTORY, SHORT_HISTORY + REPEATS)
     )
+    report(f"a run of {SIZES[1]:,} results against one of {SIZES[0]:,}", f"{large:.1f} s, {large / small:.1f}×")
 
 
 def measure_peer(database: Database, project: SyntheticProject) -> None:
