@@ -65,3 +65,10 @@ def test_a_token_from_creation_to_revocation(sqlite_server):
     assert_refused(token("revoke", 2), "no token with the id 2")
     assert token("revoke", 1).returncode == 0
     assert sqlite_server.post("/runs", json=run(), headers=headers).status_code == 401
+
+
+def test_a_new_token_comes_with_the_place_of_its_database(tmp_path):
+    created = kernelgauge("token", "create", "--role", "admin", cwd=tmp_path)
+
+    assert created.stderr == f"This token is for the server that uses {tmp_path / 'kernelgauge.db'}.\n"
+    assert len(created.stdout.split()) == 1

@@ -26,7 +26,7 @@ def test_sqlite_uses_a_write_ahead_log(tmp_path):
 def test_processes_started_together_migrate_once(database_url):
     with ThreadPoolExecutor() as pool:
         starts = [pool.submit(kernelgauge, "token", "create", "--role", "reader", "--db", database_url) for _ in "123"]
-    assert [start.result().stderr for start in starts] == [""] * 3
+    assert [start.result().returncode for start in starts] == [0] * 3, [start.result().stderr for start in starts]
 
 
 def test_a_newer_database_is_refused(database_url):

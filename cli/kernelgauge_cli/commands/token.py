@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from kernelgauge_cli.databases import opened
 from kernelgauge_cli.options import DEFAULT_DATABASE, DatabaseOption
+from kernelgauge_cli.terminal import note
 
 app = typer.Typer(name="token", help="Create, list and revoke access tokens.", no_args_is_help=True)
 
@@ -25,6 +27,9 @@ def create(
     with opened(db, must_exist=False) as database, database.write() as connection:
         secret = create_token(connection, role, project=project, name=name)
     print(secret)
+    # In the wrong folder, the default URL makes a new database and leaves the server's own one open.
+    place = Path(str(database.url.database)).absolute() if database.is_sqlite else database
+    note(f"This token is for the server that uses {place}.")
 
 
 @app.command("list")
