@@ -45,7 +45,7 @@ def compare_page(
         gpus = [one.name for one in all_gpus(connection, project)]
         form: dict[str, Any] = {"gpus": gpus, "refs": list_refs(connection, project)[:_SUGGESTIONS]}
         if not gpus:
-            return view.render("empty.html")
+            return view.render("empty.html", section="Compare")
         try:
             if base_gpu:
                 gpu = gpu or next((name for name in gpus if name != base_gpu), base_gpu)

@@ -41,7 +41,7 @@ def overview(
     branch = project.branch_name(branch)
     with database.read() as connection:
         if not (gpus := regulars_first(list_gpus(connection, project))):
-            return view.render("empty.html")
+            return view.render("empty.html", section="Overview")
         row = {gpu.name: index for index, gpu in enumerate(gpus)}
         commits = list_commits(connection, project, Paging(_COMMITS, cursor), branch=branch)
         for commit in commits.items:
