@@ -72,6 +72,11 @@ def answer_error(request: Request, error: Exception) -> Response:
     return response
 
 
+def answer_fault(request: Request, error: Exception) -> Response:
+    """The error's own text may hold a secret. The web server logs it after this answer."""
+    return render_json(request, RefusalError(500, "The server met an error of its own; its log has the cause."))
+
+
 EXPECTED_ERRORS = (UserError, RequestValidationError, HTTPException, *DATABASE_OUTAGES)
 
 
@@ -80,3 +85,4 @@ def handle_errors(app: FastAPI) -> None:
     app.state.render_refusal = render_json
     for kind in EXPECTED_ERRORS:
         app.add_exception_handler(kind, answer_error)
+    app.add_exception_handler(Exception, answer_fault)

@@ -130,6 +130,30 @@ def test_the_size_limit_holds_as_sent_streamed_and_decompressed(sqlite_server, m
     assert sqlite_server.post("/runs", content=body[:-1]).status_code == 201
 
 
+def test_a_run_of_200_000_results_fits(server):
+    samples = [10.123456 + index / 1000 for index in range(10)]
+    results = [
+        result(benchmark=f"kernel_{n % 100}", params={"batch_size": n // 100, "dim": 4096}, samples=samples)
+        for n in range(200_000)
+    ]
+    document = run(results=results)
+
+    assert server.post("/runs", json=document).status_code == 201
+    assert row_counts(server)["measurements"] == 200_000
+
+
+def test_a_fault_of_the_server_is_answered_in_json_and_stores_nothing(sqlite_server, monkeypatch):
+    def fail(*arguments, **options):
+        raise RuntimeError("hunter2")
+
+    monkeypatch.setattr("kernelgauge_service.ingest.store.queue_analysis", fail)
+    response = sqlite_server.post("/runs", json=run())
+
+    assert response.status_code == 500
+    assert response.json() == {"detail": "The server met an error of its own; its log has the cause."}
+    assert not any(row_counts(sqlite_server).values())
+
+
 def test_the_longest_names_fit_the_indexes(server):
     def name(length):  # four bytes a character, and hard to compress
         return "".join(chr(0x20000 + index * 7919 % 40_000) for index in range(length))
