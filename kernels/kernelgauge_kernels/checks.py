@@ -38,6 +38,11 @@ def check_tensor(
         raise ValueError(f"{name} must have contiguous, separate rows, but has strides {list(tensor.stride())}.")
 
 
+def check_whole(name: str, number: int, least: int, most: int = 2**31 - 1) -> None:
+    if type(number) is not int or not least <= number <= most:
+        raise ValueError(f"{name} must be an int from {least} to {most}, not {number!r}.")
+
+
 def half_width(name: str, tensor: torch.Tensor) -> int:
     """Half the length of the last axis."""
     if tensor.dim() == 0 or tensor.shape[-1] == 0 or tensor.shape[-1] % 2:

@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, half_width, output
+from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, check_whole, half_width, output
 from kernelgauge_kernels.device_functions import prefetch, row_tile, times_sigmoid, wait_for_inputs
 from kernelgauge_kernels.launch import ceil_div, launch, next_power_of_two, tiling
 
@@ -50,8 +50,7 @@ def activation_and_mul(
 
 def _check_filter(expert_ids: torch.Tensor, expert_step: int, rows: int, device: torch.device) -> None:
     check_tensor("expert_ids", expert_ids, INDICES, [None], device)
-    if not isinstance(expert_step, int) or expert_step < 1:
-        raise ValueError(f"expert_step must be a whole number, 1 or more, not {expert_step!r}.")
+    check_whole("expert_step", expert_step, 1)
     needed = ceil_div(rows, expert_step)
     if len(expert_ids) < needed:
         raise ValueError(f"{rows} rows in steps of {expert_step} need {needed} expert_ids, not {len(expert_ids)}.")

@@ -6,9 +6,11 @@ import torch
 import triton
 import triton.language as tl
 
-from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, half_width
+from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, check_whole, half_width
 from kernelgauge_kernels.device_functions import prefetch, row_tile, times_sigmoid, wait_for_inputs
 from kernelgauge_kernels.launch import ceil_div, launch, next_power_of_two, tiling
+
+MAX_BLOCK_SIZE = 16384  # a block must fit in one program's registers
 
 
 def ep_moe_silu_and_mul(
@@ -28,10 +30,13 @@ def ep_moe_silu_and_mul(
     rows, dim, device = len(gateup), half_width("gateup", gateup), gateup.device
     check_tensor("out", out, FLOATS, [rows, dim], device)
     check_tensor("expert_ids", expert_ids, INDICES, [rows], device)
+    check_whole("first", first, 0)
+    check_whole("last", last, 0)
     if first > last:
         raise ValueError(f"The first expert, {first}, must not come after the last, {last}.")
     if scales is not None:
         check_tensor("scales", scales, [torch.float32], [last - first + 1], device)
+    check_whole("block_size", block_size, 1, MAX_BLOCK_SIZE)
     if block_size != next_power_of_two(block_size):
         raise ValueError(f"block_size must be a power of two, not {block_size}.")
     elements, warps = tiling(out.numel(), skips_rows=True)

@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-from kernelgauge_kernels.checks import FLOATS, check_tensor
+from kernelgauge_kernels.checks import FLOATS, check_tensor, check_whole
 from kernelgauge_kernels.device_functions import wait_for_inputs
 from kernelgauge_kernels.launch import ceil_div, launch, next_power_of_two, tiling
 
@@ -20,8 +20,9 @@ def qknorm(q: torch.Tensor, k: torch.Tensor, q_weight: torch.Tensor, k_weight: t
     check_tensor("k", k, [q.dtype], [tokens, None, head_dim], q.device, strided_rows=True)
     check_tensor("q_weight", q_weight, [q.dtype], [head_dim], q.device)
     check_tensor("k_weight", k_weight, [q.dtype], [head_dim], q.device)
-    if not 1 <= head_dim <= MAX_HEAD_DIM:
-        raise ValueError(f"head_dim must be from 1 to {MAX_HEAD_DIM}, not {head_dim}.")
+    check_whole("head_dim", head_dim, 1, MAX_HEAD_DIM)
+    if not eps >= 0:
+        raise ValueError(f"eps must be 0 or more, not {eps}.")
     k_heads = k.shape[1]
     columns = next_power_of_two(head_dim)
     elements, warps = tiling(q.numel() + k.numel())

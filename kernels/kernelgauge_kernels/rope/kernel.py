@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, half_width
+from kernelgauge_kernels.checks import FLOATS, INDICES, check_tensor, check_whole, half_width
 from kernelgauge_kernels.device_functions import prefetch, wait_for_inputs
 from kernelgauge_kernels.launch import Tiling, ceil_div, launch, next_power_of_two
 
@@ -36,6 +36,9 @@ def rope(
     check_tensor("positions", positions, INDICES, [tokens], device)
     check_tensor("cos_sin_cache", cos_sin_cache, [torch.float32], [None, None], device)
     pairs = half_width("cos_sin_cache", cos_sin_cache)
+    if tokens and not len(cos_sin_cache):
+        raise ValueError("cos_sin_cache must have a row for every position, but has none.")
+    check_whole("head_dim", head_dim, 1)
     if 2 * pairs > head_dim:
         raise ValueError(f"The rotary dimension, {2 * pairs}, must not exceed head_dim, {head_dim}.")
     q_heads, k_heads = _count_heads("q", q, head_dim), _count_heads("k", k, head_dim)
@@ -90,6 +93,8 @@ def _check_kv_write(
     check_tensor("k_buffer", k_buffer, [k.dtype], [None, k.shape[1]], k.device, strided_rows=True)
     check_tensor("v_buffer", v_buffer, [k.dtype], k_buffer.shape, k.device, strided_rows=True)
     check_tensor("cache_loc", cache_loc, INDICES, [len(k)], k.device)
+    if len(k_buffer) < len(k):
+        raise ValueError(f"The buffers must have a row for each of the {len(k)} tokens, not {len(k_buffer)}.")
 
 
 @triton.jit
