@@ -23,8 +23,9 @@ def compile_cell(name, **params):
 
 
 @pytest.mark.parametrize("name", SUITES)
-def test_the_largest_case_is_one_launch_of_16_byte_stores(name):
+def test_a_large_case_is_one_launch_of_16_byte_stores(name):
     *_, largest = benchmark_called(name).points()
+    # RoPE's stores are that wide only for whole heads in the interleaved layout, which its last case has.
     ptx = compile_cell(name, **largest | ({"head_dim": 128} if name == "rope" else {})).asm["ptx"]
     assert ".target sm_90" in ptx
     assert set(re.findall(r"st\.global\S*", ptx)) == {"st.global.v4.b32"}

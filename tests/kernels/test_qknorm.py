@@ -1,13 +1,15 @@
 import pytest
+import torch
 
 from tests.kernels import exact
 from tests.kernels.backends import FLOATS, HALVES
 
 
-def check(backend, q, k, eps=1e-6):
+def check(backend, q, k, **options):
     weights = [backend.randn(q.shape[2], dtype=q.dtype) for _ in range(2)]
+    eps = options.get("eps", 1e-6)
     expected = [exact.rms_norm(x, weight, eps) for x, weight in zip((q, k), weights, strict=True)]
-    backend.call("qknorm", "qknorm", q, k, *weights, eps)
+    backend.call("qknorm", "qknorm", q, k, *weights, **options)
     backend.assert_rounded(q, expected[0])
     backend.assert_rounded(k, expected[1])
 
@@ -32,3 +34,7 @@ def test_separate_tensors_with_zero_tiny_and_huge_heads(backend, dtype):
     q[1] *= 0.01  # eps decides these
     k[2] *= 5000  # their squares overflow float16
     check(backend, q, k, eps=1e-3)
+
+
+def test_eps_is_a_millionth_by_default(backend):
+    check(backend, *(backend.randn(2, 1, 64, dtype=torch.float32) / 1000 for _ in "qk"))

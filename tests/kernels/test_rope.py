@@ -87,6 +87,25 @@ def test_odd_sizes_and_32_bit_indices(backend, sizes, is_neox, kv_write, dtype):
     check(backend, Shape(1, *sizes, is_neox, True, kv_write, dtype), torch.int32)
 
 
+@pytest.mark.parametrize("is_neox", BOTH)
+def test_every_tensor_has_a_row_stride_of_its_own(backend, is_neox):
+    def rows(count, width, gap):
+        return backend.poisoned(count, width + gap, dtype=torch.float16)[:, :width]
+
+    q, k, v = rows(5, 128, 16), rows(5, 64, 32), rows(5, 64, 48)
+    k_buffer, v_buffer = rows(7, 64, 64), rows(7, 64, 0)
+    old_q, old_k, _ = (x.copy_(backend.randn(*x.shape, dtype=x.dtype)).clone() for x in (q, k, v))
+    positions, slots = backend.ints([9, 1, 4, 7, 2]), backend.ints([6, 2, 0, 5, 3])
+    cache = make_cos_sin_cache(10, 16, backend.device)
+
+    backend.call("rope", "rope", positions, q, k, 32, cache, is_neox, v, k_buffer, v_buffer, slots)
+
+    backend.assert_rounded(q, exact.rope(positions, old_q, 32, cache, is_neox))
+    backend.assert_rounded(k, exact.rope(positions, old_k, 32, cache, is_neox))
+    assert torch.equal(k_buffer[slots], k)
+    assert torch.equal(v_buffer[slots], v)
+
+
 def test_the_cache_holds_cosines_and_then_sines():
     angles = torch.tensor([3.0, 0.03])
     torch.testing.assert_close(make_cos_sin_cache(4, 4, "cpu")[3], torch.cat([angles.cos(), angles.sin()]))

@@ -43,6 +43,21 @@ def test_the_matrices_are_whole():
     assert {name: len(list(benchmark_called(name).points())) for name in SUITES} == CASES
 
 
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("qknorm", {"head_dim": {128}, "gqa": {4}, "num_kv_heads": {1}, "batch_size": {16}}),
+        ("rope", {"batch_size": {8}, "seq_len": {256}, "head_dim": {64}, "rotary_dim": {64}}),
+        ("silu_and_mul", {"dim": {4096}, "batch_size": {8, 512}}),
+        ("relu2", {"dim": {4096}, "batch_size": {8, 512}}),
+        ("activation_filter", {"op": {"silu", "gelu"}, "dim": {4096}, "batch_size": {1024}, "skip_ratio": {0.25}}),
+    ],
+)
+def test_quick_values(name, values):
+    points = list(benchmark_called(name).points(quick=True))
+    assert {axis: {point[axis] for point in points} for axis in values} == values
+
+
 @pytest.mark.parametrize("name", SUITES)
 def test_quick_cases_belong_to_the_full_matrix(name):
     full = list(benchmark_called(name).points())
@@ -95,6 +110,21 @@ def test_normalising_again_and_again_does_not_wear_the_inputs_away():
     for _ in range(200):
         benchmark_called("qknorm").reference(*case.args)
     assert case.args[0].abs().float().median() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "elements"),
+    [
+        ("qknorm", {"head_dim": 128, "gqa": 4, "num_kv_heads": 2, "batch_size": 3}, 2 * 3 * 10 * 128 + 2 * 128),
+        ("silu_and_mul", {"dim": 1024, "batch_size": 5}, 3 * 5 * 1024),
+        ("gelu_and_mul", {"dim": 1024, "batch_size": 5}, 3 * 5 * 1024),
+        ("gelu_tanh_and_mul", {"dim": 1024, "batch_size": 5}, 3 * 5 * 1024),
+        ("relu2", {"dim": 1024, "batch_size": 5}, 2 * 5 * 1024),
+        ("scaling_penalties", {"vocab_size": 1024, "batch_size": 5}, 3 * 5 * 1024),
+    ],
+)
+def test_bytes_moved_count_each_read_and_write_once(name, params, elements):
+    assert case_of(name, **params).bytes_moved == 2 * elements
 
 
 def test_each_filter_provider_is_credited_with_its_own_bytes():
