@@ -99,6 +99,8 @@ def print_report(path):
                 for row in misses
             ],
         )
+    if absent := [name for name in PEERS if not lead(rows, [name])]:
+        print(f"The leads leave out {', '.join(absent)}, which ran in no case.")
     print(*failures, sep="\n")
     return int(bool(failures or misses or not all(leads for _, _, leads in verdicts)))
 
