@@ -353,9 +353,9 @@ def test_an_empty_project_shows_the_command_for_its_first_run(sqlite_server):
         ensure_project(connection, PROJECT)
 
     for path in ("", "/benchmarks", "/compare", "/runners"):
-        assert f"--server {sqlite_server.url} --project {PROJECT}" in read(sqlite_server, path).text
-        tabs = [a["href"] for _, a in read(sqlite_server, path).elements if a.get("aria-current") == "page"]
-        assert tabs == [PAGES + path]
+        page = read(sqlite_server, path)
+        assert f"--server {sqlite_server.url} --project {PROJECT}" in page.text
+        assert [a["href"] for _, a in page.elements if a.get("aria-current") == "page"] == [PAGES + path]
     assert "No alert matches" in read(sqlite_server, "/alerts").text
 
 

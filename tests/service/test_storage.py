@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -26,7 +27,9 @@ def test_sqlite_uses_a_write_ahead_log(tmp_path):
 def test_processes_started_together_migrate_once(database_url):
     with ThreadPoolExecutor() as pool:
         starts = [pool.submit(kernelgauge, "token", "create", "--role", "reader", "--db", database_url) for _ in "123"]
-    assert [start.result().returncode for start in starts] == [0] * 3, [start.result().stderr for start in starts]
+    for finished in (start.result() for start in starts):
+        assert finished.returncode == 0, finished.stderr
+        assert re.fullmatch(r"This token is for the server that uses \S+\n", finished.stderr)
 
 
 def test_a_newer_database_is_refused(database_url):
