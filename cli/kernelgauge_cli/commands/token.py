@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -28,8 +27,7 @@ def create(
         secret = create_token(connection, role, project=project, name=name)
     print(secret)
     # In the wrong folder, the default URL makes a new database and leaves the server's own one open.
-    place = Path(str(database.url.database)).absolute() if database.is_sqlite else database
-    note(f"This token is for the server that uses {place}.")
+    note(f"This token is for the server that uses {database.file or database}.")
 
 
 @app.command("list")

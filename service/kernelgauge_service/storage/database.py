@@ -27,6 +27,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = _parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.file = Path(str(self.url.database)).absolute() if self.is_sqlite else None
         try:
             self._engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
         except (ArgumentError, TypeError, ValueError) as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from importlib.resources import files
-from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
@@ -19,7 +18,7 @@ from kernelgauge_service.storage.database import Database, describe_failure, hol
 def open_database(url: str, *, must_exist: bool = False) -> Database:
     """With `must_exist`, a mistyped URL is refused instead of becoming a new, empty database."""
     database = Database(url)
-    if must_exist and database.is_sqlite and not Path(str(database.url.database)).exists():
+    if must_exist and database.file and not database.file.exists():
         raise UserError(f"There is no database {database}.")
     try:
         with database.write() as connection:
