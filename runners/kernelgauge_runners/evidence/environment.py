@@ -59,6 +59,8 @@ def describe_package(name: str) -> tuple[str | None, bool]:
 
 
 def _find_distribution(name: str) -> metadata.Distribution | None:
+    if not name:  # which Python 3.10 takes for any package
+        return None
     with suppress(metadata.PackageNotFoundError, ValueError):
         return metadata.distribution(name)
     owners = _owners().get(name) if _import_origin(name) else None
