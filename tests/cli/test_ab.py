@@ -193,6 +193,7 @@ def test_outside_a_repository(tmp_path):
 
 
 @pytest.mark.gpu
+@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="needs the card to itself")
 def test_a_built_in_kernel_is_the_same_as_itself_on_a_gpu(project):
     arguments = ("--suite", "relu2", "--quick", "--filter", "provider=triton", "--min-effect", "5%")
     finished = project.kernelgauge("ab", "HEAD", *arguments)

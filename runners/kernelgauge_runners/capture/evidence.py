@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from contextlib import closing, suppress
 
 from kernelgauge.document import Conditions, Device, GpuState, Result
 from kernelgauge.errors import UserError
+from kernelgauge_runners.capture.company import Company
 from kernelgauge_runners.capture.journal import Platform
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.capture.processes import count_cuda_users
@@ -23,8 +23,7 @@ from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLost
 class Evidence:
     """The scripts choose the card, so it is watched from the moment that one of them names it."""
 
-    def __init__(self, count_own: Callable[[], int] = lambda: count_cuda_users(os.getpid())) -> None:
-        self._count_own = count_own
+    def __init__(self) -> None:
         self._platform: Platform | None = None
         self._gpu: Device | None = None
         self._watched: dict[str | None, _WatchedCard] = {}
@@ -37,7 +36,7 @@ class Evidence:
             self._process_gpus[platform.pid] = gpu = Device(**platform.gpu)
             self._gpu = self._gpu or gpu
             if gpu.uuid not in self._watched:
-                self._watched[gpu.uuid] = _WatchedCard(Card(gpu.uuid), self._count_own)
+                self._watched[gpu.uuid] = _WatchedCard(Card(gpu.uuid))
 
     def look(self) -> None:
         for watched in self._watched.values():
@@ -86,20 +85,11 @@ class Evidence:
 
 
 class _WatchedCard:
-    def __init__(self, card: Card, count_own: Callable[[], int]) -> None:
+    def __init__(self, card: Card) -> None:
         self._card = card
-        self._count_own = count_own
-        self._own = 0
-        self.watch = Watch(card, self._own_processes)
+        self._company = Company(card.count_processes, lambda: count_cuda_users(os.getpid()))
+        self.watch = Watch(card, self._company.count)
         self.first_state = self.state()
 
     def state(self) -> GpuState:
-        return self._card.state(self._own_processes())
-
-    def _own_processes(self) -> int:
-        """Counted only when the card lists more than before. NVML is slow to forget one that has ended."""
-        listed = self._card.other_processes(0) or 0
-        if listed > self._own:
-            self._own = max(self._own, self._count_own())
-        self._own = min(self._own, listed)
-        return self._own
+        return self._card.state(self._company.count())

@@ -8,9 +8,15 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 _GRACE_SECONDS = 3
 _DEVICE = "/dev/nvidia-uvm"
+
+
+class CudaUsers(NamedTuple):
+    ready: int  # have a context
+    undecided: int  # are making one, or have only asked about the GPUs
 
 
 def process_tree(root: int) -> list[int]:
@@ -24,13 +30,12 @@ def process_tree(root: int) -> list[int]:
     return tree
 
 
-def count_cuda_users(root: int) -> int:
-    """The tree's CUDA contexts, each of which maps this device.
-
-    Where mappings do not show, an upper bound: a process that has only asked about the GPUs has it open too.
-    """
+def count_cuda_users(root: int) -> CudaUsers:
+    """A context maps the device. Where mappings do not show, all who have it open count, which is an upper bound."""
     tree = process_tree(root)
-    return sum(map(_maps_device, tree)) or sum(_DEVICE in _open_files(pid) for pid in tree)
+    opened = {pid for pid in tree if _DEVICE in _open_files(pid)}
+    ready = set(filter(_maps_device, tree)) or opened
+    return CudaUsers(len(ready), len(opened - ready))
 
 
 def end_tree(root: int) -> None:

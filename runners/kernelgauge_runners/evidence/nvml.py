@@ -38,8 +38,7 @@ class Card:
         # A MIG instance has its own processes, but its parent's clocks.
         self._board = self._ask("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", self._handle) or self._handle
 
-    def state(self, own_processes: int) -> GpuState:
-        """`own_processes` is how many of the caller's processes hold a context on the card."""
+    def state(self, other_processes: int | None) -> GpuState:
         milliwatts = self._ask("nvmlDeviceGetPowerUsage", self._board)
         temperature = self._ask("nvmlDeviceGetTemperatureV", self._board, pynvml.NVML_TEMPERATURE_GPU)
         if temperature is None:
@@ -50,7 +49,7 @@ class Card:
             temperature_celsius=temperature,
             power_watts=None if milliwatts is None else milliwatts / 1000,
             throttle_reasons=self.throttle_reasons(),
-            other_processes=self.other_processes(own_processes),
+            other_processes=other_processes,
         )
 
     def throttle_reasons(self) -> list[str] | None:
@@ -64,13 +63,17 @@ class Card:
         fields = self._ask("nvmlDeviceGetFieldValues", self._board, list(_COUNTERS)) or ()
         return {_COUNTERS[field.fieldId]: field.value.ullVal for field in fields if field.nvmlReturn == 0}
 
+    def count_processes(self) -> int | None:
+        listed = self._ask("nvmlDeviceGetComputeRunningProcesses", self._handle)
+        return None if listed is None else len(listed)
+
     def other_processes(self, own_processes: int) -> int | None:
         """By count, because in a container the listed pids can be the host's.
 
         A list too short to hold even our own processes is hiding some, so the answer is unknown.
         """
-        listed = self._ask("nvmlDeviceGetComputeRunningProcesses", self._handle)
-        return None if listed is None or len(listed) < own_processes else len(listed) - own_processes
+        listed = self.count_processes()
+        return None if listed is None or listed < own_processes else listed - own_processes
 
     @staticmethod
     def _ask(name: str, handle: Any, *arguments: Any) -> Any:

@@ -14,9 +14,9 @@ _INTERVAL_SECONDS = 0.1  # a process cannot make a CUDA context, use it and leav
 class Watch:
     """The time between two looks is troubled if either saw trouble, or a throttle counter advanced."""
 
-    def __init__(self, card: Card, own_processes: Callable[[], int]) -> None:
+    def __init__(self, card: Card, other_processes: Callable[[], int | None]) -> None:
         self._card = card
-        self._own_processes = own_processes
+        self._other_processes = other_processes
         self._throttled_for = card.time_throttled()
         self._looked_at = self._troubled_until = float("-inf")
         self._last_trouble: str | None = None
@@ -30,7 +30,7 @@ class Watch:
         earlier, self._throttled_for = self._throttled_for, self._card.time_throttled()
         reasons = {name for name, spent in self._throttled_for.items() if spent > earlier.get(name, spent)}
         reasons |= SUSPECT_REASONS.intersection(self._card.throttle_reasons() or ())
-        before, self.trouble = self.trouble, _in_words(reasons, self._card.other_processes(self._own_processes()))
+        before, self.trouble = self.trouble, _in_words(reasons, self._other_processes())
         self._looked_at = time.monotonic()
         if self.trouble or before:
             self._troubled_until, self._last_trouble = self._looked_at, self.trouble or before

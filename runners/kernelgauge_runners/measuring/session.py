@@ -53,13 +53,13 @@ class Session:
         self._stop = stop
         self._timers = choose_timers(options.timers, described.kind)
         self._card = Card(described.device.uuid)
-        self._watch = Watch(self._card, self._own_processes)
+        self._watch = Watch(self._card, self._other_processes)
         self._misses = CacheMisses()
         self._is_fresh = False  # it still holds memory from measuring the bandwidth
         self._has_profiled = False
 
     def gpu_state(self) -> GpuState | None:
-        return self._card.state(self._own_processes()) if self.described.kind == "cuda" else None
+        return self._card.state(self._other_processes()) if self.described.kind == "cuda" else None
 
     def wait_for_calm(self, seconds: float) -> bool:
         return self._watch.wait_for_calm(seconds, self._stop.check)
@@ -145,8 +145,8 @@ class Session:
         compile_ahead(cells, workers, self.described.kind, self._options, self._stop.check)
         self._watch.wait_for_calm(_LINGER_SECONDS, self._stop.check)
 
-    def _own_processes(self) -> int:
-        return self._worker.is_running + holds_cuda_context()
+    def _other_processes(self) -> int | None:
+        return self._card.other_processes(self._worker.is_running + holds_cuda_context())
 
 
 def _by_case(cells: Iterable[PlannedCell]) -> list[tuple[PlannedCell, ...]]:

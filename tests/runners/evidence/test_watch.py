@@ -43,19 +43,23 @@ def card(monkeypatch):
 
 @pytest.fixture
 def watch(card):
-    watch = Watch(nvml.Card("GPU-1"), lambda: 1)
+    watched = nvml.Card("GPU-1")
+    watch = Watch(watched, lambda: watched.other_processes(1))
     watch.look()
     return watch
 
 
 def test_a_card_that_nvml_does_not_know_is_all_unknown():
-    assert nvml.Card("GPU-00000000-0000-0000-0000-000000000000").state(1) == GpuState()
+    unknown = nvml.Card("GPU-00000000-0000-0000-0000-000000000000")
+    assert unknown.state(unknown.other_processes(1)) == GpuState()
 
 
 @pytest.mark.parametrize(("listed", "others"), [(0, None), (1, 0), (3, 2)])
 def test_each_query_fails_alone_and_a_list_without_us_is_unknown(card, listed, others):
     card.processes, card.mask = listed, 0x5
-    assert nvml.Card("GPU-1").state(1) == GpuState(throttle_reasons=["software_power_cap"], other_processes=others)
+    known = nvml.Card("GPU-1")
+    expected = GpuState(throttle_reasons=["software_power_cap"], other_processes=others)
+    assert known.state(known.other_processes(1)) == expected
 
 
 @pytest.mark.parametrize(
