@@ -15,7 +15,7 @@ from kernelgauge.explanations.slices import rank_axes
 from kernelgauge_service.alerts.cells import AlertCell, load_cells
 from kernelgauge_service.alerts.command import repeat_command
 from kernelgauge_service.alerts.listing import describe_alerts, get_marks
-from kernelgauge_service.alerts.models import Alert, AlertDetail, Candidate, ChangedCell, Side
+from kernelgauge_service.alerts.models import Alert, AlertDetail, Candidate, CellEvidence, ChangedCell
 from kernelgauge_service.alerts.other_gpus import on_other_gpus
 from kernelgauge_service.alerts.triage import triage_history
 from kernelgauge_service.history.branches import Branch, load_branch
@@ -98,7 +98,7 @@ def _describe_cells(
 
 def _side(
     connection: Connection, run_id: int, series_id: int | None
-) -> tuple[Side, Fingerprint | None, dict[str, Any]]:
+) -> tuple[CellEvidence, Fingerprint | None, dict[str, Any]]:
     """Also the series' fingerprint in that run, and the run's details."""
     measured = (measurements.c.run_id == runs.c.id) & (measurements.c.series_id == series_id)
     query = (
@@ -109,7 +109,7 @@ def _side(
     row = connection.execute(query.where(runs.c.id == run_id)).one()
     samples = unpack_samples(row.samples) or ([] if row.value is None else [row.value])
     fingerprint = Fingerprint.model_validate_json(row.content) if row.content else None
-    return Side(run=row.document_id, card=row.card, samples=samples), fingerprint, row.details
+    return CellEvidence(run=row.document_id, card=row.card, samples=samples), fingerprint, row.details
 
 
 def _candidates(connection: Connection, project: Project, shas: list[str]) -> list[Candidate]:

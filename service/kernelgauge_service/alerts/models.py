@@ -71,7 +71,7 @@ class Candidate(BaseModel):
     author: str | None
 
 
-class Side(BaseModel):
+class CellEvidence(BaseModel):
     """The worst cell's last run before the change, or its first run after."""
 
     run: str
@@ -98,8 +98,8 @@ class AlertDetail(Alert):
     axes: list[str] = Field(description="The params that vary, first the one that explains the change best.")
     candidate_commits: list[Candidate] = Field(description="`candidates` with their messages.")
     candidates_complete: bool = Field(description="False if the range may hold commits that are not listed.")
-    before: Side
-    after: Side
+    before: CellEvidence
+    after: CellEvidence
     fingerprint_changes: list[Difference] = Field(description="Of the worst cell.")
     environment_changes: list[Difference]
     other_gpus: list[OtherGpu]
