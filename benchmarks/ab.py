@@ -1,6 +1,6 @@
 """How often a paired A/B on this GPU finds a 3% slowdown of one benchmark, and how often it flags identical code.
 
-    python benchmarks/ab.py [--tries 20] [--seconds 600] [--output FILE]
+    python benchmarks/ab.py [--tries 20] [--seconds N] [--output FILE]
 
 A scratch repository gets ab_suite.py, a commit that changes a comment, and one that makes one kernel redo some tiles.
 Each try is the loop of `kernelgauge ab` with its defaults, over 104 cells, in processes of its own. To save GPU time,
