@@ -44,7 +44,7 @@ def rope(
     q_heads, k_heads = _count_heads("q", q, head_dim), _count_heads("k", k, head_dim)
     _check_kv_write(k, v, k_buffer, v_buffer, cache_loc)
     padded_pairs, padded_head = next_power_of_two(pairs), next_power_of_two(head_dim)
-    elements, warps = _tiling(tokens * max(q_heads, k_heads), 2 * pairs < head_dim, v is not None)
+    elements, warps = _tiling(tokens * max(q_heads, k_heads), 2 * pairs < head_dim, v is not None, is_neox)
     heads = max(elements // (2 * padded_pairs if v is None else padded_head), 1)
     programs_per_token = ceil_div(max(q_heads, k_heads), heads)
     launch(
@@ -65,10 +65,14 @@ def rope(
     )
 
 
-def _tiling(heads: int, partial: bool, kv_write: bool) -> Tiling:
+def _tiling(heads: int, partial: bool, kv_write: bool, is_neox: bool) -> Tiling:
     if heads <= 512:  # bound by latency, so each thread does as little as it can
         return Tiling(256, 2 if kv_write else 1)
-    return Tiling(2048, 4 if kv_write else 8) if partial else Tiling(1024, 4)
+    if not partial:
+        return Tiling(1024, 4)
+    if kv_write:
+        return Tiling(2048, 4)
+    return Tiling(2048, 16 if is_neox else 8)  # each layout is 1% to 2% slower with the other's
 
 
 def _count_heads(name: str, tensor: torch.Tensor, head_dim: int) -> int:
