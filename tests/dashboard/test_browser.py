@@ -188,16 +188,17 @@ def test_every_page_fits_a_phone(storied, page):
         assert page.evaluate("document.documentElement.scrollWidth") == 390, url
 
 
-def test_markup_in_names_stays_text_in_pages_and_plots(sqlite_server, page):
+@pytest.mark.parametrize("width", [320, 390])
+def test_markup_in_names_stays_text_in_pages_and_plots(sqlite_server, page, width):
     sqlite_server.store(*hostile_story())
-    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_viewport_size({"width": width, "height": 800})
 
     for url in every_page(sqlite_server):
         page.goto(url)
         drawn(page)
         expect(page.locator("main")).to_contain_text(HOSTILE[:20])
         expect(page.locator("main img, .plot a, .plot tspan[style*=bold], a[href^=javascript]")).to_have_count(0)
-        assert page.evaluate("document.documentElement.scrollWidth") == 390, url
+        assert page.evaluate("document.documentElement.scrollWidth") == width, url
         if page.locator(".scatterlayer .point").count():
             point_at(page, page.locator(".scatterlayer .point").first)
             expect(page.locator(".hovertext")).to_contain_text(HOSTILE[:20])
