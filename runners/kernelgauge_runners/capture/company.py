@@ -34,4 +34,6 @@ class Company:
         deadline = time.monotonic() + _CONTEXT_SECONDS
         while (own := self._count_own()).ready < listed and own.undecided and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
+            if (self._count_listed() or 0) < listed:  # one that comes later must not stand for the one that left
+                break
         return own.ready

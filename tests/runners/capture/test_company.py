@@ -18,10 +18,14 @@ def naps(monkeypatch):
 
 
 def looks(listed, own):
-    """The last of `own` lasts."""
+    """Each of `listed` lasts for one look, and the last of `own` for good."""
     users = (CudaUsers(*counts) for counts in chain(own, repeat(own[-1])))
-    watched = Company(iter(listed).__next__, users.__next__)
-    return [watched.count() for _ in listed]
+    begun, counts = [], []
+    watched = Company(lambda: begun[-1], users.__next__)
+    for count in listed:
+        begun.append(count)
+        counts.append(watched.count())
+    return counts
 
 
 def test_a_child_that_is_listed_before_its_context_shows_is_not_company(naps):
@@ -36,6 +40,18 @@ def test_an_outsider_is_company_at_once(naps):
 def test_a_launcher_does_not_hide_an_outsider_and_is_waited_for_once(naps):
     assert looks([1, 2, 2, 2], [(1, 1)]) == [0, 1, 1, 1]
     assert sum(naps) == pytest.approx(3, abs=0.05)
+
+
+def test_a_child_does_not_take_the_place_of_an_outsider_that_left_during_the_wait(naps):
+    def listed():
+        return 1 + (1 <= sum(naps) < 2.5) + (sum(naps) >= 2.9)
+
+    watched = Company(listed, lambda: CudaUsers(2, 0) if sum(naps) >= 3 else CudaUsers(1, 1))
+    counts = []
+    for moment in (0, 1, 2.7, 2.95, 4):
+        naps.append(moment - sum(naps))
+        counts.append(watched.count())
+    assert counts == [0, 1, 0, 0, 0]
 
 
 def test_a_child_that_has_ended_is_not_company_while_it_is_still_listed(naps):
