@@ -70,8 +70,8 @@ class Follower:
             elif isinstance(event, Note):
                 self._findings.note(event.text)
 
-    def overdue(self) -> list[Began]:
-        return [one for one in self._open.values() if time.monotonic() - one.at > self._options.cell_timeout]
+    def overdue(self, moment: float) -> list[Began]:
+        return [one for one in self._open.values() if moment - one.at > self._options.cell_timeout]
 
     def time_out(self, began: Began) -> None:
         self._close(began.pid, began.at, Outcome("timeout", f"No answer within {self._options.cell_timeout:g} s."))

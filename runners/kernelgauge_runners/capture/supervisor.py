@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import subprocess
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -64,8 +65,9 @@ def _run_job(job: Job, options: CaptureOptions, findings: Findings, stop: Interr
             while process.returncode is None and not stop.asked:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_TICK_SECONDS)
+                read_at = time.monotonic()  # cells may end while `take` waits for the card
                 follower.take(list(reader.new_events()))
-                _end_overdue(follower, process)
+                _end_overdue(follower, process, read_at)
         finally:
             if process.poll() is None:
                 end_tree(process.pid)
@@ -74,9 +76,9 @@ def _run_job(job: Job, options: CaptureOptions, findings: Findings, stop: Interr
         follower.finish(None if stop.asked else code)
 
 
-def _end_overdue(follower: Follower, process: subprocess.Popen[bytes]) -> None:
+def _end_overdue(follower: Follower, process: subprocess.Popen[bytes], moment: float) -> None:
     """Only the process that hangs, so that a suite runner can go on with its next script."""
-    for began in follower.overdue():
+    for began in follower.overdue(moment):
         if process.returncode is not None:
             return
         if began.pid in process_tree(process.pid):
