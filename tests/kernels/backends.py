@@ -27,13 +27,9 @@ class Backend:
     def ints(self, values, dtype=torch.int32):
         return torch.tensor(values, dtype=dtype, device=self.device)
 
-    def rounds_to_nearest(self, dtype):
-        return True
-
     def assert_rounded(self, actual, exact, roundings=1):
         """`actual` is within half a step of the float64 `exact` for each rounding, and float32's own error."""
-        steps = roundings * (0.5 if self.rounds_to_nearest(actual.dtype) else 1)
-        rtol = steps * torch.finfo(actual.dtype).eps + 1e-5
+        rtol = roundings * 0.5 * torch.finfo(actual.dtype).eps + 1e-5
         torch.testing.assert_close(actual.double(), exact, rtol=rtol, atol=5e-6, equal_nan=True)
 
 
@@ -58,9 +54,6 @@ class Interpreter(Backend):
     def call(self, *args, **kwargs):
         return self.process.submit(_call, *args, **kwargs).result()
 
-    def rounds_to_nearest(self, dtype):
-        return dtype != torch.bfloat16  # which the interpreter truncates
-
 
 def margins_are_intact(poisoned):
     whole = poisoned._base
@@ -74,3 +67,19 @@ def _call(operation, name, *args, **kwargs):
 def _switch_on_interpreter():
     os.environ["TRITON_INTERPRET"] = "1"
     warnings.simplefilter("ignore", RuntimeWarning)  # numpy's, about overflows that the kernels count on
+    _round_bfloat16_to_nearest()
+
+
+def _round_bfloat16_to_nearest():
+    """As a GPU does. The interpreter truncates, which doubles the error of each rounding."""
+    import triton.language as tl
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    truncate = InterpreterBuilder.cast_impl
+
+    def cast(builder, source, target):
+        if source.dtype.scalar == tl.float32 and target.scalar == tl.bfloat16:
+            source = TensorHandle(torch.tensor(source.data).bfloat16().float().numpy(), source.dtype)
+        return truncate(builder, source, target)
+
+    InterpreterBuilder.cast_impl = cast

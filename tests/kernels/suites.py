@@ -2,6 +2,7 @@
 
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.measuring.checking import find_difference
+from kernelgauge_runners.measuring.fresh_state import seed
 from kernelgauge_runners.suites import load_suite
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.workload import call_once
@@ -16,5 +17,6 @@ def benchmark_called(name):
 def difference_from_reference(cell, device, function=None):
     benchmark = benchmark_called(cell.benchmark)
     function = function or benchmark.make_function(cell, device)
+    seed(cell, device)
     inputs = Inputs(benchmark.make_case(cell, device))
     return find_difference(call_once(function, inputs), call_once(benchmark.reference, inputs), inputs)

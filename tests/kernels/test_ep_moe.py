@@ -30,8 +30,6 @@ def test_computes_local_rows_and_leaves_the_others(backend, dtype, scaled, rows,
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
 @pytest.mark.parametrize("out_dtype", [None, torch.float32], ids=str)
 def test_rounds_after_every_step(backend, dtype, out_dtype):
-    if not backend.rounds_to_nearest(dtype):
-        dtype = torch.float16
     out, inputs = run(backend, 18, 512, dtype, out_dtype=out_dtype)
     local = ~out.isnan()
     same = out.double()[local] == exact.ep_moe_silu_and_mul(*inputs, rounded_to=dtype)[local]
