@@ -9,7 +9,7 @@ import pytest
 
 from kernelgauge.paired import judge_rounds, rounds_of
 from kernelgauge_runners.document_files import read_documents
-from tests.support.capturing import MARKER_STAND_IN
+from tests.support.capturing import MARKER_STAND_IN, REPORT
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.paired import CRASHES_ONCE, SCRIPT, CostedProject
 from tests.support.waiting import eventually
@@ -198,3 +198,24 @@ def test_a_built_in_kernel_is_the_same_as_itself_on_a_gpu(project):
     arguments = ("--suite", "relu2", "--quick", "--filter", "provider=triton", "--min-effect", "5%")
     finished = project.kernelgauge("ab", "HEAD", *arguments)
     assert finished.stdout.endswith("No regression (4 same).\n"), finished.stdout + finished.stderr
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="needs the card to itself")
+def test_a_retimed_script_finds_the_cell_that_does_more_work_on_a_gpu(project):
+    script = """
+import mylib, torch
+from triton.testing import do_bench
+
+@report("add", "ms", sizes=list(mylib.COSTS))
+def add(n, provider):
+    x = torch.ones(mylib.COSTS[n] * 2**18, device="cuda")
+    return do_bench(lambda: x + 1)
+"""
+    project.commit(files={"bench.py": REPORT + script})
+    project.write_costs({1: 100, 2: 110, 3: 100})
+    finished = project.kernelgauge("ab", "HEAD", "--retime", "--json")
+    assert finished.returncode == 1, finished.stdout + finished.stderr
+    items = {item["params"]["n"]: item for item in json.loads(finished.stdout)["items"]}
+    assert {n: item["verdict"] for n, item in items.items()} == {1: "same", 2: "regressed", 3: "same"}
+    assert items[2]["change"] == pytest.approx(0.1, abs=0.02)
