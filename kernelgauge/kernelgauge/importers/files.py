@@ -33,6 +33,9 @@ _JSON_FORMATS: list[tuple[str, Callable[[Any], bool], Callable[[Any, Reading], N
 ]
 _JSON_START = re.compile(r'\s*(?://.*\n\s*)*(?=\{\s*["}]|\[\s*[{\]])')
 _PRINTED_JSON = re.compile(r'^ ?(?=\{\s*"|\[\s*\{)', re.MULTILINE)
+# What C's printf writes for a number that is not finite, as older releases of Google Benchmark do.
+_NOT_FINITE = re.compile(r"(?<![\w-])-?(?:nan(?:\(ind\))?|inf)(?=\s*[,}\]])")
+_STRING_OR_NOT_FINITE = re.compile(rf'("(?:[^"\\\n]|\\.)*")|{_NOT_FINITE.pattern}')
 _COPY = re.compile(r"(?: \(\d+\)| - Copy| copy(?: \d+)?)+$")  # as browsers and file managers name one
 _UNKNOWN = "it is in none of the formats that kernelgauge reads; `kernelgauge import --help` lists them."
 
@@ -69,7 +72,7 @@ def read_file(content: bytes, path: str | None, hints: Hints) -> ImportedFile:
 
 
 def _read_json(text: str, reading: Reading) -> list[RunDocument]:
-    values = _json_values(text)
+    values = _json_values(_respell_nan(text))
     listed = values[0] if len(values) == 1 and isinstance(values[0], list) else values
     if listed and all(isinstance(value, dict) and {"schema", "results"} <= value.keys() for value in listed):
         reading.format = "kernelgauge's run documents"
@@ -81,6 +84,10 @@ def _read_json(text: str, reading: Reading) -> list[RunDocument]:
         if not _read_value(value, reading):
             raise UserError("it holds no results." if value in ([], {}) else _UNKNOWN)
     return []
+
+
+def _respell_nan(text: str) -> str:
+    return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or "NaN", text) if _NOT_FINITE.search(text) else text
 
 
 def _read_value(value: Any, reading: Reading) -> bool:
@@ -140,7 +147,7 @@ def _read_tables(text: str, reading: Reading) -> None:
     if any(printed.values()):
         reading.format = " and ".join(name for name, found in printed.items() if found)
         return
-    if _read_printed_json("\n".join(lines), reading):
+    if _read_printed_json(_respell_nan("\n".join(lines)), reading):
         return
     table = read_delimited(text, reading)
     if table is None:

@@ -274,3 +274,12 @@ def test_json_as_powershell_saves_it(encoding):
 )
 def test_refusals_name_the_cause(content, cause):
     assert cause in refusal(content)
+
+
+@pytest.mark.parametrize("banner", ["", "Running ./bench\n"])
+@pytest.mark.parametrize("spelling", ["nan", "-nan", "-nan(ind)", "inf", "-inf"])
+def test_a_number_that_printf_could_not_write_is_skipped_and_counted(banner, spelling):
+    text = json.dumps(google(row('a "[nan, inf]"', 1000), row("b", math.nan)), indent=2).replace("NaN", spelling)
+    imported = Imported(banner + text)
+    assert imported.distinct("benchmark", "value") == {('a "[nan, inf]"', 1000)}
+    assert "Skipped 1 value without a number" in imported.notes
