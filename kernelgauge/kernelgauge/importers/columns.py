@@ -11,7 +11,15 @@ from kernelgauge.document import Commit, Status
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import is_quantity, words
 from kernelgauge.importers.layout import Column, Layout, find_layout
-from kernelgauge.importers.numbers import DecimalMark, is_blank, is_missing, parse_param, parse_quantity, parse_status
+from kernelgauge.importers.numbers import (
+    DecimalMark,
+    has_spread,
+    is_blank,
+    is_missing,
+    parse_param,
+    parse_quantity,
+    parse_status,
+)
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
 from kernelgauge.importers.table import Row, Table
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, parse_unit
@@ -78,6 +86,8 @@ def measured_entry(entry: Entry, text: str, mark: DecimalMark, reading: Reading)
     entry.unit = unit or entry.unit
     if entry.value is None and not is_blank(text):
         raise UserError(f"{entry.place} has {text!r}, which is not a number with a decimal {mark}.")
+    if has_spread(text):
+        reading.count("Left out the spread after {}", "value", entry.place)
     if entry.value == 0 and parse_unit(entry.unit or reading.hints.unit or "").dimension in (
         TIME,
         BYTE_RATE,

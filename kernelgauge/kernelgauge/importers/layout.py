@@ -8,7 +8,7 @@ from typing import Literal
 
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import Label, is_quantity, is_rate, split_header, tidy_unit, words
-from kernelgauge.importers.numbers import is_blank, is_missing, parse_quantity
+from kernelgauge.importers.numbers import has_spread, is_blank, is_missing, parse_quantity
 from kernelgauge.importers.reading import Reading, list_some
 from kernelgauge.importers.table import Table, header_key
 from kernelgauge.units import BYTES, TIME, parse_unit
@@ -144,6 +144,8 @@ def _describe(table: Table, index: int, given_unit: str | None) -> Column:
         kind = "empty"
     elif len(numbers) * 2 < sum(not is_blank(cell) for cell in cells) or not numbers:
         kind = "text"
+    elif any(map(has_spread, cells)):
+        kind = "measured"
     elif all(number.is_integer() for number in numbers):
         kind = "whole"
     elif _SETTINGS.fullmatch(header_key(header)):

@@ -28,6 +28,7 @@ _NUMBERS = {
     for mark, (decimal, thousands) in _SEPARATORS.items()
 }
 _WITH_UNIT = re.compile(r"(?P<number>.*?\d)\s*(?P<unit>[^\d\s.,+-][^\d\s]*)")
+_SPREAD = re.compile(r"(?:±|\+/?-) ?\d[\d.,]*(?:[eE][-+]?\d+)? ?(?P<unit>[^\d\s.,][^\d\s]*)?$")
 _SEVEN_DIGITS = re.compile(r"\d[.,]\d{6}e\+\d\d")
 _MISSING = re.compile(r"|-|n/?a|nan|<na>|null|none|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _STATUSES: dict[Status, re.Pattern[str]] = {
@@ -56,7 +57,7 @@ def parse_number(text: str, mark: DecimalMark = "point") -> float | None:
 
 
 def parse_quantity(text: str, mark: DecimalMark) -> tuple[float | None, str | None]:
-    """A number, and the unit if one is typed beside it: `4.19 us`."""
+    """A number, and the unit if one is typed beside it: `4.19 us`, or `4.19 ± 0.02 us`."""
     number, unit = _split_unit(text)
     return parse_number(number, mark), unit
 
@@ -64,6 +65,10 @@ def parse_quantity(text: str, mark: DecimalMark) -> tuple[float | None, str | No
 def is_number(text: str) -> bool:
     """With either decimal mark."""
     return bool(_fitting_marks(text))
+
+
+def has_spread(text: str) -> bool:
+    return _SPREAD.search(text) is not None and is_number(text)
 
 
 def is_missing(text: str) -> bool:
@@ -150,7 +155,17 @@ def _fitting_marks(text: str) -> list[DecimalMark]:
     return [mark for mark in marks if _NUMBERS[mark].fullmatch(number)]
 
 
+def _without_spread(text: str) -> str:
+    """A unit after the spread is the number's too, unless that has its own: `1.2 ms ± 30 µs`."""
+    spread = _SPREAD.search(text)
+    if spread is None:
+        return text
+    value, unit = text[: spread.start()].rstrip(), spread["unit"]
+    return f"{value} {unit}" if unit and unit != "%" and value[-1:].isdigit() else value
+
+
 def _split_unit(text: str) -> tuple[str, str | None]:
+    text = _without_spread(text)
     match = None if text[-1:].isdigit() else _WITH_UNIT.fullmatch(text)
     # 7B is a model, not seven bytes.
     unit = read_label(match["unit"]).unit if match and not re.search(r"\d[BS]$", text) else None

@@ -403,3 +403,26 @@ def test_doubtful_rows_and_points_are_pointed_out():
     assert "too few cells as lacking the last ones: line 3" in Imported(f"{HEADER}\n{FIRST}\n2048,8.125\n").notes
     assert "'1.234' to mark decimals" in Imported("n;time_us\n1;1.234\n2;987\n").notes
     assert not Imported("n;time_us\n1;1.234\n2;0.987\n").notes
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "unit"),
+    [
+        ("0.5 ± 0.01", 0.5, "us"),
+        ("512±3", 512, "us"),
+        ("0,5 +/- 0,01", 0.5, "us"),
+        ("0.5 ± 0.01 ms", 0.5, "ms"),
+        ("1.25 ms ± 30 µs", 1.25, "ms"),
+        ("0.5 ± 2%", 0.5, "us"),
+        ("5e-1 +- 1e-02", 0.5, "us"),
+    ],
+)
+def test_a_spread_after_a_value_is_left_out(cell, value, unit):
+    imported = Imported(f"N;Triton\n1024;{cell}\n", unit="us")
+    assert (imported.values, imported.distinct("unit")) == ({"N=1024 [Triton]": value}, {unit})
+    assert "Left out the spread after 1 value: line 2" in imported.notes
+
+
+@pytest.mark.parametrize("cell", ["± 0.01", "0.5 ± 0.01 parsecs", "0.5 ± 0.1 ± 0.1"])
+def test_what_only_looks_like_a_value_with_a_spread_is_refused(cell):
+    assert f"has {cell!r}, which is not a number" in refusal(f"N,time_us\n1,0.25\n2,0.75\n3,{cell}\n")
