@@ -13,6 +13,11 @@ _DIRECTION = re.compile(
 )
 _SECOND = r"(?:s|secs?|seconds?)"
 _RATE = re.compile(rf"[^\W\d]\w+/{_SECOND}", re.I)
+_SPAN = rf"(?:[munµμ]s|[mun]secs?|(?:milli|micro|nano)?{_SECOND}|min(?:ute)?s?)"
+_PREFIXES = {"nano": "n", "micro": "u", "milli": "m", "kilo": "K", "mega": "M", "giga": "G", "tera": "T", "peta": "P"}
+_SPELLED_TIME = re.compile(rf"(nano|micro|milli)[\s_-]{_SECOND}(?![^\W_])", re.I | re.ASCII)
+_SPELLED_AMOUNT = re.compile(r"(kilo|mega|giga|tera|peta)[\s_-]?(?:bytes?|(?=flop))", re.I | re.ASCII)
+_MULTIPLE = re.compile(r"(?:^|[\s(\[,])(?:(?P<letter>[kKMGT])|(?i:thousand|[mb]illion)s?(?: of)?|1e\d+|10\^\d+)$")
 _PER_CALL = re.compile(r"/(?:op|it|iter|iteration|call|run)$", re.I)
 _BYTES_IN_ANY_CASE = re.compile(rf"(?P<prefix>[kmgtp])(?P<binary>i?)b(?P<rate>/{_SECOND})?", re.I)
 _UNDERSCORED_RATE = re.compile(r"(?<![a-z])([kmgt]i?b|[kmgt]flops?)_s$", re.I)
@@ -54,18 +59,24 @@ def split_header(header: str) -> tuple[str, Label]:
         outer = read_label(f"({bracketed})")
         if bracketed in ("min", "MIN", "Min", "B", "S") and not is_quantity(name):
             return header, Label()  # a statistic, or a model's size
-        inner_name, inner = split_header(name)  # Triton appends its label to names that have a unit already
-        if inner.unit is None:
-            return name.rstrip("_"), outer
-        return inner_name, inner if outer.unit else Label(inner.unit, outer.better or inner.better)
+        return split_line_name(name, outer)
     before_slash = header.partition("/")[0]  # time/us
-    text = header.replace("/", " ", 1) if is_quantity(before_slash) else _join_rates(header)
+    text = header.replace("/", " ", 1) if is_quantity(before_slash) else _join_units(header)
     match = _LAST_WORD.search(text)
     if match and (unit := _known_unit(match[0])):
         name = text[: match.start()].rstrip(" _,:/-")
         if match[0].lower() not in _DOUBTFUL or (match[0].lower() == "s" and name and is_quantity(name)):
             return name, read_label(unit)
     return header, Label()
+
+
+def split_line_name(name: str, ylabel: Label) -> tuple[str, Label]:
+    """A line of one of Triton's reports may have a unit of its own, such as `Time (ms)` in a plot of TFLOPS."""
+    inner_name, inner = split_header(name)
+    is_acronym = re.search(r"(?<![^\W_])[A-Z]{2}$", name) and not is_quantity(inner_name or name)  # Triton NS
+    if inner.unit is None or (is_acronym and ylabel.unit not in (None, inner.unit)):
+        return name.rstrip("_"), ylabel
+    return inner_name, inner if ylabel.unit else Label(inner.unit, ylabel.better or inner.better)
 
 
 def is_quantity(name: str) -> bool:
@@ -79,13 +90,13 @@ def words(name: str) -> list[str]:
 
 def is_rate(unit: str) -> bool:
     """Whether it counts something in a span of time: `ops/s`, `ops/ms`."""
-    _, slash, span = _join_rates(unit).rpartition("/")
+    _, slash, span = _join_units(unit).rpartition("/")
     return bool(slash) and parse_unit(span).dimension is TIME
 
 
 def tidy_unit(text: str) -> str:
     """One spelling for a unit that stands alone: `µs/iter` is `us`, and `gb/s` is `GB/s`."""
-    return _known_unit(_join_rates(text.strip())) or " ".join(text.split())
+    return _known_unit(_join_units(text.strip())) or " ".join(text.split())
 
 
 def _is_ylabel(text: str) -> bool:
@@ -93,11 +104,14 @@ def _is_ylabel(text: str) -> bool:
 
 
 def _units_in(text: str) -> list[str]:
-    text = _join_rates(_DIRECTION.sub("", unicodedata.normalize("NFKC", text))).strip()
+    text = _join_units(_DIRECTION.sub("", unicodedata.normalize("NFKC", text))).strip()
     found = []
     for match in re.finditer(r"(?:[^\W_]|[/%])+", text):
         before, after = text[: match.start()].rstrip(), text[match.end() :].lstrip()
         alone = before[-1:] in ("", "(", "[", ",") and after[:1] in ("", "(", ")", "]", ",")
+        multiple = _MULTIPLE.search(before)
+        if multiple and (not multiple["letter"] or re.search("/|flop", match[0], re.I)):
+            continue  # M tokens/s is not tokens/s
         if before[-1:].isdigit() and not re.search(r"[^\W\d]\d+$", before):
             continue  # an amount, such as 64 KB
         whole = _known_unit(match[0])
@@ -126,9 +140,11 @@ def _known_unit(word: str) -> str | None:
     return word if _RATE.fullmatch(word) and not is_quantity(word.partition("/")[0]) else None
 
 
-def _join_rates(text: str) -> str:
-    """`tb_per_sec` and `GB / s` as one word with a slash."""
-    text = re.sub(rf"(?:[\s_]per[\s_]|\s*/\s*)(?={_SECOND}\b)", "/", text, flags=re.I)
+def _join_units(text: str) -> str:
+    """`tb_per_sec`, `GB / s` and `micro seconds`, each as one word."""
+    text = _SPELLED_TIME.sub(lambda found: f"{_PREFIXES[found[1].casefold()]}s", text)
+    text = _SPELLED_AMOUNT.sub(lambda found: _PREFIXES[found[1].casefold()] + "B" * ("byte" in found[0].lower()), text)
+    text = re.sub(rf"[\s_]per[\s_](?={_SPAN}\b)|\s*/\s*(?={_SECOND}\b)", "/", text, flags=re.I)
     return _UNDERSCORED_RATE.sub(r"\1/s", text)
 
 

@@ -16,6 +16,13 @@ from kernelgauge.importers.labels import Label, read_label, split_header
         ("Free memory (GB), higher is better", "GB", "higher"),
         ("Time (ms) per 1 GB", "ms", "lower"),
         ("tokens/s", "tokens/s", None),
+        ("Time (micro seconds)", "us", "lower"),
+        ("Milli-seconds", "ms", "lower"),
+        ("Tera FLOP/s", "TFLOPS", "higher"),
+        ("Gigabytes per second", "GB/s", "higher"),
+        ("Top K ms", "ms", "lower"),
+        *[(text, None, None) for text in ("Throughput (tokens per ms)", "M tokens/s", "millions of tokens/s")],
+        *[(text, None, None) for text in ("ops per microsecond", "T FLOP/s", "Memory (1e9 bytes)")],
         ("Gb/s", "Gb/s", None),
         ("Speedup (higher is better)", None, "higher"),
         *[(text, None, None) for text in ("", "Time", "Speedup", "ms / TFLOPS", "gbps", "min time", "FLOPs used")],
@@ -33,6 +40,9 @@ def test_labels(text, unit, better):
         ("Triton\uff08ms\uff09", "Triton", "ms"),
         ("torch (eager) (Latency (us))", "torch (eager)", "us"),
         ("Time_(ms) (ms / TFLOPS)", "Time", "ms"),
+        ("Triton NS (ms)", "Triton NS", "ms"),
+        ("TIME_MS (TFLOPS)", "TIME", "ms"),
+        ("time_micro_seconds", "time", "us"),
         ("Triton ()", "Triton", None),
         ("TFLOPS", "", "TFLOPS"),
         ("TFLOPS (TFLOPS)", "", "TFLOPS"),
@@ -58,3 +68,8 @@ def test_headers_that_are_only_names(header):
 def test_a_series_goes_on_when_triton_appends_the_label(name, unit):
     before, after = split_header(name), split_header(f"{name} ({unit})")
     assert before[1].unit or after == (before[0], read_label(unit))
+
+
+@pytest.mark.parametrize("header", ["tokens_per_ms", "ops_per_us", "Triton (tokens per ms)", "rows per minute"])
+def test_a_count_in_a_span_of_time_is_no_time(header):
+    assert split_header(header) == (header, Label())
