@@ -39,7 +39,7 @@ class Instructions:
 class Began:
     """A cell is being measured, since the `time.monotonic()` in `at`.
 
-    `label` is free text that may name the unit. `file`, `function` and `ordinal` tell reports of one name apart.
+    `label` and `line_name` may name the unit. `file`, `function` and `ordinal` tell reports of one name apart.
     `script` repeats the measurement, if running a file without arguments does.
     """
 
@@ -54,6 +54,7 @@ class Began:
     ordinal: int
     script: str | None
     quick: bool
+    line_name: str = ""
 
     @property
     def cell(self) -> Cell:

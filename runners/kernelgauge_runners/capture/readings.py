@@ -12,7 +12,7 @@ from kernelgauge import limits
 from kernelgauge.document import Result
 from kernelgauge.document_json import describe_error
 from kernelgauge.errors import UserError
-from kernelgauge.importers.labels import read_label, tidy_unit
+from kernelgauge.importers.labels import Label, read_label, split_line_name, tidy_unit
 from kernelgauge.units import BYTES, TIME, Better, parse_unit
 from kernelgauge_runners.capture.journal import Began, Outcome, Timing
 from kernelgauge_runners.capture.options import CaptureOptions
@@ -32,7 +32,7 @@ def read_result(began: Began, outcome: Outcome, options: CaptureOptions) -> Resu
 
 
 def unit_of(began: Began, options: CaptureOptions) -> str | None:
-    return read_label(began.label).unit or (options.unit and tidy_unit(options.unit))
+    return _label_of(began).unit or (options.unit and tidy_unit(options.unit))
 
 
 def matching_samples(values: Sequence[float], unit: str, timings: Sequence[Timing]) -> list[float] | None:
@@ -93,12 +93,18 @@ def _read_number(began: Began, outcome: Outcome, options: CaptureOptions) -> Res
     )
 
 
+def _label_of(began: Began) -> Label:
+    ylabel = read_label(began.label)
+    own = split_line_name(began.line_name, ylabel)[1]
+    return ylabel if own.unit == ylabel.unit else own
+
+
 def _unit_and_direction(began: Began, options: CaptureOptions) -> tuple[str, Better | None]:
     said = f"its ylabel is {began.label!r}" if began.label else "it has no ylabel"
     unit = unit_of(began, options)
     if not unit:
         raise UserError(f"The unit of {began.benchmark} cannot be told, as {said}; pass --unit.")
-    better = read_label(began.label).better
+    better = _label_of(began).better
     if better or parse_unit(unit).dimension:
         return unit, better
     if options.better is None:

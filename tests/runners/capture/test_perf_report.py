@@ -146,6 +146,20 @@ def test_an_unclear_label_asks_for_a_flag_and_costs_no_other_report(tmp_path):
     assert [(r.unit, r.better) for r in captured.results] == [("ms", "lower"), ("us", "lower"), ("tokens/s", "higher")]
 
 
+def test_a_line_that_names_its_own_unit_keeps_it(tmp_path):
+    source = """
+        lines = {"time": "Time_(ms)", "rate": "TFLOPS", "traffic": "Bandwidth (GB/s)"}
+        for name, ylabel in (("several", "ms / TFLOPS / GB/s"), ("one", "TFLOPS"), ("vague", "Performance")):
+            mark = report(name, ylabel, sizes=[1], providers=list(lines))(lambda n, provider: 3)
+            mark.benchmarks.line_names = list(lines.values())
+            mark.run()
+        report("acronym", "ms", sizes=[1], providers=["Triton NS"])(lambda n, provider: 3).run()
+    """
+    captured = capture(tmp_path, write(tmp_path, "bench.py", source, REPORT))
+    own = [("time", "ms", "lower"), ("rate", "TFLOPS", "higher"), ("traffic", "GB/s", "higher")]
+    assert [(r.provider, r.unit, r.better) for r in captured.results] == [*own * 3, ("Triton NS", "ms", "lower")]
+
+
 def test_a_report_is_run_for_a_script_that_cannot_run_it_itself(tmp_path):
     define = "bench = report('{}', sizes=[1])(lambda n, provider: 3)\n"
     scripts = [

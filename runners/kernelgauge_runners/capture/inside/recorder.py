@@ -30,6 +30,7 @@ class Report:
     file: str
     function: str = ""
     ordinal: int = 1
+    line_name: str = ""
 
 
 @dataclass

@@ -8,6 +8,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
@@ -59,10 +60,12 @@ def _capturing(run: Function) -> Function:
 def _measure_cell(function: Function, bench: Any, report: Report, /, **arguments: Any) -> Any:
     recorder = current_recorder()
     params = {name: value for name, value in arguments.items() if name != bench.line_arg}
-    cell = recorder.select(report, params, _provider(bench, arguments[bench.line_arg]))
+    line = arguments[bench.line_arg]
+    name = next((name for one, name in zip(bench.line_vals, bench.line_names, strict=False) if one is line), line)
+    cell = recorder.select(report, params, as_name(name if is_anonymous(line) else line))
     if cell is None:
         return math.nan
-    with recorder.measuring(report, cell) as current:
+    with recorder.measuring(replace(report, line_name=as_name(name)), cell) as current:
         returned = function(**arguments)
         if isinstance(returned, Iterator):
             returned = tuple(returned)  # such as map(gbps, times), which Triton has yet to read
@@ -70,13 +73,6 @@ def _measure_cell(function: Function, bench: Any, report: Report, /, **arguments
             values=numbers_in(returned), timer=current.timer, timings=current.timings, fingerprint=current.fingerprint
         )
     return returned
-
-
-def _provider(bench: Any, value: object) -> str:
-    if is_anonymous(value):
-        names = (name for one, name in zip(bench.line_vals, bench.line_names, strict=False) if one is value)
-        return as_name(next(names, value))
-    return as_name(value)
 
 
 def _watched(testing: ModuleType, name: str) -> Function:
