@@ -99,9 +99,9 @@ def _read_value(value: Any, reading: Reading) -> bool:
     return False
 
 
-def _read_printed_json(text: str, reading: Reading) -> bool:
-    """JSON that begins a line amid other output, as after Google Benchmark's banner. Tell whether there was any."""
-    position, damaged = 0, []
+def _find_printed_json(text: str) -> tuple[dict[int, Any], list[int]]:
+    """JSON that begins a line amid other output, by its offset, and the offsets of what is damaged."""
+    position, whole, damaged = 0, {}, []
     while start := _PRINTED_JSON.search(text, position):
         try:
             position = json.JSONDecoder().raw_decode(text, start.end())[1]
@@ -109,12 +109,31 @@ def _read_printed_json(text: str, reading: Reading) -> bool:
             damaged.append(start.end())
             position = max(getattr(error, "pos", len(text)), start.end() + 1)
         else:
-            _read_value(load_json(text[start.end() : position]), reading)
+            whole[start.end()] = load_json(text[start.end() : position])
+    return whole, damaged
+
+
+def _note_printed_json(text: str, reading: Reading) -> None:
+    """Beside tables it is not read, as a log's unrelated JSON may look like a format."""
+    for offset, value in _find_printed_json(text)[0].items():
+        if name := next((name for name, recognises, _ in _JSON_FORMATS if recognises(value)), None):
+            reading.count(f"Left out {{}} of {name}, to be imported by itself", "piece", _line_at(text, offset))
+
+
+def _line_at(text: str, offset: int) -> str:
+    line = text.count("\n", 0, offset) + 1
+    return f"line {line}"
+
+
+def _read_printed_json(text: str, reading: Reading) -> bool:
+    """As after Google Benchmark's banner. Tell whether there was any."""
+    whole, damaged = _find_printed_json(text)
+    for value in whole.values():
+        _read_value(value, reading)
     if reading.format:
         reading.note("Passed over the output around the JSON.")
         for offset in damaged:
-            line = text.count("\n", 0, offset) + 1
-            reading.count("Left out {} of JSON that is cut off or damaged", "piece", f"line {line}")
+            reading.count("Left out {} of JSON that is cut off or damaged", "piece", _line_at(text, offset))
     elif damaged and text.startswith("{\n", damaged[0]):
         raise UserError("the JSON in it is cut off, or mixed with other output.")
     return bool(reading.format)
@@ -144,10 +163,12 @@ def _read_tables(text: str, reading: Reading) -> None:
         "SGLang marker's table": read_marker_tables(lines, reading),
         "Triton's printed table": read_printed_tables(lines, reading),
     }
+    output = _respell_nan("\n".join(lines))
     if any(printed.values()):
+        _note_printed_json(output, reading)
         reading.format = " and ".join(name for name, found in printed.items() if found)
         return
-    if _read_printed_json(_respell_nan("\n".join(lines)), reading):
+    if _read_printed_json(output, reading):
         return
     table = read_delimited(text, reading)
     if table is None:

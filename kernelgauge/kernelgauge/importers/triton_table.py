@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from kernelgauge.errors import UserError
 from kernelgauge.importers.columns import read_table
@@ -17,7 +17,7 @@ _CELL = re.compile(r"\S+(?: (?!-\d)\S+)*")  # pandas leaves two spaces between c
 _WORD = re.compile(r"\S+(?: [(\[][^()\[\]]*(?:\([^()]*\)[^()\[\]]*)*[)\]])*")
 _NO_VALUE = re.compile(r"nan|none|n/a|-?inf|\.\.\.", re.IGNORECASE)
 _ELLIPSIS = "..."
-_MOST_LINES_BETWEEN = 20  # of warnings and other processes' output
+_MOST_LINES_BETWEEN = 20  # of other output, after which only the very next row, aligned, goes on with a table
 
 
 @dataclass
@@ -28,6 +28,7 @@ class _Block:
     continues: bool  # pandas folded a wide frame, and more columns follow
     end: int
     cut_off: int | None
+    lacking: int  # rows that the index counts, but that could not be read
 
 
 def read_printed_tables(lines: list[str], reading: Reading) -> bool:
@@ -40,6 +41,9 @@ def read_printed_tables(lines: list[str], reading: Reading) -> bool:
             continue
         if block.cut_off:
             reading.count("Skipped {} that the log cuts off", "row", f"line {block.cut_off + 1}")
+        if block.lacking:
+            where = f"{block.lacking:,} of {block.title or f'the one in line {block.header.line}'}"
+            reading.count("Rows are missing, or mixed with other output, in {}", "table", where)
         _drop_ellipses(block, reading)
         table = make_table(block.header, block.rows, reading, usual_mark="point", title=block.title)
         read_table(table, reading, named_by_title=True)
@@ -78,9 +82,11 @@ def _read_block(lines: list[str], first: int, is_continuation: bool) -> _Block |
     numbers = _row_numbers(lines, first)
     continues = lines[above[-1]].endswith("\\") or lines[first].endswith("\\")
     header, *texts = (lines[number].removesuffix("\\").rstrip() for number in [above[-1], *numbers])
-    if not (is_continuation or continues or _looks_like_figures(texts)):
+    # The last provider may have nothing but words, such as OOM.
+    is_aligned = {len(text) for text in texts} == {len(header)} and any(map(is_number, texts[0].split()[1:]))
+    if not (is_continuation or continues or _looks_like_figures(texts) or (title and is_aligned)):
         return None
-    cut_off = None
+    cut_off, lacking = None, _count_lacking(lines, numbers)
     if len(texts) > 1 and len(texts[-1]) < len(texts[0]) and {len(text) for text in texts[:-1]} == {len(header)}:
         cut_off, texts = numbers.pop(), texts[:-1]  # its last number may have lost digits
     split = _split_aligned(header, texts) or _split_on_spaces(header, texts)
@@ -89,12 +95,21 @@ def _read_block(lines: list[str], first: int, is_continuation: bool) -> _Block |
     if split is None or all(map(is_number, split[0])):
         return None
     rows = [Row(number + 1, cells) for number, cells in zip(numbers, split[1:], strict=True)]
-    return _Block(Row(above[-1] + 1, split[0]), rows, title, continues, (cut_off or numbers[-1]) + 1, cut_off)
+    return _Block(Row(above[-1] + 1, split[0]), rows, title, continues, (cut_off or numbers[-1]) + 1, cut_off, lacking)
 
 
 def _looks_like_figures(texts: list[str]) -> bool:
     ends = [text.split()[2:][-1:] for text in texts]
     return bool(ends[0]) and any(_is_figure(end[0]) for end in ends if end)
+
+
+def _count_lacking(lines: list[str], numbers: list[int]) -> int:
+    indexes = [_index(lines[number]) for number in numbers]
+    gaps = sum(max(b - a - 1, 0) for a, b in pairwise(indexes) if a is not None and b is not None)
+    if indexes[-1] is None:
+        return gaps
+    following = takewhile(lambda line: _index(line) != 0, lines[numbers[-1] + 1 : numbers[-1] + _MOST_LINES_BETWEEN])
+    return gaps + any(line.lstrip().startswith(f"{indexes[-1] + 1}  ") for line in following)
 
 
 def _row_numbers(lines: list[str], first: int) -> list[int]:
@@ -105,7 +120,7 @@ def _row_numbers(lines: list[str], first: int) -> list[int]:
         begins_table = (
             index is not None and (index == 0 or lines[number - 2].endswith(":")) and number > numbers[-1] + 2
         )
-        if number - numbers[-1] > _MOST_LINES_BETWEEN or begins_table or index == 0:
+        if begins_table or index == 0:
             break
         if not _ROW.fullmatch(line):
             continue
@@ -113,6 +128,8 @@ def _row_numbers(lines: list[str], first: int) -> list[int]:
         is_as_wide = len(line) == len(lines[numbers[-1]]) or len(line.split()) == len(lines[first].split())
         if index is None:  # a row of dots
             belongs = is_adjacent and is_as_wide
+        elif number - numbers[-1] > _MOST_LINES_BETWEEN:
+            belongs = index == last_index + 1 and _cell_ends(line) == _cell_ends(lines[numbers[-1]])
         elif _is_figure(line.split()[-1]):
             belongs = index == last_index + 1 or (index > last_index and is_as_wide)
         else:
@@ -121,6 +138,10 @@ def _row_numbers(lines: list[str], first: int) -> list[int]:
             numbers.append(number)
             last_index = index or last_index
     return numbers
+
+
+def _cell_ends(line: str) -> list[int]:
+    return [cell.end() for cell in _CELL.finditer(line)][1:]  # the index is aligned to the left
 
 
 def _index(line: str) -> int | None:

@@ -41,8 +41,37 @@ def test_a_table_in_a_log(system):
     assert "Skipped 1 value without a number" in imported.notes
 
 
-def test_other_output_between_the_rows():
-    assert Imported(TABLE.replace("\n1 ", "\nUserWarning: slow path\n\n1 ")).values == VALUES
+@pytest.mark.parametrize("warnings", [1, 500])
+def test_other_output_between_the_rows(warnings):
+    between = "UserWarning: slow path\n\n" * warnings
+    assert Imported(TABLE.replace("\n1 ", f"\n{between}1 ")).values == VALUES
+
+
+def test_a_far_line_that_begins_with_the_next_index_is_no_row():
+    imported = Imported(TABLE + "compiling\n" * 30 + "2 workers exited with 0\n")
+    assert (imported.values, "missing" in imported.notes) == (VALUES, False)
+
+
+@pytest.mark.parametrize(("row", "damage"), [(1, "{}[W1229] a warning"), (2, "{}[W1229] a warning"), (1, "Note:{}")])
+def test_a_row_that_other_output_broke_into_is_counted(row, damage):
+    rows = [f"{index}  {index + 1}.0         0.{index}5" for index in range(3)]
+    rows[row] = damage.format(rows[row])
+    imported = Imported("\n".join(["add:", "     N  Triton (ms)", *rows]))
+    assert imported.values == {f"N={n + 1} [Triton]": float(f"0.{n}5") for n in range(3) if n != row}
+    assert "Rows are missing, or mixed with other output, in 1 table: 1 of add." in imported.notes
+
+
+def test_a_last_provider_without_any_number():
+    imported = Imported("large:\n     n  triton (ms) torch (ms)\n0   64       79.008        OOM\n")
+    assert imported.values == {"n=64 [triton]": 79.008}
+    assert "Skipped 1 value without a number" in imported.notes
+
+
+def test_results_in_json_beside_a_table_are_pointed_out():
+    results = {"context": {}, "benchmarks": [{"name": "a", "real_time": 1.5, "time_unit": "ns"}]}
+    imported = Imported(f'{TABLE}{{"level": "info"}}\n{json.dumps(results, indent=2)}\n')
+    assert imported.values == VALUES
+    assert "Left out 1 piece of Google Benchmark JSON, to be imported by itself: line 6." in imported.notes
 
 
 def test_a_header_that_lost_its_indent():
