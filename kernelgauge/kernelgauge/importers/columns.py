@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 
 from kernelgauge import limits
 from kernelgauge.cells import Params
-from kernelgauge.document import Commit, Status
+from kernelgauge.document import Commit
 from kernelgauge.errors import UserError
-from kernelgauge.importers.labels import is_quantity, words
+from kernelgauge.importers.labels import is_quantity, tidy_unit, words
 from kernelgauge.importers.layout import Column, Layout, find_layout
 from kernelgauge.importers.numbers import (
     DecimalMark,
@@ -18,10 +17,10 @@ from kernelgauge.importers.numbers import (
     is_missing,
     parse_param,
     parse_quantity,
-    parse_status,
 )
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
 from kernelgauge.importers.table import Row, Table
+from kernelgauge.importers.verdicts import find_failure
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, parse_unit
 
 NO_NAME = "Skipped {} without a benchmark's name"
@@ -51,7 +50,7 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
             reading.count(what, "row", f"line {row.line}")
             if not params:
                 continue
-        if failure := _failure(table, row, layout.verdicts):
+        if failure := find_failure(table, row, layout.verdicts, reading):
             case = Entry(f"line {row.line}", benchmark, params, said.get("provider", series[0][0]))
             case.status, case.message = failure
             runs[key].entries.append(case)
@@ -62,7 +61,7 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
                 benchmark,
                 params,
                 said.get("provider", provider),
-                unit=column.label.unit or said.get("unit"),
+                unit=_unit_of(column, layout, row, reading),
                 better=column.label.better if _states_direction(column) else None,
                 metric=" ".join(filter(None, [said.get("metric"), metric])) or None,
             )
@@ -105,15 +104,18 @@ def note_time(run: FoundRun, text: str | None, reading: Reading) -> None:
         run.measured_at = min(moment, run.measured_at or moment)
 
 
-def _failure(table: Table, row: Row, verdicts: list[int]) -> tuple[Status, str] | None:
-    for index in verdicts:
-        header, text = table.headers[index], row.cells[index]
-        status = parse_status(text)
-        if words(header) != ["status"] and re.fullmatch(r"false|no|0|fail(ed)?", text, re.IGNORECASE):
-            status = "incorrect"
-        if status:
-            return status, f"{header}: {text}"
-    return None
+def _unit_of(column: Column, layout: Layout, row: Row, reading: Reading) -> str | None:
+    """A column of units serves the results whose headers have none. If all have one, it must not contradict them."""
+    own, in_row = column.label.unit, row.cells[layout.roles["unit"]] if "unit" in layout.roles else None
+    if not own or not in_row:
+        return own or in_row
+    stated, other = parse_unit(own), parse_unit(tidy_unit(in_row))
+    is_used = any(not c.label.unit or parse_unit(c.label.unit) == other for c in layout.values)
+    if is_used or stated.dimension is None or stated.dimension is not other.dimension:
+        return own
+    if parse_unit(tidy_unit(reading.hints.unit or "")) not in (stated, other):
+        raise UserError(f"line {row.line} gives the unit {in_row}, but {column.header!r} says {own}; pass --unit.")
+    return reading.hints.unit
 
 
 def _states_direction(column: Column) -> bool:

@@ -37,6 +37,7 @@ _COMPARISONS = {"speedup", "slowdown", "ratio", "gain", "improvement", "diff", "
 _SETTINGS = re.compile(r"(?:sm|softmax)?scale|(?:top|min|dropout)?p|dropout|eps|sparsity|density|temperature")
 _OF_TIME, _OF_RATE = {"latency", "time", "runtime"}, {"gbps", "tbps", "bandwidth", "bw", "throughput"}
 _SPREAD = re.compile(r"std|stdev|stddev|var|variance|cv|iqr|mad|sem|min|max|err|error|noise|[pq](?!50)\d\d?")
+_CENTRES = {"mean", "median", "avg", "average", "p50"}
 _USUAL_PROVIDERS = re.compile(r"(?:py)?torch|triton|cublas|cudnn|cutlass|rocblas|flashinfer|vllm|sglang|liger|apex")
 
 
@@ -114,6 +115,8 @@ def _find_axes(rest: list[Column], values: list[Column], by_row: bool) -> list[C
 
 
 def _looks_measured(column: Column, *, follows_results: bool) -> bool:
+    if column.kind != "text" and "accuracy" in words(column.header):
+        return True
     if column.has_unit and column.name and (_is_figure(column) or is_rate(column.label.unit or "")):
         return True
     return column.kind == "measured" or (column.kind == "round" and follows_results and not column.has_few_values)
@@ -194,8 +197,11 @@ def _is_spread(column: Column, columns: list[Column]) -> bool:
     rest = [word for word in words(column.name) if not _SPREAD.fullmatch(word)]
     if len(rest) == len(words(column.name)) or column.kind == "text":
         return False
+    centres = [c for c in columns if c.is_fractional and _CENTRES.intersection(words(c.name))]
     of_another = any(rest in (words(other.name), words(other.header)) and other.is_fractional for other in columns)
-    beside_centre = any(_is_figure(other) and not any(map(_SPREAD.fullmatch, words(other.name))) for other in columns)
+    of_another |= any(rest == [word for word in words(c.name) if word not in _CENTRES] for c in centres)
+    figures = [c for c in columns if _is_figure(c) or c in centres]
+    beside_centre = any(not any(map(_SPREAD.fullmatch, words(other.name))) for other in figures)
     is_measured = column.is_fractional or column.has_unit
     return bool(rest and of_another) or (is_quantity(" ".join(rest)) and beside_centre and is_measured)
 

@@ -362,12 +362,45 @@ def test_a_first_case_without_a_number_is_no_header(text, values):
         ("status", "0", "timeout", "timeout"),
         ("correct", "True", "False", "incorrect"),
         ("passed", "1", "0", "incorrect"),
+        ("status", "True", "False", "error"),
+        ("status", "no error", "RUNTIME_ERROR", "error"),
+        ("status", "done", "CUDA error", "error"),
+        ("status", "PASSED (0 errors)", "compile_failed", "error"),
+        ("status", "", "compile timed out", "timeout"),
+        ("correct", "1.0", "0.0", "incorrect"),
+        ("correct", "Y", "N", "incorrect"),
+        ("correct", "✓", "✗", "incorrect"),
+        ("passed", "✅ yes", "❌ no", "incorrect"),
     ],
 )
 def test_the_time_of_a_case_that_failed_is_no_result(header, good, bad, status):
     imported = Imported(f"kernel,n,time_ms,{header}\na,1,0.5,{good}\na,2,0.01,{bad}\n")
     found = [(str(r.cell), r.status, r.value, r.message) for r in imported.results]
     assert found == [("a(n=1)", "ok", 0.5, None), ("a(n=2)", status, None, f"{header}: {bad}")]
+
+
+def test_a_verdict_that_is_not_understood_is_pointed_out():
+    imported = Imported("kernel,n,time_ms,status\na,1,0.5,ok\na,2,0.7,flaky\n")
+    assert imported.values == {"n=1 []": 0.5, "n=2 []": 0.7}
+    assert "Could not read 1 verdict, and kept the numbers: 'flaky' in line 3." in imported.notes
+
+
+def test_a_header_and_a_row_that_disagree_on_the_unit():
+    text = "kernel,n,time_ms,unit\na,1,1.5,us\n"
+    assert refusal(text) == "line 2 gives the unit us, but 'time_ms' says ms; pass --unit."
+    assert [Imported(text, unit=unit).distinct("unit") for unit in ("us", "ms")] == [{"us"}, {"ms"}]
+    assert Imported("kernel,n,time_ms,cpu_time,unit\na,1,1.5,2.5,us\n").distinct("unit") == {"us", "ms"}
+
+
+def test_a_spread_beside_a_providers_mean_is_no_provider():
+    text = "n,ours_mean,ours_std,base_mean,std\n1,0.0312,0.0041,0.0443,0.0021\n4,0.0305,0.0011,0.0427,0.0023\n"
+    assert Imported(text, unit="ms").distinct("provider") == {"ours_mean", "base_mean"}
+
+
+def test_an_accuracy_between_the_providers_is_no_axis():
+    imported = Imported("n,sdpa-tflops,ours-accuracy,ours-tflops\n1,330.145,0,266.989\n")
+    assert imported.values == {"n=1 [sdpa]": 330.145, "n=1 [ours]": 266.989}
+    assert "ours-accuracy" in imported.notes
 
 
 def test_a_verdict_beside_several_providers_blames_none():
