@@ -29,7 +29,8 @@ _BUILT_IN: dict[str, tuple[str, Better]] = {
     "instructions": ("instructions", "lower"),
     "allocations": ("allocations", "lower"),
 }
-_BOUNDS = ("lower_value", "upper_value")  # they need not bracket the value, so they say nothing about noise
+# They need not bracket the value, so they say nothing about noise. Some writers use the shorter spelling.
+_BOUNDS = ("lower_value", "upper_value", "low_value", "high_value")
 
 _Measures = dict[str, dict[str, Figure]]
 
@@ -74,7 +75,7 @@ def _entry(benchmark: str, variant: _Variant, measure: str, statistic: str, read
         unit = UNSPECIFIED
         reading.note(f"A measure that is not built into Bencher has the unit {UNSPECIFIED!r}, unless --unit gives one.")
     return Entry(
-        f"{measure!r} of {benchmark}",
+        f"{measure!r} of {benchmark}" if statistic == "value" else f"{statistic} in {measure!r} of {benchmark}",
         benchmark,
         {name: as_param(value) for name, value in (variant.parameters or {}).items()},
         value=variant.measures[measure].get(statistic),

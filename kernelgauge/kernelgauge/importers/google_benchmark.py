@@ -12,10 +12,11 @@ from pydantic import BaseModel, ConfigDict
 
 from kernelgauge.cells import Params
 from kernelgauge.errors import UserError
-from kernelgauge.importers.labels import tidy_unit
+from kernelgauge.importers.labels import is_rate, split_header, tidy_unit
 from kernelgauge.importers.numbers import parse_param
 from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
 from kernelgauge.importers.results import NO_NUMBER, tell_apart
+from kernelgauge.units import FLOP_RATE, parse_unit
 
 NAME = "Google Benchmark JSON"
 
@@ -139,10 +140,17 @@ def _entries(name: str, rows: list[_Row], reading: Reading) -> list[Entry]:
     entries = [time]
     for key in reading.hints.values:
         if key in medians:
-            counter_unit = unit if key == "cpu_time" else _COUNTER_UNITS.get(key) or reading.hints.unit or "count"
+            counter_unit = unit if key == "cpu_time" else _counter_unit(key, reading)
             counter = replace(cell, place=f"{key} of {name}", metric=key, unit=counter_unit)
             entries.append(_summarise(counter, [found.get(key) for found in counters], reading))
     return entries
+
+
+def _counter_unit(name: str, reading: Reading) -> str:
+    """Only a rate's name tells: a counter called Bytes may count them a second."""
+    unit = split_header(name)[1].unit or ""
+    names_rate = is_rate(unit) or parse_unit(unit).dimension is FLOP_RATE
+    return _COUNTER_UNITS.get(name) or reading.hints.unit or (unit if names_rate else "count")
 
 
 def _real_rate(row: _Row, name: str) -> float:

@@ -85,10 +85,11 @@ def read(value: Any, reading: Reading) -> None:
 
 
 def _params(test: _Test, test_id: str) -> Params:
-    """A value too long to be a parameter, such as a whole input, leaves the test's id to tell the case."""
+    """A long value, or the contents of an array or a set, which vary by process, leaves the id to tell the case."""
     values = json.loads(_UNSERIALIZABLE.sub(r'"\1"', json.dumps(test.params or {})))
     params = {name: as_param(value) for name, value in sorted(values.items())}
-    short = {name: value for name, value in params.items() if len(str(value)) <= 200}
+    printed = {name: "".join(_UNSERIALIZABLE.findall(json.dumps(value))) for name, value in (test.params or {}).items()}
+    short = {name: value for name, value in params.items() if len(str(value)) <= 200 and not {*"[{"} & {*printed[name]}}
     return {**short, "test_id": test_id[:200]} if test_id and (not short or len(short) < len(params)) else short
 
 

@@ -179,6 +179,18 @@ def test_pytest_benchmarks_params_are_the_same_in_every_process():
     ]
 
 
+@pytest.mark.parametrize("printed", ["array([0.38, 0.77])", "tensor([1.5])", "{'bb', 'aa'}"])
+def test_the_contents_of_an_input_are_no_param(printed):
+    file = pytest_benchmark(case("a[small]", {"n": 2, "x": f"UNSERIALIZABLE[{printed}]"}))
+    assert [result.params for result in Imported(file).results] == [{"n": 2, "test_id": "small"}]
+
+
+def test_a_counter_that_is_named_after_a_rate_is_in_that_unit():
+    file = google(row("a", 1000, **{"TFLOPS": 1.5, "GB/s": 900.0, "Bytes": 64.0}))
+    found = Imported(file, values=("TFLOPS", "GB/s", "Bytes"), better="lower").results[1:]
+    assert [(r.unit, r.better) for r in found] == [("TFLOPS", "higher"), ("GB/s", "higher"), ("count", "lower")]
+
+
 def history(tool, *benches, url="https://example.com/r/commit/abc"):
     commit = {"id": "abc", "timestamp": "2026-03-02T10:15:00+02:00", "message": "Tile", "url": url}
     run = {"commit": commit, "date": 1772446500000, "tool": tool, "benches": list(benches)}
@@ -229,6 +241,7 @@ def test_custom_json_needs_a_direction(unit):
 
 def test_bencher():
     file = {"a": {"latency": {"value": 88.0, "lower_value": 1, "upper_value": 1}, "Throughput": {"value": 5.5}}}
+    file["a"]["Throughput"] |= {"low_value": None, "high_value": 6}
     assert Imported(file, better="lower").distinct("metric", "value", "unit", "better", "samples") == {
         ("latency", 88, "ns", "lower", None),
         ("throughput", 5.5, "ops/s", "higher", None),
