@@ -16,8 +16,10 @@ _RATE = re.compile(rf"[^\W\d]\w+/{_SECOND}", re.I)
 _SPAN = rf"(?:[munµμ]s|[mun]secs?|(?:milli|micro|nano)?{_SECOND}|min(?:ute)?s?)"
 _PREFIXES = {"nano": "n", "micro": "u", "milli": "m", "kilo": "K", "mega": "M", "giga": "G", "tera": "T", "peta": "P"}
 _SPELLED_TIME = re.compile(rf"(nano|micro|milli)[\s_-]{_SECOND}(?![^\W_])", re.I | re.ASCII)
-_SPELLED_AMOUNT = re.compile(r"(kilo|mega|giga|tera|peta)[\s_-]?(?:bytes?|(?=flop))", re.I | re.ASCII)
-_MULTIPLE = re.compile(r"(?:^|[\s(\[,])(?:(?P<letter>[kKMGT])|(?i:thousand|[mb]illion)s?(?: of)?|1e\d+|10\^\d+)$")
+_SPELLED_FLOPS = re.compile(r"(kilo|mega|giga|tera|peta)[\s_-]?(?=flop)", re.I | re.ASCII)
+_MULTIPLE = re.compile(
+    r"(?:^|[\s(\[,])(?:(?P<letter>[kKMGT])|(?i:thousand|[mb]illion|kilo|mega|giga|tera)(?:s? of|s|-)?|1e\d+|10\^\d+)$"
+)
 _PER_CALL = re.compile(r"/(?:op|it|iter|iteration|call|run)$", re.I)
 _BYTES_IN_ANY_CASE = re.compile(rf"(?P<prefix>[kmgtp])(?P<binary>i?)b(?P<rate>/{_SECOND})?", re.I)
 _UNDERSCORED_RATE = re.compile(r"(?<![a-z])([kmgt]i?b|[kmgt]flops?)_s$", re.I)
@@ -143,7 +145,7 @@ def _known_unit(word: str) -> str | None:
 def _join_units(text: str) -> str:
     """`tb_per_sec`, `GB / s` and `micro seconds`, each as one word."""
     text = _SPELLED_TIME.sub(lambda found: f"{_PREFIXES[found[1].casefold()]}s", text)
-    text = _SPELLED_AMOUNT.sub(lambda found: _PREFIXES[found[1].casefold()] + "B" * ("byte" in found[0].lower()), text)
+    text = _SPELLED_FLOPS.sub(lambda found: _PREFIXES[found[1].casefold()], text)
     text = re.sub(rf"[\s_]per[\s_](?={_SPAN}\b)|\s*/\s*(?={_SECOND}\b)", "/", text, flags=re.I)
     return _UNDERSCORED_RATE.sub(r"\1/s", text)
 
