@@ -29,7 +29,7 @@ NO_NAME = "Skipped {} without a benchmark's name"
 def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) -> Layout:
     """Add the rows to the reading's runs, which are one for each commit, GPU and toolchain."""
     layout = find_layout(table, reading, named_by_title=named_by_title)
-    series = _name_series(layout, reading)
+    series = _name_series(table, layout, reading)
     runs = {(run.commit and run.commit.sha, run.gpu, *run.environment.items()): run for run in reading.runs}
     for row in table.rows:
         said = {role: row.cells[index] for role, index in layout.roles.items()}
@@ -123,15 +123,16 @@ def _states_direction(column: Column) -> bool:
     return column.label.better != (dimension and dimension.better)
 
 
-def _name_series(layout: Layout, reading: Reading) -> list[tuple[str, str | None]]:
+def _name_series(table: Table, layout: Layout, reading: Reading) -> list[tuple[str, str | None]]:
     """Each column's provider and metric. The unit gives the metric, unless that would make two columns one series."""
     named = []
+    of_rows = next(filter(None, table.column(layout.roles["unit"])), None) if "unit" in layout.roles else None
     for column in layout.values:
         is_processor = set(words(column.name)) <= {"cpu", "cuda", "gpu", "kernel"}
         is_provider = "provider" not in layout.roles and (is_processor or not is_quantity(column.name))
         alone_in_row = layout.one_result_a_row and len(layout.values) == 1
         provider = column.name if is_provider and not alone_in_row else ""
-        named.append((provider, parse_unit(column.label.unit or reading.hints.unit or "").stored))
+        named.append((provider, parse_unit(column.label.unit or of_rows or reading.hints.unit or "").stored))
     clashes = Counter(named)
     return [
         (provider, "_".join(words(column.header if provider else column.name)) if clashes[provider, unit] > 1 else None)

@@ -18,7 +18,8 @@ _PREFIXES = {"nano": "n", "micro": "u", "milli": "m", "kilo": "K", "mega": "M", 
 _SPELLED_TIME = re.compile(rf"(nano|micro|milli)[\s_-]{_SECOND}(?![^\W_])", re.I | re.ASCII)
 _SPELLED_FLOPS = re.compile(r"(kilo|mega|giga|tera|peta)[\s_-]?(?=flop)", re.I | re.ASCII)
 _MULTIPLE = re.compile(
-    r"(?:^|[\s(\[,])(?:(?P<letter>[kKMGT])|(?i:thousand|[mb]illion|kilo|mega|giga|tera)(?:s? of|s|-)?|1e\d+|10\^\d+)$"
+    r"(?:^|[\s(\[,])(?:(?P<letter>[kKMGT])|"
+    r"(?i:thousand|[mb]illion|kilo|mega|giga|tera)(?:s? of|s|-)?|1e\d+|10\^\d+)$"
 )
 _PER_CALL = re.compile(r"/(?:op|it|iter|iteration|call|run)$", re.I)
 _BYTES_IN_ANY_CASE = re.compile(rf"(?P<prefix>[kmgtp])(?P<binary>i?)b(?P<rate>/{_SECOND})?", re.I)
