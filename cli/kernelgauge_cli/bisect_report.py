@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pydantic_core import to_jsonable_python
 
 from kernelgauge.comparing.report import Item
+from kernelgauge.paired import describe_remainder
 from kernelgauge.units import format_change
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.answers import Format, print_table
@@ -46,6 +47,8 @@ def _conclusion(bisection: Bisection, repository: Repository) -> Iterator[str]:
     if bisection.culprit:
         yield f"The first bad commit is {last}"
         yield f"  {_subject(repository, last)} ({repository.commit(last).author})"
+        if bisection.proof and (remainder := describe_remainder(bisection.followed, bisection.proof.items)):
+            yield f"{remainder} Bisect the commits before it and after it."
         if len(repository.parents(last)) > 1:
             yield "It is a merge, and the commits of the merged branch were not measured."
     elif bisection.proof and not bisection.is_proven:

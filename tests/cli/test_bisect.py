@@ -66,3 +66,13 @@ def test_ends_that_do_not_differ(tmp_path):
 )
 def test_bad_ends(tmp_path, good, bad, cause):
     assert_refused(history(tmp_path, [100])[0].kernelgauge("bisect", good, bad), cause)
+
+
+def test_of_two_culprits_it_names_that_of_the_worst_cell_and_says_that_there_is_another(tmp_path):
+    project = CostedProject.start(tmp_path / "project")
+    shas = [project.commit_costs({1: worst, 2: 100, 3: 100}) for worst in (100, 150)]
+    project.commit("Nothing", {"NOTES": "1"})
+    project.commit_costs({1: 150, 2: 104, 3: 104})
+    finished = project.kernelgauge("bisect", shas[0], "main")
+    assert f"The first bad commit is {shas[1]}" in finished.stdout
+    assert "It accounts for only +0.0% of the +4.0% in norm(dim=" in finished.stdout

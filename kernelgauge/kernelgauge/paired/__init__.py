@@ -1,6 +1,14 @@
 """Judges a paired A/B and steers a bisection. Pure functions, which the runner and the server both call."""
 
-from kernelgauge.paired.bisection import Mark, Step, halfway_effects, mark_commit, next_step, worst_items
+from kernelgauge.paired.bisection import (
+    Mark,
+    Step,
+    describe_remainder,
+    halfway_effects,
+    mark_commit,
+    next_step,
+    worst_items,
+)
 from kernelgauge.paired.rounds import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds, overall_verdict, rounds_of
 
 __all__ = [
@@ -11,6 +19,7 @@ __all__ = [
     "MinEffect",
     "Round",
     "Step",
+    "describe_remainder",
     "halfway_effects",
     "judge_rounds",
     "mark_commit",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -12,11 +11,13 @@ from kernelgauge.cells import Cell
 from kernelgauge.comparing.report import Item
 from kernelgauge.detection import DEFAULT_MIN_EFFECT
 from kernelgauge.paired.rounds import MinEffect, ran_at_head
+from kernelgauge.units import format_change
 
 Mark = Literal["good", "bad", "skip"]
 
 _MOST_FOLLOWED = 6
 _STRETCH_OF_A_SKIP = 1 / 8  # of the range
+_LEAST_REMAINDER = 0.2  # of a change, below which two A/Bs may differ by chance
 _LARGEST_WORSENING = 3.0  # a series that rose from zero has no halfway
 
 
@@ -68,16 +69,34 @@ def halfway_effects(followed: Iterable[Item]) -> MinEffect:
 
 
 def mark_commit(followed: Sequence[Item], items: Iterable[Item]) -> Mark:
-    """By the vote of the followed series in `items`, the A/B of the good end and this commit. A tie is a skip."""
-    wanted = {(one.cell, one.metric, one.timer) for one in followed}
-    failing = {one.cell for one in followed if one.verdict == "failed"}
-    if failing:
+    """By the worst followed series that has an answer in `items`, the A/B of the good end and this commit. A vote
+    would follow the milder cells to another commit, and blame that for the worst."""
+    if failing := {one.cell for one in followed if one.verdict == "failed"}:
         return _mark_failure(failing, list(items))
-    votes: Counter[Mark] = Counter()
-    for item in items:
-        if (item.cell, item.metric, item.timer) in wanted and item.verdict in ("regressed", "same", "improved"):
-            votes["bad" if item.verdict == "regressed" else "good"] += 1
-    return "skip" if votes["bad"] == votes["good"] else "bad" if votes["bad"] > votes["good"] else "good"
+    answer = next((now for _, now in _answers(followed, items)), None)
+    return "skip" if answer is None else "bad" if answer.verdict == "regressed" else "good"
+
+
+def describe_remainder(followed: Sequence[Item], items: Iterable[Item]) -> str | None:
+    """A sentence, if `items`, the A/B of the culprit and its parent, falls well short of the change between the ends."""
+    for whole, own in _answers(followed, items):
+        rest = (1 + whole.worsening) / (1 + max(own.worsening, 0)) - 1
+        if (
+            rest >= max(DEFAULT_MIN_EFFECT, _LEAST_REMAINDER * whole.worsening)
+            and whole.change
+            and own.change is not None
+        ):
+            sizes = f"{format_change(own.change)} of the {format_change(whole.change)} in {whole.cell}"
+            return f"It accounts for only {sizes}; the rest comes from other commits."
+    return None
+
+
+def _answers(followed: Sequence[Item], items: Iterable[Item]) -> list[tuple[Item, Item]]:
+    """Each followed series that `items` has decided, with its item there."""
+    decided = {
+        (one.cell, one.metric, one.timer): one for one in items if one.verdict in ("regressed", "same", "improved")
+    }
+    return [(one, decided[key]) for one in followed if (key := (one.cell, one.metric, one.timer)) in decided]
 
 
 def _mark_failure(failing: set[Cell], items: Sequence[Item]) -> Mark:

@@ -111,5 +111,5 @@ def _probe(
     of_cell = [item for item in items if item.cell == worst.cell]
     item = next((item for item in of_cell if (item.metric, item.timer) == (worst.metric, worst.timer)), None)
     failure = next((item.note for item in items if item.verdict == "failed"), None)
-    problem = failure or (item and item.note) or "The cells disagree." if mark == "skip" else None
+    problem = failure or (item and item.note) or "No cell gave an answer." if mark == "skip" else None
     return Probe(sha, mark, item or next(iter(of_cell), None), problem)

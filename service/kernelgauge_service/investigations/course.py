@@ -25,7 +25,7 @@ from kernelgauge_service.investigations.cases import Case, find_cases, load_step
 from kernelgauge_service.investigations.models import Finding
 from kernelgauge_service.investigations.subject import Subject, choose_subject
 from kernelgauge_service.investigations.tables import investigation_steps, investigations
-from kernelgauge_service.investigations.weighing import Weighed, weigh_confirmation, weigh_step
+from kernelgauge_service.investigations.weighing import Weighed, weigh_confirmation, weigh_remainder, weigh_step
 from kernelgauge_service.jobs.models import UNFINISHED, JobKind
 from kernelgauge_service.jobs.queue import IMPROVEMENT_PRIORITY, PRIORITY_OF_KIND, add_job, end_job
 from kernelgauge_service.jobs.tables import jobs
@@ -99,9 +99,12 @@ class Course:
             self._record(pending, Weighed("skipped", "Cancelled."))
         self._conclude(conclusion)
 
-    def _take_in(self, step: Row[Any]) -> None:
+    def _report_of(self, step: Row[Any]) -> Report:
         stored = self._connection.scalar(select(jobs.c.report).where(jobs.c.id == step.job_id))
-        report = Report.model_validate(stored or {"outcome": "error"})
+        return Report.model_validate(stored or {"outcome": "error"})
+
+    def _take_in(self, step: Row[Any]) -> None:
+        report = self._report_of(step)
         # CI often clones shallowly, so the agent may be the first to know the commits in between, and their messages.
         for commit in report.commits:
             if commit.sha in (step.base, step.commit):
@@ -149,12 +152,24 @@ class Course:
         compared = [step for step in self._steps if (step.base, step.commit) == (good, bad)]
         unclear = sum(step.finding == "unclear" for step in self._steps)
         if (compared and not choice.commit) or len(self._steps) >= _MOST_STEPS or unclear >= _MOST_UNCLEAR_STEPS:
-            self._conclude(_name_culprit(good, bad, len(between), compared))
+            self._conclude(self._name_culprit(good, bad, len(between), compared))
         elif not reason_to_wait(self._connection, self._project, self._case):
             if (culprit := self._culprit_of_a_sibling()) and set(culprit) <= set(chain):
                 self._queue("verify", *culprit)
             else:
                 self._queue("bisect" if choice.commit else "verify", good, choice.commit or bad)
+
+    def _name_culprit(self, good: str, bad: str, suspects: int, compared: Sequence[Row[Any]]) -> str:
+        if suspects > 1:
+            among = f"one of {suspects} commits after {good[:10]}, up to {bad[:10]}"
+            return f"The cause is {among}, that it cannot tell apart."
+        proof = next((step for step in compared if step.finding == "changed"), None)
+        if proof is None:
+            return f"The bisection ends at {bad[:10]}, but no A/B against its parent bears that out."
+        if remainder := weigh_remainder(self._subject, self._report_of(proof)):
+            advice = "Trigger runs of it and of its parent, and those get alerts of their own."
+            return f"The commit {bad[:10]} is one cause. {remainder} {advice}"
+        return f"The commit {bad[:10]} is the cause: it shows the change against its parent."
 
     def _culprit_of_a_sibling(self) -> tuple[str, str] | None:
         """One commit often slows several benchmarks and models, and then one A/B does for a whole bisection."""
@@ -235,11 +250,3 @@ class Course:
     def _id_of(self, sha: str) -> int:
         query = select(commits.c.id).where(commits.c.project_id == self._project.id, commits.c.sha == sha)
         return int(self._connection.execute(query).scalar_one())
-
-
-def _name_culprit(good: str, bad: str, suspects: int, compared: Sequence[Row[Any]]) -> str:
-    if suspects > 1:
-        return f"The cause is one of {suspects} commits after {good[:10]}, up to {bad[:10]}, that it cannot tell apart."
-    if any(step.finding == "changed" for step in compared):
-        return f"The commit {bad[:10]} is the cause: it shows the change against its parent."
-    return f"The bisection ends at {bad[:10]}, but no A/B against its parent bears that out."

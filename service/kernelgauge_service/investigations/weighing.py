@@ -13,7 +13,7 @@ from kernelgauge.comparing.scripts import is_crash
 from kernelgauge.detection.cards import CARD_LIMIT
 from kernelgauge.explanations.effects import describe_effect
 from kernelgauge.jobs import Report
-from kernelgauge.paired import mark_commit, worst_items
+from kernelgauge.paired import describe_remainder, mark_commit, worst_items
 from kernelgauge_service.investigations.models import Finding, Verdict
 from kernelgauge_service.investigations.subject import Subject, reversed_item
 
@@ -54,6 +54,10 @@ def weigh_step(subject: Subject, report: Report) -> Weighed:
     if mark == "good" and all(item.metric is None and is_crash(item.cell, "error") for item in subject.followed):
         return Weighed("unchanged", "No crash.")
     return _unclear(suspects)
+
+
+def weigh_remainder(subject: Subject, report: Report) -> str | None:
+    return describe_remainder(subject.followed, _as_hunted(subject, report))
 
 
 def _weigh_failures(suspects: list[Item]) -> Weighed:
@@ -135,5 +139,5 @@ def _describe(item: Item) -> str:
 def _unclear(suspects: list[Item]) -> Weighed:
     if not suspects:
         return Weighed("unclear", "The agent's suites and timers do not have these series.")
-    note = next((item.note for item in suspects if item.note), "the cells disagree")
+    note = next((item.note for item in suspects if item.note), "no cell was decided")
     return Weighed("unclear", f"No clear answer: {note.rstrip('.')}.", suspects[0].change)

@@ -66,11 +66,13 @@ def test_halfway_is_on_the_scale_of_ratios():
         (["regressed", "regressed", "same"], "bad"),
         (["same", "improved", "regressed"], "good"),
         (["regressed", "unknown", "unknown"], "bad"),
-        (["regressed", "same", "unknown"], "skip"),
+        (["regressed", "same", "same"], "bad"),
+        (["same", "regressed", "regressed"], "good"),
+        (["unknown", "regressed", "same"], "bad"),
         (["failed", "failed", "missing"], "skip"),
     ],
 )
-def test_the_followed_series_vote(verdicts, mark):
+def test_the_worst_series_with_an_answer_decides(verdicts, mark):
     followed = [item("regressed", dim=dim) for dim in range(3)]
     items = [item(verdict, dim=dim) for dim, verdict in enumerate(verdicts)]
     assert mark_commit(followed, [*items, item("regressed", dim=9)]) == mark

@@ -12,6 +12,7 @@ from kernelgauge_service.storage.columns import now
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, H200, sha
 from tests.support.histories import (
+    chain,
     configure,
     events,
     history,
@@ -62,6 +63,23 @@ def test_a_range_is_narrowed_to_its_commit_for_good(server):
     server.store(*history(range(36, 40)))
     assert place(server) == ("recovered", 18, 19)
     assert events(server) == [(alert_id, "confirmed"), (alert_id, "recovered")]
+
+
+def test_a_commit_that_made_only_part_of_the_change_is_not_called_its_cause(sqlite_server):
+    suspect(sqlite_server, 1.4)
+    agent = ScriptedAgent(sqlite_server)
+
+    def factor(index):
+        return 1.4 if index >= 19 else 1.1 if index >= 9 else 1
+
+    agent.drain(factor)
+
+    summary = only_alert(sqlite_server)["investigation"]["summary"]
+    assert summary.startswith(f"The commit {sha(19)[:10]} is one cause. It accounts for only +27% of the +40% in")
+
+    sqlite_server.store(*(measured(index, factor(index), on=chain(index)) for index in (18, 19)))  # as it advises
+    agent.drain(factor)
+    assert verdicts(sqlite_server) == [(19, "regression", "confirmed"), (9, "regression", "confirmed")]
 
 
 @pytest.mark.parametrize("culprit", [6, 7, 18, 30, 31])
