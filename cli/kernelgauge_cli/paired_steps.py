@@ -63,7 +63,7 @@ def prepare(wishes: Wishes) -> Iterator[tuple[Workshop, Workload, Budget]]:
     except GitError as error:
         raise UserError(f"Cannot check out commits: {error}") from None
     settings = load_settings()
-    recipe = Recipe.of(settings, repository.root)
+    recipe = replace(Recipe.of(settings, repository.root), is_binding=wishes.build is not None)
     if wishes.build is not None:  # the settings' sources are those of the settings' command
         recipe = replace(recipe, command=wishes.build, sources=())
     workload, budget = _workload(wishes, settings, repository), _budget(wishes, settings)

@@ -189,6 +189,32 @@ def test_with_remeasure_only_what_reproduces_fails(
     assert "Paired A/B" in github.comments[0]["body"]
 
 
+BUILT = 'scripts = ["bench.py"]\nbuild = "echo {} > cost"'
+
+
+@pytest.mark.parametrize(
+    ("files", "changes", "code", "said"),
+    [
+        ({"kernelgauge.toml": BUILT.format(10)}, {"kernelgauge.toml": BUILT.format(12)}, 1, "reproduced in 1 of 1"),
+        (
+            {"kernelgauge.toml": 'scripts = ["bench.py"]', "cost": "10"},
+            {"kernelgauge.toml": 'scripts = ["moved.py"]', "moved.py": SCRIPT},
+            2,
+            "a commit lacks moved.py, so both ran the same file",
+        ),
+    ],
+)
+def test_remeasure_does_not_pass_by_giving_the_base_what_the_head_changed(
+    tmp_path, sqlite_server, run_of, files, changes, code, said
+):
+    gated = Gated.create(tmp_path, sqlite_server, {"bench.py": SCRIPT, **files}, changes, run_of)
+    gated.server.store(gated.proposal(1.2, run_of=run_of))
+
+    finished = call(gated, "check", "--remeasure", env={"XDG_CACHE_HOME": str(tmp_path / "cache")})
+
+    assert (finished.returncode, said in finished.stdout) == (code, True), finished.stdout + finished.stderr
+
+
 @pytest.mark.parametrize(("cost", "codes"), [("10.0", [2, 0]), ("no number", [1, 1])])
 def test_with_remeasure_a_scripts_one_crash_needs_a_second_run(tmp_path, sqlite_server, run_of, cost, codes):
     files = {"bench.py": SCRIPT, "cost": "10", "kernelgauge.toml": 'scripts = ["bench.py"]'}

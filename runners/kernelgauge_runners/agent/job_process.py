@@ -151,7 +151,7 @@ class _Job:
                 break
         return Report(
             outcome="done",
-            items=conclusive_items(run, (base.checkout, head.checkout)),
+            items=conclusive_items(run, (before, after)),
             environment=run.measurements[0][1].environment,
             commits=[self._mirror.repository.commit(side.checkout.sha) for side in (base, head)],
         )

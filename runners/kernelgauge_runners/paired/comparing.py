@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import filecmp
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -61,7 +61,7 @@ def compare_commits(
         ]
         run = alternate(sides[0], sides[1], budget, workshop.note)
         notes = list(_notes(sides[0], sides[1], workload, run))
-        conclusive = conclusive_items(run, checkouts)
+        conclusive = conclusive_items(run, sides)
     commits = [_commit(repository, one, sha) for one, sha in zip((base, head), shas, strict=True)]
     named = [
         reports.Side(name=one.revision or _WORKING_TREE, commit=commit.sha)
@@ -72,17 +72,26 @@ def compare_commits(
     return Comparison(report, run, commits[0], commits[1], conclusive)
 
 
-def conclusive_items(run: PairedRun, checkouts: Iterable[Checkout]) -> list[reports.Item]:
-    """For a verdict that nobody reads the notes of: sides that ran one installed copy are alike whatever changed."""
-    if not (shared := sorted({name for checkout in checkouts for name in checkout.guard.imports.installed})):
-        return run.judgement.items
-    note = f"an installed {shared[0]} was measured, and not the commits' own; set import_paths"
-    return [
-        replace(item, verdict="unknown", low=None, high=None, note=note)
-        if item.verdict in ("same", "unknown")
-        else item
-        for item in run.judgement.items
-    ]
+def conclusive_items(run: PairedRun, sides: Sequence[Side]) -> list[reports.Item]:
+    """For a verdict that nobody reads the notes of: sides that ran one copy of the code are alike whatever changed."""
+    installed = sorted({name for side in sides for name in side.checkout.guard.imports.installed})
+    borrowed = {
+        benchmark: name
+        for side in sides
+        for benchmark, source in side.sources.items()
+        for name in side.checkout.borrowed.intersection([source, *source.split()])
+    }
+
+    def doubted(item: reports.Item) -> reports.Item:
+        if item.verdict not in ("same", "unknown") or not (installed or item.benchmark in borrowed):
+            return item
+        if installed:
+            note = f"an installed {installed[0]} was measured, and not the commits' own; set import_paths"
+        else:
+            note = f"a commit lacks {borrowed[item.benchmark]}, so both ran the same file"
+        return replace(item, verdict="unknown", low=None, high=None, note=note)
+
+    return list(map(doubted, run.judgement.items))
 
 
 def find_commit(repository: Repository, revision: str) -> str:
@@ -110,6 +119,7 @@ def _notes(base: Side, head: Side, workload: Workload, run: PairedRun) -> Iterat
         if all(file.is_file() for file in files) and not filecmp.cmp(files[0], files[1], shallow=False):
             yield f"{source} itself differs, and each side ran its own."
     for name, side in ((BASE, base), (HEAD, head)):
+        yield from (f"The {name} has no {file}, and ran the working tree's." for file in sorted(side.checkout.borrowed))
         yield from _import_notes(name, side.checkout)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelgauge_runners.settings import Settings
+from kernelgauge.errors import UserError
+from kernelgauge_runners.settings import Settings, load_settings
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,17 @@ class Recipe:
     sources: tuple[str, ...] = ()
     import_paths: tuple[str, ...] = ()
     folder: Path = Path()
+    is_binding: bool = True  # else a commit's own command comes first
 
     @classmethod
     def of(cls, settings: Settings, root: Path) -> Recipe:
         folder = settings.folder.relative_to(root) if settings.folder else Path()
         return cls(settings.build, tuple(settings.build_sources), tuple(settings.import_paths), folder)
+
+    def at(self, root: Path) -> Recipe:
+        """For the checkout at `root`. A commit that changes the build, as by a compiler flag, must be measured with it."""
+        try:
+            own = None if self.is_binding else load_settings(root / self.folder)
+        except UserError:
+            return self
+        return Recipe.of(own, root) if own and own.build and own.build != self.command else self

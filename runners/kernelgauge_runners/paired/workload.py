@@ -64,5 +64,6 @@ def place_file(name: str, checkout: Checkout, workload: Workload, note: Callable
     if not os.path.lexists(own) and os.path.isfile(original):  # noqa: PTH113 - Path raises on a name that is too long
         own.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(original, own)
+        checkout.borrowed.add(os.path.relpath(original, start))
         note(f"{short_sha(checkout.sha)} has no {name}, so it gets the working tree's.")
     return os.path.relpath(original, start)

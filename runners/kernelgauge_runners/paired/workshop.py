@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgauge.errors import UserError
+from kernelgauge.wording import short_sha
 from kernelgauge_runners.git import Repository
 from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.paired import worktrees
@@ -31,6 +32,7 @@ class Checkout:
     python: str
     variables: dict[str, str]
     guard: Guard
+    borrowed: set[str] = field(default_factory=set)  # suites and scripts that the commit lacks
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,13 @@ class Workshop:
         _clear_abandoned(slot.parent)
         stack.callback(_clear, slot)
         tree = worktrees.add_worktree(self.repository, sha, slot / "tree")
-        build = None
-        if self.recipe.command:
-            builds = BuildCache(home / "builds", self.repository, self.recipe, self.note, self.stop)
+        build, recipe = None, self.recipe.at(tree.root)
+        if recipe != self.recipe:
+            self.note(f"{short_sha(sha)} has another build command, and is built by its own.")
+        if recipe.command:
+            builds = BuildCache(home / "builds", self.repository, recipe, self.note, self.stop)
             build = stack.enter_context(builds.built(tree, sha, python))
-        guard = guard_imports(slot / "guard", tree, self.repository, self.recipe, home, build)
+        guard = guard_imports(slot / "guard", tree, self.repository, recipe, home, build)
         # Torch and FlashInfer keep what they compile under a name alone: the sides would overwrite each other's.
         variables = {**guard.variables, "PATH": search_path(python), "TORCH_EXTENSIONS_DIR": str(slot / "extensions")}
         if (tree.root / "flashinfer").is_dir():
