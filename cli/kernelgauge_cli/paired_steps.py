@@ -76,6 +76,20 @@ def prepare(wishes: Wishes) -> Iterator[tuple[Workshop, Workload, Budget]]:
             raise
 
 
+def notes_on_scope(wishes: Wishes) -> list[str]:
+    """Where the settings leave it to a default that a user may not expect."""
+    if wishes.suites or wishes.scripts:
+        return []
+    settings = load_settings()
+    if settings.suites and settings.scripts:
+        return [f"The settings' scripts are left out, as they have suites too; pass --script {settings.scripts[0]}."]
+    if not (settings.suites or settings.scripts):
+        return [
+            "The settings name no suite or script, so these are kernelgauge's own kernels; pass --suite or --script."
+        ]
+    return []
+
+
 def require_cells(report: Report, expression: str | None) -> None:
     if not report.items:
         cause = f"The filter {expression!r} matches no cell" if expression else "There is no cell to measure"

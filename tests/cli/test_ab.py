@@ -82,6 +82,20 @@ def test_a_new_suite_in_fresh_processes_from_a_subfolder(project, tmp_path):
     assert sum(dim == "1" for _, _, dim in runs) == 4
 
 
+@pytest.mark.parametrize(
+    ("settings", "cells", "said"),
+    [
+        ('suites = ["suite.py"]\nscripts = ["bench.py"]', "dim=1", "scripts are left out, as they have suites too"),
+        ("", "benchmark=relu2 and provider=torch and dim=1024 and batch_size=1", "kernelgauge's own kernels"),
+    ],
+)
+def test_it_says_when_it_may_not_measure_what_was_meant(project, tmp_path, settings, cells, said):
+    project.commit(files={"suite.py": SUITE, "kernelgauge.toml": settings})
+    arguments = ("ab", "HEAD", "--device", "cpu", "--filter", cells, "--max-time", "0.001")
+    finished = project.kernelgauge(*arguments, RUN_LOG=str(tmp_path / "log"))
+    assert said in finished.stdout, finished.stderr
+
+
 def test_a_suite_that_starts_a_thread_is_imported_by_each_worker(project, tmp_path):
     pool = (
         "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)\npool.submit(int).result()\n"

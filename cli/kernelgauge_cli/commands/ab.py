@@ -59,7 +59,10 @@ def ab(
         device.value if device else None, timers, retime, unit, better.value if better else None,
     )  # fmt: skip
     with paired_steps.prepare(wishes) as (workshop, workload, budget):
+        for sentence in (scope := paired_steps.notes_on_scope(wishes)):
+            workshop.note(sentence)
         comparison = compare_commits(workshop, *contenders, workload, budget)
+    comparison.report.notes += scope
     paired_steps.require_cells(comparison.report, expression)
     try:
         print_report(comparison.report, chosen, all_rows)

@@ -44,6 +44,8 @@ def bisect(
         device.value if device else None, timers, retime, unit, better.value if better else None,
     )  # fmt: skip
     with paired_steps.prepare(wishes) as (workshop, workload, budget):
+        for sentence in paired_steps.notes_on_scope(wishes):
+            workshop.note(sentence)
         bisection = bisect_commits(workshop, good, bad, workload, budget, bisect_report.note_probe)
     paired_steps.require_cells(bisection.ends, expression)
     bisect_report.print_bisection(bisection, workshop.repository, as_json)

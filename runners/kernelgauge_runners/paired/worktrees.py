@@ -81,6 +81,9 @@ def snapshot(repository: Repository, note: Callable[[str], None]) -> str:
         with suppress(FileNotFoundError):  # with its time, by which git knows which files to read again
             shutil.copy2(repository.root / repository.run("rev-parse", "--git-path", "index"), index)
         variables = {"GIT_INDEX_FILE": str(index), "GIT_LITERAL_PATHSPECS": "1", **_NOBODY}
+        # A lower-case tag marks a file that git has been told not to look at.
+        for entry in (entry for entry in list_files(repository, "-v") if entry.startswith("h ")):
+            repository.run("update-index", "--no-assume-unchanged", "--", entry[2:], variables=variables)
         repository.run("add", "--update", variables=variables)
         if untracked := list(_untracked_sources(repository, note)):
             listing.write_text("\0".join(untracked), "utf-8")

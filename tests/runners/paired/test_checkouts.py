@@ -162,6 +162,14 @@ def test_the_working_tree_becomes_a_commit_and_stays_as_it_is(project, workshop,
     assert notes[0].startswith("weights.bin is large and untracked")
 
 
+def test_an_edit_counts_though_git_was_told_to_assume_none(project):
+    project.commit(files={"tuning": "1"})
+    project.git("update-index", "--assume-unchanged", "tuning")
+    (project.path / "tuning").write_text("22")
+    assert project.git("show", f"{snapshot(Repository(project.path), print)}:tuning") == "22"
+    assert project.git("ls-files", "-v", "tuning") == "h tuning"
+
+
 def test_called_from_a_git_hook_it_leaves_the_users_index_alone(project, workshop, monkeypatch):
     old = project.commit(files={"a": "1"})
     project.commit(files={"a": "2"})
