@@ -7,18 +7,20 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, repeat
 from operator import attrgetter, itemgetter
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelgauge.cells import Cell
 from kernelgauge.comparing.report import Item, ItemVerdict
-from kernelgauge.comparing.scripts import clean_runs, is_crash
+from kernelgauge.comparing.scripts import clean_runs, is_crash, is_same_error
 from kernelgauge.detection import Comparison, Series, Window
 from kernelgauge.detection.window import Flags, Floats
 from kernelgauge.document import FAILED_STATUSES, Status
 
 TOO_NOISY = "too noisy to tell"
+_NOT_MEASURED = "not measured"
 _NOTE_LENGTH = 500
 _GRAVITY = ("skipped", "timeout", "error", "incorrect")
 
@@ -64,7 +66,7 @@ class Evidence(NamedTuple):
     position: int  # of the base
     head: Window
     outcomes: Sequence[Outcome] = ()  # the head's
-    base_failures: Collection[Hashable] = ()
+    base_failures: Mapping[Hashable, Outcome] = MappingProxyType({})
 
 
 def standing_outcomes(outcomes: Iterable[Outcome], measured: Collection[Hashable]) -> dict[Hashable, Outcome]:
@@ -87,9 +89,9 @@ def measured_cells(window: Window, cell_keys: Sequence[Hashable]) -> set[Hashabl
     return set(compress(cell_keys, _in_any_run(np.isfinite(window.values))))
 
 
-def failed_cells(window: Window, cell_keys: Sequence[Hashable], outcomes: Iterable[Outcome]) -> set[Hashable]:
+def failed_cells(window: Window, cell_keys: Sequence[Hashable], outcomes: Iterable[Outcome]) -> dict[Hashable, Outcome]:
     standing = standing_outcomes(outcomes, measured_cells(window, cell_keys))
-    return {key for key, outcome in standing.items() if outcome.status in FAILED_STATUSES}
+    return {key: outcome for key, outcome in standing.items() if outcome.status in FAILED_STATUSES}
 
 
 def list_items(
@@ -97,7 +99,7 @@ def list_items(
     comparison: Comparison,
     head: Window,
     outcomes: Iterable[Outcome],
-    base_failures: Collection[Hashable],
+    base_failures: Mapping[Hashable, Outcome],
 ) -> list[Item]:
     """An item for each column, and for each failed cell that has none."""
     standing = standing_outcomes(outcomes, measured_cells(head, labels.cell_keys))
@@ -120,14 +122,17 @@ def list_items(
             _blank(item, "failed" if outcome.status in FAILED_STATUSES else "missing", outcome.note)
             item.already_failed = item.verdict == "failed" and key in base_failures
         elif not has_value:
-            _blank(item, "missing", "not measured")
+            _blank(item, "missing", _NOT_MEASURED)
         elif item.verdict == "unknown":
             item.note = "tainted" if not is_trusted else "no baseline" if item.base is None else TOO_NOISY
     with_series = set(labels.cell_keys) if standing else set()
-    for _, key, cell, status, _, gates, _ in standing.values():
+    has_lost_series = bool(standing) and any(item.note == _NOT_MEASURED for item in items)
+    for _, key, cell, status, message, gates, _ in standing.values():
         if status in FAILED_STATUSES and key not in with_series:
             items.append(item := Item("failed", labels.gpu, cell.benchmark, cell.params, cell.provider, gates))
             item.already_failed, item.note = key in base_failures, standing[key].note
+            if item.already_failed and has_lost_series and is_crash(cell, status):
+                item.already_failed = is_same_error(message, base_failures[key].message)
     return items
 
 

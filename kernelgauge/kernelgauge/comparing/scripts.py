@@ -6,14 +6,22 @@ the script that each run's origin names as a benchmark's source.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from kernelgauge.cells import Cell
 
+_INCIDENTAL = re.compile(r"\S*/\S*|0x\w+|\d+|\n.*", re.DOTALL)  # paths, addresses, sizes, line numbers and details
+
 
 def is_crash(cell: Cell, status: str) -> bool:
     return status == "error" and not (cell.params or cell.provider)
+
+
+def is_same_error(first: str | None, second: str | None) -> bool:
+    """All of a script's crashes are one cell, so only their messages tell a new one from an old one."""
+    return _INCIDENTAL.sub("", first or "") == _INCIDENTAL.sub("", second or "")
 
 
 def script_sources(origin: Mapping[str, Any] | None) -> dict[str, str]:

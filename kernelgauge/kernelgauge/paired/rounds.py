@@ -13,6 +13,7 @@ import numpy as np
 from kernelgauge.cells import Cell
 from kernelgauge.comparing.items import Outcome, standing_outcomes
 from kernelgauge.comparing.report import Item, ItemVerdict, Report, Verdict
+from kernelgauge.comparing.scripts import is_crash, is_same_error
 from kernelgauge.detection import DEFAULT_MIN_EFFECT, Series
 from kernelgauge.detection.scale import Scale
 from kernelgauge.detection.window import Floats
@@ -185,7 +186,7 @@ def _without_pair(item: Item, base: _Side, head: _Side) -> Item:
     cell = item.cell
     item.base = item.head = item.change = item.low = item.high = None
     item.verdict = "failed" if head.has_failed(cell) else "missing"
-    item.already_failed = head.has_failed(cell) and base.has_failed(cell)
+    item.already_failed = head.has_failed(cell) and base.has_failed(cell) and not _crashes_anew(cell, base, head)
     if cell in head.outcomes:
         item.note = head.outcomes[cell].note
     elif spoiled := head.spoiled.get(cell) or base.spoiled.get(cell):
@@ -197,3 +198,10 @@ def _without_pair(item: Item, base: _Side, head: _Side) -> Item:
     else:
         item.note = f"only at the {HEAD if cell in head.measured else BASE}"
     return item
+
+
+def _crashes_anew(cell: Cell, base: _Side, head: _Side) -> bool:
+    """A script that gets further before it meets another error has been mended, not broken."""
+    before, after = base.outcomes[cell], head.outcomes[cell]
+    differs = is_crash(cell, after.status) and not is_same_error(before.message, after.message)
+    return differs and not head.measured > base.measured

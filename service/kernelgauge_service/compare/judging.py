@@ -65,7 +65,7 @@ class Judge:
             past.position,
             past.data.window([PlacedRun(past.position + 1, run) for run in head]),
             outcomes,
-            self.failures(past.data, past.base_rows) if outcomes else set(),
+            self.failures(past.data, past.base_rows) if outcomes else {},
         )
 
     def past(
@@ -139,7 +139,7 @@ class Judge:
     def outcomes(self, run_ids: Sequence[int]) -> list[Outcome]:
         return load_repeats_outcomes(self.connection, self.project, self.rules, run_ids, self.benchmark)
 
-    def failures(self, data: RunData, rows: Sequence[PlacedRun]) -> set[Hashable]:
+    def failures(self, data: RunData, rows: Sequence[PlacedRun]) -> dict[Hashable, Outcome]:
         outcomes = self.outcomes([run.id for _, run in rows])
         return failed_cells(data.window(rows), data.columns.cell_ids, outcomes)
 

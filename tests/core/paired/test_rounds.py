@@ -122,3 +122,23 @@ def test_documents_come_back_as_rounds_in_order():
 
     documents = [document(number, side) for side in ("head", "base") for number in (10, 2)] + [document(3, "base")]
     assert [one.base[0].value for one in rounds_of(documents)] == [2, 10]
+
+
+@pytest.mark.parametrize(
+    ("error", "cells", "is_old"),
+    [
+        ("OSError: /tmp/b/plot.png is over 20 MB (bench.py, line 12)", 2, True),
+        ("ZeroDivisionError (mylib.py, line 2)", 1, False),
+        ("ZeroDivisionError (mylib.py, line 2)", 3, True),
+    ],
+)
+def test_a_script_that_crashes_at_the_base_can_still_be_broken(error, cells, is_old):
+    def side(message, count):
+        return [
+            *(ok(1, params={"n": n}) for n in range(count)),
+            Result(benchmark="bench", status="error", message=message),
+        ]
+
+    base = side("OSError: /tmp/a/plot.png is over 10 MB (bench.py, line 9)", 2)
+    items = judge_rounds([Round(base, side(error, cells))] * 2, "H100").items
+    assert [item.already_failed for item in items if item.verdict == "failed"] == [is_old]
