@@ -30,6 +30,7 @@ class Measured(NamedTuple):
     is_history: bool
     pull_request: PullRequest | None
     shards: list[Shard]
+    has_later_changes: bool = False  # the last run is of a changed working tree, and does not count
 
 
 def measured_runs(
@@ -55,7 +56,8 @@ def measured_runs(
             chosen = [run for run in chosen if run is last or (group and (shards[run.id] or {}).get("group") == group)]
         request = next((PullRequest(**requests[run.id]) for run in reversed(chosen) if requests[run.id]), None)
         of_shards = [Shard(**shards[run.id]) for run in chosen if shards[run.id]]
-        found[key] = Measured(chosen, best == _DIRTY, best == _TRUST["history"], request, of_shards)
+        changed = best != _DIRTY and trust[max(run.id for run in candidates)] == _DIRTY
+        found[key] = Measured(chosen, best == _DIRTY, best == _TRUST["history"], request, of_shards, changed)
     return found
 
 

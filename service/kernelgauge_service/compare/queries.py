@@ -116,6 +116,8 @@ def notes_on_gpu(
         return
     if head.dirty:
         yield "the head was measured with uncommitted changes"
+    if head.has_later_changes:
+        yield "a later run with uncommitted changes is left out; save it with --output, and give it to check --results"
     yield from (f"the head's {describe_missing(group)}" for group in join_shards(head.shards) if group.missing)
     if base_rows:
         before, after = base_rows[-1].run.id, head.runs[-1].id

@@ -170,6 +170,35 @@ def test_a_clean_run_of_the_same_script_undoes_its_crash(gate, script, expected)
     assert outline(gate(history(range(4)), crashed, again)) == expected
 
 
+@pytest.mark.parametrize(
+    ("error", "edit", "expected"),
+    [
+        ("ZeroDivisionError (mylib.py, line 2)", left_out, ("fail", ("blocks", "bench"))),
+        ("ZeroDivisionError (mylib.py, line 2)", dict, ("pass", ("inherited", "bench"))),
+        ("RuntimeError: no plot (bench.py, line 12)", left_out, ("pass", ("inherited", "bench"))),
+    ],
+)
+def test_an_old_crash_does_not_excuse_a_new_one_that_costs_cells(gate, error, edit, expected):
+    def crashing(document, message):
+        return document | {
+            "results": [*document["results"], {"benchmark": "bench", "status": "error", "message": message}]
+        }
+
+    past = [crashing(document, "RuntimeError: no plot (bench.py, line 9)") for document in history(range(4))]
+
+    assert outline(gate(past, crashing(proposed(100, 3, edit=edit), error))) == expected
+
+
+def test_it_says_when_a_later_run_of_a_changed_tree_is_not_the_one_judged(sqlite_server):
+    store_at_once(sqlite_server, history(range(4)))
+    assert sqlite_server.json("/gate", commit=sha(3))["notes"] == []
+
+    sqlite_server.store(measured(3, 2.0, seed=1, on={"dirty": True}, purpose="local"))
+
+    (note,) = sqlite_server.json("/gate", commit=sha(3))["notes"]
+    assert "a later run with uncommitted changes is left out" in note
+
+
 def test_a_crash_beside_a_busy_neighbour_gives_no_answer(gate):
     document = proposed(100, 3, edit=lambda one: ending_in("error")(one) | {"tainted": "another process"})
 
