@@ -16,6 +16,7 @@ from kernelgauge.detection import Window, compare_runs, compare_with_history
 from kernelgauge_service.catalog.gpus import Gpu
 from kernelgauge_service.commits.evidence import Lineage, nearest_runs
 from kernelgauge_service.compare.baseline import older_runs, recent_runs
+from kernelgauge_service.compare.refuted import refuted_alerts, taint_refuted
 from kernelgauge_service.history.branches import PlacedRun
 from kernelgauge_service.history.runs import Run
 from kernelgauge_service.history.windows import Columns, RunData, load_runs
@@ -50,7 +51,11 @@ class Judge:
         """The series that the head or the base measured, each against the nearest commit that has it."""
         subject = (gpu, base and base.line[base.position], tuple(run.id for run in head), self.benchmark)
         judge = partial(self._against_ancestors, gpu, base, head)
-        return _judged.recall(self.connection, self.project, subject, base and base.digest(gpu.id), judge)
+        return _judged.recall(self.connection, self.project, subject, self.digest(gpu, base), judge)
+
+    def digest(self, gpu: Gpu, base: Lineage | None) -> object:
+        """Changes whenever the past does."""
+        return base and (base.digest(gpu.id), refuted_alerts(self.connection, gpu.id))
 
     def _against_ancestors(self, gpu: Gpu, base: Lineage | None, head: Sequence[Run]) -> list[Item]:
         labels, history, position, window, outcomes, failures = self.evidence(gpu, base, head)
@@ -83,6 +88,7 @@ class Judge:
         if older := older_runs(self.connection, history, rows, data.vectors, data.columns.ids):
             rows = older + rows
             data = self._load(gpu, measuring, rows, also)
+        data = taint_refuted(self.connection, gpu.id, data, (run for _, run in rows if run not in head))
         ancestors = {at: Ancestor(base.line[at].sha, position - at) for at, _ in rows} if base else {}
         return Past(data, rows, base_rows, position, bool(rows) and rows[0] != history[0], ancestors)
 

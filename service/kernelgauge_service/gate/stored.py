@@ -79,12 +79,11 @@ def _judge(
     connection: Connection, project: Project, gpu: Gpu, base: Lineage | None, head: Measured, landed: bool
 ) -> Judgement:
     def work() -> Judgement:
-        evidence = Judge(connection, project, Rules.of(project), None).evidence(gpu, base, head.runs, look_ahead=ahead)
-        return judge_gpu(evidence, look_ahead=ahead)
+        return judge_gpu(judge.evidence(gpu, base, head.runs, look_ahead=ahead), look_ahead=ahead)
 
-    ahead = not landed
+    judge, ahead = Judge(connection, project, Rules.of(project), None), not landed
     subject = (gpu, base and base.line[base.position], tuple(run.id for run in head.runs), ahead)
-    return _judged.recall(connection, project, subject, base and base.digest(gpu.id), work)
+    return _judged.recall(connection, project, subject, judge.digest(gpu, base), work)
 
 
 def _gaps(connection: Connection, commit_id: int, gpu: Gpu, measured: Measured) -> Iterator[Gap]:

@@ -17,6 +17,7 @@ from tests.support.histories import (
     triage,
     verdicts,
 )
+from tests.support.proposals import proposed
 
 
 def slower_from_12(index):
@@ -61,6 +62,19 @@ def test_it_was_noise_if_both_commits_measure_the_old_value(server):
     configure(server, min_effect=0.03)
     assert outcome(server, alert_id) == ("dismissed", "unknown", "noise")
     assert (verdicts(server), events(server)) == ([], [])
+
+
+def test_a_run_that_was_noise_is_no_baseline(server):
+    suspect(server)
+    server.store(slower := proposed(100, 12, 1.1), same := proposed(101, 12, number=8))
+
+    def gates():
+        answers = [server.json("/gate", commit=run["commit"]["sha"]) for run in (slower, same)]
+        return [(answer["verdict"], [finding["standing"] for finding in answer["findings"]]) for answer in answers]
+
+    assert gates()[0] == ("pass", [])
+    ScriptedAgent(server).drain(lambda _: 1)
+    assert gates() == [("fail", ["blocks"]), ("pass", [])]
 
 
 def test_later_runs_overrule_noise_but_do_not_blame_the_commit(sqlite_server):
