@@ -78,7 +78,7 @@ def mark_commit(followed: Sequence[Item], items: Iterable[Item]) -> Mark:
 
 
 def describe_remainder(followed: Sequence[Item], items: Iterable[Item]) -> str | None:
-    """A sentence, if `items`, the A/B of the culprit and its parent, falls well short of the change between the ends."""
+    """A sentence, if `items`, the A/B of the culprit and its parent, falls well short of the whole change."""
     for whole, own in _answers(followed, items):
         rest = (1 + whole.worsening) / (1 + max(own.worsening, 0)) - 1
         if (

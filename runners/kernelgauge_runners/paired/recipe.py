@@ -29,7 +29,7 @@ class Recipe:
         return cls(settings.build, tuple(settings.build_sources), tuple(settings.import_paths), folder)
 
     def at(self, root: Path) -> Recipe:
-        """For the checkout at `root`. A commit that changes the build, as by a compiler flag, must be measured with it."""
+        """For the checkout at `root`. A commit that changes a compiler flag must be measured with that change."""
         try:
             own = None if self.is_binding else load_settings(root / self.folder)
         except UserError:

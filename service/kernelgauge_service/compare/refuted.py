@@ -19,7 +19,7 @@ def refuted_alerts(connection: Connection, gpu_id: int) -> dict[str, int]:
     """The commit of each."""
     query = select(alerts.c.id, alerts.c.commit_id).join_from(alerts, investigations)
     query = query.where(alerts.c.gpu_id == gpu_id, alerts.c.status == "dismissed", investigations.c.verdict == "noise")
-    return {alert_id: commit_id for alert_id, commit_id in connection.execute(query)}
+    return {row.id: row.commit_id for row in connection.execute(query)}
 
 
 def taint_refuted(connection: Connection, gpu_id: int, data: RunData, past: Iterable[Run]) -> RunData:
