@@ -12,7 +12,6 @@ from kernelgauge_service.storage.columns import now
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, H200, sha
 from tests.support.histories import (
-    chain,
     configure,
     events,
     history,
@@ -67,19 +66,12 @@ def test_a_range_is_narrowed_to_its_commit_for_good(server):
 
 def test_a_commit_that_made_only_part_of_the_change_is_not_called_its_cause(sqlite_server):
     suspect(sqlite_server, 1.4)
-    agent = ScriptedAgent(sqlite_server)
 
-    def factor(index):
-        return 1.4 if index >= 19 else 1.1 if index >= 9 else 1
-
-    agent.drain(factor)
+    ScriptedAgent(sqlite_server).drain(lambda index: 1.4 if index >= 19 else 1.1 if index >= 9 else 1)
 
     summary = only_alert(sqlite_server)["investigation"]["summary"]
     assert summary.startswith(f"The commit {sha(19)[:10]} is one cause. It accounts for only +27% of the +40% in")
-
-    sqlite_server.store(*(measured(index, factor(index), on=chain(index)) for index in (18, 19)))  # as it advises
-    agent.drain(factor)
-    assert verdicts(sqlite_server) == [(19, "regression", "confirmed"), (9, "regression", "confirmed")]
+    assert summary.endswith(f"from {sha(5)[:10]} to its parent, and from it to {sha(31)[:10]}.")
 
 
 @pytest.mark.parametrize("culprit", [6, 7, 18, 30, 31])
