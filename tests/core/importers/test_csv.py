@@ -366,6 +366,7 @@ def test_a_first_case_without_a_number_is_no_header(text, values):
         ("status", "no error", "RUNTIME_ERROR", "error"),
         ("status", "done", "CUDA error", "error"),
         ("status", "PASSED (0 errors)", "compile_failed", "error"),
+        ("status", "completed without errors", "completed with errors", "error"),
         ("status", "", "compile timed out", "timeout"),
         ("correct", "1.0", "0.0", "incorrect"),
         ("correct", "Y", "N", "incorrect"),
