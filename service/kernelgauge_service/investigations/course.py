@@ -167,8 +167,7 @@ class Course:
         if proof is None:
             return f"The bisection ends at {bad[:10]}, but no A/B against its parent bears that out."
         if remainder := weigh_remainder(self._subject, self._report_of(proof)):
-            first, last = (self._sha_of(end)[:10] for end in (self._case.base_commit_id, self._case.commit_id))
-            advice = f"Try kernelgauge bisect from {first} to its parent, and from it to {last}."
+            advice = "Trigger it and its parent with --backfill, and the rest gets an alert of its own."
             return f"The commit {bad[:10]} is one cause. {remainder} {advice}"
         return f"The commit {bad[:10]} is the cause: it shows the change against its parent."
 
@@ -242,10 +241,11 @@ class Course:
         self._load()
 
     def _ends_of(self, case: Case) -> tuple[str, str]:
-        return self._sha_of(case.good_commit_id), self._sha_of(case.bad_commit_id)
-
-    def _sha_of(self, commit_id: int) -> str:
-        return str(self._connection.execute(select(commits.c.sha).where(commits.c.id == commit_id)).scalar_one())
+        good, bad = (
+            self._connection.execute(select(commits.c.sha).where(commits.c.id == commit_id)).scalar_one()
+            for commit_id in (case.good_commit_id, case.bad_commit_id)
+        )
+        return good, bad
 
     def _id_of(self, sha: str) -> int:
         query = select(commits.c.id).where(commits.c.project_id == self._project.id, commits.c.sha == sha)

@@ -12,6 +12,7 @@ from kernelgauge_service.storage.columns import now
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, H200, sha
 from tests.support.histories import (
+    chain,
     configure,
     events,
     history,
@@ -66,12 +67,20 @@ def test_a_range_is_narrowed_to_its_commit_for_good(server):
 
 def test_a_commit_that_made_only_part_of_the_change_is_not_called_its_cause(sqlite_server):
     suspect(sqlite_server, 1.4)
+    agent = ScriptedAgent(sqlite_server)
 
-    ScriptedAgent(sqlite_server).drain(lambda index: 1.4 if index >= 19 else 1.1 if index >= 9 else 1)
+    def factor(index):
+        return 1.4 if index >= 19 else 1.1 if index >= 9 else 1
+
+    agent.drain(factor)
 
     summary = only_alert(sqlite_server)["investigation"]["summary"]
     assert summary.startswith(f"The commit {sha(19)[:10]} is one cause. It accounts for only +27% of the +40% in")
-    assert summary.endswith(f"from {sha(5)[:10]} to its parent, and from it to {sha(31)[:10]}.")
+    assert summary.endswith("Trigger it and its parent with --backfill, and the rest gets an alert of its own.")
+
+    sqlite_server.store(*(measured(index, factor(index), on=chain(index)) for index in (18, 19)))  # as it advises
+    agent.drain(factor)
+    assert verdicts(sqlite_server) == [(19, "regression", "confirmed"), (9, "regression", "confirmed")]
 
 
 @pytest.mark.parametrize("culprit", [6, 7, 18, 30, 31])
