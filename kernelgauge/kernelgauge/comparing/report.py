@@ -51,6 +51,11 @@ class Item:
         return Cell(self.benchmark, self.params, self.provider)
 
     @property
+    def series_key(self) -> tuple[Cell, str | None, str | None]:
+        """Equal for one series in two comparisons."""
+        return self.cell, self.metric, self.timer
+
+    @property
     def worsening(self) -> float:
         """Larger is worse. Half the bandwidth is as bad as twice the time."""
         if self.base is None or self.head is None or self.base == self.head:

@@ -17,11 +17,11 @@ def is_worth_remeasuring(finding: Finding) -> bool:
 
 def settled_by(finding: Finding, paired: Iterable[Item], *, lacks_series: bool = False) -> Finding:
     """`lacks_series` tells that the commit's runs left some out, which a script's crash may have cost."""
-    by_series = {(item.cell, item.metric, item.timer): item for item in paired}
+    by_series = {item.series_key: item for item in paired}
     if finding.kind == "failure":
         cells = {cell.cell for cell in finding.cells}
         return _settled_failure(finding, [item for item in by_series.values() if item.cell in cells], lacks_series)
-    pairs = [(cell, by_series.get((cell.cell, cell.metric, cell.timer))) for cell in finding.cells]
+    pairs = [(cell, by_series.get(cell.series_key)) for cell in finding.cells]
     if slower := [again for _, again in pairs if again and again.verdict == "regressed"]:
         worst = max(item.worsening for item in slower)
         is_accepted = finding.acceptance is not None and finding.acceptance.covers(worst)

@@ -93,10 +93,8 @@ def describe_remainder(followed: Sequence[Item], items: Iterable[Item]) -> str |
 
 def _answers(followed: Sequence[Item], items: Iterable[Item]) -> list[tuple[Item, Item]]:
     """Each followed series that `items` has decided, with its item there."""
-    decided = {
-        (one.cell, one.metric, one.timer): one for one in items if one.verdict in ("regressed", "same", "improved")
-    }
-    return [(one, decided[key]) for one in followed if (key := (one.cell, one.metric, one.timer)) in decided]
+    decided = {one.series_key: one for one in items if one.verdict in ("regressed", "same", "improved")}
+    return [(one, decided[one.series_key]) for one in followed if one.series_key in decided]
 
 
 def _mark_failure(failing: set[Cell], items: Sequence[Item]) -> Mark:

@@ -109,7 +109,7 @@ def _probe(
         return Probe(sha, "skip", None, str(error))
     mark, worst = mark_commit(followed, items), followed[0]
     of_cell = [item for item in items if item.cell == worst.cell]
-    item = next((item for item in of_cell if (item.metric, item.timer) == (worst.metric, worst.timer)), None)
+    item = next((item for item in of_cell if item.series_key == worst.series_key), None)
     failure = next((item.note for item in items if item.verdict == "failed"), None)
     problem = failure or (item and item.note) or "No cell gave an answer." if mark == "skip" else None
     return Probe(sha, mark, item or next(iter(of_cell), None), problem)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from kernelgauge.cells import Cell, format_scalar
+from kernelgauge.cells import format_scalar
 from kernelgauge.comparing.report import Item
 from kernelgauge.comparing.scripts import is_crash
 from kernelgauge.detection.cards import CARD_LIMIT
@@ -117,15 +117,11 @@ def _as_hunted(subject: Subject, report: Report) -> list[Item]:
 
 def _matching(wanted: Sequence[Item], items: list[Item]) -> list[Item]:
     """In the order of `wanted`. An item without a metric stands for its whole cell."""
-
-    def series(item: Item) -> tuple[Cell, str | None, str | None]:
-        return item.cell, item.metric, item.timer
-
     return [
         item
         for one in wanted
         for item in items
-        if series(item) == series(one) or (item.cell == one.cell and None in (item.metric, one.metric))
+        if item.series_key == one.series_key or (item.cell == one.cell and None in (item.metric, one.metric))
     ]
 
 
