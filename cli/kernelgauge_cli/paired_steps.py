@@ -63,9 +63,9 @@ def prepare(wishes: Wishes) -> Iterator[tuple[Workshop, Workload, Budget]]:
     except GitError as error:
         raise UserError(f"Cannot check out commits: {error}") from None
     settings = load_settings()
-    recipe = replace(Recipe.of(settings, repository.root), is_binding=wishes.build is not None)
+    recipe = replace(Recipe.of(settings, repository.root), is_binding=False)
     if wishes.build is not None:  # the settings' sources are those of the settings' command
-        recipe = replace(recipe, command=wishes.build, sources=())
+        recipe = replace(recipe, command=wishes.build, sources=(), is_binding=True)
     workload, budget = _workload(wishes, settings, repository), _budget(wishes, settings)
     with catching_signals() as stop:
         try:

@@ -90,13 +90,15 @@ def _respell_nan(text: str) -> str:
     return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or "NaN", text) if _NOT_FINITE.search(text) else text
 
 
+def _format_of(value: Any) -> tuple[str, Callable[[Any, Reading], None]] | None:
+    return next(((name, read) for name, recognises, read in _JSON_FORMATS if recognises(value)), None)
+
+
 def _read_value(value: Any, reading: Reading) -> bool:
-    for name, recognises, read in _JSON_FORMATS:
-        if recognises(value):
-            reading.format = name
-            read(value, reading)
-            return True
-    return False
+    if found := _format_of(value):
+        reading.format, read = found
+        read(value, reading)
+    return found is not None
 
 
 def _find_printed_json(text: str) -> tuple[dict[int, Any], list[int]]:
@@ -116,8 +118,8 @@ def _find_printed_json(text: str) -> tuple[dict[int, Any], list[int]]:
 def _note_printed_json(text: str, reading: Reading) -> None:
     """Beside tables it is not read, as a log's unrelated JSON may look like a format."""
     for offset, value in _find_printed_json(text)[0].items():
-        if name := next((name for name, recognises, _ in _JSON_FORMATS if recognises(value)), None):
-            reading.count(f"Left out {{}} of {name}, to be imported by itself", "piece", _line_at(text, offset))
+        if found := _format_of(value):
+            reading.count(f"Left out {{}} of {found[0]}, to be imported by itself", "piece", _line_at(text, offset))
 
 
 def _line_at(text: str, offset: int) -> str:

@@ -88,9 +88,13 @@ def _params(test: _Test, test_id: str) -> Params:
     """A long value, or the contents of an array or a set, which vary by process, leaves the id to tell the case."""
     values = json.loads(_UNSERIALIZABLE.sub(r'"\1"', json.dumps(test.params or {})))
     params = {name: as_param(value) for name, value in sorted(values.items())}
-    printed = {name: "".join(_UNSERIALIZABLE.findall(json.dumps(value))) for name, value in (test.params or {}).items()}
-    short = {name: value for name, value in params.items() if len(str(value)) <= 200 and not {*"[{"} & {*printed[name]}}
+    varying = {name for name, value in (test.params or {}).items() if _prints_contents(value)}
+    short = {name: value for name, value in params.items() if len(str(value)) <= 200 and name not in varying}
     return {**short, "test_id": test_id[:200]} if test_id and (not short or len(short) < len(params)) else short
+
+
+def _prints_contents(value: Any) -> bool:
+    return any("[" in text or "{" in text for text in _UNSERIALIZABLE.findall(json.dumps(value)))
 
 
 def _entries(cell: Entry, stats: dict[str, Any], reading: Reading) -> list[Entry]:

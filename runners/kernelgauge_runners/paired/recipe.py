@@ -30,8 +30,10 @@ class Recipe:
 
     def at(self, root: Path) -> Recipe:
         """For the checkout at `root`. A commit that changes a compiler flag must be measured with that change."""
+        if self.is_binding:
+            return self
         try:
-            own = None if self.is_binding else load_settings(root / self.folder)
+            own = load_settings(root / self.folder)
         except UserError:
             return self
-        return Recipe.of(own, root) if own and own.build and own.build != self.command else self
+        return Recipe.of(own, root) if own.build and own.build != self.command else self

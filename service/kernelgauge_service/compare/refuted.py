@@ -25,8 +25,10 @@ def refuted_alerts(connection: Connection, gpu_id: int) -> dict[str, int]:
 def taint_refuted(connection: Connection, gpu_id: int, data: RunData, past: Iterable[Run]) -> RunData:
     vectors, runs = dict(data.vectors), list(past)
     for alert_id, commit_id in refuted_alerts(connection, gpu_id).items():
-        for run in (run for run in runs if run.commit_id == commit_id):
-            moved = [cell.series_id for cell in load_cells(connection, alert_id) if cell.series_id]
+        if not (of_commit := [run for run in runs if run.commit_id == commit_id]):
+            continue
+        moved = [cell.series_id for cell in load_cells(connection, alert_id) if cell.series_id]
+        for run in of_commit:
             vector = vectors[run.id]
             vectors[run.id] = replace(vector, tainted=vector.tainted | np.isin(vector.series_ids, moved))
     return replace(data, vectors=vectors)
