@@ -196,6 +196,7 @@ class Result(Part):
     message: Text | None = None
     metric: ShortLabel | None = None
     timer: ShortLabel = ""
+    timer_revision: Count = Field(default=1, description="Goes up when the timer's method changes what it reads.")
     unit: Name | None = None
     better: Better | None = None
     value: Number | None = None
