@@ -8,8 +8,9 @@ import triton.language as tl
 def wait_for_inputs(PDL: tl.constexpr) -> None:
     """Under programmatic dependent launch, no memory may be read or written before this."""
     if PDL:
-        tl.extra.cuda.gdc_wait()
-        tl.extra.cuda.gdc_launch_dependents()
+        # Not by Triton's names for these: before 3.4 it lacks them, and looks them up even in a dead branch.
+        tl.inline_asm_elementwise("griddepcontrol.wait; // $0", "=r", [], tl.int32, False, 1)
+        tl.inline_asm_elementwise("griddepcontrol.launch_dependents; // $0", "=r", [], tl.int32, False, 1)
 
 
 @triton.jit

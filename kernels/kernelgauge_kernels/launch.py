@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 import triton
+import triton.language as tl
 
 
 class Tiling(NamedTuple):
@@ -25,14 +26,16 @@ def tiling(elements: int, *, skips_rows: bool = False) -> Tiling:
 
 
 def launch(kernel: Any, programs: int, device: torch.device, *args: Any, pdl: bool = True, **options: Any) -> None:
-    """`pdl` asks for programmatic dependent launch, which is left off on a GPU that lacks it."""
-    if device.type != "cuda" and not triton.knobs.runtime.interpret:
+    """`pdl` asks for programmatic dependent launch, which is left off where the GPU or Triton lacks it."""
+    if device.type != "cuda" and isinstance(kernel, triton.JITFunction):  # the interpreter's kernels are not
         raise ValueError(f"The Triton kernels need tensors on a CUDA device, not on {device}.")
     if programs == 0:
         return
     pdl = pdl and _supports_pdl(device)
+    if pdl:
+        options["launch_pdl"] = True  # Triton before 3.4, and on ROCm, refuses the option even when it is off
     with torch.cuda.device(device if device.type == "cuda" else -1):
-        kernel[(programs,)](*args, PDL=pdl, launch_pdl=pdl, **options)
+        kernel[(programs,)](*args, PDL=pdl, **options)
 
 
 # Triton's own two cost microseconds a call outside a kernel.
@@ -46,4 +49,5 @@ def next_power_of_two(number: int) -> int:
 
 @cache
 def _supports_pdl(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.version.hip is None and torch.cuda.get_device_capability(device) >= (9, 0)
+    on_nvidia = device.type == "cuda" and torch.version.hip is None
+    return on_nvidia and hasattr(tl.extra.cuda, "gdc_wait") and torch.cuda.get_device_capability(device) >= (9, 0)

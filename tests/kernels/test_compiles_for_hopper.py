@@ -1,24 +1,27 @@
 """Without a GPU: the kernels compile for sm_90, and the code is the kind that runs at the memory limit."""
 
 import re
+import shutil
 from functools import partial
 
 import pytest
 import torch
+import triton
 
 from kernelgauge.cells import Cell
 from kernelgauge_kernels import SUITES
 from kernelgauge_kernels.providers import our_kernel
-from tests.kernels.sm90 import compile_launches
+from tests.kernels.sm90 import AMPERE, HOPPER, MI300, compile_launches
 from tests.kernels.suites import OURS, benchmark_called
 
 
-def compile_cell(name, **params):
+def compile_cell(name, target=HOPPER, **params):
     benchmark = benchmark_called(name)
     provider = next(provider for provider in OURS if provider in benchmark.providers)
     cell = Cell(name, next(benchmark.points(quick=True)) | params, provider)
     # Meta tensors have shapes and strides but no memory.
-    (kernel,) = compile_launches(benchmark.make_function(cell, "meta"), *benchmark.make_case(cell, "meta").args)
+    function, case = benchmark.make_function(cell, "meta"), benchmark.make_case(cell, "meta")
+    (kernel,) = compile_launches(function, *case.args, target=target)
     return kernel
 
 
@@ -67,3 +70,19 @@ def test_odd_sizes_and_64_bit_counts_compile(dtype):
     for operation, name, *args in calls:
         (kernel,) = compile_launches(our_kernel(operation, name), *args)
         assert kernel.asm["cubin"]
+
+
+@pytest.mark.any_triton
+@pytest.mark.parametrize("target", [HOPPER, AMPERE, MI300], ids=lambda target: str(target.arch))
+@pytest.mark.parametrize(
+    "name", ["qknorm", "rope", "relu2", "activation_filter", "scaling_penalties", "ep_moe_silu_and_mul"]
+)
+def test_dependent_launch_is_asked_for_only_where_it_exists(name, target, monkeypatch, tmp_path):
+    if target is MI300:  # up to 3.4 Triton needs ROCm's linker, so the code is left unlinked, and out of the cache
+        monkeypatch.setenv("TRITON_HIP_LLD_PATH", shutil.which("true"))
+        monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    kernel = compile_cell(name, target, **({"kv_write": True, "pdl": True} if name == "rope" else {}))
+    exists = target is HOPPER and not triton.__version__.startswith(("3.2.", "3.3."))
+    assert "_store" in kernel.asm["amdgcn"] if target is MI300 else kernel.asm["cubin"]
+    assert getattr(kernel.metadata, "launch_pdl", False) == exists
+    assert ("griddepcontrol.wait" in kernel.asm.get("ptx", "")) == exists
