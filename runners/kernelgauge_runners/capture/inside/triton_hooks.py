@@ -87,12 +87,19 @@ def _watched(testing: ModuleType, name: str) -> Function:
         if current_recorder().instructions.retime and hasattr(testing, "_summarize_statistics"):
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
-            if (retimed := retime(current, bound.arguments, testing._summarize_statistics)) is not None:
+            if (retimed := retime(current, bound.arguments, functools.partial(_summarize, testing))) is not None:
                 return retimed
         current.timers.append(name)
         return timer(*args, **kwargs)
 
     return watched_timer
+
+
+def _summarize(testing: ModuleType, samples: list[float], *how: Any) -> Any:
+    if hasattr(testing, "_quantile"):
+        return testing._summarize_statistics(samples, *how)
+    torch = sys.modules["torch"]  # up to 3.2, Triton has no quantiles of its own and uses torch's
+    return testing._summarize_statistics(torch.tensor(samples, dtype=torch.float), *how)
 
 
 def _keeping_samples(summarize: Function) -> Function:
@@ -101,7 +108,9 @@ def _keeping_samples(summarize: Function) -> Function:
         summary = summarize(times, *args, **kwargs)
         if current := _cell_that_asks():
             samples = numbers_in(times.tolist() if hasattr(times, "tolist") else times)
-            current.timings.append(Timing(samples, [] if summary is times else numbers_in(summary)))
+            current.timings.append(
+                Timing(samples, [] if summary is times or summary == samples else numbers_in(summary))
+            )
         return summary
 
     return summarize_and_keep

@@ -1,0 +1,30 @@
+"""Triton's real timers under `--retime`, with the profiler's samples scripted."""
+
+import pytest
+
+from tests.support.capturing import REPORT, capture, write
+
+SOURCE = """
+    import statistics
+    from triton.testing import do_bench, do_bench_cudagraph
+    from kernelgauge_runners.capture.inside import retiming
+    from kernelgauge_runners.timers import cupti
+
+    retiming._obstacle = lambda: None
+    cupti.time_with_cupti = lambda call, prepare: cupti.Profiled([1.0, 2.0, 4.0, 9.0], [cupti.Launch("k")])
+
+    ways = {
+        "mean": lambda: do_bench(int),
+        "quantiles": lambda: do_bench_cudagraph(int, quantiles=[0.5, 0.2, 0.8]),
+        "all": lambda: statistics.median(do_bench(int, return_mode="all")),
+    }
+    report("b", "ms", sizes=[1], providers=list(ways))(lambda n, provider: ways[provider]()).run()
+"""
+
+
+@pytest.mark.any_triton
+def test_each_kind_of_summary_is_made_of_the_profilers_samples(tmp_path):
+    results = capture(tmp_path, "--retime", write(tmp_path, "bench.py", SOURCE, REPORT)).results
+    assert [(result.status, result.timer) for result in results] == [("ok", "cupti-cold")] * 3
+    assert [result.value for result in results] == pytest.approx([0.004, 0.003, 0.003])
+    assert [result.samples for result in results] == [pytest.approx([0.001, 0.002, 0.004, 0.009])] * 3
