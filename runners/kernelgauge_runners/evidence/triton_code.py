@@ -5,10 +5,9 @@ from __future__ import annotations
 import hashlib
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from kernelgauge_runners.timers import cuda_driver
@@ -17,54 +16,59 @@ from kernelgauge_runners.timers.cuda_driver import Launch
 # Paths and line numbers are in the debug sections. Bank 3 and its like hold the constants that instructions read.
 _CODE_SECTIONS = (b".text", b".nv.constant2", b".nv.constant3")
 
-_cubins: dict[tuple[int | None, str], str] = {}
+_hashes: dict[tuple[int | None, str], str | None] = {}
 
 
 def watch_kernel_loads() -> None:
-    """Call this before any kernel is loaded. The hook runs once a kernel, never during a launch."""
+    """Call this before any kernel is loaded. Triton has a hook for it only from 3.5 on, so its method is wrapped."""
+    kernel_type = _kernel_type()
+    if (load := getattr(kernel_type, "_init_handles", None)) is None:
+        return
 
-    def remember(module: int, function: int, name: str, files: Mapping[str, str], *_: object) -> None:
-        if cubin := next((path for file, path in files.items() if file.endswith(".cubin")), None):
-            _cubins[function, name] = cubin
+    def load_and_remember(kernel: Any) -> None:
+        if kernel.module is None:  # as in Triton's own, so that a launch costs no more
+            load(kernel)
+            _hashes[kernel.function, kernel.name] = hash_machine_code(kernel.kernel)
 
-    if (hooks := _hook_chain("kernel_load_end_hook")) is not None:
-        hooks.add(remember)
+    kernel_type._init_handles = load_and_remember
 
 
 def code_hash(launch: Launch) -> str | None:
-    path = _cubins.get((launch.function, launch.name))
-    return _hash_file(path) if path else None
+    return _hashes.get((launch.function, launch.name))
 
 
 def identify(launches: Sequence[Launch], call: Callable[[], object]) -> list[Launch]:
     """The profiler knows kernels only by name. One more call shows which function each Triton launch runs."""
-    functions: dict[str, list[int]] = defaultdict(list)
+    kernels: dict[str, list[Any]] = defaultdict(list)
+    kernel_type = _kernel_type()
+    if describe := getattr(kernel_type, "launch_metadata", None):
 
-    def note(metadata: Any) -> None:
-        facts = metadata.get()
-        functions[facts["name"]].append(facts["function"])
+        def note(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+            kernels[kernel.name].append(kernel)
+            return describe(kernel, *args, **kwargs)
 
-    if (hooks := _hook_chain("launch_enter_hook")) is not None:
-        hooks.add(note)
+        kernel_type.launch_metadata = note
         try:
             call()
         finally:
-            hooks.remove(note)
+            kernel_type.launch_metadata = describe
     identified = list(launches)
     for index, launch in enumerate(launches):
-        if functions[launch.name]:
-            function = functions[launch.name].pop(0)
-            with suppress(cuda_driver.DriverError):
+        if kernels[launch.name]:
+            function = kernels[launch.name].pop(0).function
+            identified[index] = replace(launch, function=function)
+            with suppress(cuda_driver.DriverError):  # on ROCm
                 identified[index] = cuda_driver.with_function(launch, function)
     return identified
 
 
-def hash_machine_code(elf: bytes) -> str:
-    digest = hashlib.sha256()
-    for name, content in _sections(elf):
-        if name.startswith(_CODE_SECTIONS):
-            digest.update(content)
-    return digest.hexdigest()[:16]
+def hash_machine_code(elf: bytes) -> str | None:
+    """None for code in another format."""
+    try:
+        code = [content for name, content in _sections(elf) if name.startswith(_CODE_SECTIONS)]
+    except (struct.error, LookupError, ValueError, TypeError):
+        return None
+    return hashlib.sha256(b"".join(code)).hexdigest()[:16]
 
 
 def _sections(elf: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -77,19 +81,9 @@ def _sections(elf: bytes) -> Iterator[tuple[bytes, bytes]]:
         yield elf[names + name : elf.index(0, names + name)], elf[offset : offset + size]
 
 
-@cache
-def _hash_file(path: str) -> str | None:
+def _kernel_type() -> Any:
     try:
-        return hash_machine_code(Path(path).read_bytes())
-    except (OSError, struct.error, LookupError, ValueError):
-        return None
-
-
-def _hook_chain(name: str) -> Any:
-    """None without Triton, or with one too old to have such a chain."""
-    try:
-        from triton import knobs
+        from triton.compiler import CompiledKernel
     except ImportError:
         return None
-    chain = getattr(knobs.runtime, name, None)
-    return chain if hasattr(chain, "add") else None
+    return CompiledKernel

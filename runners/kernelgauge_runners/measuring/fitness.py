@@ -43,7 +43,7 @@ def examine(options: MeasureOptions) -> list[Finding]:
         except StoppedError:
             return [*findings, Finding("Noise", "problem", "the measurement was cut short")]
         if state := session.gpu_state():
-            findings += judge_state(state)
+            findings += [*judge_state(state), judge_fingerprints(results)]
     return [*findings, *judge_results(results)]
 
 
@@ -67,6 +67,12 @@ def judge_state(state: GpuState) -> Iterator[Finding]:
     }
     known = [text.format(reading) for text, reading in readings.items() if reading is not None]
     yield Finding("Clocks", "ok" if known else "unknown", ", ".join(known) or "NVML does not answer")
+
+
+def judge_fingerprints(results: Sequence[Result]) -> Finding:
+    if any(result.fingerprint for result in results):
+        return Finding("Fingerprints", "ok", "the driver lists a graph's kernels")
+    return Finding("Fingerprints", "unknown", "the driver does not list a graph's kernels; use --timer cupti-cold")
 
 
 def judge_results(results: Sequence[Result]) -> Iterator[Finding]:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+import re
+import tempfile
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 _CAPTURE_MODE_RELAXED = 2
 _KERNEL_NODE = 0
 _TRANSFER_NODES = {1: "memcpy", 2: "memset"}
 _STATIC_SHARED_BYTES, _LOCAL_BYTES, _REGISTERS = 1, 3, 4
+_VERBOSE_DOT = 1
+_DOT_KERNEL = re.compile(r"\| ([^\s|\\]+)\\<\\<\\<.*\n.*func handle\} \| \{(0x[0-9A-Fa-f]+)")
 
 
 class DriverError(RuntimeError):
@@ -59,7 +64,8 @@ def captured_launches(stream: int) -> list[Launch]:
         return []
     nodes = (c_void_p * count.value)()
     _call("cuGraphGetNodes", graph, nodes, byref(count))
-    return [launch for node in nodes if (launch := _describe_node(c_void_p(node)))]
+    names = None if _can_name_functions() else _names_in_drawing(graph)
+    return [launch for node in nodes if (launch := _describe_node(c_void_p(node), names))]
 
 
 def restart_capture(stream: int) -> None:
@@ -84,24 +90,44 @@ def _captured_graph(stream: int) -> c_void_p:
     return graph
 
 
-def _describe_node(node: c_void_p) -> Launch | None:
+def _can_name_functions() -> bool:
+    return hasattr(_library(), "cuFuncGetName")  # from driver 545 on
+
+
+def _names_in_drawing(graph: c_void_p) -> dict[int | None, str]:
+    """The kernel of each node, from the graph as the driver draws it for Graphviz."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "graph.dot")
+        path.touch()
+        _call("cuGraphDebugDotPrint", graph, bytes(path), _VERBOSE_DOT)
+        return {int(node, 16): name for name, node in _DOT_KERNEL.findall(path.read_text(errors="replace"))}
+
+
+def _describe_node(node: c_void_p, names: dict[int | None, str] | None) -> Launch | None:
     kind = c_int()
     _call("cuGraphNodeGetType", node, byref(kind))
     if kind.value != _KERNEL_NODE:
         return Launch(_TRANSFER_NODES[kind.value]) if kind.value in _TRANSFER_NODES else None
-    params, name = _KernelNodeParams(), c_char_p()
+    params = _KernelNodeParams()
     _call("cuGraphKernelNodeGetParams_v2", node, byref(params))
     function = c_void_p(params.function)
     if not function:
         _call("cuKernelGetFunction", byref(function), c_void_p(params.kernel))
-    _call("cuFuncGetName", byref(name), function)
+    if names is not None and node.value not in names:
+        raise DriverError("This driver does not name the graph's kernels.")
     launch = Launch(
-        name=(name.value or b"").decode(errors="replace"),
+        name=_name_of(function) if names is None else names[node.value],
         grid=tuple(params.grid),
         block=tuple(params.block),
         shared_memory=_attribute(function, _STATIC_SHARED_BYTES) + params.dynamic_shared_bytes,
     )
     return with_function(launch, function.value or 0)
+
+
+def _name_of(function: c_void_p) -> str:
+    name = c_char_p()
+    _call("cuFuncGetName", byref(name), function)
+    return (name.value or b"").decode(errors="replace")
 
 
 def _attribute(function: c_void_p, which: int) -> int:

@@ -39,7 +39,7 @@ class GraphSampler:
         # happens depends on the blocks that earlier cells left there, and can move a result by 10%.
         with capturing(own_pool=workload.temporary_bytes >= _NOTABLE_TEMPORARY_BYTES) as self._graph:
             self._returned = [first.pass_to(workload.function)]
-            with suppress(cuda_driver.DriverError):  # an old driver, or ROCm
+            with suppress(cuda_driver.DriverError):  # on ROCm
                 self.launches = cuda_driver.captured_launches(torch.cuda.current_stream().cuda_stream)
             for arguments in others:
                 if not cold:

@@ -1,7 +1,7 @@
 import pytest
 
-from kernelgauge.document import GpuState, Result
-from kernelgauge_runners.measuring.fitness import judge_results, judge_state
+from kernelgauge.document import Fingerprint, GpuState, KernelLaunch, Result
+from kernelgauge_runners.measuring.fitness import judge_fingerprints, judge_results, judge_state
 
 
 def verdicts(findings):
@@ -42,3 +42,8 @@ def test_taints_and_failures_are_problems():
         ("problem", "a neighbour"),
         ("problem", "no kernel"),
     ]
+
+
+def test_a_host_that_takes_no_fingerprints_says_so():
+    assert judge_fingerprints(timings(1.0)).verdict == "unknown"
+    assert judge_fingerprints(timings(1.0, fingerprint=Fingerprint(kernels=[KernelLaunch(name="k")]))).verdict == "ok"

@@ -2,6 +2,8 @@ import pytest
 import torch
 
 from kernelgauge.suite import Case
+from kernelgauge_kernels.providers import our_kernel
+from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.capture import timing_stream
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.graph import GraphSampler
@@ -54,3 +56,13 @@ def test_the_pools_of_earlier_graphs_do_not_fill_the_card():
         capture(lambda x: filled(total // 8)[0].clone())
     assert torch.cuda.memory_reserved() < total * 0.8
     torch.cuda.empty_cache()
+
+
+def test_a_driver_that_cannot_name_functions_gives_the_same_launches(monkeypatch):
+    def several(x):
+        return our_kernel("relu2", "relu2")(x.clone().sin()).sum()
+
+    named = capture(several).launches
+    monkeypatch.setattr(cuda_driver, "_can_name_functions", lambda: False)
+    assert len(named) == 4
+    assert capture(several).launches == named
