@@ -24,11 +24,16 @@ _RETRY_SECONDS = 0.1
 
 
 class Card(AgentCard):
-    selector: str | None  # for CUDA_VISIBLE_DEVICES; None is the CPU
+    selector: str | None  # its UUID, or on ROCm its number; None is the CPU
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What leaves a process only this card. ROCm reads its own variable first, and takes an empty one as unset."""
+        return {"CUDA_VISIBLE_DEVICES": self.selector or "", "HIP_VISIBLE_DEVICES": self.selector or "-1"}
 
 
 def find_cards(device: str | None) -> list[Card]:
-    """Those that CUDA_VISIBLE_DEVICES leaves. Another process looks, so that the agent holds no CUDA context."""
+    """Those that this process may see. Another process looks, so that the agent holds no CUDA context."""
     if device == "cpu":
         return [_cpu()]
     finished = subprocess.run([*module_command(__name__), device or ""], capture_output=True, text=True, check=False)
@@ -42,7 +47,7 @@ def take_card(cards: Sequence[Card], cache: Path, stop: Interruption) -> Iterato
     """Wait for one. Agents that share a cache share the locks, so several projects can use one host."""
     while True:
         for card in cards:
-            with lock_file(cache / "cards" / (card.selector or "cpu")) as lock:
+            with lock_file(cache / "cards" / (card.uuid or card.selector or "cpu")) as lock:
                 if try_lock(lock):
                     yield card
                     return
@@ -62,7 +67,9 @@ def _describe_cards(wanted: str | None) -> Iterator[Card]:
     if choose_device(wanted) == "cpu":
         yield _cpu()
         return
-    visible = list(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
+    # Both count among the cards that ROCR_VISIBLE_DEVICES leaves, which a job inherits.
+    listed = (torch.version.hip and os.environ.get("HIP_VISIBLE_DEVICES")) or os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    visible = listed.replace(",", " ").split()
     for index in range(torch.cuda.device_count()):
         device = describe_device("cuda", index)
         by_place = visible[index] if visible else str(index)

@@ -73,7 +73,7 @@ class _Job:
             self._tell(News(phase="waiting"))
             card = stack.enter_context(take_card(self._cards, self._mirror.cache, self._stop))
             self._tell(News(phase="measuring", card=card.uuid))
-            os.environ["CUDA_VISIBLE_DEVICES"] = card.selector or ""
+            os.environ.update(card.variables)
             return self._compare(*built) if self._order.base else self._run(*built)
 
     def _build(self, sha: str, stack: ExitStack) -> _Built:

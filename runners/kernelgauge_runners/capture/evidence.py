@@ -72,8 +72,10 @@ class Evidence:
         if not (self._gpu or driver_version()):
             return None
         python = self._platform.python if self._platform else options.python
-        variables = {"CUDA_VISIBLE_DEVICES": self._gpu.uuid} if self._gpu and self._gpu.uuid else {}
-        variables = {**options.variables, **variables}
+        variables = dict(options.variables)
+        on_rocm = self._platform and "rocm" in self._platform.versions  # which does not know a card by torch's UUID
+        if self._gpu and self._gpu.uuid and not on_rocm:
+            variables["CUDA_VISIBLE_DEVICES"] = self._gpu.uuid
         with (
             suppress(StoppedError, WorkerLostError, UserError),
             closing(Worker(python, options.directory, variables=variables, quiet=True)) as worker,

@@ -12,6 +12,7 @@ from kernelgauge.document import Device
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Case
 from kernelgauge_runners.evidence.cpu import describe_cpu
+from kernelgauge_runners.evidence.gpu_name import gpu_name
 from kernelgauge_runners.timers.interleaved import time_interleaved
 
 _COPY_BYTES = 2**30
@@ -31,11 +32,12 @@ def describe_device(kind: str, index: int | None = None) -> Device:
     """The current GPU, unless `index` names another."""
     if kind == "cpu":
         return describe_cpu()
-    properties = torch.cuda.get_device_properties(torch.cuda.current_device() if index is None else index)
+    index = torch.cuda.current_device() if index is None else index
+    properties = torch.cuda.get_device_properties(index)
     mig = re.search(r" MIG (\S+)$", properties.name)
     uuid = getattr(properties, "uuid", None)
     return Device(
-        name=properties.name,
+        name=gpu_name(index),
         uuid=f"{'MIG' if mig else 'GPU'}-{uuid}" if uuid else None,
         mig_profile=mig[1] if mig else None,
         host=socket.gethostname(),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pynvml
@@ -23,6 +24,7 @@ _REASONS = {
 SUSPECT_REASONS = frozenset(_REASONS[bit] for bit in (0x8, 0x20, 0x40, 0x80))
 # The fields that count the nanoseconds spent in three of them.
 _COUNTERS = {269: _REASONS[0x20], 270: _REASONS[0x40], 271: _REASONS[0x80]}
+_WSL_DEVICE = Path("/dev/dxg")
 
 
 def driver_version() -> str | None:
@@ -64,6 +66,8 @@ class Card:
         return {_COUNTERS[field.fieldId]: field.value.ullVal for field in fields if field.nvmlReturn == 0}
 
     def count_processes(self) -> int | None:
+        if _WSL_DEVICE.exists():
+            return None  # there the list is not one of CUDA contexts, and ours cannot be told from others
         listed = self._ask("nvmlDeviceGetComputeRunningProcesses", self._handle)
         return None if listed is None else len(listed)
 

@@ -8,6 +8,8 @@ import pytest
 
 from kernelgauge.cells import Cell
 from kernelgauge.document import GpuState
+from kernelgauge_runners.capture.company import Company
+from kernelgauge_runners.capture.processes import CudaUsers
 from kernelgauge_runners.evidence import nvml
 from kernelgauge_runners.evidence.watch import Watch
 from kernelgauge_runners.measuring.failures import result_of
@@ -105,3 +107,12 @@ def test_a_cell_that_was_not_captured_is_reported_once_with_the_profilers_timing
     ledger.close()
     ((timing, kept),) = reported
     assert (timing.timer, timing.message, kept) == ("cupti-cold", "Not timed in a CUDA graph: it synchronises", memory)
+
+
+def test_under_wsl_neighbours_are_unknown_and_taint_nothing(card, tmp_path, monkeypatch):
+    card.processes = 2
+    monkeypatch.setattr(nvml, "_WSL_DEVICE", tmp_path)
+    known = nvml.Card("GPU-1")
+    for count in (lambda: known.other_processes(1), Company(known.count_processes, lambda: CudaUsers(0, 0)).count):
+        assert Watch(known, count).wait_for_calm(0, lambda: None)
+        assert count() is None

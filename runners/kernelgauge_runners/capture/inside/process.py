@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kernelgauge.cells import Scalar
 from kernelgauge_runners.capture.journal import Platform
+from kernelgauge_runners.evidence.gpu_name import gpu_name
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages", "kernelgauge_runners"}
 
@@ -72,9 +73,9 @@ def describe_platform(packages: list[str]) -> Platform:
         for name in ("torch", "triton", *packages):
             if version := getattr(sys.modules.get(name), "__version__", None):
                 versions[name] = str(version)
-        gpu = (
-            {"name": sys.modules["torch"].cuda.get_device_name(), "host": socket.gethostname()} if uses_gpu() else None
-        )
+        gpu = None
+        if uses_gpu():
+            gpu = {"name": gpu_name(sys.modules["torch"].cuda.current_device()), "host": socket.gethostname()}
         return Platform(os.getpid(), gpu, sys.executable, versions, [])
 
 
