@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kernelgauge import limits
 from kernelgauge.errors import UserError
+from kernelgauge.redaction import remember_secrets_in
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.agent.cards import find_cards
 from kernelgauge_runners.agent.loop import Shift
@@ -54,6 +55,7 @@ def make_setup(url: str, refs: Sequence[str], folder: Path, settings: Path | Non
         raise UserError(f"--folder is a path inside the repository, from its root, and cannot be {folder}.")
     mirror = Mirror(url, full_refs(refs), default_cache())
     setup = Setup(mirror=mirror, cards=[], built_in=dict(SUITES), folder=folder, settings=settings and _read(settings))
+    remember_secrets_in(f"{url} {setup.settings}")
     if settings:
         setup.settings_at("")
     with ThreadPoolExecutor() as pool:

@@ -16,6 +16,7 @@ import typer
 
 from kernelgauge import __version__
 from kernelgauge.errors import UserError
+from kernelgauge.redaction import redact
 from kernelgauge_cli import commands
 
 EXIT_NO_ANSWER = 2
@@ -101,5 +102,5 @@ def _check_arguments() -> None:
 
 
 def _fail(message: str) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    print(f"Error: {redact(message)}", file=sys.stderr)
     sys.exit(EXIT_NO_ANSWER)

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 
+from kernelgauge.redaction import redact
+
 
 def printable(text: str) -> str:
     """One line, with anything that a terminal would act on written as an escape."""
@@ -16,7 +18,7 @@ def printable(text: str) -> str:
 def note(message: str) -> None:
     """Tell the person something, apart from the command's output."""
     with suppress(OSError):  # a closed pipe or terminal must not cost a run
-        print(printable(message), file=sys.stderr, flush=True)
+        print(printable(redact(message)), file=sys.stderr, flush=True)
 
 
 @contextmanager

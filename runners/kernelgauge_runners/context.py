@@ -14,6 +14,7 @@ from kernelgauge import __version__, limits
 from kernelgauge.document import SCHEMA_VERSION, Commit, PullRequest, Purpose, RunDocument
 from kernelgauge.document_json import validate_document
 from kernelgauge.errors import UserError
+from kernelgauge.redaction import redact_document
 from kernelgauge_runners.ci import CiJob, Request, detect_ci
 from kernelgauge_runners.git import ForeignCheckoutError, GitError, Repository, repository_name
 
@@ -67,7 +68,7 @@ class Context:
 
     def document(self, *, origin: Mapping[str, Any], **fields: Any) -> RunDocument:
         """A new run document at this place in history. `fields` are the rest of it: device, results and so on."""
-        return validate_document(
+        document = validate_document(
             {
                 "schema": SCHEMA_VERSION,
                 "id": str(uuid.uuid4()),
@@ -79,6 +80,7 @@ class Context:
                 **fields,
             }
         )
+        return redact_document(document)
 
 
 def detect_context(

@@ -329,3 +329,12 @@ def test_the_deployed_commands_need_only_their_variables(team, tmp_path, command
 
     assert finished.returncode == 0, finished.stderr
     assert "takes jobs of project on 1 ×" in finished.stderr
+
+
+def test_a_jobs_log_and_message_hold_no_secret(team):
+    build = 'build = "echo using $HF_TOKEN and https://u:MADEUP2@x.invalid --jobs 4; false --password MADEUP3"'
+    job = team.queue(team.project.commit_costs({1: 1}, files={"kernelgauge.toml": f'scripts = ["bench.py"]\n{build}'}))
+    team.drain(HF_TOKEN="MADEUP1")
+    shown = team.run("jobs", "show", job).stdout
+    assert "using REDACTED and https://u:REDACTED@x.invalid --jobs 4" in shown
+    assert "MADEUP" not in json.dumps(team.job(job))

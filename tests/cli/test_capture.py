@@ -222,3 +222,21 @@ kg.record("decode", np.float32(200), unit="tokens/s", better="higher", metric="s
     assert (str(timed.cell), timed.value, timed.samples) == ("decode(shape=(2, 3)) [ours]", 5, [4, 5, 9])
     assert (timed.metric, timed.timer, timed.bytes_moved, timed.flops) == ("latency", "events+quick", 4096, 8)
     assert (rate.value, rate.unit, rate.metric, rate.better) == (200, "tokens/s", "speed", "higher")
+
+
+def test_secrets_stay_on_the_host_and_make_no_new_series(tmp_path):
+    record = "import sys, kernelgauge as kg\nkg.record('b', 1.0, unit='us', params={'url': sys.argv[4]})\n"
+    fail = "import os\nraise ValueError(os.environ['HF_TOKEN'], os.environ['TOKENIZERS_PARALLELISM'])\n"
+    write(tmp_path, "bench.py", record), write(tmp_path, "fail.py", fail)
+    arguments = "bench.py --hf-token {0}1 --url https://u:{0}2@x.invalid/ --num-tokens 16"
+    variables = {"HF_TOKEN": "MADEUP3", "TOKENIZERS_PARALLELISM": "parallel"}
+    captured = capture(tmp_path, arguments.format("MADEUP"), "fail.py", env=variables)
+
+    assert "MADEUP" not in (tmp_path / "run.json").read_text()
+    assert "MADEUP1" not in captured.stdout + captured.stderr
+    measured, failed = captured.results
+    assert measured.params == {"url": "https://u:REDACTED@x.invalid/"}
+    assert "ValueError: ('REDACTED', 'parallel')" in failed.message
+    assert captured.document.origin.sources["b"] == arguments.replace("{0}1", "{0}").replace("{0}2", "{0}").format(
+        "REDACTED"
+    )

@@ -11,6 +11,7 @@ from kernelgauge.comparing.report import Item
 from kernelgauge.errors import UserError
 from kernelgauge.gating.remeasured import is_worth_remeasuring, settled_by, undecided
 from kernelgauge.gating.verdict import Finding, Gate
+from kernelgauge.redaction import redact
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.paired_steps import Wishes, prepare
 from kernelgauge_cli.terminal import note, output_to_stderr
@@ -33,7 +34,7 @@ def remeasure(gate: Gate, client: Client, suites: Sequence[str]) -> Gate:
             for one in suspects
         ]
     except UserError as error:
-        settled = [undecided(finding, str(error)) for finding in suspects]
+        settled = [undecided(finding, redact(str(error))) for finding in suspects]
     findings = [*settled, *(finding for finding in gate.findings if not is_worth_remeasuring(finding))]
     return gate.model_copy(update={"findings": sorted(findings, key=lambda finding: finding.rank)})
 

@@ -16,6 +16,7 @@ from kernelgauge.document import RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.importers.files import read_file
 from kernelgauge.importers.reading import Hints
+from kernelgauge.redaction import redact_document
 from kernelgauge.wording import counted
 from kernelgauge_cli.delivery import STANDARD_OUTPUT, Delivery
 from kernelgauge_cli.importing.placing import Placer
@@ -83,6 +84,7 @@ def _convert_file(content: bytes, path: str | None, label: str, hints: Hints, pl
     reading = file.reading
     documents = [placer.document(run, results, reading.note) for run, results in file.runs]
     documents += [document.model_copy(update={"imported": True}) for document in file.documents]
+    documents = list(map(redact_document, documents))
     if file.documents:
         reading.note("Run documents keep their own id, commit and GPU.")
     elif len(releases := {run.release for run, _ in file.runs}) > 1 and len({d.commit.sha for d in documents}) == 1:

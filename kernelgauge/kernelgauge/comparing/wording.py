@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from kernelgauge.cells import format_params
 from kernelgauge.comparing.report import Item, ItemVerdict, Report, Side, Verdict
+from kernelgauge.redaction import redact
 from kernelgauge.units import format_change, format_value
 from kernelgauge.wording import counted, short_sha
 
@@ -131,7 +132,7 @@ def _row(item: Item) -> dict[str, str]:
         "head": head,
         "change": "" if item.change is None else format_change(item.change),
         "95% interval": f"{format_change(item.low or 0)} to {format_change(item.high or 0)}" if has_interval else "",
-        "note": _first_line(item.note or ""),
+        "note": _first_line(redact(item.note or "")),
         "remarks": "; ".join(filter(None, remarks)),
     }
 

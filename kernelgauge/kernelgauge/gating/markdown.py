@@ -11,6 +11,7 @@ from kernelgauge.comparing.wording import item_rows
 from kernelgauge.exports import Markdown, code, markdown_table
 from kernelgauge.gating import wording
 from kernelgauge.gating.verdict import Finding, Gate, GateVerdict
+from kernelgauge.redaction import redact
 from kernelgauge.wording import counted
 
 _SIGNS: dict[GateVerdict, str] = {"pass": "✅", "fail": "❌", "no answer": "⚠️"}
@@ -68,7 +69,7 @@ def _findings(gate: Gate, pages: Pages | None, rows: int) -> Iterator[str]:
         for index, finding in enumerate(findings):
             url = pages.comparison(gate, gpu=finding.gpu, benchmark=finding.benchmark) if pages else None
             on = f" on {_text(finding.gpu)}" if len(gate.gpus) > 1 else ""
-            line = f"{_link(_text(finding.benchmark), url)}{on}: {_text(finding.summary)}\n"
+            line = f"{_link(_text(finding.benchmark), url)}{on}: {_text(redact(finding.summary))}\n"
             parts = [line, *_list(list(wording.remarks(finding, _text))), *_table(finding, pages, rows)]
             yield "\n".join(parts if index else [f"### {title}\n", *parts])
 

@@ -13,13 +13,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
-from kernelgauge import limits
 from kernelgauge.client import Client, ServerError
 from kernelgauge.document import RunDocument
 from kernelgauge.document_json import dump_document
 from kernelgauge.jobs import LOG_TAIL, Heartbeat, Order, Phase, Progress, Report
-from kernelgauge_runners.agent.processes import module_command, without_credentials
+from kernelgauge.redaction import redacted_tail
+from kernelgauge_runners.agent.processes import module_command
 from kernelgauge_runners.agent.setup import Assignment, News, Setup
+from kernelgauge_runners.measuring.failures import storable
 from kernelgauge_runners.upload import may_pass
 from kernelgauge_runners.workers.worker import _fate as fate
 
@@ -123,7 +124,7 @@ class Attempt(threading.Thread):
         self._insist(lambda: self._client.post_run(content, params=lease))
 
     def _post_report(self, report: Report, log: IO[bytes]) -> Report:
-        message = report.message and _storable(report.message)[: limits.TEXT_LENGTH]
+        message = report.message and storable(report.message)
         report = report.model_copy(update={**dict(self._progress(log)), "message": message})
         sent = {"content": report.model_dump_json(), "headers": {"Content-Type": "application/json"}}
         self._insist(lambda: self._client.request("POST", f"{self._path}/report", **sent))
@@ -141,16 +142,9 @@ class Attempt(threading.Thread):
                 return
 
     def _progress(self, log: IO[bytes]) -> Progress:
-        size = os.fstat(log.fileno()).st_size
-        tail = os.pread(log.fileno(), LOG_TAIL, max(size - LOG_TAIL, 0)).decode(errors="replace")
-        if size > LOG_TAIL:  # a line that is cut could begin in the middle of a URL's credentials
-            tail = tail.partition("\n")[2] or tail
         held = (self._measured_until or time.monotonic()) - self.phase_began if self.phase == "measuring" else 0
-        return Progress(log=_storable(tail), gpu_seconds=round(held, 2), card=self._card)
-
-
-def _storable(text: str) -> str:
-    return without_credentials(text).replace("\0", "")
+        tail = redacted_tail(log, LOG_TAIL).replace("\0", "")
+        return Progress(log=tail, gpu_seconds=round(held, 2), card=self._card)
 
 
 def _pass_on(stream: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:

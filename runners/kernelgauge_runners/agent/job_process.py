@@ -15,6 +15,7 @@ from kernelgauge.document import FAILED_STATUSES
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import Report
 from kernelgauge.paired import BASE, HEAD
+from kernelgauge.redaction import redact
 from kernelgauge.wording import counted
 from kernelgauge_runners.agent.cards import take_card
 from kernelgauge_runners.agent.mirror import NotAllowedError
@@ -158,7 +159,7 @@ class _Job:
 
 
 def _note(sentence: str) -> None:
-    print(sentence, file=sys.stderr, flush=True)
+    print(redact(sentence), file=sys.stderr, flush=True)
 
 
 def _stop_with_the_agent() -> None:

@@ -11,7 +11,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.agent.processes import without_credentials
 from kernelgauge_runners.context import NO_BRANCH
 from kernelgauge_runners.git import GitError, Repository
 from kernelgauge_runners.paired.folders import lock_file
@@ -21,6 +20,7 @@ DEFAULT_REFS = ("refs/heads/*",)
 _BRANCHES = "refs/heads/"
 _MAIN_LINES = ("main", "master")
 _REF = re.compile(r"refs/[^\s~^:?\[\\*]*\*?[^\s~^:?\[\\*]*")
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 _PATIENT_BUT_NOT_FOR_EVER = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120", "-c", "gc.autoDetach=false")
 
 
@@ -44,11 +44,11 @@ class Mirror:
 
     @property
     def repository(self) -> Repository:
-        identity = repr((without_credentials(self.url), sorted(self.refs)))
+        identity = repr((_without_credentials(self.url), sorted(self.refs)))
         return Repository(self.cache / "mirrors" / hashlib.sha256(identity.encode()).hexdigest()[:12])
 
     def fetch(self) -> None:
-        repository, shown = self.repository, without_credentials(self.url)
+        repository, shown = self.repository, _without_credentials(self.url)
         try:
             with lock_file(repository.root) as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
@@ -61,7 +61,7 @@ class Mirror:
         except OSError as error:
             raise UserError(f"Cannot keep a clone in {self.cache}: {error.strerror}.") from error
         except GitError as error:
-            raise UserError(f"Cannot fetch {shown}; {without_credentials(str(error))}") from None
+            raise UserError(f"Cannot fetch {shown}; {_without_credentials(str(error))}") from None
 
     def require(self, sha: str) -> None:
         if not self._refs_to(sha):
@@ -84,3 +84,7 @@ class Mirror:
             return []
         listed = self.repository.run("for-each-ref", "--format=%(refname)", "--contains", sha).splitlines()
         return [ref for ref in listed if any(fnmatchcase(ref, pattern) for pattern in self.refs)]
+
+
+def _without_credentials(text: str) -> str:
+    return _CREDENTIALS.sub("", text)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from kernelgauge.redaction import redact_command
 from kernelgauge.units import Better
 from kernelgauge_runners.measuring.options import Measurement, MeasureOptions
 
@@ -21,7 +22,9 @@ class Job:
     is_script: bool = True
 
     def __str__(self) -> str:
-        return self.words[0] if len(self.words) == 1 else shlex.join(self.words)
+        """Without its secrets."""
+        words = redact_command(self.words)
+        return words[0] if len(words) == 1 else shlex.join(words)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 from kernelgauge.cells import Cell
 from kernelgauge.document import Result, Status
 from kernelgauge.errors import UserError
+from kernelgauge.redaction import redact
 
 _MESSAGE_LENGTH = 2_000
 _NOT_THE_USERS = ("kernelgauge_runners", "site-packages", "dist-packages")
@@ -23,13 +24,14 @@ def without_timing(cell: Cell, status: Status, message: str) -> Result:
 
 
 def storable(message: str) -> str:
-    return message[:_MESSAGE_LENGTH].replace("\0", "").encode(errors="replace").decode()
+    """Secrets go before it is cut, which could leave half of one."""
+    return redact(message[: 10 * _MESSAGE_LENGTH])[:_MESSAGE_LENGTH].replace("\0", "").encode(errors="replace").decode()
 
 
 def describe_error(error: BaseException) -> str:
     if isinstance(error, UserError):
         return str(error)
-    text = str(error).strip()
+    text = redact(str(error).strip())  # here, as the suite may have set variables of its own
     if text.startswith("CUDA error"):
         text = text.partition("\n")[0]  # the rest is the same advice every time
     frames = traceback.extract_tb(error.__traceback__)

@@ -14,6 +14,7 @@ from kernelgauge.cells import Cell, Scalar, format_scalar
 from kernelgauge.document import FAILED_STATUSES, Device, Result
 from kernelgauge.errors import UserError
 from kernelgauge.paired.rounds import FINISHED
+from kernelgauge.redaction import redacted_tail
 from kernelgauge.wording import short_sha
 from kernelgauge_runners.capture.launching import check_job
 from kernelgauge_runners.capture.options import Capture, Job
@@ -26,7 +27,7 @@ from kernelgauge_runners.paired.workload import Workload, place_file, working_fo
 from kernelgauge_runners.paired.workshop import Checkout
 
 _MOST_FILTERED_CELLS = 500  # beyond this, matching each cell against the filter costs more than it saves
-_SHOWN_BYTES = 2_000
+_SHOWN_CHARACTERS = 2_000
 
 
 class ScriptSide:
@@ -119,8 +120,7 @@ class ScriptSide:
             captured = capture(jobs, options, self._say)
             failed = any(result.status in FAILED_STATUSES for result in captured.measurement.results)
             if failed and not self._device:
-                output.seek(max(output.seek(0, os.SEEK_END) - _SHOWN_BYTES, 0))
-                sys.stderr.write(output.read().decode(errors="replace"))
+                sys.stderr.write(redacted_tail(output, _SHOWN_CHARACTERS))
         self._stop.check()
         return captured
 

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 from kernelgauge.errors import UserError
+from kernelgauge.redaction import redact
 from kernelgauge_runners.workers.messages import Broken, Done, Reply, Request
 
 START_SECONDS = 600  # importing torch from a cold network disk can take minutes
@@ -200,7 +201,7 @@ class _Output:
         """Python's report of a crash starts with the call that crashed, and ends with a long list of modules."""
         start = self._recent.rfind("Fatal Python error")
         if start < 0:
-            return self._recent[-_LAST_WORDS:]
+            return redact(self._recent)[-_LAST_WORDS:]
         shown = self._recent[max(0, start - _LAST_WORDS // 3) :].partition("\nExtension modules:")[0]
         return shown if len(shown) <= _LAST_WORDS else shown[:_LAST_WORDS].rpartition("\n")[0]
 

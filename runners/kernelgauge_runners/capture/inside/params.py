@@ -13,20 +13,21 @@ from typing import Any
 
 from kernelgauge import limits
 from kernelgauge.cells import Params, Scalar, format_scalar, normalise_params
+from kernelgauge.redaction import redact_name
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DEEPEST = 4
 
 
 def as_params(values: Mapping[str, object]) -> Params:
-    return normalise_params({name: as_scalar(value) for name, value in values.items()})
+    return normalise_params({name: as_scalar(value, name) for name, value in values.items()})
 
 
 def as_name(value: object) -> str:
     return format_scalar(as_scalar(value))
 
 
-def as_scalar(value: Any) -> Scalar:
+def as_scalar(value: Any, axis: str = "") -> Scalar:
     if isinstance(value, enum.Enum):
         return _fitting(value.name or str(value.value))
     if getattr(value, "shape", None) == () and not isinstance(value, type):
@@ -35,7 +36,7 @@ def as_scalar(value: Any) -> Scalar:
         return value
     if isinstance(value, int | float) and abs(value) <= limits.LARGEST_VALUE and math.isfinite(value):
         return value
-    return _fitting(_describe(value, depth=0))
+    return _fitting(redact_name(_describe(value, depth=0), axis))
 
 
 def is_anonymous(value: object) -> bool:

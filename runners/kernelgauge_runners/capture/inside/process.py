@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernelgauge.cells import Scalar
+from kernelgauge.redaction import redact
 from kernelgauge_runners.capture.journal import Platform
 from kernelgauge_runners.evidence.gpu_name import gpu_name
 
@@ -53,7 +54,7 @@ def fatal_error() -> Exception | None:
 
 
 def describe_error(error: BaseException) -> str:
-    text = str(error).strip()
+    text = redact(str(error).strip())  # here, as the script may have set variables of its own
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
     first, _, rest = f"{type(error).__name__}{': ' if text else ''}{text}".partition("\n")
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelgauge.cells import Cell
+from kernelgauge.redaction import redact_command
 from kernelgauge_runners.capture import journal
 from kernelgauge_runners.capture.inside import process
 from kernelgauge_runners.capture.inside.params import as_name, as_params
@@ -65,6 +66,7 @@ class Recorder:
     def meet_script(self) -> None:
         self._script = process.main_script()
         self._has_arguments = len(sys.argv) > 1
+        redact_command(sys.argv)  # the arguments that a launcher gives it are known only here
 
     def report_of(self, declaration: object, function: Callable[..., object], name: str, label: str) -> Report:
         """Without a `name`, the file's stem and the function make one."""

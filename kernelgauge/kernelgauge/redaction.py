@@ -1,0 +1,222 @@
+"""Takes secrets out of text before it leaves the host. This needs none of kernelgauge's dependencies.
+
+A secret is known by its place, as in `--api-key X` or a URL, by its shape, or as the value of a variable or an argument
+whose name says so. What stands in for it is always the same, so a new token makes no new series.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import IO, TYPE_CHECKING
+from urllib.parse import quote, quote_plus, unquote
+
+from kernelgauge import limits
+from kernelgauge.errors import DocumentError
+
+if TYPE_CHECKING:
+    from kernelgauge.cells import Params
+    from kernelgauge.document import Result, RunDocument
+
+REDACTED = "REDACTED"
+
+_SHORTEST_VALUE = 6  # a shorter one would be found in any text
+_LONGEST_VALUE = 4096
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_NAME = re.compile(
+    r"""(pass(word|wd|phrase)|secret|credentials?|authorization|cookie|webhook(\ url)?|(^|\ )auth|\ pat|\ pwd
+    |(api|access|secret|private|auth|licen[cs]e|signing|encryption|account|master|client|deploy|subscription)\ ?key
+    |(db|user|proxy|admin|login|smtp|ftp|redis|registry)\ pass|sshpass|token)$""",
+    re.VERBOSE,
+)
+_POSSIBLY_SECRET_NAME = re.compile(r"token\b|secret|password|\b(api)?key\b")
+_HARMLESS_NAME = re.compile(
+    r"""^(no|has|is|enable|disable|skip)\ |\ (file|path|dir|id|name)$|\bcache\ key$
+    |\b(bos|eos|eot|pad|unk|sep|cls|mask|stop|start|end|special|first|last|next|new|num|n|max|min|per|single|multi
+    |input|output|prompt|draft|image|video|audio|think)\ token$""",
+    re.VERBOSE,
+)
+_HARMLESS_VALUE = re.compile(rf"|{REDACTED}|None|null|[Tt]rue|[Ff]alse|\$\{{?[A-Z_][A-Z0-9_]*\}}?|\$\(.*|<.*>")
+_RANDOM = re.compile(r"(?=[A-Za-z]{0,64}\d)(?=\d{0,64}[A-Za-z])[A-Za-z0-9]{16}")
+_CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]|(self|args|config|settings)\.")  # as a traceback quotes it
+
+# In each of these the secret is the group `secret`.
+_PLACES = [
+    re.compile(pattern)
+    for pattern in (
+        r"://[^\s/:@'\"]*:(?!\d+[/?,]|x-oauth-basic@)(?P<secret>[^\s/]+|[^\s@]{1,200})@",
+        r"(?i)https?://(?P<secret>[^\s/:@'\"?#]+)(:|:x-oauth-basic)?@",  # a token in the place of the user
+        r"(?i)[?&;](sig|[\w-]{0,20}(signature|credential))=(?P<secret>[^\s&'\"#]+)",
+        r"(hooks\.slack\.com/\w+|discord\.com/api/webhooks)/(?P<secret>[\w/-]+)",
+        r"(?i)\bauthorization['\"]?([:=]\s*|,\s*(?=b?['\"]))(b?['\"])?([a-z][\w-]{2,19} +)?(?P<secret>[^\s'\"\\]+)",
+        r"(?i)\bcookie['\"]?:\s*(b?['\"])?(?P<secret>[^\s=]{1,99}=[^\n'\"]+)",
+        r"\bBearer +(?P<secret>(?![a-z]+\b)[\w.~+/=-]{8,})",
+        r"(?<![\w-])(-u|--user|--proxy-user)(['\"], |[ =])['\"]?[\w.@-]+:(?!\d+\b|:)(?P<secret>[^\s'\"]+)",
+        r"(?<![\w-])(?P<secret>hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w.-]{20,}"
+        r"|xox[a-z]-[\w-]{20,}|sk-(?=[\w-]{0,99}[A-Z])[\w-]{30,}|A[KS]IA[A-Z0-9]{16}|kg_(?=[\w-]{0,42}[A-Z])[\w-]{43}(?![\w-])"
+        r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?P<secret>[\w\s+/=\\]+)",
+    )
+]
+_NAMED = re.compile(
+    r"""(?<![\w-])(?:(?P<flag>--?[A-Za-z][\w.-]{0,80})(?:=|[ ]+(?!-)|['"],\s*(?!['"]-))
+    |(?P<name>[A-Za-z_][\w-]{0,80})(?:=|['"]?\]?[ ]*[:=][ ]*(?=b?['"])|(?P<colon>:[ ]+)))""",
+    re.VERBOSE,
+)
+_VALUE = re.compile(r"""b?(\\?['"])(?P<quoted>[^\n]{0,4096}?)\1|(?P<bare>[^\s'"`&]{0,4096}[^\s'"`&,;.)\]}])""")
+
+_remembered: set[str] = set()
+
+
+def redact(text: str) -> str:
+    """For a message, a log or a command line."""
+    return _redact(text, _known_values(), in_name=False)
+
+
+def redact_command(words: Sequence[str]) -> list[str]:
+    """Its secrets are remembered, since the command may print them."""
+    shown = []
+    for before, word in zip(["", *words], words, strict=False):
+        name, assigns, value = word.partition("=")
+        if before.startswith("-") and "=" not in before and not word.startswith("--") and _is_secret(before, word):
+            name, assigns, value = "", "", word
+        elif not (assigns and re.fullmatch(r"[\w.-]+", name) and _is_secret(name, value)):
+            shown.append(redact(f"{before} {word}").rpartition(" ")[2] if before in ("-u", "--user") else redact(word))
+            continue
+        remember_secret(value)
+        shown.append(f"{name}{assigns}{REDACTED}")
+    remember_secrets_in(" ".join(words))
+    return shown
+
+
+def redact_name(text: str, axis: str = "") -> str:
+    """For what names a series. That must not change by mistake, so only what is surely a secret goes."""
+    if _is_secret(axis, text, in_name=True):
+        return REDACTED
+    return _redact(text, [value for value in _known_values() if _is_distinctive(value)], in_name=True)
+
+
+def redact_document(document: RunDocument) -> RunDocument:
+    name = lru_cache(maxsize=None)(lambda text, axis="": redact_name(text, axis)[: limits.NAME_LENGTH])
+    message = lru_cache(maxsize=None)(lambda text: text and redact(text)[: limits.TEXT_LENGTH])
+
+    def values(named: Params) -> Params:
+        return {key: name(value, key) if isinstance(value, str) else value for key, value in named.items()}
+
+    def cleaned(result: Result) -> Result:
+        names = {"benchmark": name(result.benchmark), "provider": name(result.provider)}
+        return result.model_copy(update={**names, "params": values(result.params), "message": message(result.message)})
+
+    origin = document.origin
+    if origin:
+        sources = {name(key): message(source)[: limits.NAME_LENGTH] for key, source in origin.sources.items()}
+        origin = origin.model_copy(update={"sources": sources, "ci_url": origin.ci_url and name(origin.ci_url)})
+    results = list(map(cleaned, document.results))
+    if len({one.cell for one in results}) < len({one.cell for one in document.results}):
+        raise DocumentError("results", "some cells differ only in a secret, which is not stored")
+    return document.model_copy(
+        update={"results": results, "origin": origin, "environment": values(document.environment)}
+    )
+
+
+def redacted_tail(log: IO[bytes], length: int) -> str:
+    """The end of a file that may still grow. More is read than is kept, so that the cut leaves no half of a secret."""
+    size, most = os.fstat(log.fileno()).st_size, 4 * length + _LONGEST_VALUE
+    return redact(os.pread(log.fileno(), most, max(size - most, 0)).decode(errors="replace"))[-length:]
+
+
+def remember_secret(value: str) -> None:
+    """From now on this process takes it out wherever it stands."""
+    _remembered.update(_spellings(value))
+
+
+def remember_secrets_in(text: str) -> None:
+    for start, end in _find(text, in_name=False):
+        remember_secret(text[start:end])
+
+
+def _redact(text: str, known: Iterable[str], *, in_name: bool) -> str:
+    spans = list(_find(text, in_name=in_name))
+    spans += [found.span() for value in known if value in text for found in re.finditer(re.escape(value), text)]
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            parts += [text[done:start], REDACTED]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+def _find(text: str, *, in_name: bool) -> Iterator[tuple[int, int]]:
+    for place in _PLACES:
+        yield from (one.span("secret") for one in place.finditer(text) if not _HARMLESS_VALUE.fullmatch(one["secret"]))
+    for named in _NAMED.finditer(text):
+        name = named["flag"] or named["name"]
+        is_header = named["name"] and name.lower().endswith("authorization")  # its scheme comes first
+        if is_header or not _may_be_secret(name) or not (found := _VALUE.match(text, named.end())):
+            continue
+        value = found["bare"] or found["quoted"]
+        # What follows `token: ` or `--token ` may well be the rest of a sentence.
+        is_prose = found["bare"] and value.isalpha() and (named["colon"] or (named["flag"] and len(value) < 4))
+        is_code = found["bare"] and (_CODE.match(value) or value.lower() == name.lstrip("-").replace("-", "_").lower())
+        if not (is_prose and value.islower()) and not is_code and _is_secret(name, value, in_name=in_name):
+            yield found.span("bare" if found["bare"] else "quoted")
+
+
+def _is_secret(name: str, value: str, *, in_name: bool = False) -> bool:
+    words = _words(name)
+    if not _may_be_secret(name) or _HARMLESS_VALUE.fullmatch(value):
+        return False
+    if not _SECRET_NAME.search(words):
+        return not in_name and bool(_RANDOM.search(value, 0, 80))
+    if in_name:
+        return bool(_RANDOM.search(value)) if words.endswith("token") else _is_distinctive(value)
+    return not (words.endswith("token") and re.fullmatch(r"[\d.,-]{1,7}", value))
+
+
+@lru_cache(maxsize=4096)
+def _may_be_secret(name: str) -> bool:
+    words = _words(name)
+    return bool(_SECRET_NAME.search(words) or _POSSIBLY_SECRET_NAME.search(words)) and not _HARMLESS_NAME.search(words)
+
+
+def _words(name: str) -> str:
+    return " ".join(_WORD.findall(name)).lower()
+
+
+def _is_distinctive(value: str) -> bool:
+    """Unlike a password such as `postgres` or `triton`, which a series may be called by chance."""
+    return len(value) >= 16 or (len(value) >= 9 and not re.fullmatch(r"[a-z_-]+", value))
+
+
+def _known_values() -> set[str]:
+    return _remembered | _secrets_of(tuple(os.environ.items()))
+
+
+@lru_cache(maxsize=1)
+def _secrets_of(variables: tuple[tuple[str, str], ...]) -> set[str]:
+    values = [value for name, value in variables if _is_secret(name, value) and not _is_file(value)]
+    values += [value[start:end] for _, value in variables for start, end in _find(value, in_name=False)]
+    return {spelling for value in values for spelling in _spellings(value)}
+
+
+def _is_file(value: str) -> bool:
+    return value.startswith(os.sep) and os.path.exists(value)  # noqa: PTH110 - Path raises on a name that is too long
+
+
+def _spellings(value: str) -> set[str]:
+    """As a program may print it."""
+    value = value.strip()
+    raw = value.encode(errors="replace")
+    spellings = {
+        value,
+        repr(value)[1:-1],
+        json.dumps(value)[1:-1],
+        quote(raw, safe=""),
+        quote_plus(raw),
+        unquote(value),
+    }
+    return {one for one in spellings if min(len(one), len(value)) >= _SHORTEST_VALUE}

@@ -1,0 +1,149 @@
+import json
+import shlex
+import string
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernelgauge import redaction
+from kernelgauge.document_json import dump_document, validate_document
+from kernelgauge.errors import DocumentError
+from kernelgauge.redaction import redact, redact_command, redact_document, redact_name, redacted_tail
+
+PLACES = [
+    "bench.py --hf-token {} --num-tokens 16",
+    "bench.py --hf_token={} -v",
+    "serve --api-key '{}' --key-dim 64",
+    "serve --wandb.apiKey {}",
+    "psql --password {}",
+    "env PGPASSWORD={} AWS_REGION=eu",
+    "AWS_SECRET_ACCESS_KEY={} make",
+    "sh -c 'GH_PAT={} make'",
+    "Command '['false', '--token', '{}']' returned non-zero exit status 1.",
+    "login(token='{}', add_to_git_credential=True)",
+    'load(use_auth_token="{}")',
+    "    os.environ['HF_TOKEN'] = '{}'",
+    "environ({{'HOME': '/root', 'OPENAI_API_KEY': '{}'}})",
+    '{{"client_secret": "{}", "n": 1}}',
+    "client_secret: {}",
+    "--url https://u:{}@host/",
+    "--url https://{}@host/repo.git",
+    "git+https://{}:x-oauth-basic@host/repo.git",
+    "redis://:{}@host:6379/0",
+    "403 for url: https://host/a?x=1&token={}&y=2",
+    "https://host/a?X-Amz-Signature={}&X-Amz-Expires=60",
+    "https://host/a?sv=1&sig={}",
+    "https://hooks.slack.com/services/{}",
+    "curl -H 'Authorization: Bearer {}' host",
+    "curl -H 'authorization: token {}' host",
+    "Proxy-Authorization: Basic {}",
+    "{{'Authorization': '{}', 'Accept': '*/*'}}",
+    "[(b'authorization', b'Bearer {}')]",
+    "Invalid header value b'Bearer {}\\n'",
+    "curl -H 'X-Api-Key: {}' -H 'Accept: */*'",
+    "curl --header 'PRIVATE-TOKEN: {}' host",
+    "curl -u me:{} host",
+]
+HARMLESS = [
+    "bench.py --num-tokens 16 --key-dim 64 --max-token 4096 --token 7 --tokenizer gpt2 --pass backward",
+    "bench.py --eos-token '</s>' --pad-token PAD --per-token fp8 --quant per_token --sort-key latency --key k",
+    "bench.py --token-file /run/token --use-auth-token --quick --no-auth bench --author me",
+    "bench.py --hf-token $HF_TOKEN --cache-key 0123456789abcdef0123 --time-per-output-token 5ms",
+    "TOKENIZERS_PARALLELISM=false MAX_TOKENS=123456789 KEY_DIM=128 python -u bench.py",
+    "pytest -u test_a.py::test_b; docker run --user 1000:1000 image",
+    "KeyError: 'HF_TOKEN'",
+    "SyntaxError: unexpected token: foo",
+    "usage: bench.py [--hf-token HF_TOKEN]\nerror: argument --hf-token: expected one argument; --token is required",
+    "login(token=os.environ['HF_TOKEN'], password=args.password, api_key=api_key, secret=None)",
+    "ssh://git@host/repo.git git@host:a/b.git https://host:8000/a@b http://host?by=a@b",
+    "The Bearer scheme, or authorization failed",
+    "hf_hub_download(key='triton_poi_fused_add_0') at 0x7f3a9c0012345678",
+]
+SECRETS = st.text(string.ascii_letters + string.digits + "_-", min_size=5, max_size=60).map("S3c{}".format)
+
+
+@pytest.fixture(autouse=True)
+def nothing_known(monkeypatch):
+    monkeypatch.setattr(redaction, "_remembered", set())
+
+
+@given(SECRETS)
+def test_a_secret_goes_from_each_place_and_nothing_else_does(secret):
+    for place in PLACES:
+        assert redact(place.format(secret)) == place.format("REDACTED")
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_what_is_no_secret_stays(text):
+    assert redact(text) == text
+    if text.startswith(("bench.py", "TOKENIZERS", "pytest")):
+        assert redact_command(shlex.split(text)) == shlex.split(text)
+
+
+@given(
+    st.lists(st.sampled_from([*PLACES, *HARMLESS, "'", '"', "\n", "=", "://", "@"]) | st.text(max_size=5), max_size=4)
+)
+def test_no_text_around_it_saves_a_secret(parts):
+    assert "S3cret99" not in redact(" ".join(part.replace("{}", "S3cret99") for part in parts))
+
+
+@pytest.mark.parametrize("password", ["p@ss:w0rd", "a/b+c=="])
+def test_a_password_that_was_not_escaped_goes_whole(password):
+    assert redact(f"https://u:{password}@host/a b@c") == "https://u:REDACTED@host/a b@c"
+
+
+@pytest.mark.parametrize("start", ["hf_", "ghp_", "github_pat_", "glpat-", "xoxb-", "sk-", "kg_"])
+def test_well_known_tokens_go_wherever_they_stand(start):
+    assert redact(f"401 for {start}{'Ab1' * 14}c here") == "401 for REDACTED here"
+
+
+def test_the_values_of_secret_variables_go_in_any_spelling(monkeypatch, tmp_path):
+    secret = 'a "quoted"/\\one'
+    harmless = {"TOKENIZERS_PARALLELISM": "parallel", "GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path), "MY_TOKEN": "on"}
+    hidden = {"WANDB_KEY": "0123456789abcdef0123", "HF_TOKEN_2": "fedcba9876543210fedc", "MY_PASSWORD": f"{secret}\n"}
+    for name, value in {**harmless, **hidden, "PIP_INDEX_URL": "http://me:1ndex-pass@host"}.items():
+        monkeypatch.setenv(name, value)
+    for spelling in (*hidden.values(), repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, ""), "1ndex-pass"):
+        assert redact(f"bad <{spelling.strip()}>") == "bad <REDACTED>"
+    assert redact(" ".join(harmless.values())) == " ".join(harmless.values())
+
+
+def test_a_commands_secrets_go_from_its_words_and_from_what_it_prints():
+    words = ["b.py", "--hf-token", "x", "--password", "it's mine", "--api-key=a b c d", "-u", "me:hunter2", "--n", "3"]
+    shown = "b.py --hf-token REDACTED --password REDACTED --api-key=REDACTED -u me:REDACTED --n 3"
+    assert redact_command(words) == shown.split()
+    assert redact("x refused it's mine, a b c d and hunter2") == "x refused REDACTED, REDACTED and REDACTED"
+
+
+def test_the_end_of_a_log_holds_no_half_of_a_secret(tmp_path):
+    (tmp_path / "log").write_text("…" * 9000 + "https://u:0123456789abcdefghij@host")
+    with (tmp_path / "log").open("rb") as log:
+        assert redacted_tail(log, 15) == "u:REDACTED@host"
+
+
+def test_names_lose_only_what_is_surely_a_secret(monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "triton")
+    monkeypatch.setenv("HF_TOKEN", "made-up-0123")
+    for axis, name in [("", "triton"), ("token", "first_of_batch"), ("key", "0123456789abcdef0123"), ("", "token=cls")]:
+        assert redact_name(name, axis) == name
+    assert redact_name("Config(hub=made-up-0123, n=1)") == "Config(hub=REDACTED, n=1)"
+    assert redact_name("An0ther-one", "api_key") == "REDACTED"
+
+
+def document_with(*urls):
+    results = [{"benchmark": "b", "params": {"url": url}, "status": "error", "message": f"At {url}"} for url in urls]
+    origin = {"command": "capture", "sources": {"b": f"b.py {urls[0]}"}, "ci_url": urls[0]}
+    fields = {"commit": {"sha": "a"}, "device": {"name": "g"}, "environment": {"index": urls[0]}, "origin": origin}
+    return validate_document({"schema": 1, "id": "1", "results": results, **fields})
+
+
+def test_a_document_is_the_same_whatever_the_secret():
+    cleaned = dump_document(redact_document(document_with("https://u:one@host")))
+    assert cleaned == dump_document(document_with("https://u:REDACTED@host"))
+
+
+def test_cells_that_differ_only_in_a_secret_are_refused():
+    with pytest.raises(DocumentError, match="differ only in a secret"):
+        redact_document(document_with("https://u:one@host", "https://u:two@host"))
