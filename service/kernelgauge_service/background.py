@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from kernelgauge_service.errors import DATABASE_OUTAGES
 from kernelgauge_service.storage.database import Database, describe_failure
@@ -39,11 +41,16 @@ class BackgroundWork(ABC):
     def _work(self) -> None:
         while not self._stopping:
             self._woken.clear()
-            try:
+            with self._logging_failures():
                 if self.take_turn():
                     continue
-            except DATABASE_OUTAGES as error:
-                logger.error("The %s waits for the database: %s", self._thread.name, describe_failure(error))
-            except Exception:
-                logger.exception("The %s failed, and will try again", self._thread.name)
             self._woken.wait(self.idle_seconds)
+
+    @contextmanager
+    def _logging_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except DATABASE_OUTAGES as error:
+            logger.error("The %s waits for the database: %s", self._thread.name, describe_failure(error))
+        except Exception:
+            logger.exception("The %s failed, and will try again", self._thread.name)

@@ -1,8 +1,9 @@
-"""The thread that turns alert events into deliveries, and sends them."""
+"""Turns alert events into deliveries, and sends them."""
 
 from __future__ import annotations
 
 import logging
+import threading
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
@@ -15,7 +16,14 @@ from kernelgauge_service.background import BackgroundWork
 from kernelgauge_service.notifications import slack, webhook
 from kernelgauge_service.notifications.destinations import list_destinations
 from kernelgauge_service.notifications.digests import UNHANDLED, take_digests
-from kernelgauge_service.notifications.outbox import OUTBOX_LOCK, enqueue, finish_attempt, next_due, start_attempt
+from kernelgauge_service.notifications.outbox import (
+    OUTBOX_LOCK,
+    Attempt,
+    enqueue,
+    finish_attempt,
+    next_due,
+    start_attempt,
+)
 from kernelgauge_service.notifications.sending import send
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.database import Database, hold_lock
@@ -38,10 +46,16 @@ class Notifier(BackgroundWork):
         super().__init__(database, "notifier")
         self._public_url = public_url
         self.options = options
+        self._senders: list[threading.Thread] = []
+
+    def stop(self) -> None:
+        super().stop()
+        for sender in self._senders:
+            sender.join()
 
     def take_turn(self) -> bool:
         # Sending comes first, so that a digest that cannot be built holds up nothing that is built already.
-        return self._send_one() or self._queue_digests()
+        return self._start_sender() or self._queue_digests()
 
     def _queue_digests(self) -> bool:
         quiet_since = now() - timedelta(seconds=self.options.digest_seconds)
@@ -59,7 +73,8 @@ class Notifier(BackgroundWork):
                         enqueue(connection, destination.id, digest.commit, body)
         return bool(digests)
 
-    def _send_one(self) -> bool:
+    def _start_sender(self) -> bool:
+        """Each attempt has a thread, so that none waits for another's receiver. Leases allow one a destination."""
         with self._database.read() as connection:
             if not connection.scalar(next_due()):
                 return False
@@ -67,13 +82,20 @@ class Notifier(BackgroundWork):
             hold_lock(connection, OUTBOX_LOCK)
             if not (attempt := start_attempt(connection)):
                 return False
-        answer = send(attempt.message, allow_private=self.options.allow_private)
-        with self._database.write() as connection:
-            hold_lock(connection, OUTBOX_LOCK)
-            finish_attempt(connection, attempt, answer)
-        level = logging.INFO if answer.delivered else logging.WARNING
-        logger.log(level, "Delivery %d was answered with %s", attempt.delivery_id, answer.status or "nothing")
+        sender = threading.Thread(target=self._send, args=(attempt,), name="sender", daemon=True)
+        sender.start()
+        self._senders = [*filter(threading.Thread.is_alive, self._senders), sender]
         return True
+
+    def _send(self, attempt: Attempt) -> None:
+        with self._logging_failures():
+            answer = send(attempt.message, allow_private=self.options.allow_private)
+            with self._database.write() as connection:
+                hold_lock(connection, OUTBOX_LOCK)
+                finish_attempt(connection, attempt, answer)
+            level = logging.INFO if answer.delivered else logging.WARNING
+            logger.log(level, "Delivery %d was answered with %s", attempt.delivery_id, answer.status or "nothing")
+        self.wake()  # for its destination's next message
 
 
 async def _notifier(request: Request) -> Notifier:

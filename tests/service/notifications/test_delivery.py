@@ -1,3 +1,5 @@
+import threading
+from contextlib import ExitStack
 from datetime import datetime, timedelta
 
 import pytest
@@ -6,7 +8,7 @@ from kernelgauge_service.notifications import outbox
 from kernelgauge_service.storage.columns import now
 from tests.service.notifications.telling import settled_log, tell
 from tests.support.histories import history
-from tests.support.receivers import HANG_UP, SECRET_PATH
+from tests.support.receivers import HANG_UP, SECRET_PATH, receiving
 from tests.support.waiting import eventually
 
 
@@ -130,3 +132,19 @@ def test_a_bad_url_names_its_field(server):
     for url in ("", "hooks.example.org/a", "ftp://example.org", "https://", "http://a:99999", "http://a/\0", 7):
         refusal = server.post("/destinations", json={"kind": "slack", "url": url})
         assert (refusal.status_code, refusal.json()["field"]) == (422, "url")
+
+
+def test_receivers_that_hang_hold_up_only_their_own_messages(server, hook):
+    release = threading.Event()
+    with ExitStack() as stack:
+        stuck = [stack.enter_context(receiving("webhook")).register(server) for _ in range(3)]
+        stack.callback(release.set)
+        for receiver in stuck:
+            receiver.script.append(lambda: release.wait() and (200, "ok", {}))
+            greet(server, receiver), greet(server, receiver)
+        eventually(lambda: all(receiver.requests for receiver in stuck))
+        greet(server, hook)
+        eventually(lambda: hook.accepted)
+        assert [len(receiver.requests) for receiver in stuck] == [1, 1, 1]
+        release.set()
+        assert outcomes(server) == [("delivered", [200])] * 7  # so none had timed out
