@@ -38,3 +38,10 @@ def test_a_newer_database_is_refused(database_url):
 
     with pytest.raises(UserError, match="newer kernelgauge"):
         open_database(database_url)
+
+
+def test_a_sqlite_without_returning_is_refused_before_a_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(UserError, match=r"SQLite 3\.35 or later is needed, and this Python has 3\.34\.1"):
+        open_database(f"sqlite:///{tmp_path}/new.db")
+    assert not list(tmp_path.iterdir())

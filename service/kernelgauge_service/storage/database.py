@@ -107,6 +107,9 @@ def _postgres_engine(url: URL) -> Engine:
 
 
 def _sqlite_engine(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < (3, 35):  # for RETURNING
+        found = ".".join(map(str, sqlite3.sqlite_version_info))
+        raise UserError(f"SQLite 3.35 or later is needed, and this Python has {found}; use a newer one, or PostgreSQL.")
     # With no isolation level the driver leaves BEGIN to us.
     arguments = {"timeout": _SQLITE_BUSY_SECONDS, "isolation_level": None}
     engine = create_engine(url, connect_args=arguments, hide_parameters=True, **_POOL)
