@@ -24,7 +24,8 @@ from pydantic_core import PydanticCustomError
 
 from kernelgauge import limits
 from kernelgauge.cells import Cell, Scalar
-from kernelgauge.units import Better, parse_unit
+from kernelgauge.sizes import size_direction
+from kernelgauge.units import BYTES, Better, parse_unit
 
 SCHEMA_VERSION = 1
 
@@ -210,6 +211,11 @@ class Result(Part):
     def cell(self) -> Cell:
         return Cell(self.benchmark, self.params, self.provider)
 
+    @property
+    def direction_by_name(self) -> Better | None:
+        """If it is a size."""
+        return size_direction(self.metric or "", [self.benchmark, self.provider, *self.params.values()])
+
     @model_validator(mode="after")
     def _complete(self) -> Result:
         if self.status != "ok":
@@ -229,6 +235,8 @@ class Result(Part):
         if self.value is None and self.samples:
             self.value = statistics.median(self.samples)
         self.metric = self.metric or (unit.dimension.metric if unit.dimension else "value")
+        if self.better is None and unit.dimension is BYTES:
+            self.better = self.direction_by_name
         self.better = self.better or (unit.dimension.better if unit.dimension else None)
         return self
 

@@ -191,3 +191,14 @@ def test_a_pull_request_cannot_rewrite_history(server):
     stored = {row.sha: row for row in rows(server, select(commits))}
     assert [stored[sha(index)].first_parent for index in (5, 4, 3)] == [sha(4), sha(3), None]
     assert stored[sha(5)].message == "Commit 5"
+
+
+def test_a_size_whose_name_says_higher_is_put_right_and_keeps_its_history(sqlite_server):
+    def sized(place, metric, better):
+        return run(place, [result(unit="MiB", metric=metric, better=better)])
+
+    sqlite_server.store(sized(0, "free_memory", "lower"), sized(1, "peak_memory", "lower"))
+    sqlite_server.store(sized(2, "free_memory", "higher"))
+    assert sqlite_server.post("/runs", json=sized(3, "peak_memory", "higher")).status_code == 422
+    found = sorted((one["metric"], one["better"]) for one in sqlite_server.items("/series"))
+    assert found == [("free_memory", "higher"), ("peak_memory", "lower")]

@@ -8,7 +8,7 @@ from kernelgauge import limits
 from kernelgauge.cells import Params
 from kernelgauge.document import Commit
 from kernelgauge.errors import UserError
-from kernelgauge.importers.labels import is_quantity, tidy_unit, words
+from kernelgauge.importers.labels import is_quantity, states_direction, tidy_unit, words
 from kernelgauge.importers.layout import Column, Layout, find_layout
 from kernelgauge.importers.numbers import (
     DecimalMark,
@@ -62,8 +62,9 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
                 params,
                 said.get("provider", provider),
                 unit=_unit_of(column, layout, row, reading),
-                better=column.label.better if _states_direction(column) else None,
+                better=column.label.better if states_direction(column.header) else None,
                 metric=" ".join(filter(None, [said.get("metric"), metric])) or None,
+                heading=column.header,
             )
             runs[key].entries.append(measured_entry(entry, row.cells[column.index], table.decimal, reading))
     return layout
@@ -116,11 +117,6 @@ def _unit_of(column: Column, layout: Layout, row: Row, reading: Reading) -> str 
     if parse_unit(tidy_unit(reading.hints.unit or "")) not in (stated, other):
         raise UserError(f"line {row.line} gives the unit {in_row}, but {column.header!r} says {own}; pass --unit.")
     return reading.hints.unit
-
-
-def _states_direction(column: Column) -> bool:
-    dimension = parse_unit(column.label.unit or "").dimension
-    return column.label.better != (dimension and dimension.better)
 
 
 def _name_series(table: Table, layout: Layout, reading: Reading) -> list[tuple[str, str | None]]:

@@ -14,6 +14,7 @@ from kernelgauge.importers.labels import is_rate, tidy_unit
 from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
 from kernelgauge.importers.results import missing_direction
 from kernelgauge.importers.text import clean_name
+from kernelgauge.sizes import size_direction
 from kernelgauge.units import BYTES, Better, parse_unit
 
 HISTORY_NAME = "github-action-benchmark's data.js"
@@ -97,7 +98,7 @@ def read_custom(value: Any, reading: Reading) -> None:
     entries = [_entry(bench, reading.hints.benchmark) for bench in validate(list[_Bench], value, reading)]
     for entry in entries:
         # The workflow holds the direction, and the action's own examples have sizes that go either way.
-        if parse_unit(entry.unit or "").dimension is BYTES:
+        if parse_unit(entry.unit or "").dimension is BYTES and size_direction("", [entry.benchmark]) != "higher":
             if not reading.hints.better:
                 raise missing_direction(entry)
             entry.better = reading.hints.better

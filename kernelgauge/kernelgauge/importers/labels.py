@@ -52,6 +52,10 @@ def read_label(text: str) -> Label:
     return Label(unit, dimension.better if dimension else None)
 
 
+def states_direction(text: str) -> bool:
+    return bool(_DIRECTION.search(text))
+
+
 def split_header(header: str) -> tuple[str, Label]:
     """`Triton (GB/s)` is the name `Triton` and a label; all of `Triton [FP16]` is a name, and none of `TFLOPS`."""
     header = unicodedata.normalize("NFKC", header).strip() if "\uff08" in header else header.strip()

@@ -56,6 +56,7 @@ class Entry:
     tainted: str | None = None
     bytes_moved: float | None = None
     flops: float | None = None
+    heading: str = ""  # of its column
 
     def derive_work(self, rate: float | None, rate_unit: str, given_unit: str | None = None) -> None:
         """Keep a rate that was computed from this time as the work done, so that no change counts twice."""

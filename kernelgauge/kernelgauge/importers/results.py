@@ -18,15 +18,16 @@ from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import tidy_unit
 from kernelgauge.importers.reading import Entry, Reading
 from kernelgauge.importers.text import clean_name
-from kernelgauge.units import BYTES, parse_unit
+from kernelgauge.sizes import size_direction
+from kernelgauge.units import BYTES, Better, Dimension, parse_unit
 
 NO_NUMBER = "Skipped {} without a number"
 
 
 def settle(entries: list[Entry], reading: Reading) -> list[Result]:
-    # --better is then meant for those, and must not turn the memory beside them round.
-    has_undirected = any(_lacks_direction(entry, reading) for entry in entries)
-    settled = list(filter(None, (_settle_entry(entry, reading, has_undirected) for entry in entries)))
+    # --better turns sizes round only if it can be meant for nothing else: not the peak memory beside tokens/s.
+    implied = {_implied_direction(one, reading) for one in entries if _is_open(one, reading)}
+    settled = list(filter(None, (_settle_entry(entry, reading, is_mixed=len(implied) > 1) for entry in entries)))
     by_series: dict[tuple[Cell, str | None, str], list[Entry]] = {}
     for entry in settled:
         by_series.setdefault((_cell(entry), entry.metric, entry.timer), []).append(entry)
@@ -41,12 +42,23 @@ def _cell(entry: Entry) -> Cell:
     return Cell(entry.benchmark, entry.params, entry.provider)
 
 
-def _lacks_direction(entry: Entry, reading: Reading) -> bool:
-    unit = tidy_unit(entry.unit or reading.hints.unit or "")
-    return entry.status == "ok" and entry.better is None and parse_unit(unit).dimension is None
+def _dimension(entry: Entry, reading: Reading) -> Dimension | None:
+    return parse_unit(tidy_unit(clean_name(entry.unit or "")) or tidy_unit(reading.hints.unit or "")).dimension
 
 
-def _settle_entry(entry: Entry, reading: Reading, has_undirected: bool) -> Entry | None:
+def _is_open(entry: Entry, reading: Reading) -> bool:
+    return entry.status == "ok" and entry.better is None and _dimension(entry, reading) in (None, BYTES)
+
+
+def _implied_direction(entry: Entry, reading: Reading) -> Better | None:
+    dimension = _dimension(entry, reading)
+    if dimension is not BYTES:
+        return dimension.better if dimension else None
+    names = [entry.benchmark, entry.provider, *entry.params.values()]
+    return size_direction(f"{entry.metric or ''} {entry.heading}", names)
+
+
+def _settle_entry(entry: Entry, reading: Reading, *, is_mixed: bool) -> Entry | None:
     entry.benchmark, entry.provider = clean_name(entry.benchmark), clean_name(entry.provider)
     entry.params = {clean_name(name): clean_name(v) if isinstance(v, str) else v for name, v in entry.params.items()}
     if entry.status != "ok":
@@ -64,9 +76,9 @@ def _settle_entry(entry: Entry, reading: Reading, has_undirected: bool) -> Entry
     if not stated or parse_unit(stated) == parse_unit(tidy_unit(hints.unit or "")):
         reading.used_hints.add("unit")
     if entry.better is None:
-        # Free memory is a size too, so a size only suggests a direction.
-        certain = dimension.better if stated and dimension and (has_undirected or dimension is not BYTES) else None
-        entry.better = certain or hints.better or (dimension.better if dimension else None)
+        implied = _implied_direction(entry, reading)
+        is_certain = stated and (is_mixed or dimension is not BYTES)
+        entry.better = (implied if is_certain else None) or hints.better or implied
     if entry.better is None:
         raise missing_direction(entry)
     if entry.better == hints.better:
@@ -122,7 +134,7 @@ def _settle_status(entries: list[Entry], reading: Reading) -> list[Entry]:
 
 
 def _result(entry: Entry) -> Result:
-    fields: dict[str, Any] = {name: value for name, value in vars(entry).items() if name != "place"}
+    fields: dict[str, Any] = {name: value for name, value in vars(entry).items() if name not in ("place", "heading")}
     fields["message"] = clean_name(entry.message)[: limits.TEXT_LENGTH] if entry.message else None
     try:
         return Result.model_validate(fields)

@@ -12,7 +12,8 @@ from kernelgauge import limits
 from kernelgauge.document import Result
 from kernelgauge.document_json import describe_error
 from kernelgauge.errors import UserError
-from kernelgauge.importers.labels import Label, read_label, split_line_name, tidy_unit
+from kernelgauge.importers.labels import Label, read_label, split_line_name, states_direction, tidy_unit
+from kernelgauge.sizes import size_direction
 from kernelgauge.units import BYTES, TIME, Better, parse_unit
 from kernelgauge_runners.capture.journal import Began, Outcome, Timing
 from kernelgauge_runners.capture.options import CaptureOptions
@@ -105,6 +106,9 @@ def _unit_and_direction(began: Began, options: CaptureOptions) -> tuple[str, Bet
     if not unit:
         raise UserError(f"The unit of {began.benchmark} cannot be told, as {said}; pass --unit.")
     better = _label_of(began).better
+    if parse_unit(unit).dimension is BYTES and not states_direction(f"{began.label} {began.line_name}"):
+        names = [began.benchmark, began.provider, began.line_name]
+        better = size_direction(began.label, names) or better
     if better or parse_unit(unit).dimension:
         return unit, better
     if options.better is None:

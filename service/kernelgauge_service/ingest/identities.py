@@ -7,12 +7,12 @@ import json
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert, select, update
 
 from kernelgauge.cells import params_key
 from kernelgauge.document import Result
 from kernelgauge.errors import DocumentError
-from kernelgauge.units import parse_unit
+from kernelgauge.units import BYTES, parse_unit
 from kernelgauge_service.benchmarks.names import renames
 from kernelgauge_service.catalog.tables import gpu_aliases
 from kernelgauge_service.storage.bulk import insert_rows, rows_among
@@ -63,7 +63,10 @@ def resolve_series(
         if unit != stored_unit:
             problem = f"{result.unit!r} does not convert to {stored_unit!r}, the unit of this cell's {result.metric}"
             raise DocumentError(f"results[{index}].unit", problem)
-        if better != stored_better:
+        if better != stored_better and unit == BYTES.unit and better == result.direction_by_name == "higher":
+            # Its name bears the run out, so the series keeps its history and is put right.
+            connection.execute(update(series).where(series.c.id == stored[key][0]).values(better=better))
+        elif better != stored_better:
             problem = f"is {better!r}, but this cell's {result.metric} has been {stored_better!r} so far"
             raise DocumentError(f"results[{index}].better", problem)
     return [stored[key][0] for key in keys]

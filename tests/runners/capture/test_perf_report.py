@@ -196,3 +196,12 @@ def test_a_report_that_fails_keeps_the_cells_before_it(tmp_path):
     assert (captured.returncode, captured.outcomes) == (1, {"r(n=1) [a]": 1, "r(n=0) [a]": "error"})
     assert captured.results[1].message == "ZeroDivisionError: division by zero (bench.py, line 6)"
     assert "Traceback" in captured.stderr
+
+
+def test_a_label_tells_free_memory_from_used(tmp_path):
+    source = """
+        for name, ylabel in enumerate(["Free memory (MiB)", "Memory (MiB)", "Free memory (MiB, lower is better)"]):
+            report(f"b{name}", ylabel, sizes=[1])(lambda n, provider: 3).run()
+    """
+    results = capture(tmp_path, write(tmp_path, "bench.py", source, REPORT)).results
+    assert [result.better for result in results] == ["higher", "lower", "lower"]
