@@ -23,6 +23,7 @@ NO_BRANCH = "(no branch)"
 NO_COMMIT = "unversioned"
 
 _USUAL_MAIN_LINES = ("main", "master")
+_SHORTEST_SHA = 7
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,8 @@ def detect_context(
         # The CI system's sha alone could put a changed tree, or another commit, into history.
         raise UserError(f"The commit is unknown: {str(problem).rstrip('.')}; list it there, or pass --commit.")
     commit, in_git = _find_commit(overrides.commit, repository, ci)
+    if measures_tree and repository and overrides.commit:
+        _require_checked_out(commit.sha, in_git, repository)
     known = repository if in_git else None
     commit.dirty = measures_tree and repository is not None and repository.is_dirty()
     commit.repository_url = _repository_url(repository, ci)
@@ -153,6 +156,19 @@ def _find_commit(named: str | None, repository: Repository | None, ci: CiJob | N
     if repository and (sha := repository.resolve(named or "HEAD")):
         return repository.commit(sha), True
     return Commit(sha=named or (ci and ci.sha) or NO_COMMIT), False
+
+
+def _require_checked_out(sha: str, in_git: bool, repository: Repository) -> None:
+    """A commit that is strange to this clone is another repository's, whose benchmarks are kept here."""
+    head = repository.resolve("HEAD")
+    if head is None or sha == head:
+        return
+    # A shallow clone knows of the commit before its own, though it lacks it.
+    if in_git or (len(sha) >= _SHORTEST_SHA and any(one.startswith(sha) for one in repository.parents(head)[:1])):
+        raise UserError(
+            f"--commit names {sha[:10]}, but {head[:10]} is checked out and would be measured; "
+            "check that commit out first, or leave --commit out."
+        )
 
 
 def _find_request(

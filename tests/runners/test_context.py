@@ -1,5 +1,7 @@
 """A run's place in history, from real repositories, with no CI system."""
 
+from functools import partial
+
 import pytest
 
 from kernelgauge.errors import UserError
@@ -132,10 +134,26 @@ def test_a_named_commit_is_looked_up(repository):
     repository.git("switch", "-c", "feature")
     feature = repository.commit()
     repository.commit()
-    assert [
-        (commit.sha, commit.branch)
-        for commit in (detect(repository, commit=name).commit for name in (first[:8], "HEAD~1", "--unknown"))
-    ] == [(first, "main"), (feature, "feature"), ("--unknown", "feature")]
+    imported = partial(detect_context, folder=repository.path, environ={}, measures_tree=False)
+    found = [imported(Overrides(name)).commit for name in (first[:8], "HEAD~1")]
+    assert [(commit.sha, commit.branch) for commit in found] == [(first, "main"), (feature, "feature")]
+
+
+def test_the_working_tree_is_not_measured_as_another_commit_of_the_clone(repository, tmp_path):
+    old = repository.head
+    repository.git("tag", "v1")
+    head = repository.commit()
+    shallow = repository.shallow_checkout(tmp_path / "shallow", head)
+    for clone, name in [(repository, old), (repository, old[:7]), (repository, "v1"), (shallow, old)]:
+        with pytest.raises(UserError, match=f"but {head[:10]} is checked out"):
+            detect(clone, commit=name)
+    assert [detect(repository, commit=name).commit.sha for name in ("main", head[:7])] == [head] * 2
+
+
+@pytest.mark.parametrize("name", ["f" * 40, "--unknown"])
+def test_benchmarks_in_a_repository_of_their_own_may_name_any_commit(repository, name):
+    context = detect(repository, commit=name)
+    assert (context.commit.sha, context.commit.branch, context.purpose) == (name, "main", "history")
 
 
 def test_a_pull_request_by_flag_builds_on_its_merge_base(repository):
