@@ -45,10 +45,11 @@ _RANDOM = re.compile(r"(?=[A-Za-z]{0,64}\d)(?=\d{0,64}[A-Za-z])[A-Za-z0-9]{16}")
 _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]|(self|args|config|settings)\.")  # as a traceback quotes it
 
 # In each of these the secret is the group `secret`.
+_URL_PASSWORD = re.compile(r"://[^\s/:@'\"]*:(?!\d+[/?,]|x-oauth-basic@)(?P<secret>[^\s/]+|[^\s@]{1,200})@")
 _PLACES = [
     re.compile(pattern)
     for pattern in (
-        r"://[^\s/:@'\"]*:(?!\d+[/?,]|x-oauth-basic@)(?P<secret>[^\s/]+|[^\s@]{1,200})@",
+        _URL_PASSWORD,
         r"(?i)https?://(?P<secret>[^\s/:@'\"?#]+)(:|:x-oauth-basic)?@",  # a token in the place of the user
         r"(?i)[?&;](sig|[\w-]{0,20}(signature|credential))=(?P<secret>[^\s&'\"#]+)",
         r"(hooks\.slack\.com/\w+|discord\.com/api/webhooks)/(?P<secret>[\w/-]+)",
@@ -199,7 +200,9 @@ def _known_values() -> set[str]:
 @lru_cache(maxsize=1)
 def _secrets_of(variables: tuple[tuple[str, str], ...]) -> set[str]:
     values = [value for name, value in variables if _is_secret(name, value) and not _is_file(value)]
-    values += [value[start:end] for _, value in variables for start, end in _find(value, in_name=False)]
+    values += [
+        found["secret"] for _, value in variables if "\n" not in value for found in _URL_PASSWORD.finditer(value)
+    ]
     return {spelling for value in values for spelling in _spellings(value)}
 
 

@@ -128,6 +128,8 @@ def test_names_lose_only_what_is_surely_a_secret(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "made-up-0123")
     for axis, name in [("", "triton"), ("token", "first_of_batch"), ("key", "0123456789abcdef0123"), ("", "token=cls")]:
         assert redact_name(name, axis) == name
+    monkeypatch.setenv("CI_COMMIT_MESSAGE", "Add --token last_of_batch_16")
+    assert redact_name("last_of_batch_16") == "last_of_batch_16"
     assert redact_name("Config(hub=made-up-0123, n=1)") == "Config(hub=REDACTED, n=1)"
     assert redact_name("An0ther-one", "api_key") == "REDACTED"
 
