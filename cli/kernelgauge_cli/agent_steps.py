@@ -57,7 +57,9 @@ def make_setup(url: str, refs: Sequence[str], folder: Path, settings: Path | Non
     setup = Setup(mirror=mirror, cards=[], built_in=dict(SUITES), folder=folder, settings=settings and _read(settings))
     remember_secrets_in(f"{url} {setup.settings}")
     if settings:
-        setup.settings_at("")
+        given, _ = setup.settings_at("")
+        if not (given.suites or given.scripts):
+            raise UserError(f"{settings} names nothing to measure; give it suites or scripts.")
     with ThreadPoolExecutor() as pool:
         cards = pool.submit(find_cards, device)
         mirror.fetch()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,15 +31,24 @@ class Format(str, Enum):
 FormatOption = Annotated[Format | None, typer.Option("--format", help="A table unless given.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Short for --format json.")]
 GpuOption = Annotated[
-    str | None, typer.Option("--gpu", metavar="NAME", help="Only this GPU model; a unique part of its name will do.")
+    list[str] | None,
+    typer.Option("--gpu", metavar="NAME", help="Only this GPU model; a unique part of its name will do. Repeatable."),
 ]
-BenchmarkOption = Annotated[str | None, typer.Option("--benchmark", metavar="NAME", help="Only this benchmark.")]
+BenchmarkOption = Annotated[
+    list[str] | None, typer.Option("--benchmark", metavar="NAME", help="Only this benchmark. Repeatable.")
+]
 
 
 def chosen_format(named: Format | None, as_json: bool) -> Format:
     if as_json and named not in (None, Format.json):
         raise UserError("--json and --format ask for different things; pass one of them.")
     return Format.json if as_json else named or Format.table
+
+
+def each_combination(**filters: Sequence[str] | None) -> Iterator[dict[str, str | None]]:
+    """For a route that takes one value of each."""
+    choices: list[Iterable[str | None]] = [dict.fromkeys(values) if values else [None] for values in filters.values()]
+    return (dict(zip(filters, values, strict=True)) for values in product(*choices))
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from kernelgauge.client import Client, ServerError
 from kernelgauge.comparing import wording
 from kernelgauge.comparing.documents import Documents, compare_documents
 from kernelgauge.comparing.formats import to_csv, to_markdown
-from kernelgauge.comparing.report import Report
+from kernelgauge.comparing.report import Report, build_report
 from kernelgauge.errors import UserError
 from kernelgauge.gpu_names import matching_names
-from kernelgauge_cli.answers import Format, connect, from_git, print_table
+from kernelgauge_cli.answers import Format, connect, each_combination, from_git, print_table
 from kernelgauge_cli.terminal import printable
 from kernelgauge_runners.document_files import read_documents
 
@@ -27,9 +27,9 @@ _FILE_SUFFIXES = (".json", ".jsonl", ".gz")
 
 
 class Wanted(NamedTuple):
-    gpu: str | None
+    gpus: Sequence[str]
     base_gpu: str | None
-    benchmark: str | None
+    benchmarks: Sequence[str]
 
 
 def report_on(
@@ -37,18 +37,19 @@ def report_on(
 ) -> Report:
     if len(sides) > 2:
         raise UserError(f"A comparison has two sides, not {len(sides)}.")
-    if wanted.base_gpu and not wanted.gpu:
-        raise UserError("--base-gpu needs --gpu, as the other side.")
+    if wanted.base_gpu and len(wanted.gpus) != 1:
+        raise UserError("--base-gpu needs --gpu, once, as the other side.")
     files = [side for side in sides if _is_file(side)]
     if not files:
         with connect(server, project, token) as client:
             return _ask(client, [from_git(side) for side in sides], wanted)
     if len(files) != 2:
         raise UserError(f"{files[0]} is a file, so it needs a second file to be compared with.")
-    base = _read(files[0], wanted.base_gpu or wanted.gpu, wanted.benchmark)
-    head = _read(files[1], wanted.gpu, wanted.benchmark)
-    if wanted.benchmark and not any(run.results for run in (*base.runs, *head.runs)):
-        raise UserError(f"Neither file has a benchmark {wanted.benchmark!r}.")
+    base = _read(files[0], [wanted.base_gpu] if wanted.base_gpu else wanted.gpus, wanted.benchmarks)
+    head = _read(files[1], wanted.gpus, wanted.benchmarks)
+    present = {result.benchmark for run in (*base.runs, *head.runs) for result in run.results}
+    if absent := [name for name in wanted.benchmarks if name not in present]:
+        raise UserError(f"Neither file has a benchmark {absent[0]!r}.")
     return compare_documents(base, head)
 
 
@@ -84,25 +85,31 @@ def _ask(client: Client, refs: Sequence[str], wanted: Wanted) -> Report:
     if not all(refs):
         raise UserError("A side of the comparison is empty; name a sha, a branch, a tag or a file.")
     base = refs[0] if len(refs) == 2 else None
-    answer = client.get("/compare", {"base": base, "head": refs[-1], "paged": False, **wanted._asdict()})
+    sides = {"base": base, "head": refs[-1], "base_gpu": wanted.base_gpu, "paged": False}
+    narrowed = each_combination(gpu=wanted.gpus, benchmark=wanted.benchmarks)
     try:
-        return Report.model_validate(answer)
+        first, *_ = reports = [Report.model_validate(client.get("/compare", sides | names)) for names in narrowed]
     except ValidationError:
         raise ServerError(f"{client.server} answered, but not with a comparison that this version can read.") from None
+    if len(reports) == 1:
+        return first
+    items = {(item.gpu, item.series_key): item for report in reports for item in report.items}
+    return build_report(first.base, first.head, items.values(), (note for report in reports for note in report.notes))
 
 
-def _read(name: str, gpu: str | None, benchmark: str | None) -> Documents:
+def _read(name: str, gpus: Sequence[str], benchmarks: Sequence[str]) -> Documents:
     try:
         runs = [document for document, _ in read_documents(name)]
     except OSError as error:
         raise UserError(f"Cannot read {name}: {error.strerror}.") from error
-    if gpu:
-        models = sorted({run.device.model for run in runs})
+    models, chosen = sorted({run.device.model for run in runs}), set()
+    for gpu in gpus:
         if len(matching := matching_names(gpu, models)) != 1:
             raise UserError(
                 f"{gpu!r} does not name exactly one GPU of {name}, which has {', '.join(map(repr, models))}."
             )
-        runs = [run for run in runs if run.device.model in matching]
-    for run in runs if benchmark else ():
-        run.results = [result for result in run.results if result.benchmark == benchmark]
+        chosen.update(matching)
+    runs = [run for run in runs if not gpus or run.device.model in chosen]
+    for run in runs if benchmarks else ():
+        run.results = [result for result in run.results if result.benchmark in benchmarks]
     return Documents(name, runs)

@@ -10,7 +10,7 @@ import pkgutil
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -50,6 +50,16 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _hide_python_types(command: Any) -> Any:
+    """The help of recent Typer has `<bool>` beside each flag and `<list[str]>` beside arguments, and no way out."""
+    for parameter in command.get_params(typer.Context(command)):
+        if parameter.param_type_name == "argument" or parameter.is_flag:
+            parameter.display_type_rich = lambda ctx: None
+    for inner in getattr(command, "commands", {}).values():
+        _hide_python_types(inner)
+    return command
+
+
 def main() -> None:
     _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -59,7 +69,7 @@ def main() -> None:
         _check_arguments()
         _check_working_directory()
         try:
-            build_app()(prog_name="kernelgauge")
+            _hide_python_types(typer.main.get_command(build_app()))(prog_name="kernelgauge")
         finally:
             with suppress(BrokenPipeError):
                 sys.stdout.flush()  # so that a full disk is reported here

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
+
+from kernelgauge.errors import UserError
+
+_Value = TypeVar("_Value")
 
 DEFAULT_DATABASE = "sqlite:///kernelgauge.db"
 
@@ -31,8 +36,24 @@ OutputOption = Annotated[
     str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the run document; - prints it.")
 ]
 FilterOption = Annotated[
-    str | None, typer.Option("--filter", metavar="EXPR", help="Only some cells: 'provider=triton and dim>=4096'.")
+    list[str] | None,
+    typer.Option("--filter", metavar="EXPR", help="Only some cells: 'provider=triton and dim>=4096'. Repeatable."),
 ]
+
+
+def joined_filter(expressions: Sequence[str] | None) -> str | None:
+    """A cell must match all of them."""
+    from kernelgauge_runners.cell_filter import parse_filter
+
+    given = [parse_filter(text).text for text in expressions or () if text]
+    return " and ".join(f"({text})" for text in given) if len(given) > 1 else next(iter(given), None)
+
+
+def only_one(flag: str, values: Sequence[_Value] | None) -> _Value | None:
+    """For a flag that looks as if it could be repeated, where keeping just the last would give a wrong result."""
+    if len(set(values or ())) > 1:
+        raise UserError(f"{flag} takes one value, which holds for the whole command; run it once for each.")
+    return values[0] if values else None
 
 
 class BetterChoice(str, Enum):

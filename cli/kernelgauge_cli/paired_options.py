@@ -29,7 +29,8 @@ ScriptsOption = Annotated[
 ]
 QuickOption = Annotated[bool, typer.Option("--quick", help="Only the quick cells.", rich_help_panel=_WHAT)]
 BuildOption = Annotated[
-    str | None, typer.Option("--build", metavar="COMMAND", help="Run this in each checkout first; '' for nothing.")
+    list[str] | None,
+    typer.Option("--build", metavar="COMMAND", help="Run this in each checkout first; '' for nothing. Repeatable."),
 ]
 MinEffectOption = Annotated[
     str | None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ from kernelgauge_runners.paired.comparing import Comparison
 from kernelgauge_runners.paired.recipe import Recipe
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Workshop
-from kernelgauge_runners.settings import Settings, load_settings
+from kernelgauge_runners.settings import WHAT_TO_CONFIGURE, Settings, load_settings
 
 EXIT_REGRESSION = 1
 EXIT_NO_ANSWER = 2
@@ -43,7 +44,7 @@ class Wishes:
     scripts: Sequence[str] | None = None
     quick: bool = False
     expression: str | None = None
-    build: str | None = None
+    builds: Sequence[str] | None = None
     min_effect: str | None = None
     max_rounds: int | None = None
     max_time: float | None = None
@@ -64,8 +65,8 @@ def prepare(wishes: Wishes) -> Iterator[tuple[Workshop, Workload, Budget]]:
         raise UserError(f"Cannot check out commits: {error}") from None
     settings = load_settings()
     recipe = replace(Recipe.of(settings, repository.root), is_binding=False)
-    if wishes.build is not None:  # the settings' sources are those of the settings' command
-        recipe = replace(recipe, command=wishes.build, sources=(), is_binding=True)
+    if wishes.builds:  # the settings' sources are those of the settings' command
+        recipe = replace(recipe, command=_in_turn(wishes.builds), sources=(), is_binding=True)
     workload, budget = _workload(wishes, settings, repository), _budget(wishes, settings)
     with catching_signals() as stop:
         try:
@@ -83,10 +84,6 @@ def notes_on_scope(wishes: Wishes) -> list[str]:
     settings = load_settings()
     if settings.suites and settings.scripts:
         return [f"The settings' scripts are left out, as they have suites too; pass --script {settings.scripts[0]}."]
-    if not (settings.suites or settings.scripts):
-        return [
-            "The settings name no suite or script, so these are kernelgauge's own kernels; pass --suite or --script."
-        ]
     return []
 
 
@@ -127,6 +124,8 @@ def _workload(wishes: Wishes, settings: Settings, repository: Repository) -> Wor
         raise UserError("Name suites or scripts, not both.")
     suites = wishes.suites or ([] if wishes.scripts else settings.suites)
     scripts = wishes.scripts or ([] if suites else settings.scripts)
+    if not (suites or scripts):
+        raise UserError(f"There is nothing to measure; {WHAT_TO_CONFIGURE}, or name one with --suite or --script.")
     if scripts and (wishes.device or wishes.timers):
         raise UserError("--device and --timer are for suites; a script chooses its own.")
     if not scripts and (wishes.retime or wishes.unit is not None or wishes.better):
@@ -152,6 +151,12 @@ def _workload(wishes: Wishes, settings: Settings, repository: Repository) -> Wor
             packages=measuring.packages,
         ),
     )
+
+
+def _in_turn(commands: Sequence[str]) -> str:
+    """One script, which ends at the first command that fails. `sh -e` alone would go on after `false && make`."""
+    given = list(filter(None, commands))
+    return "\n".join(f"sh -ec {shlex.quote(one)}" for one in given) if len(given) > 1 else "".join(given)
 
 
 def _budget(wishes: Wishes, settings: Settings) -> Budget:

@@ -21,6 +21,9 @@ else:
     import tomli as tomllib
 
 
+WHAT_TO_CONFIGURE = 'set suites = ["suite.py"] or scripts = ["bench.py"] in kernelgauge.toml'
+
+
 class Settings(BaseModel):
     """Defaults for flags. There is no token here: a pull request can edit this file."""
 

@@ -82,18 +82,17 @@ def test_a_new_suite_in_fresh_processes_from_a_subfolder(project, tmp_path):
     assert sum(dim == "1" for _, _, dim in runs) == 4
 
 
-@pytest.mark.parametrize(
-    ("settings", "cells", "said"),
-    [
-        ('suites = ["suite.py"]\nscripts = ["bench.py"]', "dim=1", "scripts are left out, as they have suites too"),
-        ("", "benchmark=relu2 and provider=torch and dim=1024 and batch_size=1", "kernelgauge's own kernels"),
-    ],
-)
-def test_it_says_when_it_may_not_measure_what_was_meant(project, tmp_path, settings, cells, said):
-    project.commit(files={"suite.py": SUITE, "kernelgauge.toml": settings})
-    arguments = ("ab", "HEAD", "--device", "cpu", "--filter", cells, "--max-time", "0.001")
+def test_it_says_when_it_leaves_the_scripts_out(project, tmp_path):
+    project.commit(files={"suite.py": SUITE, "kernelgauge.toml": 'suites = ["suite.py"]\nscripts = ["bench.py"]'})
+    arguments = ("ab", "HEAD", "--device", "cpu", "--filter", "dim=1", "--max-time", "0.001")
     finished = project.kernelgauge(*arguments, RUN_LOG=str(tmp_path / "log"))
-    assert said in finished.stdout, finished.stderr
+    assert "scripts are left out, as they have suites too" in finished.stdout, finished.stderr
+
+
+@pytest.mark.parametrize("command", [("ab", "HEAD~"), ("bisect", "HEAD~", "HEAD")])
+def test_with_nothing_configured_it_does_not_compare_the_built_in_kernels(project, command):
+    project.commit(files={"kernelgauge.toml": ""})
+    assert_refused(project.kernelgauge(*command, "--quick"), 'nothing to measure; set suites = ["suite.py"] or scripts')
 
 
 def test_a_suite_that_starts_a_thread_is_imported_by_each_worker(project, tmp_path):
@@ -233,3 +232,10 @@ def add(n, provider):
     items = {item["params"]["n"]: item for item in json.loads(finished.stdout)["items"]}
     assert {n: item["verdict"] for n, item in items.items()} == {1: "same", 2: "regressed", 3: "same"}
     assert items[2]["change"] == pytest.approx(0.1, abs=0.02)
+
+
+def test_builds_run_in_turn_until_one_fails(project):
+    builds = ("echo fir''st", "false && echo", "echo thi''rd")
+    finished = project.kernelgauge("ab", "HEAD", *(f"--build={one}" for one in builds))
+    assert_refused(finished, "exited with")
+    assert ("first" in finished.stderr, "third" in finished.stderr) == (True, False)

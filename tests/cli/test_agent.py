@@ -338,3 +338,10 @@ def test_a_jobs_log_and_message_hold_no_secret(team):
     shown = team.run("jobs", "show", job).stdout
     assert "using REDACTED and https://u:REDACTED@x.invalid --jobs 4" in shown
     assert "MADEUP" not in json.dumps(team.job(job))
+
+
+def test_with_nothing_configured_an_agent_says_what_to_set(team):
+    job = team.queue(team.project.commit(files={"kernelgauge.toml": ""}))
+    assert_refused(team.run(*AGENT, "--once", "--settings", "kernelgauge.toml"), "give it suites or scripts")
+    assert "nothing to measure; set suites" in team.drain().stderr
+    assert (team.job(job)["status"], team.server.items("/runs")) == ("failed", [])

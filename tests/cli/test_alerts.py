@@ -80,3 +80,11 @@ def test_git_resolves_head(sqlite_server, tmp_path):
     finished = alerts(sqlite_server, "--commit=HEAD", "--json", cwd=repository.path)
 
     assert [alert["commit"] for alert in json.loads(finished.stdout)["items"]] == [head]
+
+
+def test_a_second_name_adds_to_the_first(sqlite_server):
+    store_at_once(sqlite_server, history(range(12), {11: 1.3}))
+    alert = only_alert(sqlite_server)
+    flags = (f"--benchmark={alert['benchmark']}", "--benchmark=rope", f"--commit={sha(11)}", f"--commit={sha(3)}")
+    assert [item["id"] for item in json.loads(alerts(sqlite_server, *flags, "--json").stdout)["items"]] == [alert["id"]]
+    assert_refused(alerts(sqlite_server, "--benchmark=mistyped", *flags), "mistyped")

@@ -116,3 +116,21 @@ def test_git_resolves_head_and_its_parents(sqlite_server, tmp_path):
     finished = on(sqlite_server, "HEAD~1", "HEAD", cwd=repository.path)
 
     assert (finished.returncode, finished.stdout.splitlines()[-1]) == (0, "Improved (2 improved, 16 same).")
+
+
+def test_several_gpus_and_benchmarks_combine_alike_for_files_and_a_server(sqlite_server, tmp_path):
+    for place, factor in enumerate((1, 1.5)):
+        documents = [measured(place, factor), measured(place, gpu=H200)]
+        sqlite_server.store(*documents)
+        (tmp_path / f"{place}.jsonl").write_text("\n".join(map(json.dumps, documents)))
+    everything = json.loads(on(sqlite_server, sha(0), sha(1), "--json").stdout)["items"]
+    kept = sorted({item["benchmark"] for item in everything})[:2]
+    flags = ("--gpu=H100", "--gpu=H200", "--gpu=h100", *(f"--benchmark={name}" for name in kept), "--json")
+    expected = sorted((item["gpu"], item["benchmark"]) for item in everything if item["benchmark"] in kept)
+
+    assert len(set(expected)) == 4 < len({(item["gpu"], item["benchmark"]) for item in everything})
+    for finished in (
+        on(sqlite_server, sha(0), sha(1), *flags),
+        kernelgauge("compare", "0.jsonl", "1.jsonl", *flags, cwd=tmp_path),
+    ):
+        assert sorted((item["gpu"], item["benchmark"]) for item in json.loads(finished.stdout)["items"]) == expected

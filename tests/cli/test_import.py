@@ -243,3 +243,10 @@ def test_ligers_files_on_a_server(sqlite_server, tmp_path):
         )
         assert len(list(client.items("/series"))) == 1649 + 799 + 1336 + 492
     assert stored == expected
+
+
+def test_lists_of_columns_combine(tmp_path):
+    (tmp_path / "t.csv").write_text("m,n,a (us),b (us),c (us)\n1,2,3.5,4.5,5.5\n")
+    flags = ("--axes=m", "--axes=n", "--values=a (us)", "--values=b (us)", "--output=-")
+    results = json.loads(kernelgauge("import", "t.csv", *flags, cwd=tmp_path).stdout)["results"]
+    assert [(one["params"], one["provider"]) for one in results] == [({"m": 1, "n": 2}, name) for name in "ab"]

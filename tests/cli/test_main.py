@@ -2,10 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
+from typer.main import get_command
 
+from kernelgauge.errors import UserError
+from kernelgauge_cli.main import _hide_python_types, build_app
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.documents import result, run
 from tests.support.scripted_server import closed_port
@@ -67,3 +71,38 @@ def test_a_bad_network_setting_is_named_and_the_run_waits(tmp_path, variables, c
         target = ("--server", url, "--project", "kernels", "--spool", "spool")
         assert_refused(kernelgauge("import", "run.json", *target, cwd=tmp_path, env=variables), cause)
     assert len(list((tmp_path / "spool/pending").iterdir())) == 1
+
+
+def commands_in(command, *words):
+    yield words
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from commands_in(inner, *words, name)
+
+
+def test_no_help_shows_a_python_type(capsys):
+    root = _hide_python_types(get_command(build_app()))
+    for words in commands_in(root):
+        with pytest.raises(SystemExit):
+            root([*words, "--help"])
+    shown = capsys.readouterr().out
+    assert "--all-rows" in shown
+    assert not re.findall(r".*<(?:bool|str|int|float|list|path).*", shown, re.IGNORECASE)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "import a.csv --gpu H100 b.csv --gpu H200",
+        "import a.csv --unit ms b.csv --unit us",
+        "import a.csv --commit a b.csv --commit b",
+        "trigger --gpu H100 --commit a --commit b",
+        "check --commit a --commit b",
+        "accept --pull-request 1 --pull-request 2",
+        "compare main --gpu H200 --base-gpu A100 --base-gpu H100",
+        "token create --role reader --project a --project b",
+    ],
+)
+def test_a_flag_that_cannot_combine_is_not_replaced_in_silence(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match=f"{words.split()[-2]} takes one value"):
+        build_app()(words.split())

@@ -225,3 +225,10 @@ def gradient():
 """)
     document = parse_document(kernelgauge(*QUICK, "suite.py", "--output", "-", cwd=tmp_path).stdout)
     assert {result.provider: result.status for result in document.results} == {"right": "ok", "wrong": "incorrect"}
+
+
+def test_filters_combine(tmp_path):
+    filters = ("benchmark=relu2 or benchmark=rope", "provider=torch", "dim=1024, batch_size=1")
+    finished = kernelgauge("run", "--list", *(f"--filter={text}" for text in filters), cwd=tmp_path)
+    assert finished.stdout.splitlines() == ["relu2(dim=1024, batch_size=1) [torch]", "1 cell of 1 benchmark."]
+    assert_refused(kernelgauge("run", "--list", "--filter=dim=1) or (dim=2", "--filter=dim=3"), "The filter 'dim=1)")

@@ -22,8 +22,8 @@ def ab(
     suites: paired.SuitesOption = None,
     scripts: paired.ScriptsOption = None,
     quick: paired.QuickOption = False,
-    expression: options.FilterOption = None,
-    build: paired.BuildOption = None,
+    filters: options.FilterOption = None,
+    builds: paired.BuildOption = None,
     base_python: Annotated[str | None, typer.Option(metavar="PYTHON", help=_PYTHON.format("base"))] = None,
     head_python: Annotated[str | None, typer.Option(metavar="PYTHON", help=_PYTHON.format("head"))] = None,
     min_effect: paired.MinEffectOption = None,
@@ -51,11 +51,12 @@ def ab(
     from kernelgauge_runners.paired.comparing import Contender, compare_commits
     from kernelgauge_runners.paired.interpreters import find_interpreter
 
+    expression = options.joined_filter(filters)
     chosen = chosen_format(output_format, as_json)
     contenders = Contender(base, find_interpreter(base_python)), Contender(head, find_interpreter(head_python))
     paired_steps.check_output(output)
     wishes = paired_steps.Wishes(
-        suites, scripts, quick, expression, build, min_effect, max_rounds, max_time, cell_timeout,
+        suites, scripts, quick, expression, builds, min_effect, max_rounds, max_time, cell_timeout,
         device.value if device else None, timers, retime, unit, better.value if better else None,
     )  # fmt: skip
     with paired_steps.prepare(wishes) as (workshop, workload, budget):

@@ -17,8 +17,8 @@ app = typer.Typer()
 
 @app.command()
 def accept(
-    pull_request: Annotated[
-        int, typer.Option("--pull-request", metavar="N", min=1, max=2**31 - 1, help="The pull request's number.")
+    numbers: Annotated[
+        list[int], typer.Option("--pull-request", metavar="N", min=1, max=2**31 - 1, help="The pull request's number.")
     ],
     benchmark: Annotated[str | None, typer.Argument(metavar="[BENCHMARK]", help="Without one, only list.")] = None,
     up_to: Annotated[
@@ -34,6 +34,7 @@ def accept(
 
     That holds for further pushes, and for the commit that merges them.
     """
+    pull_request = options.only_one("--pull-request", numbers)
     if (up_to is not None) + withdraw != (benchmark is not None) or (reason and up_to is None):
         raise UserError("Name a benchmark with either --up-to or --withdraw, or none of these to list.")
     size = None if up_to is None else _fraction(up_to)

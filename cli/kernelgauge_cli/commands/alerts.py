@@ -16,6 +16,7 @@ from kernelgauge_cli.answers import (
     JsonOption,
     chosen_format,
     connect,
+    each_combination,
     from_git,
 )
 
@@ -44,9 +45,11 @@ def alerts(
     gpu: GpuOption = None,
     benchmark: BenchmarkOption = None,
     commit: Annotated[
-        str | None, typer.Option("--commit", metavar="REF", help="Only this commit's; HEAD will do.")
+        list[str] | None, typer.Option("--commit", metavar="REF", help="Only this commit's; HEAD will do. Repeatable.")
     ] = None,
-    branch: Annotated[str | None, typer.Option("--branch", metavar="NAME", help="Only this branch's.")] = None,
+    branch: Annotated[
+        list[str] | None, typer.Option("--branch", metavar="NAME", help="Only this branch's. Repeatable.")
+    ] = None,
     since: Annotated[
         str | None, typer.Option("--since", metavar="TIME", help="Only those changed since: 2026-03-02T10:15Z.")
     ] = None,
@@ -63,19 +66,18 @@ def alerts(
     from kernelgauge_cli.alert_table import print_alerts
 
     chosen = chosen_format(output_format, as_json)
-    commit = commit and from_git(commit)
-    filters = {
-        "kind": kind,
-        "status": status,
-        "triage": triage,
-        "open": only_open or None,
-        "gpu": gpu,
-        "benchmark": benchmark,
-    }
+    filters = {"kind": kind, "status": status, "triage": triage, "open": only_open or None, "since": since}
+    commits = [from_git(ref) for ref in commit or ()]
+    narrowed = list(each_combination(gpu=gpu, benchmark=benchmark, commit=commits, branch=branch))
+    by_id = {}
     with connect(server, project, token) as client:
-        found = list(client.items("/alerts", {**filters, "commit": commit, "branch": branch, "since": since}))
-        if not found:
-            _check_names(client, commit, benchmark, branch)
+        for names in narrowed:
+            if not (listed := list(client.items("/alerts", {**filters, **names}))):
+                _check_names(client, names["commit"], names["benchmark"], names["branch"])
+            by_id.update({alert["id"]: alert for alert in listed})
+    found = list(by_id.values())
+    if len(narrowed) > 1:
+        found.sort(key=lambda alert: alert["committed_at"] or alert["created_at"], reverse=True)
     print_alerts(found, chosen)
     raise typer.Exit(1 if any(alert["open"] and alert["status"] == "confirmed" for alert in found) else 0)
 

@@ -19,8 +19,8 @@ def bisect(
     suites: paired.SuitesOption = None,
     scripts: paired.ScriptsOption = None,
     quick: paired.QuickOption = False,
-    expression: options.FilterOption = None,
-    build: paired.BuildOption = None,
+    filters: options.FilterOption = None,
+    builds: paired.BuildOption = None,
     min_effect: paired.MinEffectOption = None,
     max_rounds: paired.MaxRoundsOption = None,
     max_time: paired.MaxTimeOption = None,
@@ -39,8 +39,9 @@ def bisect(
     from kernelgauge_cli import bisect_report, paired_steps
     from kernelgauge_runners.paired.bisecting import bisect_commits
 
+    expression = options.joined_filter(filters)
     wishes = paired_steps.Wishes(
-        suites, scripts, quick, expression, build, min_effect, max_rounds, max_time, cell_timeout,
+        suites, scripts, quick, expression, builds, min_effect, max_rounds, max_time, cell_timeout,
         device.value if device else None, timers, retime, unit, better.value if better else None,
     )  # fmt: skip
     with paired_steps.prepare(wishes) as (workshop, workload, budget):

@@ -42,7 +42,7 @@ def capture(
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Set SGLang's CI mode.")] = False,
     full: Annotated[bool, typer.Option("--full", help="Clear SGLang's CI mode.")] = False,
-    expression: options.FilterOption = None,
+    filters: options.FilterOption = None,
     retime: Annotated[bool, typer.Option("--retime", help="Replace Triton's timers with cupti-cold.")] = False,
     cell_timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="When a cell counts as hung.")] = None,
     all_rows: Annotated[bool, typer.Option("--all-rows", help="Do not shorten long tables.")] = False,
@@ -75,6 +75,7 @@ def capture(
     from kernelgauge_runners.settings import load_settings
     from kernelgauge_runners.spool import Spool
 
+    expression = options.joined_filter(filters)
     settings = load_settings()
     command = invocation.meta.get(_COMMAND, [])
     jobs = _jobs(scripts or [], command, settings.scripts)

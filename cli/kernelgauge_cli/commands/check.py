@@ -27,7 +27,7 @@ def check(
         list[str] | None,
         typer.Argument(metavar="[SUITE]...", help="With --remeasure: as for `run`. By default those in the settings."),
     ] = None,
-    commit: Annotated[str | None, typer.Option("--commit", metavar="SHA", help="HEAD unless given.")] = None,
+    commit: Annotated[list[str] | None, typer.Option("--commit", metavar="SHA", help="HEAD unless given.")] = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for runs, shards and their analysis.")
     ] = 60,
@@ -61,7 +61,8 @@ def check(
     """
     from kernelgauge_cli.checking.steps import Check
 
-    wanted = Check(commit, pull_request, gpus or (), timeout, results or (), remeasure, suites or (), report_only)
+    sha = options.only_one("--commit", commit)
+    wanted = Check(sha, pull_request, gpus or (), timeout, results or (), remeasure, suites or (), report_only)
     try:
         code = wanted.run(server, project, token, summary, "json" if as_json else form.value)
     except UserError:

@@ -22,7 +22,7 @@ def compare(
     ],
     gpu: GpuOption = None,
     base_gpu: Annotated[
-        str | None, typer.Option("--base-gpu", metavar="NAME", help="Compare --gpu with this GPU model.")
+        list[str] | None, typer.Option("--base-gpu", metavar="NAME", help="Compare --gpu with this GPU model.")
     ] = None,
     benchmark: BenchmarkOption = None,
     all_rows: Annotated[bool, typer.Option("--all-rows", help="Show every series, unchanged ones too.")] = False,
@@ -39,6 +39,7 @@ def compare(
     from kernelgauge_cli.compare_steps import Wanted, exit_code, print_report, report_on
 
     chosen = chosen_format(output_format, as_json)
-    report = report_on(sides, Wanted(gpu, base_gpu, benchmark), server, project, token)
+    wanted = Wanted(gpu or (), options.only_one("--base-gpu", base_gpu), benchmark or ())
+    report = report_on(sides, wanted, server, project, token)
     print_report(report, chosen, all_rows)
     raise typer.Exit(exit_code(report))

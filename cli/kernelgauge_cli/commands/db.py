@@ -38,9 +38,14 @@ def import_(file: Path, db: DatabaseOption = DEFAULT_DATABASE) -> None:
 
 @app.command()
 def prune(
-    sample_days: Annotated[int, typer.Option(min=0, max=_LONGEST_DAYS, help="Keep raw samples this long.")] = 90,
+    sample_days: Annotated[
+        int, typer.Option(metavar="DAYS", min=0, max=_LONGEST_DAYS, help="Keep raw samples this long.")
+    ] = 90,
     pull_request_days: Annotated[
-        int, typer.Option(min=0, max=_LONGEST_DAYS, help="Keep a pull request's runs this long after its last one.")
+        int,
+        typer.Option(
+            metavar="DAYS", min=0, max=_LONGEST_DAYS, help="Keep a pull request's runs this long after its last one."
+        ),
     ] = 30,
     compact: Annotated[bool, typer.Option("--compact", help="Then shrink the files; writes wait meanwhile.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,

@@ -40,17 +40,24 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what was understood, and store nothing.")] = False,
     output: options.OutputOption = None,
     commit: Annotated[
-        str | None, _option(_LACKING, "The commit that was measured, or HEAD.", "SHA", "--commit")
+        list[str] | None, _option(_LACKING, "The commit that was measured, or HEAD.", "SHA", "--commit")
     ] = None,
-    gpu: Annotated[str | None, _option(_LACKING, "The GPU's model, as nvidia-smi names it.", "NAME", "--gpu")] = None,
-    unit: Annotated[str | None, _option(_LACKING, "Such as ms, GB/s or TFLOPS.", "U", "--unit")] = None,
-    better: Annotated[BetterChoice | None, _option(_LACKING, "For a unit that does not tell.")] = None,
+    gpu: Annotated[
+        list[str] | None, _option(_LACKING, "The GPU's model, as nvidia-smi names it.", "NAME", "--gpu")
+    ] = None,
+    unit: Annotated[list[str] | None, _option(_LACKING, "Such as ms, GB/s or TFLOPS.", "U", "--unit")] = None,
+    better: Annotated[
+        list[BetterChoice] | None, _option(_LACKING, "For a unit that does not tell.", "lower|higher")
+    ] = None,
     benchmark: Annotated[
-        str | None, _option(_LACKING, "The benchmark's name; by default the file's.", "NAME", "--benchmark")
+        list[str] | None, _option(_LACKING, "The benchmark's name; by default the file's.", "NAME", "--benchmark")
     ] = None,
-    axes: Annotated[str | None, _option(_TABLES, "The columns that are parameters.", "A,B", "--axes")] = None,
+    axes: Annotated[
+        list[str] | None, _option(_TABLES, "The columns that are parameters. Repeatable.", "A,B", "--axes")
+    ] = None,
     values: Annotated[
-        str | None, _option(_TABLES, "The columns that are results; in JSON, further counters.", "A,B", "--values")
+        list[str] | None,
+        _option(_TABLES, "The columns that are results; in JSON, further counters. Repeatable.", "A,B", "--values"),
     ] = None,
     benchmark_column: Annotated[str | None, _option(_TABLES, "The column that names each benchmark.", "NAME")] = None,
     provider_column: Annotated[str | None, _option(_TABLES, "The column that names each provider.", "NAME")] = None,
@@ -76,18 +83,22 @@ def import_(
     from kernelgauge_cli.importing.placing import Placer
     from kernelgauge_runners.context import Overrides
 
-    steps.check_names(gpu=gpu, unit=unit, benchmark=benchmark)
+    # `a.csv --gpu H100 b.csv --gpu H200` must not put both on the H200.
+    named = {"commit": commit, "gpu": gpu, "unit": unit, "benchmark": benchmark}
+    sha, model, one_unit, name = (options.only_one(f"--{flag}", given) for flag, given in named.items())
+    direction = options.only_one("--better", better)
+    steps.check_names(gpu=model, unit=one_unit, benchmark=name)
     hints = Hints(
-        unit=unit,
-        better=better.value if better else None,
-        benchmark=benchmark,
-        axes=None if axes is None else steps.split_names(axes),
-        values=steps.split_names(values or ""),
+        unit=one_unit,
+        better=direction.value if direction else None,
+        benchmark=name,
+        axes=steps.split_names(axes) if axes else None,
+        values=steps.split_names(values or ()),
         benchmark_column=benchmark_column,
         provider_column=provider_column,
         decimal=decimal.value if decimal else None,
         repeats=repeats.value if repeats else None,
     )
-    placer = Placer(Overrides(commit, branch, pull_request, base, purpose.value if purpose else None), gpu)
+    placer = Placer(Overrides(sha, branch, pull_request, base, purpose.value if purpose else None), model)
     converted = steps.convert(files, hints, placer)
     steps.deliver(converted, steps.Target(server, project, token, spool, output), dry_run=dry_run)

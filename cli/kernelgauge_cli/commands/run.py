@@ -34,7 +34,7 @@ def run(
         ),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Only each axis' quick values.")] = False,
-    expression: options.FilterOption = None,
+    filters: options.FilterOption = None,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N|auto", help="Only share I of N, from 1; auto asks the scheduler or CI.")
     ] = None,
@@ -73,6 +73,7 @@ def run(
     from kernelgauge_runners.settings import load_settings
     from kernelgauge_runners.spool import Spool
 
+    expression = options.joined_filter(filters)
     if as_json and not list_only:
         raise UserError("--json goes with --list; for a run's results as JSON, pass --output - instead.")
     settings = load_settings()

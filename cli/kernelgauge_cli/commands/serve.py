@@ -16,8 +16,10 @@ app = typer.Typer()
 @app.command()
 def serve(
     db: DatabaseOption = DEFAULT_DATABASE,
-    host: Annotated[str, typer.Option(help="Anything but loopback needs a token first.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Anything but loopback needs a token first.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000,
     public_url: Annotated[
         str | None,
         typer.Option(
@@ -28,6 +30,7 @@ def serve(
         int,
         typer.Option(
             envvar="KERNELGAUGE_DIGEST_SECONDS",
+            metavar="SECONDS",
             min=0,
             max=86_400,
             help="How long a commit's notification waits for more alerts.",

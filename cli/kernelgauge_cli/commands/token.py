@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kernelgauge_cli.databases import opened
-from kernelgauge_cli.options import DEFAULT_DATABASE, DatabaseOption
+from kernelgauge_cli.options import DEFAULT_DATABASE, DatabaseOption, only_one
 from kernelgauge_cli.terminal import note
 
 app = typer.Typer(name="token", help="Create, list and revoke access tokens.", no_args_is_help=True)
@@ -15,14 +15,22 @@ app = typer.Typer(name="token", help="Create, list and revoke access tokens.", n
 
 @app.command()
 def create(
-    role: Annotated[str, typer.Option(help="reader, contributor, writer, agent, maintainer or admin.")],
-    project: Annotated[str | None, typer.Option(help="Limit the token to this project.")] = None,
-    name: Annotated[str | None, typer.Option(help="Who or what holds it; shown in audit trails.")] = None,
+    roles: Annotated[
+        list[str],
+        typer.Option("--role", metavar="ROLE", help="reader, contributor, writer, agent, maintainer or admin."),
+    ],
+    projects: Annotated[
+        list[str] | None, typer.Option("--project", metavar="NAME", help="Limit the token to this project.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Who or what holds it; shown in audit trails.")
+    ] = None,
     db: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Print a new token. From the first one on, the server needs a token."""
     from kernelgauge_service.access.tokens import create_token
 
+    role, project = only_one("--role", roles) or "", only_one("--project", projects)
     with opened(db, must_exist=False) as database, database.write() as connection:
         secret = create_token(connection, role, project=project, name=name)
     print(secret)

@@ -28,7 +28,7 @@ def trigger(
     server: options.ServerOption = None,
     project: options.ProjectOption = None,
     token: options.TokenOption = None,
-    commit: options.CommitOption = None,
+    commit: Annotated[list[str] | None, typer.Option("--commit", metavar="SHA", help="HEAD unless given.")] = None,
     branch: options.BranchOption = None,
     pull_request: options.PullRequestOption = None,
 ) -> None:
@@ -38,7 +38,7 @@ def trigger(
 
     if not timeout > 0:
         raise UserError(f"--timeout must be a number of seconds above zero, not {timeout:g}.")
-    place = job_steps.place_to_trigger(Overrides(commit, branch, pull_request))
+    place = job_steps.place_to_trigger(Overrides(options.only_one("--commit", commit), branch, pull_request))
     backfill = backfill or place["branch"] == NO_BRANCH  # such commits are unrelated, so none supersedes another
     wanted = {**place, "gpus": gpus, "quick": quick, "backfill": backfill, "priority": priority}
     with connect(server, project, token) as client:

@@ -54,11 +54,10 @@ def check_names(**flags: str | None) -> None:
             raise UserError(f"--{flag} needs a name of 1 to {limits.NAME_LENGTH} printable characters.")
 
 
-def split_names(text: str) -> tuple[str, ...]:
+def split_names(texts: Sequence[str]) -> tuple[str, ...]:
     """A name with a comma in it goes in quotes."""
-    return tuple(
-        name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
-    )
+    rows = (row for text in texts for row in csv.reader(text.splitlines(), skipinitialspace=True))
+    return tuple(dict.fromkeys(name.strip() for row in rows for name in row if name.strip()))
 
 
 def convert(names: Sequence[str], hints: Hints, placer: Placer) -> list[Converted]:

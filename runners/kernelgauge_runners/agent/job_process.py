@@ -32,7 +32,7 @@ from kernelgauge_runners.paired.sides import open_side
 from kernelgauge_runners.paired.suite_side import LoadError
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Checkout, Workshop
-from kernelgauge_runners.settings import Settings
+from kernelgauge_runners.settings import WHAT_TO_CONFIGURE, Settings
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,9 @@ class _Job:
             settings, recipe = self._setup.settings_at(sha)
         except UserError as error:
             raise LoadError(f"At {sha[:10]}: {error}") from None
+        if sha == self._order.commit and not (settings.suites or settings.scripts):
+            advice = f"{WHAT_TO_CONFIGURE}, or start the agent with --settings or --folder"
+            raise LoadError(f"At {sha[:10]} there is nothing to measure; {advice}.")
         workshop = Workshop(self._mirror.repository, recipe, _note, self._stop, self._mirror.cache)
         return _Built(stack.enter_context(workshop.checkout(sha)), settings)
 
@@ -98,7 +101,7 @@ class _Job:
             measuring=MeasureOptions(device, tuple(settings.timers), timeout, tuple(settings.packages)),
             capturing=CaptureOptions(cell_timeout=timeout, packages=tuple(settings.packages)),
         )
-        if settings.suites or not settings.scripts:
+        if settings.suites:
             yield replace(common, suites=tuple(settings.suites))
         if settings.scripts:
             yield replace(common, scripts=tuple(settings.scripts))

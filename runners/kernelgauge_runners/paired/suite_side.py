@@ -58,7 +58,7 @@ class SuiteSide:
         variables = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"), **checkout.variables}
         directory = working_folder(checkout, workload)
         self._options = replace(workload.measuring, python=checkout.python, directory=directory, variables=variables)
-        preload = [workload.built_in.get(suite, suite) for suite in self._suites or workload.built_in]
+        preload = [workload.built_in.get(suite, suite) for suite in self._suites]
         self._worker = Worker(
             checkout.python, directory, variables={**variables, PRELOAD_VARIABLE: json.dumps(preload)}
         )

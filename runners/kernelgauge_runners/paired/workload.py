@@ -18,7 +18,7 @@ from kernelgauge_runners.timers import CUPTI_COLD, TIMERS
 
 @dataclass(frozen=True)
 class Workload:
-    """`scripts` to capture if there are any, or else `suites`; with neither, all that `built_in` names.
+    """`scripts` to capture if there are any, or else `suites`, which can be names in `built_in`.
 
     Paths start from `folder`, which is relative to the checkout. `cells`, if given, are the only ones to measure.
     The options' interpreter, directory, variables, sweep and filter are each side's to set.
