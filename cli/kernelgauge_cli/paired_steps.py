@@ -28,7 +28,7 @@ from kernelgauge_runners.paired.comparing import Comparison
 from kernelgauge_runners.paired.recipe import Recipe
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Workshop
-from kernelgauge_runners.settings import WHAT_TO_CONFIGURE, Settings, load_settings
+from kernelgauge_runners.settings import Settings, load_settings
 
 EXIT_REGRESSION = 1
 EXIT_NO_ANSWER = 2
@@ -124,8 +124,6 @@ def _workload(wishes: Wishes, settings: Settings, repository: Repository) -> Wor
         raise UserError("Name suites or scripts, not both.")
     suites = wishes.suites or ([] if wishes.scripts else settings.suites)
     scripts = wishes.scripts or ([] if suites else settings.scripts)
-    if not (suites or scripts):
-        raise UserError(f"There is nothing to measure; {WHAT_TO_CONFIGURE}, or name one with --suite or --script.")
     if scripts and (wishes.device or wishes.timers):
         raise UserError("--device and --timer are for suites; a script chooses its own.")
     if not scripts and (wishes.retime or wishes.unit is not None or wishes.better):

@@ -51,6 +51,9 @@ def compare_commits(
         snapshot(repository, workshop.note) if one.revision is None else find_commit(repository, one.revision)
         for one in (base, head)
     ]
+    if not (workload.suites or workload.scripts):
+        flags = "ab and bisect also take --suite and --script"
+        raise UserError(f"There is nothing to measure; {WHAT_TO_CONFIGURE} ({flags}).")
     with ExitStack() as stack:
         checkouts = [
             stack.enter_context(workshop.checkout(sha, one.python)) for sha, one in zip(shas, (base, head), strict=True)
