@@ -20,6 +20,7 @@ from kernelgauge_runners.paired.sides import Side, open_side
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Checkout, Workshop
 from kernelgauge_runners.paired.worktrees import snapshot
+from kernelgauge_runners.settings import WHAT_TO_CONFIGURE
 
 _WORKING_TREE = "the working tree"
 
