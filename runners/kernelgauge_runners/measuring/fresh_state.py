@@ -29,7 +29,7 @@ _SETTINGS: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
 
 @contextmanager
 def restoring_settings() -> Iterator[None]:
-    device = torch.get_default_device()
+    device = torch.empty(0).device  # in torch 2.6, get_default_device raises once the default was set to None
     before = [_try(read) for read, _ in _SETTINGS]
     try:
         yield
