@@ -23,7 +23,7 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 60  # time to give its jobs back
       securityContext:
-        runAsNonRoot: true  # root's benchmarks could read the token out of the agent
+        runAsNonRoot: true  # builds and benchmarks run as this user
         runAsUser: 10001
         fsGroup: 10001
       nodeSelector:

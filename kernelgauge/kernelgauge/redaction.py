@@ -41,7 +41,12 @@ _HARMLESS_NAME = re.compile(
     re.VERBOSE,
 )
 _HARMLESS_VALUE = re.compile(rf"|{REDACTED}|None|null|[Tt]rue|[Ff]alse|\$\{{?[A-Z_][A-Z0-9_]*\}}?|\$\(.*|<.*>")
-_RANDOM = re.compile(r"(?=[A-Za-z]{0,64}\d)(?=\d{0,64}[A-Za-z])[A-Za-z0-9]{16}")
+_RANDOM = re.compile(
+    r"""(?=[A-Za-z]{0,64}\d)(?=\d{0,64}[A-Za-z])[A-Za-z0-9]{16}  # a long run of letters and digits
+    |^[0-9a-f]{8}(-[0-9a-f]{4}){3}-  # a UUID
+    |^(?=\S*[A-Z])(?=\S*[a-z])(?=\S*\d)\S{12,}$""",
+    re.VERBOSE,
+)
 _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]|(self|args|config|settings)\.")  # as a traceback quotes it
 
 # In each of these the secret is the group `secret`.
@@ -53,7 +58,8 @@ _PLACES = [
         r"(?i)https?://(?P<secret>[^\s/:@'\"?#]+)(:|:x-oauth-basic)?@",  # a token in the place of the user
         r"(?i)[?&;](sig|[\w-]{0,20}(signature|credential))=(?P<secret>[^\s&'\"#]+)",
         r"(hooks\.slack\.com/\w+|discord\.com/api/webhooks)/(?P<secret>[\w/-]+)",
-        r"(?i)\bauthorization['\"]?([:=]\s*|,\s*(?=b?['\"]))(b?['\"])?([a-z][\w-]{2,19} +)?(?P<secret>[^\s'\"\\]+)",
+        r"(?i)\bauthorization['\"]?([:=]\s*|,\s*(?=b?['\"]))(b?['\"])?((?!digest|oauth)[a-z]{3,9} +)?"
+        r"(?P<secret>(digest|oauth|aws4\S*) [^\n']+|[^\s'\"\\]+)",
         r"(?i)\bcookie['\"]?:\s*(b?['\"])?(?P<secret>[^\s=]{1,99}=[^\n'\"]+)",
         r"\bBearer +(?P<secret>(?![a-z]+\b)[\w.~+/=-]{8,})",
         r"(?<![\w-])(-u|--user|--proxy-user)(['\"], |[ =])['\"]?[\w.@-]+:(?!\d+\b|:)(?P<secret>[^\s'\"]+)",
@@ -109,15 +115,16 @@ def redact_document(document: RunDocument) -> RunDocument:
         return {key: name(value, key) if isinstance(value, str) else value for key, value in named.items()}
 
     def cleaned(result: Result) -> Result:
-        names = {"benchmark": name(result.benchmark), "provider": name(result.provider)}
-        return result.model_copy(update={**names, "params": values(result.params), "message": message(result.message)})
+        fields: dict[str, object] = {"benchmark": name(result.benchmark), "provider": name(result.provider)}
+        fields |= {"params": values(result.params), "message": message(result.message)}
+        return result if fields.items() <= vars(result).items() else result.model_copy(update=fields)
 
     origin = document.origin
     if origin:
         sources = {name(key): message(source)[: limits.NAME_LENGTH] for key, source in origin.sources.items()}
         origin = origin.model_copy(update={"sources": sources, "ci_url": origin.ci_url and name(origin.ci_url)})
     results = list(map(cleaned, document.results))
-    if len({one.cell for one in results}) < len({one.cell for one in document.results}):
+    if results != document.results and len({one.cell for one in results}) < len({one.cell for one in document.results}):
         raise DocumentError("results", "some cells differ only in a secret, which is not stored")
     return document.model_copy(
         update={"results": results, "origin": origin, "environment": values(document.environment)}
@@ -174,7 +181,7 @@ def _is_secret(name: str, value: str, *, in_name: bool = False) -> bool:
     if not _SECRET_NAME.search(words):
         return not in_name and bool(_RANDOM.search(value, 0, 80))
     if in_name:
-        return bool(_RANDOM.search(value)) if words.endswith("token") else _is_distinctive(value)
+        return bool(_RANDOM.search(value, 0, 80)) if words.endswith("token") else _is_distinctive(value)
     return not (words.endswith("token") and re.fullmatch(r"[\d.,-]{1,7}", value))
 
 

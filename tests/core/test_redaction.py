@@ -39,6 +39,7 @@ PLACES = [
     "curl -H 'Authorization: Bearer {}' host",
     "curl -H 'authorization: token {}' host",
     "Proxy-Authorization: Basic {}",
+    "Authorization: {} was refused",
     "{{'Authorization': '{}', 'Accept': '*/*'}}",
     "[(b'authorization', b'Bearer {}')]",
     "Invalid header value b'Bearer {}\\n'",
@@ -87,6 +88,19 @@ def test_what_is_no_secret_stays(text):
 )
 def test_no_text_around_it_saves_a_secret(parts):
     assert "S3cret99" not in redact(" ".join(part.replace("{}", "S3cret99") for part in parts))
+
+
+@pytest.mark.parametrize(
+    ("place", "secret"),
+    [
+        ("-H 'Authorization: {}' host", "AWS4-HMAC-SHA256 Credential=a/b, SignedHeaders=host, Signature=0f0f"),
+        ("-H 'Authorization: {}' host", 'Digest username="me", response="0f0f"'),
+        ("--wandb-key {}", "123e4567-e89b-12d3-a456-426614174000"),
+        ("https://host/?key={}&n=1", "Made-Up_k3y-123"),
+    ],
+)
+def test_secrets_of_other_forms(place, secret):
+    assert redact(place.format(secret)) == place.format("REDACTED")
 
 
 @pytest.mark.parametrize("password", ["p@ss:w0rd", "a/b+c=="])
