@@ -90,6 +90,13 @@ def _gitlab(environ: Mapping[str, str]) -> CiJob:
             target_branch=environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
             queued=environ.get("CI_MERGE_REQUEST_EVENT_TYPE") == "merge_train",
         )
+    elif (number := _number(environ.get("CI_EXTERNAL_PULL_REQUEST_IID"))) is not None:  # of a repository on GitHub
+        request = Request(
+            number,
+            head=environ.get("CI_EXTERNAL_PULL_REQUEST_SOURCE_BRANCH_SHA"),
+            base=environ.get("CI_EXTERNAL_PULL_REQUEST_TARGET_BRANCH_SHA"),
+            target_branch=environ.get("CI_EXTERNAL_PULL_REQUEST_TARGET_BRANCH_NAME"),
+        )
     return CiJob(
         pipeline=f"gitlab-{environ.get('CI_PIPELINE_ID', '')}",
         sha=environ.get("CI_COMMIT_SHA"),
@@ -98,7 +105,8 @@ def _gitlab(environ: Mapping[str, str]) -> CiJob:
         default_branch=environ.get("CI_DEFAULT_BRANCH"),
         request=request,
         url=environ.get("CI_JOB_URL"),
-        repository_url=environ.get("CI_PROJECT_URL"),
+        # A fork's pipeline runs in the fork, which may have another name.
+        repository_url=environ.get("CI_MERGE_REQUEST_PROJECT_URL") or environ.get("CI_PROJECT_URL"),
     )
 
 

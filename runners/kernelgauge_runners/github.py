@@ -21,6 +21,7 @@ _TRIES = 4
 _LONGEST_WAIT = 300.0  # seconds in all; a job must not idle until an hourly limit is reset
 _SECONDARY_LIMIT_WAIT = 60.0
 _MOST_PAGES = 100
+_FOUR_BYTES = re.compile("[\U00010000-\U0010ffff]")  # in UTF-8, which a status may not have
 _REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
 
 
@@ -58,6 +59,7 @@ class GitHub:
         return cls(environ.get("GITHUB_API_URL") or "https://api.github.com", repository, token)
 
     def set_status(self, sha: str, context: str, state: State, description: str, url: str | None) -> None:
+        description = _FOUR_BYTES.sub("?", description)
         if len(description) > _DESCRIPTION_LENGTH:
             description = f"{description[: _DESCRIPTION_LENGTH - 1]}…"
         status = {"state": state, "context": context, "description": description, "target_url": url}
@@ -122,13 +124,16 @@ class GitHub:
         attempt = 0
         while True:
             try:
-                response = httpx.request(method, url, json=body, headers=self._headers, timeout=30)
+                # A renamed repository redirects. httpx sends the token to no other site.
+                response = httpx.request(
+                    method, url, json=body, headers=self._headers, timeout=30, follow_redirects=True
+                )
             except (httpx.HTTPError, httpx.InvalidURL) as problem:
                 error, pause = GitHubError(f"Cannot reach GitHub: {str(problem) or type(problem).__name__}."), None
             else:
                 if response.is_success:
                     return response
-                reason = str(_field(_json(response), "message") or response.reason_phrase).rstrip(".")
+                reason = _reason(response)
                 error = GitHubError(f"GitHub answered {response.status_code}: {reason}.", response.status_code)
                 pause = _limit_pause(response, reason, attempt)
             if pause is None and repeatable and _is_passing(error.status):
@@ -142,6 +147,15 @@ class GitHub:
 
 def _is_passing(status: int | None) -> bool:
     return status is None or status >= httpx.codes.INTERNAL_SERVER_ERROR
+
+
+def _reason(response: httpx.Response) -> str:
+    """For a 422 the message is only "Validation Failed", and the cause is among the errors."""
+    answer = _json(response)
+    errors = found if isinstance(found := _field(answer, "errors"), list) else []
+    causes = [one if isinstance(one, str) else _field(one, "message") or _field(one, "field") for one in errors]
+    parts = [_field(answer, "message") or response.reason_phrase, *filter(None, causes)]
+    return ": ".join(str(part).rstrip(".") for part in parts)
 
 
 def _limit_pause(response: httpx.Response, reason: str, attempt: int) -> float | None:

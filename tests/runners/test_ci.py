@@ -193,3 +193,16 @@ def test_a_checkout_that_git_refuses_is_not_taken_for_clean(tmp_path, monkeypatc
     os.chown(tmp_path, 65534, 65534)
     with pytest.raises(UserError, match=r"safe\.directory"):
         detect_context(folder=tmp_path, environ=gitlab(sha, COMMIT_BRANCH="main"))
+
+
+def test_gitlab_builds_a_pull_request_from_github(forge, detect):
+    named = {"IID": "7", "SOURCE_BRANCH_SHA": forge.head, "TARGET_BRANCH_SHA": forge.tip, "TARGET_BRANCH_NAME": "main"}
+    variables = {f"EXTERNAL_PULL_REQUEST_{name}": value for name, value in named.items()}
+    context = detect(forge.head, gitlab(forge.head, COMMIT_BRANCH="feature", **variables))
+    assert place(context) == ("pull_request", "feature", (7, forge.head, forge.tip))
+
+
+def test_a_merge_request_from_a_fork_belongs_to_the_project_that_it_goes_into(forge, detect):
+    environ = merge_request(forge.head, PROJECT_URL="https://gitlab.example.org/team/fast")
+    context = detect(forge.head, environ | {"CI_PROJECT_URL": "https://gitlab.example.org/someone/fast-fork"})
+    assert context.repository_name == "fast"

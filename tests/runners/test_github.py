@@ -5,7 +5,16 @@ import pytest
 
 from kernelgauge_runners.github import GitHub, GitHubError
 from tests.support.documents import sha
-from tests.support.github import BOT, FORK_TOKEN, PERSON, PERSONAL_TOKEN, REPOSITORY, WORKFLOW_TOKEN, github_stand_in
+from tests.support.github import (
+    BOT,
+    FORK_TOKEN,
+    FORMER_NAME,
+    PERSON,
+    PERSONAL_TOKEN,
+    REPOSITORY,
+    WORKFLOW_TOKEN,
+    github_stand_in,
+)
 from tests.support.scripted_server import closed_port
 
 MARKER = "<!-- kernelgauge -->\n"
@@ -128,3 +137,26 @@ def test_the_token_does_not_follow_a_link_to_another_site(github):
 def test_without_a_token_or_a_repository_there_is_no_client():
     assert GitHub.from_environment({"GITHUB_REPOSITORY": REPOSITORY, "GITHUB_TOKEN": ""}) is None
     assert GitHub.from_environment({"GITHUB_TOKEN": WORKFLOW_TOKEN}) is None
+
+
+def test_a_description_loses_what_github_refuses(github):
+    set_status(github, description="No run on 🚀 µ")
+
+    assert github.statuses[0]["description"] == "No run on ? µ"
+
+
+def test_a_renamed_repository_is_followed(github):
+    renamed = GitHub(github.url, FORMER_NAME, WORKFLOW_TOKEN)
+    renamed.set_status(sha(1), "kernelgauge", "success", "Passed", None)
+    for text in ("first", "second"):
+        renamed.keep_comment(7, MARKER, text)
+
+    assert (len(github.statuses), [comment["body"] for comment in github.comments]) == (1, [f"{MARKER}second"])
+
+
+def test_a_failed_validation_says_what_failed(github):
+    errors = [{"resource": "Status", "code": "custom", "message": "This SHA and context has reached the maximum"}]
+    github.refusals.append((422, {"message": "Validation Failed", "errors": errors}, {}))
+
+    with refused("Validation Failed: This SHA and context has reached the maximum"):
+        set_status(github)

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
-REPOSITORY = "example/kernels"
+REPOSITORY, FORMER_NAME = "example/kernels", "example/before"
 WORKFLOW_TOKEN, FORK_TOKEN, PERSONAL_TOKEN = "ghs_workflow", "ghs_fork", "ghp_personal"
 BOT, PERSON = {"login": "github-actions[bot]", "type": "Bot"}, {"login": "maintainer", "type": "User"}
 
@@ -43,6 +43,9 @@ class GitHubStandIn:
             return _FORBIDDEN
         if target == "/user":
             return (200, PERSON, {}) if token == PERSONAL_TOKEN else _FORBIDDEN
+        if target.startswith(f"/repos/{FORMER_NAME}/"):
+            location = target.replace(f"/repos/{FORMER_NAME}", f"{self.url}/repositories/1")
+            return 301 if method == "GET" else 307, {"message": "Moved Permanently"}, {"Location": location}
         path = re.sub(f"^/repos/{REPOSITORY}|^/repositories/1", "", urlsplit(target).path)
         answer = self._read(path, target) if method == "GET" else self._write(method, path, body, _USERS[token])
         if method != "GET" and self.lost_answers:
@@ -85,6 +88,7 @@ class GitHubStandIn:
     def _add_status(self, sha, status):
         earlier = sum((one["sha"], one["context"]) == (sha, status["context"]) for one in self.statuses)
         valid = status["state"] in ("error", "failure", "pending", "success") and len(status["description"]) <= 140
+        valid &= all(len(character.encode()) < 4 for character in status["description"])
         if not valid or earlier >= 1000 or not (status.get("target_url") or "http").startswith("http"):
             return _INVALID
         self.statuses.append({"sha": sha, **status})
