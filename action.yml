@@ -33,7 +33,7 @@ inputs:
     description: GPU models, separated by commas, that agents measure on and that the check waits for.
     default: ""
   results:
-    description: Files of run documents to judge instead of the server's, separated by spaces. Patterns work.
+    description: Files of run documents to judge instead of the server's, separated by spaces. Patterns work, `**` too.
     default: ""
   report-only:
     description: Report the verdict, but never fail.
@@ -123,6 +123,7 @@ runs:
         TIMEOUT: ${{ inputs.timeout }}
       run: |
         IFS=, read -ra gpus <<< "${GPUS//, /,}"
+        [[ $RESULTS != *'**'* ]] || shopt -s globstar
         # shellcheck disable=SC2206
         files=($RESULTS)
         [[ $KERNELGAUGE_TOKEN || ! $MEASURE =~ ^(here|scripts)$ ]] || files+=("$RUNNER_TEMP/kernelgauge-run.json")

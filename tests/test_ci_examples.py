@@ -1,5 +1,6 @@
 """The action and the CI examples: linted, and their scripts run against a real server."""
 
+import json
 import os
 import re
 import shutil
@@ -164,3 +165,46 @@ def test_the_buildkite_example_annotates_and_keeps_the_exit_code(gated, tmp_path
 
     assert shell(script.replace("--report-only", flag), gated, job).returncode == code
     assert "20% slower" in (tmp_path / "annotation").read_text()
+
+
+@pytest.mark.parametrize("places", [["shards"], ["shards/kernelgauge-1", "shards/kernelgauge-2"]])
+def test_the_shards_example_finds_one_artifact_as_well_as_several(gated, github, places):
+    for index, place in enumerate(places):
+        (gated.repository.path / place).mkdir(parents=True)
+        document = gated.proposal(1.2, id=f"shard-{index}")
+        (gated.repository.path / place / "kernelgauge-run.json").write_text(json.dumps(document))
+    step = yaml.safe_load((EXAMPLES / "github-shards.yml").read_text())["jobs"]["check"]["steps"][-1]
+    (pattern,) = re.findall(r"'(shards/.*?)'", step["with"]["results"])
+
+    finished = run_action(gated, gated.github_job(github, FORK_TOKEN), measure="none", results=pattern)
+
+    assert finished.returncode == 1, finished.stderr
+    assert "20% slower" in gated.summary
+
+
+def holds(condition, event, head_repository, actor):
+    """A workflow's condition, in a repository that is itself a fork."""
+    facts = {
+        "github.event_name": event,
+        "github.event.pull_request.head.repo.full_name": head_repository,
+        "github.event.pull_request.head.repo.fork": head_repository is not None,
+        "github.repository": "team/fork",
+        "github.actor": actor,
+    }
+    python = re.sub(r"github\.[\w.]+", lambda name: repr(facts[name[0]]), condition.strip("${} "))
+    return eval(python.replace("&&", "and").replace("||", "or"))
+
+
+@pytest.mark.parametrize(
+    ("has_token", "job"),
+    [
+        (True, ("push", None, "member")),
+        (True, ("pull_request", "team/fork", "member")),
+        (False, ("pull_request", "stranger/fork", "stranger")),
+        (False, ("pull_request", "team/fork", "dependabot[bot]")),
+    ],
+)
+def test_the_examples_tell_which_jobs_have_a_token(has_token, job):
+    agents, shards = (yaml.safe_load((EXAMPLES / f"github-{name}.yml").read_text()) for name in ("agents", "shards"))
+    assert holds(agents["jobs"]["kernels"]["if"], *job) == has_token
+    assert holds(shards["env"]["BY_ARTIFACT"], *job) != has_token

@@ -13,8 +13,10 @@ permissions:
 
 jobs:
   kernels:
-    # A fork has no token to queue jobs with. For other pull requests, the agents' settings must allow their branches.
-    if: ${{ !github.event.pull_request.head.repo.fork }}
+    # Forks and Dependabot have no token to queue jobs with. For other pull requests, the agents must allow their branches.
+    if: >-
+      github.event_name != 'pull_request' ||
+      (github.event.pull_request.head.repo.full_name == github.repository && github.actor != 'dependabot[bot]')
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5

@@ -9,6 +9,12 @@ on:
 permissions:
   contents: read
 
+# A pull request from a fork or from Dependabot gets no token, so its results travel as artifacts.
+env:
+  BY_ARTIFACT: >-
+    ${{ github.event_name == 'pull_request' &&
+    (github.event.pull_request.head.repo.full_name != github.repository || github.actor == 'dependabot[bot]') }}
+
 jobs:
   measure:
     runs-on: [self-hosted, linux]
@@ -29,9 +35,8 @@ jobs:
           shard: ${{ matrix.shard }}/4
           check: false
           report-only: true
-      # A fork has no token, so its results travel as artifacts.
-      - if: github.event.pull_request.head.repo.fork
-        uses: actions/upload-artifact@v4
+      - if: env.BY_ARTIFACT == 'true'
+        uses: actions/upload-artifact@v7
         with:
           name: kernelgauge-${{ matrix.shard }}
           path: ${{ runner.temp }}/kernelgauge-run.json
@@ -50,8 +55,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - if: github.event.pull_request.head.repo.fork
-        uses: actions/download-artifact@v5
+      - if: env.BY_ARTIFACT == 'true'
+        uses: actions/download-artifact@v8
         with:
           pattern: kernelgauge-*
           path: shards
@@ -60,5 +65,6 @@ jobs:
           server: ${{ vars.KERNELGAUGE_SERVER }}
           token: ${{ secrets.KERNELGAUGE_TOKEN }}
           measure: none
-          results: ${{ github.event.pull_request.head.repo.fork && 'shards/*/*.json' || '' }}
+          # Each artifact gets a folder, unless it is the only one.
+          results: ${{ env.BY_ARTIFACT == 'true' && 'shards/**/*.json' || '' }}
           report-only: true # remove this, in both jobs, once you trust the verdicts
