@@ -17,10 +17,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs uv.
-lock:
+lock: $(INSTALLED)
 	sed -n 1p constraints.txt > constraints.new
-	uv pip compile --quiet --universal --python-version 3.10 --no-annotate --no-header \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-annotate --no-header \
 		--extra server --extra postgres --extra dev pyproject.toml >> constraints.new
 	mv constraints.new constraints.txt
 
