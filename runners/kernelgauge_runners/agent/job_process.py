@@ -33,6 +33,7 @@ from kernelgauge_runners.paired.suite_side import LoadError
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Checkout, Workshop
 from kernelgauge_runners.settings import WHAT_TO_CONFIGURE, Settings
+from kernelgauge_runners.timers import check_timer_names
 
 
 @dataclass(frozen=True)
@@ -80,11 +81,10 @@ class _Job:
     def _build(self, sha: str, stack: ExitStack) -> _Built:
         try:
             settings, recipe = self._setup.settings_at(sha)
+            if sha == self._order.commit:
+                _check_measurable(settings)
         except UserError as error:
             raise LoadError(f"At {sha[:10]}: {error}") from None
-        if sha == self._order.commit and not (settings.suites or settings.scripts):
-            advice = f"{WHAT_TO_CONFIGURE}, or start the agent with --settings or --folder"
-            raise LoadError(f"At {sha[:10]} there is nothing to measure; {advice}.")
         workshop = Workshop(self._mirror.repository, recipe, _note, self._stop, self._mirror.cache)
         return _Built(stack.enter_context(workshop.checkout(sha)), settings)
 
@@ -159,6 +159,15 @@ class _Job:
             environment=run.measurements[0][1].environment,
             commits=[self._mirror.repository.commit(side.checkout.sha) for side in (base, head)],
         )
+
+
+def _check_measurable(settings: Settings) -> None:
+    """Before the build, which can take long."""
+    if settings.suites or not settings.scripts:
+        check_timer_names(settings.timers)
+    if not (settings.suites or settings.scripts):
+        advice = f"{WHAT_TO_CONFIGURE}, or start the agent with --settings or --folder"
+        raise UserError(f"There is nothing to measure; {advice}.")
 
 
 def _note(sentence: str) -> None:
