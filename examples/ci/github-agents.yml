@@ -13,7 +13,7 @@ permissions:
 
 jobs:
   kernels:
-    # Forks and Dependabot have no token to queue jobs with. For other pull requests, the agents must allow their branches.
+    # Forks and Dependabot have no token to queue jobs with. The agents must allow other pull requests' branches.
     if: >-
       github.event_name != 'pull_request' ||
       (github.event.pull_request.head.repo.full_name == github.repository && github.actor != 'dependabot[bot]')

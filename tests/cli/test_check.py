@@ -9,6 +9,7 @@ from tests.support.documents import result
 from tests.support.gated import Gated
 from tests.support.github import FORK_TOKEN, github_stand_in
 from tests.support.histories import configure, measured
+from tests.support.proposals import ending_in
 from tests.support.scripted_server import closed_port
 
 
@@ -245,3 +246,16 @@ def test_bad_input_is_refused_with_its_cause(gated, tmp_path):
     assert_refused(kernelgauge("check", cwd=tmp_path, env=gated.access), "no commit to check")
     assert_refused(call(gated, "accept", "--pull-request", 7, "rope", "--up-to", "10"), "such as 10%")
     assert_refused(call(gated, "accept", "--pull-request", 7, "rope"), "either --up-to or --withdraw")
+
+
+def test_a_comment_holds_no_secret_that_another_runner_left_in_a_message(gated, github):
+    document = gated.proposal(edit=ending_in("error"))
+    for one in document["results"]:
+        one["message"] = "No answer from https://u:MADEUP@x.invalid"
+    gated.server.store(document)
+
+    kernelgauge("check", cwd=gated.repository.path, env=gated.access | gated.github_job(github))
+
+    (comment,) = github.comments
+    assert "https://u:REDACTED@x.invalid" in comment["body"]
+    assert "MADEUP" not in comment["body"]
