@@ -44,8 +44,8 @@ def calibrate():
     from kernelgauge_runners.timers.interleaved import time_interleaved
 
     def slowdown(case):
-        samples = time_interleaved({"plain": double, "slow": lambda x: double(x, SLOWDOWN)}, case)
-        return statistics.median(samples["slow"]) / statistics.median(samples["plain"]) - 1
+        timings = time_interleaved({"plain": double, "slow": lambda x: double(x, SLOWDOWN)}, case)
+        return timings["slow"].median / timings["plain"].median - 1
 
     cases = [make_case(rows, "cuda") for rows in ROWS]
     worst = max(statistics.median(slowdown(case) for _ in range(9)) for case in cases)

@@ -11,12 +11,11 @@ from __future__ import annotations
 
 import argparse
 import json
-import statistics
-import subprocess
+import multiprocessing
 import sys
-import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,15 +28,16 @@ from kernelgauge_runners.evidence.device import describe_device
 from kernelgauge_runners.evidence.environment import describe_environment
 from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
 from kernelgauge_runners.measuring.case import measure_case
-from kernelgauge_runners.measuring.compiling import compile_cell
 from kernelgauge_runners.measuring.fresh_state import seed
 from kernelgauge_runners.plan import select_cells
 from kernelgauge_runners.planned_cell import PlannedCell
 from kernelgauge_runners.timers import GRAPH_COLD
-from kernelgauge_runners.timers.copies import Copies, Inputs
+from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.cupti import time_with_cupti
+from kernelgauge_runners.timers.eager import EagerCalls
 from kernelgauge_runners.timers.graph import GraphSampler
 from kernelgauge_runners.timers.sampling import sample_interleaved
+from kernelgauge_runners.timers.sm_clock import current_pacer
 from kernelgauge_runners.timers.workload import Workload, try_out
 from kernelgauge_runners.workers.messages import Finished, Measure, Reply
 
@@ -74,7 +74,7 @@ def timing_alone(timer: Callable[[Workload], float], planned: PlannedCell) -> Re
 
 
 def graph_cold(workload: Workload) -> float:
-    return statistics.median(sample_interleaved({0: GraphSampler(workload, cold=True)})[0])
+    return sample_interleaved({0: GraphSampler(workload, cold=True)}, current_pacer())[0].median
 
 
 def peer(name: str, workload: Workload) -> float:
@@ -85,23 +85,22 @@ def peer(name: str, workload: Workload) -> float:
 
 
 def cupti(workload: Workload) -> float:
-    copies = Copies(workload.inputs)
-    call, restore = partial(copies.sets[0].pass_to, workload.function), partial(copies.restore, workload.written)
-    return statistics.median(time_with_cupti(call, restore).samples)
+    calls = EagerCalls(workload)
+    return time_with_cupti(calls.replay, calls.restore).timing.median
 
 
 def cupti_in_graph(workload: Workload) -> float:
     """Alone, a kernel has no predecessor to overlap. This shows how much of a difference is due to that."""
     sampler = GraphSampler(workload, cold=True)
-    return statistics.median(time_with_cupti(sampler.replay, sampler.prepare).samples) / sampler.calls
+    return time_with_cupti(sampler.replay, sampler.prepare).timing.median / sampler.calls
 
 
-def one_process(with_cupti: bool, with_peers: bool) -> Record:
+def one_process(cells: list[PlannedCell], with_cupti: bool, with_peers: bool) -> Record:
+    if not torch.cuda.is_available():
+        sys.exit("This benchmark needs a GPU.")
     watch_kernel_loads()
-    cells = [planned for planned in select_cells([], SUITES) if planned.cell.provider == "triton"][::10]
     for planned in cells:
-        compile_cell(planned, "cuda")
-    torch.cuda.empty_cache()
+        whole_cell(planned)  # compiles
     passes = {WHOLE: whole_cell, ALONE: partial(timing_alone, graph_cold)}
     passes |= {name: partial(timing_alone, partial(peer, name)) for name in PEERS if with_peers}
     if with_cupti:  # last, because it stays attached
@@ -114,13 +113,14 @@ def one_process(with_cupti: bool, with_peers: bool) -> Record:
     }
 
 
-def in_fresh_processes(count: int, flags: list[str], save: Path | None) -> list[Record]:
+def in_fresh_processes(count: int, with_peers: int, save: Path | None) -> list[Record]:
+    cells = [planned for planned in select_cells([], SUITES) if planned.cell.provider == "triton"][::10]
     processes = []
     for index in range(count):
-        with tempfile.NamedTemporaryFile("r") as file:
-            extra = ["--with-cupti"] if index < PROCESSES_WITH_CUPTI else []
-            subprocess.run([sys.executable, __file__, "--child", file.name, *flags, *extra], check=True)
-            processes.append(json.load(file))
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+            processes.append(
+                process.submit(one_process, cells, index < PROCESSES_WITH_CUPTI, index < with_peers).result()
+            )
         if save:
             save.write_text(json.dumps(processes))
         print(f"Process {index + 1} of {count} is done.", file=sys.stderr)
@@ -161,21 +161,14 @@ def report(processes: list[Record]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--processes", type=int, default=8)
-    parser.add_argument("--without-peers", action="store_true", help="much quicker, when working on the timer")
+    parser.add_argument("--with-peers", type=int, default=3, help="in how many of them the slow peers run too")
     parser.add_argument("--save", type=Path, help="keep the raw timings")
     parser.add_argument("--load", type=Path, help="report on saved timings")
-    parser.add_argument("--child", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--with-cupti", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.child:
-        arguments.child.write_text(json.dumps(one_process(arguments.with_cupti, not arguments.without_peers)))
-    elif arguments.load:
+    if arguments.load:
         report(json.loads(arguments.load.read_text()))
-    elif not torch.cuda.is_available():
-        sys.exit("This benchmark needs a GPU.")
     else:
-        flags = ["--without-peers"] if arguments.without_peers else []
-        report(in_fresh_processes(arguments.processes, flags, arguments.save))
+        report(in_fresh_processes(arguments.processes, arguments.with_peers, arguments.save))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ import importlib.util
 import json
 import multiprocessing
 import os
-import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -33,6 +32,7 @@ from kernelgauge_runners.timers.capture import timing_stream
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.graph import GraphSampler
 from kernelgauge_runners.timers.sampling import sample_interleaved
+from kernelgauge_runners.timers.sm_clock import current_pacer
 from kernelgauge_runners.timers.workload import call_once, try_out
 
 PACKAGES = ["torch", "triton", "flashinfer-python", "liger-kernel", "sglang", "sglang-kernel"]
@@ -78,12 +78,13 @@ class Contest:
         case = self.inputs("triton").case
         for name, (function, its_case) in yardsticks(self.benchmark.name, self.params, case).items():
             workloads[name] = try_out(function, Inputs(its_case), "cuda").workload
-        samples = sample_interleaved({name: GraphSampler(one, cold=True) for name, one in workloads.items()})
+        samplers = {name: GraphSampler(one, cold=True) for name, one in workloads.items()}
+        timings = sample_interleaved(samplers, current_pacer())
         return {
             "benchmark": self.benchmark.name,
             "params": self.params,
             "bytes": case.bytes_moved,
-            "us": {name: round(statistics.median(values), 4) for name, values in samples.items()},
+            "us": {name: round(timing.median, 4) for name, timing in timings.items()},
             "skipped": self.skipped,
             "failed": self.failed,
         }

@@ -140,6 +140,7 @@ def _compare(rows: list[_Row], providers: list[str]) -> str | None:
 def _problems(results: Sequence[Result], everything: bool) -> Iterator[Text]:
     """Cells grouped by what happened to them. Failures come last, where a log's reader looks first."""
     skipped: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    noted: dict[tuple[str, str], list[Result]] = defaultdict(list)
     tainted: dict[tuple[str, str], list[Result]] = defaultdict(list)
     failed: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in results:
@@ -150,7 +151,9 @@ def _problems(results: Sequence[Result], everything: bool) -> Iterator[Text]:
             failed[result.status, re.sub(r"-?\d[\w.,+-]*", "0", _reason(result.message))].append(result)
         elif result.tainted:
             tainted["*tainted", result.tainted].append(result)
-    for groups, style in ((skipped, "dim"), (tainted, "yellow"), (failed, "red")):
+        elif result.message:
+            noted["note", _reason(result.message)].append(result)
+    for groups, style in ((skipped, "dim"), (noted, "yellow"), (tainted, "yellow"), (failed, "red")):
         listed = list(groups.items())[: None if everything else MOST_REASONS]
         for (label, reason), members in listed:
             cells = list(dict.fromkeys(member.cell for member in members))

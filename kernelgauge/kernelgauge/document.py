@@ -178,6 +178,7 @@ class KernelLaunch(Part):
     shared_memory: Count | None = None
     spills: Count | None = None
     code_hash: Label | None = None
+    config: Text | None = Field(default=None, description="What the kernel's autotuner chose.")
 
 
 class Fingerprint(Part):
@@ -204,6 +205,7 @@ class Result(Part):
     samples: list[Number] | None = Field(default=None, max_length=limits.SAMPLES)
     bytes_moved: Amount | None = None
     flops: Amount | None = None
+    sm_clock_mhz: Amount | None = Field(default=None, description="The clock that the timed calls really had.")
     tainted: Name | None = Field(default=None, description="Why this measurement cannot be trusted.")
     fingerprint: Fingerprint | None = None
 

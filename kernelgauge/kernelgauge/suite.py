@@ -8,12 +8,13 @@ import json
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, NoReturn, SupportsFloat, TypeVar
+from typing import Any, Literal, NoReturn, SupportsFloat, TypeVar, get_args
 
 from kernelgauge.cells import Cell, Params, Scalar, normalise_params, params_key
 from kernelgauge.errors import UserError
 
 Function = Callable[..., Any]
+Passes = Literal["forward", "backward", "forward+backward"]
 _Target = TypeVar("_Target")
 
 _AXES_ATTRIBUTE = "_kernelgauge_axes"
@@ -48,6 +49,9 @@ class Case:
     Providers and the reference are each called with their own copy of `args` and `kwargs`. Both what they return and
     what they leave in those tensors must agree, so in-place kernels need no declaration. `rtol` and `atol` default
     by dtype.
+
+    `passes` says what is timed: the call itself, the backward pass of what it returns, or both. With a backward pass
+    the gradients must agree too.
     """
 
     args: Sequence[Any] = ()
@@ -57,12 +61,16 @@ class Case:
     flops: float | None = None
     rtol: float | None = None
     atol: float | None = None
+    passes: Passes = "forward"
 
     def __post_init__(self) -> None:
         if not isinstance(self.args, tuple | list):
             raise SuiteError(f"Case args must be a tuple, such as (x,), not a {type(self.args).__name__}.")
         if not isinstance(self.kwargs, Mapping):
             raise SuiteError(f"Case kwargs must be a dict, not a {type(self.kwargs).__name__}.")
+        if self.passes not in get_args(Passes):
+            choices = ", ".join(map(repr, get_args(Passes)))
+            raise SuiteError(f"Case passes must be one of {choices}, not {self.passes!r}.")
         for name in ("bytes_moved", "flops", "rtol", "atol"):
             amount = getattr(self, name)
             if amount is not None and not (isinstance(amount, SupportsFloat) and 0 <= float(amount) < math.inf):

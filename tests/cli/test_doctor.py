@@ -19,5 +19,5 @@ def test_a_gpu_is_described_and_the_exit_code_follows_the_findings(tmp_path):
     print(finished.stdout)
     for expected in ("copies at", "driver", "Other processes", "Throttling", "MHz"):
         assert expected in finished.stdout, finished.stderr
-    assert finished.stdout.count("between 6 processes") == 3
+    assert finished.stdout.count("between 6 processes") == 4
     assert finished.returncode == ("problem" in finished.stdout)

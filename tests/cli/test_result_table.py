@@ -65,6 +65,10 @@ def test_a_tainted_value_is_marked():
     assert {"*2.00 µs", "*tainted, 1 cell: throttled"} <= set(lines([timed(1, "triton", 2, tainted="throttled")]))
 
 
+def test_a_note_on_a_timing_is_listed():
+    assert "note, 1 cell: Not cold" in lines([timed(1, "triton", 2, message="Not cold")])
+
+
 def test_a_failure_beside_another_process_says_so():
     shown = lines([timed(1, "triton", None, status="error", message="out of memory", tainted="another process")])
     assert shown[-2:] == ["- silu_and_mul(dim=64, size=1) [triton] (another process)", "0 cells measured, 1 failed."]

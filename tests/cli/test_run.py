@@ -146,6 +146,12 @@ def test_the_example_suite_runs():
     assert "2 cells measured" in finished.stdout
 
 
+def test_the_examples_of_model_kernels_run():
+    finished = kernelgauge(*QUICK, "gemm.py", "attention.py", "training_step.py", cwd=ROOT / "examples/model_kernels")
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "5 cells measured, 3 skipped" in finished.stdout
+
+
 @contextmanager
 def run_held_at_its_last_case(folder, *flags, prefix=(), **streams):
     """It goes on once the file `held` is removed."""

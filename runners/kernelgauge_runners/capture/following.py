@@ -103,7 +103,7 @@ class Follower:
             findings.problems[str(error)] = None
             return
         if result.status in ("ok", "timeout") or "out of memory" in (result.message or ""):
-            result.tainted = findings.evidence.trouble_since(pid, at)
+            result.tainted = findings.evidence.trouble_since(pid, at) or result.tainted
         findings.quick |= began.quick
         dimension = parse_unit(unit_of(began, self._options) or "").dimension
         metric = result.metric or outcome.metric or (dimension.metric if dimension else "value")

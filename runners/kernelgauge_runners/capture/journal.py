@@ -88,6 +88,9 @@ class Outcome:
     bytes_moved: float | None = None
     flops: float | None = None
     fingerprint: dict[str, Any] | None = None
+    timer_revision: int = 1
+    sm_clock_mhz: float | None = None
+    unsteady: str | None = None
 
 
 @dataclass(frozen=True)

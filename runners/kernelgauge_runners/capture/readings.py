@@ -17,7 +17,7 @@ from kernelgauge.sizes import size_direction
 from kernelgauge.units import BYTES, TIME, Better, parse_unit
 from kernelgauge_runners.capture.journal import Began, Outcome, Timing
 from kernelgauge_runners.capture.options import CaptureOptions
-from kernelgauge_runners.measuring.failures import result_of, without_timing
+from kernelgauge_runners.measuring.failures import result_of, storable, without_timing
 
 _TOLERANCE = 1e-6  # for a script that computes in float32
 
@@ -80,6 +80,11 @@ def _read_number(began: Began, outcome: Outcome, options: CaptureOptions) -> Res
         return without_timing(began.cell, "skipped", f"the script returned {value:g}")
     samples = outcome.samples or matching_samples(outcome.values, unit, outcome.timings)
     timer = "" if dimension is BYTES and not outcome.unit else outcome.timer
+    timed = {
+        "timer_revision": outcome.timer_revision,
+        "sm_clock_mhz": outcome.sm_clock_mhz,
+        "tainted": outcome.unsteady,
+    }
     return result_of(
         began.cell,
         unit=unit,
@@ -91,6 +96,8 @@ def _read_number(began: Began, outcome: Outcome, options: CaptureOptions) -> Res
         bytes_moved=outcome.bytes_moved,
         flops=outcome.flops,
         fingerprint=outcome.fingerprint,
+        message=outcome.message and storable(outcome.message),
+        **(timed if timer else {}),
     )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import socket
-import statistics
 
 import torch
 
@@ -51,7 +50,7 @@ def measure_copy_bandwidth() -> float | None:
         # The timer holds the source, two copies of it and their outputs.
         size = min(_COPY_BYTES, torch.cuda.mem_get_info()[0] // 16)
         source = torch.rand(size // 4, device="cuda")
-        samples = time_interleaved({"copy": torch.neg}, Case(args=(source,)))["copy"]
+        timing = time_interleaved({"copy": torch.neg}, Case(args=(source,)))["copy"]
     except torch.cuda.OutOfMemoryError:
         return None
-    return round(2 * source.nbytes / statistics.median(samples) / 1000, 1)
+    return round(2 * source.nbytes / timing.median / 1000, 1)

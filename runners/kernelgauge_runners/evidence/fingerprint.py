@@ -31,4 +31,5 @@ def _describe(launch: Launch, count: int) -> KernelLaunch:
         # As Triton counts them: words of local memory.
         spills=launch.local_memory // 4 if code and launch.local_memory is not None else None,
         code_hash=code,
+        config=launch.config and launch.config[: limits.TEXT_LENGTH],
     )

@@ -65,6 +65,11 @@ class Card:
         fields = self._ask("nvmlDeviceGetFieldValues", self._board, list(_COUNTERS)) or ()
         return {_COUNTERS[field.fieldId]: field.value.ullVal for field in fields if field.nvmlReturn == 0}
 
+    def joules(self) -> float | None:
+        """What the whole board has used since the driver was loaded. A MIG instance has no count of its own."""
+        millijoules = self._ask("nvmlDeviceGetTotalEnergyConsumption", self._handle)
+        return None if millijoules is None else float(millijoules) / 1000
+
     def count_processes(self) -> int | None:
         if _WSL_DEVICE.exists():
             return None  # there the list is not one of CUDA contexts, and ours cannot be told from others

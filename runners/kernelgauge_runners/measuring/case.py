@@ -2,42 +2,99 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from typing import Any
 
 from kernelgauge.cells import Cell
 from kernelgauge.document import Fingerprint, Result, Status
 from kernelgauge.suite import Benchmark, Skip
+from kernelgauge_runners.evidence.device import describe_device
 from kernelgauge_runners.evidence.fingerprint import fingerprint_of
+from kernelgauge_runners.evidence.nvml import Card
 from kernelgauge_runners.evidence.triton_code import identify
-from kernelgauge_runners.measuring.checking import find_difference, find_gradient_difference
+from kernelgauge_runners.measuring.checking import find_difference
 from kernelgauge_runners.measuring.compiling import CompileMeter
-from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory, result_of, without_timing
+from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory, result_of, storable, without_timing
 from kernelgauge_runners.measuring.fresh_state import begin_case, restoring_settings, seed
 from kernelgauge_runners.measuring.replay_check import check_replay
-from kernelgauge_runners.timers import CUPTI_COLD, GRAPH_COLD, GRAPH_WARM, metric_of
+from kernelgauge_runners.timers import (
+    CPU_WALL,
+    CUPTI_COLD,
+    GRAPH_COLD,
+    GRAPH_WARM,
+    HOST,
+    PEAK_MEMORY_REVISION,
+    REVISIONS,
+    SUSTAINED,
+    metric_of,
+)
+from kernelgauge_runners.timers.autotuning import noting_configs, tuning_steadily, with_configs
 from kernelgauge_runners.timers.capture import NotCapturableError
-from kernelgauge_runners.timers.copies import Copies, Inputs
+from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.cupti import NoGpuWorkError, ProfiledCall, profile_interleaved
+from kernelgauge_runners.timers.eager import EagerCalls
 from kernelgauge_runners.timers.graph import GraphSampler
-from kernelgauge_runners.timers.sampling import Sampler, sample_interleaved
+from kernelgauge_runners.timers.sampling import Timing, sample_interleaved
+from kernelgauge_runners.timers.sm_clock import current_pacer
+from kernelgauge_runners.timers.sustained import sustain
 from kernelgauge_runners.timers.wall_clock import WallClockSampler
-from kernelgauge_runners.timers.workload import Outcome, Trial, Workload, call_once, synchronize, try_out
+from kernelgauge_runners.timers.workload import (
+    Outcome,
+    Trial,
+    Workload,
+    as_timed,
+    call_once,
+    synchronize,
+    try_out,
+    warm_up,
+)
 from kernelgauge_runners.workers.messages import Compiled, Finished, Measure, Reply, Working
+
+_WITH_A_GRAPH = (GRAPH_COLD, GRAPH_WARM, SUSTAINED)
 
 
 @dataclass
 class _Entrant:
-    """A cell that has passed its check."""
+    """A cell that has passed its check. `configs` are those of its autotuned kernels."""
 
+    cell: Cell
     workload: Workload
     peak_bytes: int | None
-    samplers: dict[str, Sampler] = field(default_factory=dict)
-    samples: dict[str, list[float]] = field(default_factory=dict)
+    configs: dict[str, list[str]]
+    graphs: dict[str, GraphSampler] = field(default_factory=dict)
+    clocks: dict[str, WallClockSampler] = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
     fingerprint: Fingerprint | None = None
     not_captured: str | None = None
+
+    def add(self, timer: str, samples: Sequence[float], **fields: Any) -> None:
+        fields = {"metric": metric_of(timer), "unit": "us", **fields}
+        if fields["metric"] == "latency":
+            case = self.workload.inputs.case
+            fields |= {
+                name: float(work) for name in ("bytes_moved", "flops") if (work := getattr(case, name)) is not None
+            }
+        if timer in self.graphs and (caveat := self.graphs[timer].caveat):
+            fields["message"] = storable(caveat)
+        rounded = [float(f"{sample:.6g}") for sample in samples]
+        self.results.append(
+            result_of(self.cell, timer=timer, timer_revision=REVISIONS[timer], samples=rounded, **fields)
+        )
+
+    def add_timing(self, timer: str, timing: Timing) -> None:
+        self.add(timer, timing.samples, sm_clock_mhz=timing.mhz, tainted=timing.unsteady)
+
+    def finished(self) -> Finished:
+        results = self.results
+        if results:
+            results[0].fingerprint = self.fingerprint
+        if self.peak_bytes is not None:
+            memory = {"metric": "peak_memory", "unit": "B", "value": float(self.peak_bytes)}
+            results = [*results, result_of(self.cell, timer_revision=PEAK_MEMORY_REVISION, **memory)]
+        return Finished(self.cell, results, self.not_captured)
 
 
 def measure_case(request: Measure, reply: Callable[[Reply], None]) -> None:
@@ -70,10 +127,10 @@ class _CaseRun:
             # What is raised from here on has no single culprit, and the supervisor tries each cell alone.
             self._reply(Working(tuple(self._entrants), "timing"))
             for timer in self._timers:
-                self._profile() if timer == CUPTI_COLD else self._sample(timer)
+                self._time(timer)
             synchronize(self._device)
-        for cell, entrant in self._entrants.items():
-            self._reply(Finished(cell, _results(cell, entrant), entrant.not_captured))
+        for entrant in self._entrants.values():
+            self._reply(entrant.finished())
 
     def _admit(self, cells: list[Cell]) -> None:
         inputs = expected = None
@@ -81,7 +138,7 @@ class _CaseRun:
             seed(cells[0], self._device)
             inputs = Inputs(self._benchmark.make_case(cells[0], self._device))
         if inputs and self._benchmark.reference:
-            with self._step(cells, "the reference", shared=True):
+            with self._step(cells, "the reference", shared=True), self._tuning():
                 seed(cells[0], self._device)
                 expected = call_once(self._benchmark.reference, inputs)
         if inputs and (expected or not self._benchmark.reference):
@@ -92,48 +149,68 @@ class _CaseRun:
     def _check(self, cell: Cell, inputs: Inputs, expected: Outcome | None) -> None:
         meter = CompileMeter()
         function = self._benchmark.make_function(cell, self._device)
-        call_once(function, inputs)  # not checked: an autotuner runs an in-place kernel many times over
+        with self._tuning():
+            warm_up(function, inputs)
         synchronize(self._device)
         if seconds := meter.seconds():
             self._reply(Compiled(cell, seconds))
         seed(cell, self._device)
-        trial = try_out(function, inputs, self._device)
-        for find in (find_difference, find_gradient_difference):
-            if expected and (difference := find(trial.outcome, expected, inputs)):
-                self._end(cell, "incorrect", difference)
-                return
-        entrant = _Entrant(trial.workload, trial.peak_bytes)
+        with noting_configs() as configs:
+            trial = try_out(function, inputs, self._device)
+        if expected and (difference := find_difference(trial.outcome, expected, inputs)):
+            self._end(cell, "incorrect", difference)
+            return
+        trial = as_timed(trial, self._device)
+        entrant = _Entrant(cell, trial.workload, trial.peak_bytes, configs)
         if self._device == "cuda" and CUPTI_COLD not in self._timers:
             self._capture(entrant, trial)
-        for timer in set(self._timers) - {GRAPH_COLD, GRAPH_WARM, CUPTI_COLD}:
-            entrant.samplers[timer] = WallClockSampler(trial.workload, self._device)
+        for timer in {HOST, CPU_WALL}.intersection(self._timers):
+            entrant.clocks[timer] = WallClockSampler(trial.workload, self._device)
         self._entrants[cell] = entrant
 
+    def _tuning(self) -> AbstractContextManager[None]:
+        return tuning_steadily() if self._device == "cuda" else nullcontext()
+
     def _capture(self, entrant: _Entrant, trial: Trial) -> None:
-        wanted = [timer for timer in self._timers if timer in (GRAPH_COLD, GRAPH_WARM)]
+        wanted = [timer for timer in self._timers if timer in _WITH_A_GRAPH]
         try:
             # A graph also gives the fingerprint, so one is made even if no timer needs it.
-            graphs = {timer: GraphSampler(trial.workload, cold=timer == GRAPH_COLD) for timer in wanted or [GRAPH_WARM]}
+            graphs = {timer: GraphSampler(trial.workload, cold=timer != GRAPH_WARM) for timer in wanted or [GRAPH_WARM]}
             for graph in graphs.values():
                 check_replay(graph, trial)
         except NotCapturableError as error:
             entrant.not_captured = str(error)
             return
-        entrant.samplers |= {timer: graphs[timer] for timer in wanted}
-        entrant.fingerprint = fingerprint_of(graph.launches) if graph.launches else None
+        entrant.graphs = {timer: graphs[timer] for timer in wanted}
+        entrant.fingerprint = fingerprint_of(with_configs(graph.launches, entrant.configs)) if graph.launches else None
 
-    def _sample(self, timer: str) -> None:
-        samplers = {cell: one.samplers[timer] for cell, one in self._entrants.items() if timer in one.samplers}
-        for cell, samples in sample_interleaved(samplers).items():
-            self._entrants[cell].samples[timer] = samples
+    def _time(self, timer: str) -> None:
+        if timer == CUPTI_COLD:
+            self._profile()
+        elif timer == SUSTAINED:
+            for entrant in self._entrants.values():
+                _sustain(entrant)
+        else:
+            entrants = self._entrants.items()
+            samplers = {
+                cell: found for cell, one in entrants if (found := one.graphs.get(timer) or one.clocks.get(timer))
+            }
+            for cell, timing in sample_interleaved(
+                samplers, current_pacer() if timer in _WITH_A_GRAPH else None
+            ).items():
+                self._entrants[cell].add_timing(timer, timing)
 
     def _profile(self) -> None:
-        calls = {cell: _profiled_call(entrant.workload) for cell, entrant in self._entrants.items()}
-        for (cell, call), found in zip(calls.items(), profile_interleaved(list(calls.values())), strict=True):
-            if found.samples:
-                call.prepare()
-                self._entrants[cell].samples[CUPTI_COLD] = found.samples
-                self._entrants[cell].fingerprint = fingerprint_of(identify(found.launches, call.call))
+        calls = {cell: EagerCalls(entrant.workload) for cell, entrant in self._entrants.items()}
+        profiled = profile_interleaved([ProfiledCall(call.replay, call.restore) for call in calls.values()])
+        for (cell, call), found in zip(calls.items(), profiled, strict=True):
+            entrant = self._entrants[cell]
+            if found.timing.samples:
+                call.restore()
+                entrant.add_timing(CUPTI_COLD, found.timing)
+                entrant.fingerprint = fingerprint_of(
+                    with_configs(identify(found.launches, call.replay), entrant.configs)
+                )
             else:
                 del self._entrants[cell]
                 self._end(cell, "error", str(NoGpuWorkError()))
@@ -167,22 +244,16 @@ def _device_works(device: str) -> bool:
     return True
 
 
-def _profiled_call(workload: Workload) -> ProfiledCall:
-    copies = Copies(workload.inputs)
-    return ProfiledCall(partial(copies.sets[0].pass_to, workload.function), partial(copies.restore, workload.written))
-
-
-def _results(cell: Cell, entrant: _Entrant) -> list[Result]:
-    case = entrant.workload.inputs.case
-    declared = {name: float(amount) for name in ("bytes_moved", "flops") if (amount := getattr(case, name)) is not None}
-    results = []
-    for timer, samples in entrant.samples.items():
-        metric = metric_of(timer)
-        work = declared if metric == "latency" else {}
-        rounded = [float(f"{sample:.6g}") for sample in samples]
-        results.append(result_of(cell, metric=metric, timer=timer, unit="us", samples=rounded, **work))
-    if results:
-        results[0].fingerprint = entrant.fingerprint
-    if entrant.peak_bytes is not None:
-        results.append(result_of(cell, metric="peak_memory", unit="B", value=float(entrant.peak_bytes)))
-    return results
+def _sustain(entrant: _Entrant) -> None:
+    calls = entrant.graphs.get(SUSTAINED) or EagerCalls(entrant.workload, entrant.workload.calls, cold=True)
+    found = sustain(calls, Card(describe_device("cuda").uuid).joules)
+    us = statistics.fmean(found.us)
+    facts = {
+        "sm_clock_mhz": found.mhz and round(found.mhz),
+        "message": entrant.not_captured and storable(f"Not timed in a CUDA graph: {entrant.not_captured}"),
+    }
+    entrant.add(SUSTAINED, found.us, value=us, **facts)
+    if found.mean_watts:
+        joules = [watts * us / 1e6 for watts in found.watts]
+        energy = {"metric": "energy", "unit": "J", "better": "lower"}
+        entrant.add(SUSTAINED, joules, value=found.mean_watts * us / 1e6, **energy, **facts)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from kernelgauge.suite import Case
-from kernelgauge_runners.timers.copies import Arguments, Inputs, is_plain, storage_key
-from kernelgauge_runners.timers.nested import leaves
+from kernelgauge_runners.timers.copies import Inputs, bare
+from kernelgauge_runners.timers.nested import leaves, walk
 from kernelgauge_runners.timers.workload import Outcome
 
 _RTOL = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}
+_PRIVATE = re.compile(r"\._[^.]*$")  # in a path, its last attribute
 _CHUNK = 2**26  # elements compared at once, which bounds the memory that a check needs
 
 
@@ -24,35 +26,54 @@ def find_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str |
     if got.keys() != wanted.keys() or any((got[path] is None) != (wanted[path] is None) for path in got):
         return f"It returns {_outline(got)}, but the reference returns {_outline(wanted)}."
     pairs = [(f"The result{path}", got[path], wanted[path]) for path in got]
-    written = actual.written | expected.written
-    sides = (_named(inputs.arguments), _named(actual.arguments), _named(expected.arguments))
-    for (path, original), (_, left), (_, right) in zip(*sides, strict=False):
-        if isinstance(original, torch.Tensor) and is_plain(original) and storage_key(original) in written:
-            pairs.append((f"After the call, {path}", left, right))
+    pairs += [pair for path in got for pair in _within(f"The result{path}", got[path], wanted[path])]
+    for path, right in expected.tensors.items():
+        if _must_agree(path, actual, expected, inputs):
+            pairs.append((f"After the call, {path}", actual.tensors.get(path), right))
     compared = set()
     for name, left, right in pairs:
         if (id(left), id(right)) not in compared and (problem := _compare(left, right, inputs.case)):
             return f"{name} {problem}."
         compared.add((id(left), id(right)))
-    return None
+    return _find_gradient_difference(actual, expected, inputs.case)
 
 
-def find_gradient_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str | None:
-    """A backward pass leaves its result in `.grad`. Only for single calls, since gradients add up."""
-    for (path, left), (_, right) in zip(_named(actual.arguments), _named(expected.arguments), strict=False):
-        if not (isinstance(right, torch.Tensor) and right.is_leaf and right.grad is not None):
-            continue
-        gradient = getattr(left, "grad", None)
-        if gradient is None and expected.returned is not None:
+def _within(name: str, actual: Any, expected: Any) -> list[tuple[str, Any, Any]]:
+    """The tensors that two returned objects both have."""
+    if isinstance(expected, torch.Tensor):
+        return []
+    left = dict(walk(actual, name))
+    public = ((path, right) for path, right in walk(expected, name) if not _PRIVATE.search(path))
+    return [(path, left[path], right) for path, right in public if isinstance(right, torch.Tensor) and path in left]
+
+
+def _must_agree(path: str, actual: Outcome, expected: Outcome, inputs: Inputs) -> bool:
+    original = inputs.copied.get(path)
+    if _PRIVATE.search(path) and (original is None or path not in expected.changed):
+        return False  # a private attribute may be one side's workspace or cache
+    if original is not None and original.requires_grad and inputs.case.passes != "forward":
+        return False  # a backward kernel may use its input's memory for the gradient
+    return path in actual.changed or path in expected.changed or path not in actual.tensors
+
+
+def _find_gradient_difference(actual: Outcome, expected: Outcome, case: Case) -> str | None:
+    for path, right in expected.gradients.items():
+        left = actual.gradients.get(path)
+        if left is None and case.passes == "forward" and expected.returned is not None:
             continue  # it may return its gradients, as torch.autograd.grad does
-        if problem := _compare(gradient, right.grad, inputs.case):
+        if problem := _compare(left, right, _for_gradient(case, left, right)):
             return f"After the call, {path}.grad {problem}."
     return None
 
 
-def _named(arguments: Arguments) -> Iterator[tuple[str, Any]]:
-    yield from leaves(arguments.args, "args")
-    yield from leaves(arguments.kwargs, "kwargs")
+def _for_gradient(case: Case, actual: torch.Tensor | None, expected: torch.Tensor) -> Case:
+    """A weight's gradient is a sum over the batch, so its rounding errors grow with it, also where it is near zero."""
+    if actual is None:
+        return case
+    values = _as_tensor(expected)
+    assert values is not None
+    size = float(values.abs().float().nan_to_num(0, 0, 0).square().mean().sqrt().nan_to_num(0, 0, 0))
+    return replace(case, atol=max(case.atol or 0, _rtol(actual, expected, case) * size))
 
 
 def _outline(values: dict[str, Any]) -> str:
@@ -73,7 +94,7 @@ def _compare(actual: Any, expected: Any, case: Case) -> str | None:
 
 def _as_tensor(value: Any) -> torch.Tensor | None:
     if isinstance(value, torch.Tensor):
-        return value.detach() if value.layout == torch.strided else value.detach().to_dense()
+        return bare(value).detach() if value.layout == torch.strided else value.detach().to_dense()
     if isinstance(value, np.ndarray | np.bool_ | numbers.Number):
         return torch.from_numpy(np.array(value))
     return None
@@ -84,7 +105,7 @@ def _compare_tensors(actual: torch.Tensor, expected: torch.Tensor, case: Case) -
         return f"has the shape {list(actual.shape)}, but the reference's has {list(expected.shape)}"
     if _is_identical(actual, expected):
         return None
-    rtol = max(_default_rtol(actual.dtype), _default_rtol(expected.dtype)) if case.rtol is None else case.rtol
+    rtol = _rtol(actual, expected, case)
     flat, flat_expected = actual.reshape(-1), expected.reshape(-1)
     wrong, example = 0, ""
     for start in range(0, flat.numel(), _CHUNK):
@@ -124,6 +145,10 @@ def _comparable(
 
 def _same(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
     return (actual == expected) | (actual.isnan() & expected.isnan())
+
+
+def _rtol(actual: torch.Tensor, expected: torch.Tensor, case: Case) -> float:
+    return max(_default_rtol(actual.dtype), _default_rtol(expected.dtype)) if case.rtol is None else case.rtol
 
 
 def _default_rtol(dtype: torch.dtype) -> float:

@@ -14,7 +14,7 @@ from kernelgauge.suite import Skip
 from kernelgauge_runners.measuring.fresh_state import begin_case, restoring_settings, seed
 from kernelgauge_runners.planned_cell import PlannedCell
 from kernelgauge_runners.timers.copies import Inputs
-from kernelgauge_runners.timers.workload import call_once, synchronize
+from kernelgauge_runners.timers.workload import synchronize, warm_up
 
 _COMPILER_SECONDS = 0.01  # more than asking a compiler for its version takes
 _SPARE_BYTES = 2**30
@@ -40,7 +40,7 @@ def compile_cell(planned: PlannedCell, device: str) -> None:
     begin_case(device)
     seed(cell, device)
     with restoring_settings(), suppress(Skip):
-        call_once(benchmark.make_function(cell, device), Inputs(benchmark.make_case(cell, device)))
+        warm_up(benchmark.make_function(cell, device), Inputs(benchmark.make_case(cell, device)))
     synchronize(device)
     if device == "cuda" and torch.cuda.memory_reserved() > _SPARE_BYTES:
         torch.cuda.empty_cache()  # the other compiling workers share the card

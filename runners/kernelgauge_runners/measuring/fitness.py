@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kernelgauge.cells import Cell
-from kernelgauge.document import GpuState, Result
+from kernelgauge.document import FAILED_STATUSES, GpuState, Result
 from kernelgauge.units import format_value
 from kernelgauge_runners.evidence.nvml import SUSPECT_REASONS
 from kernelgauge_runners.measuring.interruption import StoppedError
@@ -77,17 +77,21 @@ def judge_fingerprints(results: Sequence[Result]) -> Finding:
 
 def judge_results(results: Sequence[Result]) -> Iterator[Finding]:
     """The noise floor is the standard deviation of a cell's result between processes."""
-    troubles = {result.tainted or result.message for result in results if result.tainted or result.status != "ok"}
+    troubles = {
+        result.tainted or result.message for result in results if result.tainted or result.status in FAILED_STATUSES
+    }
     for trouble in sorted(filter(None, troubles)):
         yield Finding("While measuring", "problem", trouble)
-    timings: dict[Cell, list[float]] = defaultdict(list)
+    timings: dict[Cell, list[Result]] = defaultdict(list)
     for result in results:
         if result.metric == "latency" and result.value:
-            timings[result.cell].append(result.value)
-    for values in timings.values():
-        if len(values) > 1:
+            timings[result.cell].append(result)
+    for cell, found in timings.items():
+        if len(values := [result.value or 0.0 for result in found]) > 1:
             spread = statistics.stdev(values) / statistics.mean(values)
-            kernel = f"a copy that takes {format_value(statistics.median(values), 'us')}"
+            kernel = f"a {cell.benchmark} that takes {format_value(statistics.median(values), 'us')}"
+            if clocks := [result.sm_clock_mhz for result in found if result.sm_clock_mhz]:
+                kernel += f" at {statistics.median(clocks):,.0f} MHz"
             detail = f"{spread:.2%} between {len(values)} processes, for {kernel}"
             if spread > _LARGEST_SPREAD:
                 yield Finding("Noise floor", "problem", f"{detail}; over {_LARGEST_SPREAD:.0%}, it hides a 3% change")

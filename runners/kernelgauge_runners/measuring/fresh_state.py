@@ -8,12 +8,14 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from kernelgauge.cells import Cell
+from kernelgauge_runners.timers.autotuning import forget_choices
 from kernelgauge_runners.timers.capture import timing_stream
 
 # What benchmarks commonly set for the whole process: how to read each, and how to set it.
@@ -24,6 +26,10 @@ _SETTINGS: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
     (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
     (torch.get_num_threads, torch.set_num_threads),
     (os.getcwd, os.chdir),
+    *(
+        (partial(getattr, torch.backends.cudnn, name), partial(setattr, torch.backends.cudnn, name))
+        for name in ("benchmark", "deterministic", "allow_tf32")
+    ),
 )
 
 
@@ -51,6 +57,7 @@ def _try(read: Callable[[], Any]) -> Any:
 def begin_case(device: str) -> None:
     if device == "cuda":
         torch.cuda.set_stream(timing_stream())
+    forget_choices()
     # Dynamo compiles a second shape as dynamic, and after eight it silently stops compiling.
     dynamo = sys.modules.get("torch._dynamo.utils")
     if dynamo and dynamo.counters["stats"].pop("unique_graphs", 0):

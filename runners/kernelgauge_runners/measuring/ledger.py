@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from kernelgauge.cells import Cell
 from kernelgauge.document import Result
 from kernelgauge_runners.evidence.watch import Watch
 from kernelgauge_runners.measuring.failures import storable
-from kernelgauge_runners.timers import CUPTI_COLD
+from kernelgauge_runners.timers import CUPTI_COLD, LATE_TIMERS, SUSTAINED
 from kernelgauge_runners.workers.messages import Finished
 
 OnCell = Callable[[Cell, list[Result]], None]
@@ -20,11 +21,15 @@ class Ledger:
         self._timers = timers
         self._on_cell = on_cell
         self._unjudged: list[tuple[Finished, float | None]] = []
-        self.awaiting_profile: dict[Cell, Finished] = {}
+        self._incomplete: dict[Cell, Finished] = {}
 
     def add(self, finished: Finished, exposed_since: float | None) -> None:
         """`exposed_since` is when the work began, or None for an outcome that no disturbance can have caused."""
         self._unjudged.append((finished, exposed_since))
+
+    def awaiting(self, timer: str) -> set[Cell]:
+        """The cells that have passed their check, and lack this one of the late timers."""
+        return {cell for cell, so_far in self._incomplete.items() if timer in self._missing(so_far)}
 
     def settle(self) -> None:
         """Look at the card, and pass on all that has finished before the look."""
@@ -34,36 +39,36 @@ class Ledger:
             trouble = None if since is None else self._watch.trouble_since(since)
             for result in finished.results:
                 if result.timer or result.status != "ok":
-                    result.tainted = trouble
+                    result.tainted = trouble or result.tainted
             self._pass_on(finished)
 
     def close(self) -> None:
-        """After an interruption, a cell that still waits for the profiler keeps the timings that it has."""
+        """After an interruption, a cell that still waits for a late timer keeps the timings that it has."""
         self.settle()
-        for cell, finished in self.awaiting_profile.items():
+        for cell, finished in self._incomplete.items():
             if any(result.timer for result in finished.results):
                 self._on_cell(cell, finished.results)
 
     def _pass_on(self, finished: Finished) -> None:
-        earlier = self.awaiting_profile.pop(finished.cell, None)
+        earlier = self._incomplete.pop(finished.cell, None)
         if any(result.status != "ok" for result in finished.results):
             self._on_cell(finished.cell, finished.results)
-        elif earlier:
-            self._on_cell(finished.cell, _joined(earlier, finished))
-        elif self._needs_profile(finished):
-            self.awaiting_profile[finished.cell] = finished
+        elif self._missing(so_far := _joined(earlier, finished) if earlier else finished):
+            self._incomplete[finished.cell] = so_far
         else:
-            self._on_cell(finished.cell, finished.results)
+            self._on_cell(finished.cell, so_far.results)
 
-    def _needs_profile(self, finished: Finished) -> bool:
-        wanted = CUPTI_COLD in self._timers or finished.not_captured is not None
-        return wanted and all(result.timer != CUPTI_COLD for result in finished.results)
+    def _missing(self, so_far: Finished) -> set[str]:
+        falls_back = so_far.not_captured is not None and self._timers != (SUSTAINED,)
+        wanted = {*self._timers, CUPTI_COLD} if falls_back else set(self._timers)
+        return wanted.intersection(LATE_TIMERS) - {result.timer for result in so_far.results}
 
 
-def _joined(earlier: Finished, profiled: Finished) -> list[Result]:
-    timing = profiled.results[0]
-    if earlier.not_captured is None:
-        timing.fingerprint = None if earlier.results[0].fingerprint else timing.fingerprint
-        return [*earlier.results, timing]
-    timing.message = storable(f"Not timed in a CUDA graph: {earlier.not_captured}")
-    return [timing, *earlier.results]
+def _joined(earlier: Finished, later: Finished) -> Finished:
+    timings = [result for result in later.results if result.timer]
+    if any(result.fingerprint for result in earlier.results):
+        timings[0].fingerprint = None
+    if earlier.not_captured is None or timings[0].timer != CUPTI_COLD:
+        return replace(earlier, results=[*earlier.results, *timings])
+    timings[0].message = storable(f"Not timed in a CUDA graph: {earlier.not_captured}")
+    return replace(earlier, results=[*timings, *earlier.results])

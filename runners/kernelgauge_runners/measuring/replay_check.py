@@ -21,17 +21,22 @@ def check_replay(sampler: GraphSampler, trial: Trial) -> None:
 
 def _disagrees_with_itself(trial: Trial) -> bool:
     """As a call does that draws random numbers, or leaves padding unwritten. It need only have written something."""
-    function, inputs = trial.workload.function, trial.workload.inputs
-    copies = Copies(inputs)
-    poison(new_tensors(copies.sets[0].pass_to(function), copies))  # the next call is given this memory again
-    copies.restore(trial.workload.written)
-    again = Outcome(copies.sets[0].pass_to(function), copies.sets[0], trial.workload.written)
-    return find_difference(again, trial.outcome, inputs) is not None
+    workload = trial.workload
+    copies = Copies(workload.inputs)
+
+    def call_again() -> Outcome:
+        (call,) = workload.calls_on(copies)
+        copies.restore(workload.written)
+        call.prepare()
+        return call.outcome(call.run(), copies, workload.written)
+
+    poison(new_tensors(call_again().returned, copies))  # the next call is given this memory again
+    return find_difference(call_again(), trial.outcome, workload.inputs) is not None
 
 
 def _poisoned(outcome: Outcome) -> set[int]:
-    """Which of the returned tensors hold nothing but poison."""
-    returned = [tensor for tensor in tensors(outcome.returned) if is_plain(tensor)]
+    """Which of the returned tensors and gradients hold nothing but poison."""
+    returned = [tensor for tensor in tensors([outcome.returned, outcome.gradients]) if is_plain(tensor)]
     return {
         index
         for index, tensor in enumerate(returned)

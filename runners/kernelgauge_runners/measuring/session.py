@@ -19,7 +19,7 @@ from kernelgauge_runners.measuring.interruption import Interruption, StoppedErro
 from kernelgauge_runners.measuring.ledger import Ledger, OnCell
 from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.timers import CUPTI_COLD, check_timer_names, choose_timers
+from kernelgauge_runners.timers import CUPTI_COLD, LATE_TIMERS, check_timer_names, choose_timers
 from kernelgauge_runners.workers.messages import Compiled, Describe, Described, Finished, Measure, Prepare, Working
 from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError
 
@@ -70,17 +70,18 @@ class Session:
 
     def measure(self, cells: Sequence[PlannedCell], on_cell: OnCell) -> None:
         """Calls `on_cell` once a cell. If it raises StoppedError, it has done so for those that were measured."""
-        if self._has_profiled:
-            self.retire_worker()  # CUPTI stays attached, and would slow the launches
         self._watch.look()
         with closing(Ledger(self._watch, self._timers, on_cell)) as ledger:
-            if before_cupti := tuple(timer for timer in self._timers if timer != CUPTI_COLD):
-                self._work_through(cells, before_cupti, ledger)
-                cells = [planned for planned in cells if planned.cell in ledger.awaiting_profile]
-            self._has_profiled = bool(cells)
-            self._work_through(cells, (CUPTI_COLD,), ledger)
+            early = tuple(timer for timer in self._timers if timer not in LATE_TIMERS)
+            self._work_through(cells, early or (min(self._timers, key=LATE_TIMERS.index),), ledger)
+            for timer in LATE_TIMERS:
+                if awaiting := ledger.awaiting(timer):
+                    self._work_through([planned for planned in cells if planned.cell in awaiting], (timer,), ledger)
 
     def _work_through(self, cells: Sequence[PlannedCell], timers: tuple[str, ...], ledger: Ledger) -> None:
+        if self._has_profiled:
+            self.retire_worker()  # CUPTI stays attached, and would slow the launches
+        self._has_profiled = CUPTI_COLD in timers
         queue = deque(Measure(case, self.described.kind, timers) for case in _by_case(cells))
         while queue:
             if ahead := self._misses.worth_compiling(planned for request in queue for planned in request.cells):

@@ -1,4 +1,4 @@
-"""The timers. Each name stands for one method for ever: a changed method needs a new name.
+"""The timers. When a change of method moves what a timer reads, its revision goes up.
 
 This file needs no torch; the modules beside it do.
 """
@@ -12,11 +12,16 @@ from kernelgauge.errors import UserError
 GRAPH_COLD = "graph-cold"
 GRAPH_WARM = "graph-warm"
 CUPTI_COLD = "cupti-cold"
+SUSTAINED = "sustained"
 HOST = "host"
 CPU_WALL = "cpu-wall"
 
 # Each device's default comes first.
-TIMERS = {"cuda": (GRAPH_COLD, GRAPH_WARM, HOST, CUPTI_COLD), "cpu": (CPU_WALL,)}
+TIMERS = {"cuda": (GRAPH_COLD, GRAPH_WARM, HOST, CUPTI_COLD, SUSTAINED), "cpu": (CPU_WALL,)}
+REVISIONS = {GRAPH_COLD: 2, GRAPH_WARM: 2, HOST: 2, CUPTI_COLD: 2, SUSTAINED: 1, CPU_WALL: 2}
+PEAK_MEMORY_REVISION = 2
+# These come after the others, in this order: the profiler slows its process, and sustained load heats the card.
+LATE_TIMERS = (CUPTI_COLD, SUSTAINED)
 
 
 def check_timer_names(names: Sequence[str]) -> None:

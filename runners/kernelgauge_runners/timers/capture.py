@@ -23,11 +23,18 @@ def timing_stream() -> torch.cuda.Stream:
 
 
 @contextmanager
-def capturing(*, own_pool: bool) -> Iterator[torch.cuda.CUDAGraph]:
-    """Capture on the current stream, without the cost of `torch.cuda.graph`, which always empties torch's cache."""
-    if own_pool:
+def capturing(*, own_pool: bool, after: torch.cuda.CUDAGraph | None = None) -> Iterator[torch.cuda.CUDAGraph]:
+    """Capture on the current stream, without the cost of `torch.cuda.graph`, which always empties torch's cache.
+
+    A graph that is always replayed `after` another shares that one's pool.
+    """
+    if after:
+        pool = after.pool()
+    elif own_pool:
         _release_old_pools()
-    pool = None if own_pool else _pool_keeper(torch.cuda.current_device()).pool()
+        pool = None
+    else:
+        pool = _pool_keeper(torch.cuda.current_device()).pool()
     stream = torch.cuda.current_stream().cuda_stream
     graph = torch.cuda.CUDAGraph()
     # The collector could destroy an older graph, which is not allowed during a capture.

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from functools import partial
+import copy
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 
-from kernelgauge.suite import Case, Function
-from kernelgauge_runners.timers.nested import map_tensors, tensors
+from kernelgauge.suite import Case, Function, SuiteError
+from kernelgauge_runners.timers.nested import CONTAINERS, attributes, is_open, is_simple_tensor, parts, walk
 
 _ALIGNMENT = 512  # that of torch's CUDA allocator
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 class Arguments(NamedTuple):
@@ -21,20 +24,52 @@ class Arguments(NamedTuple):
     def pass_to(self, function: Function) -> Any:
         return function(*self.args, **self.kwargs)
 
+    def contents(self) -> Iterator[tuple[str, Any]]:
+        yield from walk(self.args, "args")
+        yield from walk(self.kwargs, "kwargs")
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """By path, such as `args[0].weight`."""
+        return {path: value for path, value in self.contents() if isinstance(value, torch.Tensor)}
+
 
 def is_plain(tensor: torch.Tensor) -> bool:
     """Whether a storage, a shape and strides say all there is to say about it."""
-    special = tensor.is_quantized or tensor.is_nested or tensor.is_meta or tensor.is_conj() or tensor.is_neg()
-    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided and not special
+    return type(tensor) in _PLAIN_TYPES and _is_strided(tensor)
+
+
+def has_storage(tensor: torch.Tensor) -> bool:
+    """Whether its values are in a storage of its own, unlike those of a sparse tensor or one that wraps others."""
+    with torch._C.DisableTorchFunctionSubclass():
+        return _is_strided(tensor) and tensor.data_ptr() != 0
+
+
+def bare(tensor: torch.Tensor) -> torch.Tensor:
+    """The same memory, without a subclass's behaviour."""
+    if type(tensor) in _PLAIN_TYPES or not has_storage(tensor):
+        return tensor
+    with torch._C.DisableTorchFunctionSubclass():
+        return _view(tensor.untyped_storage(), tensor)
 
 
 def storage_key(tensor: torch.Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
+    return bare(tensor).untyped_storage().data_ptr()
 
 
-def _is_copied(tensor: torch.Tensor) -> bool:
-    # A copy would cut a tensor from the autograd graph that a backward benchmark is there to run.
-    return is_plain(tensor) and tensor.grad_fn is None and tensor.numel() > 0
+def storages_of(tensors: Iterable[torch.Tensor]) -> dict[int, torch.Tensor]:
+    """The bytes of each, by its key."""
+    found = {storage.data_ptr(): storage for storage in (bare(tensor).untyped_storage() for tensor in tensors)}
+    return {key: torch.empty(0, dtype=torch.uint8, device=one.device).set_(one) for key, one in found.items()}
+
+
+def _is_strided(tensor: torch.Tensor) -> bool:
+    special = tensor.is_quantized or tensor.is_nested or tensor.is_meta or tensor.is_conj() or tensor.is_neg()
+    return tensor.layout == torch.strided and not special
+
+
+def _view(storage: torch.UntypedStorage, like: torch.Tensor) -> torch.Tensor:
+    empty = torch.empty(0, dtype=like.dtype, device=like.device)
+    return empty.set_(storage, like.storage_offset(), like.shape, like.stride())
 
 
 class Inputs:
@@ -43,29 +78,129 @@ class Inputs:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.arguments = Arguments(tuple(case.args), dict(case.kwargs))
-        self.copied = list(filter(_is_copied, tensors(self.arguments)))
-        self.storages = {
-            storage_key(tensor): torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
-            for tensor in self.copied
+        contents = dict(self.arguments.contents())
+        # A copy would cut a tensor from its autograd graph, which a provider that calls `backward` is there to run.
+        self.copied = {
+            path: value
+            for path, value in contents.items()
+            if isinstance(value, torch.Tensor) and (value.grad_fn is None or case.passes != "forward")
+        }
+        others = {path: value for path, value in contents.items() if not isinstance(value, CONTAINERS)}
+        holders = set(map(id, self.copied.values()))
+        if len(others) > len(self.copied):
+            holders = _holders(contents.values(), holders)
+        self.shared = {path: value for path, value in others.items() if not (id(value) in holders or _has_room(value))}
+        self.has_objects = len(others) > len(self.shared) + len(self.copied)
+        self.by_id = {id(tensor): tensor for tensor in self.copied.values()}
+        self.storage_keys = {key: storage_key(tensor) for key, tensor in self.by_id.items() if has_storage(tensor)}
+        self.storages = storages_of(map(self.by_id.__getitem__, self.storage_keys))
+        # For the others, a view of other memory is the whole copy.
+        self.elaborate = {
+            key: tensor
+            for key, tensor in self.by_id.items()
+            if key not in self.storage_keys or not is_simple_tensor(tensor)
         }
         self.nbytes = sum(content.numel() for content in self.storages.values())
+
+
+def _holders(values: Iterable[Any], tensors: Iterable[int]) -> set[int]:
+    """The tensors' ids, and those of the values that lead to one."""
+    owners = defaultdict(list)
+    for value in values:
+        if is_open(value) and not isinstance(value, torch.Tensor):
+            for _, part in parts(value):
+                owners[id(part)].append(id(value))
+    found, pending = set(), list(tensors)
+    while pending:
+        found.add(current := pending.pop())
+        pending += owners.pop(current, ())
+    return found
+
+
+def _has_room(value: Any) -> bool:
+    """Whether a call may put a tensor into it, as into a cache that starts empty."""
+    if isinstance(value, torch.nn.Module | SimpleNamespace):
+        return is_open(value)
+    frozen = getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False)
+    if frozen or callable(value) or isinstance(value, torch.Tensor) or not is_open(value):
+        return False
+    return any(part is None or (isinstance(part, list | dict) and not part) for part in attributes(value).values())
 
 
 class Copies:
     """`count` sets of arguments. The storages in `shared` are copied only once, for all sets."""
 
     def __init__(self, inputs: Inputs, count: int = 1, *, shared: Collection[int] = ()) -> None:
-        self._slabs = {key: _Slab(content, 1 if key in shared else count) for key, content in inputs.storages.items()}
-        views = {id(tensor): self._slabs[storage_key(tensor)].views(tensor, count) for tensor in inputs.copied}
+        self.count = count
+        self._inputs = inputs
+        self._slabs = {key: Slab(content, 1 if key in shared else count) for key, content in inputs.storages.items()}
+        self._views = {
+            key: self._slabs[storage].views(inputs.by_id[key], count) for key, storage in inputs.storage_keys.items()
+        }
 
-        def pick(index: int, tensor: torch.Tensor) -> torch.Tensor:
-            return views[id(tensor)][index] if id(tensor) in views else tensor
+    def arguments(self, index: int = 0) -> Arguments:
+        """New objects around that set's memory, without the gradients and attributes that earlier calls have set."""
+        elaborate = self._inputs.elaborate
+        memo: dict[int, Any] = {id(value): value for value in self._inputs.shared.values()}
+        for key, views in self._views.items():
+            if key not in elaborate:  # but an earlier call may have asked for its gradient
+                memo[key] = views[index].detach() if views[index].requires_grad else views[index]
+        try:
+            for tensor in elaborate.values():
+                self._copy_tensor(tensor, index, memo)
+            for key, tensor in elaborate.items():
+                _copy_attributes(tensor, memo[key], memo)
+            args, kwargs = self._inputs.arguments
+            return Arguments(
+                tuple([_copied(arg, memo) for arg in args]), {name: _copied(kwargs[name], memo) for name in kwargs}
+            )
+        except (TypeError, copy.Error) as error:
+            raise SuiteError(f"Each call needs its own copy of the arguments, but copying fails: {error}") from error
 
-        self.sets: list[Arguments] = [map_tensors(partial(pick, index), inputs.arguments) for index in range(count)]
+    def _copy_tensor(self, tensor: torch.Tensor, index: int, memo: dict[int, Any]) -> Any:
+        key = id(tensor)
+        if key in memo:
+            return memo[key]
+        if key in self._views:
+            made = torch.Tensor._make_subclass(type(tensor), self._views[key][index])
+        elif hasattr(tensor, "__tensor_flatten__"):
+            names, context = tensor.__tensor_flatten__()
+            inner = {name: getattr(tensor, name) for name in names}
+            inner = {
+                name: self._copy_tensor(part, index, memo) if id(part) in self._inputs.by_id else part
+                for name, part in inner.items()
+            }
+            made = tensor.__tensor_unflatten__(inner, context, tensor.shape, tensor.stride())  # type: ignore[attr-defined]
+        elif type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            layout: dict[str, Any] = {"dtype": tensor.dtype, "device": tensor.device, "layout": tensor.layout}
+            made = torch.Tensor._make_wrapper_subclass(type(tensor), tensor.shape, tensor.stride(), **layout)
+        else:  # sparse, quantized or empty
+            with torch._C.DisableTorchFunctionSubclass():
+                made = tensor.detach().clone()
+            made = made if type(tensor) is torch.Tensor else torch.Tensor._make_subclass(type(tensor), made)
+        with torch._C.DisableTorchFunctionSubclass():
+            memo[key] = made.requires_grad_() if tensor.requires_grad else made
+        return made
 
     def written(self) -> frozenset[int]:
         """The keys of the storages whose first copy no longer has the case's bytes."""
         return frozenset(key for key, slab in self._slabs.items() if not slab.is_pristine())
+
+    def changed(self, tensors: dict[str, torch.Tensor], index: int, written: Collection[int]) -> frozenset[str]:
+        """The paths at which a call on that set has written to a tensor, or left a new one."""
+
+        def is_unchanged(path: str, tensor: torch.Tensor) -> bool:
+            original = self._inputs.copied.get(path)
+            if original is None:
+                return any(tensor is value for value in self._inputs.shared.values())
+            if id(original) not in self._views:  # a wrapper's tensors have paths of their own
+                is_clone = type(tensor) is torch.Tensor and not tensor.is_inference()
+                return not (has_storage(tensor) or (is_clone and tensor._version))
+            view = self._views[id(original)][index]
+            in_place = tensor is view or (has_storage(tensor) and bare(tensor).is_set_to(view))
+            return in_place and self._inputs.storage_keys[id(original)] not in written
+
+        return frozenset(path for path, tensor in tensors.items() if not is_unchanged(path, tensor))
 
     def restore(self, keys: Collection[int]) -> None:
         for key in keys:
@@ -75,7 +210,18 @@ class Copies:
         return any(slab.holds(tensor.data_ptr()) for slab in self._slabs.values())
 
 
-class _Slab:
+def _copied(value: Any, memo: dict[int, Any]) -> Any:
+    return memo[id(value)] if id(value) in memo else copy.deepcopy(value, memo)
+
+
+def _copy_attributes(tensor: torch.Tensor, onto: torch.Tensor, memo: dict[int, Any]) -> None:
+    for name, value in attributes(tensor).items():
+        object.__setattr__(onto, name, _copied(value, memo))
+    if tensor.is_leaf and tensor.grad is not None:
+        onto.grad = memo[id(tensor.grad)]
+
+
+class Slab:
     """All copies of one storage in one allocation, so that a single kernel fills them."""
 
     def __init__(self, content: torch.Tensor, count: int) -> None:
@@ -102,8 +248,7 @@ class _Slab:
         return address in self._addresses
 
     def views(self, like: torch.Tensor, count: int) -> list[torch.Tensor]:
+        like = bare(like)
         layout = (like.storage_offset(), tuple(like.shape), like.stride())
-        views = [like.new_empty(0).set_(storage, *layout) for storage in self._storages]
-        if like.requires_grad:
-            views = [view.requires_grad_() for view in views]
-        return views * (count // len(views))
+        storages = self._storages * (count // len(self._storages))
+        return [like.new_empty(0).set_(storage, *layout) for storage in storages]

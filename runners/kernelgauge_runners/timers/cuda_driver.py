@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import re
 import tempfile
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ _CAPTURE_MODE_RELAXED = 2
 _KERNEL_NODE = 0
 _TRANSFER_NODES = {1: "memcpy", 2: "memset"}
 _STATIC_SHARED_BYTES, _LOCAL_BYTES, _REGISTERS = 1, 3, 4
+_CLOCK_RATE = 13
 _VERBOSE_DOT = 1
 _DOT_KERNEL = re.compile(r"\| ([^\s|\\]+)\\<\\<\\<.*\n.*func handle\} \| \{(0x[0-9A-Fa-f]+)")
 
@@ -34,6 +35,7 @@ class Launch:
     shared_memory: int | None = None
     local_memory: int | None = None
     function: int | None = None
+    config: str | None = None
 
 
 class _KernelNodeParams(ctypes.Structure):
@@ -54,6 +56,28 @@ def create_blocking_stream() -> int:
     stream = c_void_p()
     _call("cuStreamCreate", byref(stream), 0)
     return stream.value or 0
+
+
+def rated_clock_mhz(device_index: int) -> float:
+    device, kilohertz = c_int(), c_int()
+    _call("cuDeviceGet", byref(device), device_index)
+    _call("cuDeviceGetAttribute", byref(kilohertz), _CLOCK_RATE, device)
+    return kilohertz.value / 1000
+
+
+def load_kernel(ptx: str, name: str) -> c_void_p:
+    """The driver compiles it for the current device."""
+    module, function = c_void_p(), c_void_p()
+    _call("cuModuleLoadData", byref(module), ptx.encode())
+    _call("cuModuleGetFunction", byref(function), module, name.encode())
+    return function
+
+
+def launch_kernel(kernel: c_void_p, blocks: int, stream: int, *arguments: int) -> None:
+    """With one thread to a block, and arguments of 64 bits."""
+    values = list(map(c_uint64, arguments))
+    pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
+    _call("cuLaunchKernel", kernel, blocks, 1, 1, 1, 1, 1, 0, c_void_p(stream), pointers, None)
 
 
 def captured_launches(stream: int) -> list[Launch]:

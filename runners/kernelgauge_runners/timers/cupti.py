@@ -11,8 +11,9 @@ import tempfile
 import time
 import warnings
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,13 @@ from torch.profiler import ProfilerActivity, profile, record_function
 
 from kernelgauge_runners.timers.cuda_driver import Launch
 from kernelgauge_runners.timers.l2_cache import flush_l2
-from kernelgauge_runners.timers.sampling import StoppingRule
+from kernelgauge_runners.timers.sampling import Sample, StoppingRule, Timing, sample_interleaved
+from kernelgauge_runners.timers.sm_clock import clocking, current_pacer
 
 Event = Mapping[str, Any]
 
-_ROUND = 15
 _QUICK_SECONDS = 0.001
-_RULE = StoppingRule(precision=0.003, budget_us=5_000)
+_RULE = StoppingRule(precision=0.003, budget_us=5_000, round=15)
 _LABEL = "kernelgauge call"
 _TRANSFERS = {"gpu_memcpy": "memcpy", "gpu_memset": "memset"}
 
@@ -48,41 +49,91 @@ class ProfiledCall:
 
 @dataclass(frozen=True)
 class Profiled:
-    """Samples in microseconds, and what one call launches. Both are empty if the profiler saw nothing."""
+    """A timing, and what one call launches. Both are empty if the profiler saw nothing."""
 
-    samples: list[float]
+    timing: Timing
     launches: list[Launch]
 
 
 def time_with_cupti(call: Callable[[], object], prepare: Callable[[], object] = lambda: None) -> Profiled:
-    """In one trace, since starting and reading a trace costs more than its calls do."""
+    """In one trace unless the call needs rests, since starting and reading a trace costs more than its calls do."""
     for _ in range(2):  # the first call may compile
         prepare()
         torch.cuda.synchronize()
         started = time.perf_counter()
         call()
         torch.cuda.synchronize()
-    count = 2 * _ROUND if time.perf_counter() - started < _QUICK_SECONDS else _ROUND
-    work = list(filter(None, work_per_call(_trace([ProfiledCall(call, prepare)] * count))))
-    if not work:
+        seconds = time.perf_counter() - started
+        if pacer := current_pacer():
+            pacer.rest_after(seconds * 1e6)
+    rule = replace(_RULE, budget_us=0, round=_RULE.round * (2 if seconds < _QUICK_SECONDS else 1))
+    (profiled,) = profile_interleaved([ProfiledCall(call, prepare)], rule)
+    if not profiled.timing.samples:
         raise NoGpuWorkError
-    return Profiled(list(map(busy_time, work)), list(map(_describe, work[-1])))
+    return profiled
 
 
-def profile_interleaved(calls: Sequence[ProfiledCall]) -> list[Profiled]:
-    found = [Profiled([], []) for _ in calls]
-    active = list(range(len(calls)))
-    while active:
-        order = active * _ROUND
-        work = work_per_call(_trace(calls[index] for index in order))
-        seen = set()
-        for index, events in zip(order, work, strict=True):
-            if events:
-                seen.add(index)
-                found[index].samples.append(busy_time(events))
-                found[index].launches[:] = map(_describe, events)
-        active = [index for index in sorted(seen) if not _is_enough(found[index].samples)]
-    return found
+def profile_interleaved(calls: Sequence[ProfiledCall], rule: StoppingRule = _RULE) -> list[Profiled]:
+    trace = _Trace()
+    samplers = {index: _Sampler(call, rule, trace) for index, call in enumerate(calls)}
+    timings = sample_interleaved(samplers, current_pacer(), trace.recording)
+    return [Profiled(timings[index], sampler.launches) for index, sampler in samplers.items()]
+
+
+class _Trace:
+    """`work` has what each call launched while the profiler was last on."""
+
+    def __init__(self) -> None:
+        self.calls: int | None = None  # so far, while it is on
+        self.work: list[list[Event]] = []
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        self.calls = 0
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Profiler clears events")
+            with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
+                yield
+        self.calls = None
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "trace.json")
+            profiler.export_chrome_trace(str(path))
+            self.work = work_per_call(json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"])
+
+
+class _Sampler:
+    calls = 1
+
+    def __init__(self, call: ProfiledCall, rule: StoppingRule, trace: _Trace) -> None:
+        self.rule = rule
+        self.launches: list[Launch] = []
+        self._call = call
+        self._trace = trace
+
+    def take(self, *, clocked: bool) -> Callable[[], Sample | None]:
+        self._call.prepare()
+        flush_l2()
+        with clocking(clocked) as mhz:
+            torch.cuda.synchronize()  # or a dependent launch would start during the flush, and count its wait
+            started = time.perf_counter()
+            with record_function(_LABEL):
+                self._call.call()
+                torch.cuda.synchronize()
+            us = (time.perf_counter() - started) * 1e6
+        if clocked:
+            torch.cuda.synchronize()
+        if (index := self._trace.calls) is None:  # the first sample, which is not worth a trace
+            return lambda: Sample(us, mhz(us))
+        self._trace.calls = index + 1
+
+        def read() -> Sample | None:
+            if not (events := self._trace.work[index]):
+                return None
+            self.launches = list(map(_describe, events))
+            busy = busy_time(events)
+            return Sample(busy, mhz(busy))
+
+        return read
 
 
 def work_per_call(events: Sequence[Event]) -> list[list[Event]]:
@@ -121,28 +172,6 @@ def busy_time(events: Sequence[Event]) -> float:
 
 def _number(event: Event) -> int:
     return int(event["args"]["correlation"])
-
-
-def _is_enough(samples: list[float]) -> bool:
-    return len(samples) > 1 and _RULE.is_met(samples, calls=1)
-
-
-def _trace(calls: Iterable[ProfiledCall]) -> list[Event]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*Profiler clears events")
-        with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
-            for one in calls:
-                one.prepare()
-                flush_l2()
-                torch.cuda.synchronize()  # or a dependent launch would start during the flush, and count its wait
-                with record_function(_LABEL):
-                    one.call()
-                    torch.cuda.synchronize()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "trace.json")
-        profiler.export_chrome_trace(str(path))
-        events: list[Event] = json.loads(path.read_text(errors="replace"), strict=False)["traceEvents"]
-    return events
 
 
 def _describe(event: Event) -> Launch:

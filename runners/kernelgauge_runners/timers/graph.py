@@ -4,88 +4,127 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import torch
 
 from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.capture import NotCapturableError, capturing
+from kernelgauge_runners.timers.closures import Rotation
 from kernelgauge_runners.timers.copies import Copies
+from kernelgauge_runners.timers.events import between_events
 from kernelgauge_runners.timers.l2_cache import flush_l2, l2_bytes
 from kernelgauge_runners.timers.launch_gap import settle_launch_gap
-from kernelgauge_runners.timers.sampling import StoppingRule
-from kernelgauge_runners.timers.workload import Outcome, Workload, new_tensors
+from kernelgauge_runners.timers.sampling import Sample, StoppingRule
+from kernelgauge_runners.timers.sm_clock import current_pacer
+from kernelgauge_runners.timers.workload import MEMORY_FOR_COPIES, Outcome, Workload, new_tensors
 
-_FIRST_DELAY_CYCLES = 100_000
-_MOST_ATTEMPTS = 8
 _INTEGER_POISON = 0x5B
 _NOTABLE_TEMPORARY_BYTES = 2**20
+_LONGEST_SAMPLE_US = 8_000  # well short of the load that makes a card lower its clock
+_HOST_US = 500  # what the launches of a short call may take
+_NOTABLE_LOAD_US = 2_000
+_MOST_NAMES = 5
 
 
 class GraphSampler:
-    """Cold, every call has inputs and outputs of its own. Warm, the calls share all that they do not overwrite."""
+    """Cold, every call has inputs and outputs of its own. Warm, the calls share all that they do not overwrite.
+
+    `caveat` says which tensors the calls share although they should be cold.
+    """
 
     rule = StoppingRule(precision=0.001, budget_us=1_800, overhead_us=60)
 
     def __init__(self, workload: Workload, *, cold: bool) -> None:
         settle_launch_gap(torch.cuda.current_device())
+        self._workload = workload
         self._cold = cold
-        self._written = workload.written
-        self.calls = workload.calls if cold else _warm_calls(workload)
-        shared = () if cold else workload.inputs.storages.keys() - workload.written
-        self._copies = Copies(workload.inputs, self.calls, shared=shared)
+        calls = workload.calls if cold else _warm_calls(workload)
+        self._call_us = workload.call_us if calls == 1 else 0.0
+        if calls > 1 and workload.call_us > max(_LONGEST_SAMPLE_US / calls, _HOST_US):
+            self._capture(1)  # the trial's time includes the host's, so only a graph can tell
+            _rest_after(2 * workload.call_us)  # the first call and the trial
+            self._call_us = self.take(clocked=False)().us
+            calls = min(calls, int(_LONGEST_SAMPLE_US / max(self._call_us, 1)))
+            if calls <= 1:
+                return
+            del self._graph  # no graph may be destroyed during a capture
+        self._capture(calls)
+
+    def _capture(self, count: int) -> None:
+        workload, self.calls = self._workload, count
+        shared = () if self._cold else workload.inputs.storages.keys() - workload.written
+        self._copies = Copies(workload.inputs, count, shared=shared)
+        self._calls = workload.calls_on(self._copies)
+        self._rotation = Rotation(workload.closure, count if self._cold else 1, MEMORY_FOR_COPIES)
+        self.caveat = _caveat(self._rotation.unmoved)
         self.launches: list[cuda_driver.Launch] | None = None
-        first, *others = self._copies.sets
-        # A temporary at the address of one just freed is found in the L2 cache. In a shared pool, whether that
-        # happens depends on the blocks that earlier cells left there, and can move a result by 10%.
-        with capturing(own_pool=workload.temporary_bytes >= _NOTABLE_TEMPORARY_BYTES) as self._graph:
-            self._returned = [first.pass_to(workload.function)]
-            with suppress(cuda_driver.DriverError):  # on ROCm
-                self.launches = cuda_driver.captured_launches(torch.cuda.current_stream().cuda_stream)
-            for arguments in others:
-                if not cold:
-                    self._returned.clear()
-                self._returned.append(arguments.pass_to(workload.function))
+        self._returned: list[Any] = []
+        self._preparation = None
+        try:
+            if workload.output_gradients:
+                with capturing(own_pool=True) as self._preparation:
+                    for call in self._rotation.each(self._calls):
+                        call.prepare()
+            self._capture_calls()
+        finally:
+            self._rotation.reset()
         if self.launches == []:
             raise NotCapturableError("it launches nothing on the current stream")
+
+    def _capture_calls(self) -> None:
+        # A temporary at the address of one just freed is found in the L2 cache. In a shared pool, whether that
+        # happens depends on the blocks that earlier cells left there, and can move a result by 10%.
+        own_pool = self._workload.temporary_bytes >= _NOTABLE_TEMPORARY_BYTES
+        with capturing(own_pool=own_pool, after=self._preparation) as self._graph:
+            for call in self._rotation.each(self._calls):
+                if not self._cold:
+                    self._returned.clear()
+                self._returned.append(call.run())
+                if call is self._calls[0]:
+                    with suppress(cuda_driver.DriverError):  # on ROCm
+                        self.launches = cuda_driver.captured_launches(torch.cuda.current_stream().cuda_stream)
+
+    @property
+    def needs_restoring(self) -> bool:
+        return bool(self._workload.written or self._preparation)
 
     def replay_into_poison(self) -> Outcome:
         """The last call's outcome, from the graph alone."""
         torch.cuda.synchronize()  # work that escaped the capture must not land after the poison
-        self._copies.restore(self._written)
-        poison(new_tensors(self._returned[-1], self._copies))
+        outcome = self._calls[-1].outcome(self._returned[-1], self._copies, self._workload.written)
+        poison(new_tensors([outcome.returned, outcome.gradients], self._copies))
+        _rest_after(self._call_us)
+        self.restore()
         self._graph.replay()
-        return Outcome(self._returned[-1], self._copies.sets[-1], self._written)
+        _rest_after(self.calls * self._call_us)
+        return outcome
 
-    def take(self) -> Callable[[], float]:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        stream = torch.cuda.current_stream()
-        for attempt in range(_MOST_ATTEMPTS):
-            if attempt:
-                torch.cuda._sleep(_FIRST_DELAY_CYCLES << attempt)
-            self.prepare()
-            start.record(stream)
-            self._graph.replay()
-            end.record(stream)
-            # A GPU that is already past the start may have waited for the host, and that wait would be timed.
-            if not start.query():
-                break
-
-        def read() -> float:
-            end.synchronize()
-            return float(start.elapsed_time(end)) * 1000 / self.calls
-
-        return read
+    def take(self, *, clocked: bool) -> Callable[[], Sample]:
+        return between_events(self.prepare, self._graph.replay, self.calls, clocked=clocked)
 
     def replay(self) -> None:
         self._graph.replay()
 
+    def restore(self) -> None:
+        """Undo what a replay overwrites, and make the forward passes that a backward one needs."""
+        self._copies.restore(self._workload.written)
+        if self._preparation:
+            self._preparation.replay()
+
     def prepare(self) -> None:
         if not self._cold:
-            self._copies.restore(self._written)
+            self.restore()
             self._graph.replay()
-        self._copies.restore(self._written)
+        self.restore()
         if self._cold:
             flush_l2()
+
+
+def _rest_after(load_us: float) -> None:
+    """Calls that are only checked can lower the clock too, and a rest is shorter than the wait after that."""
+    if load_us > _NOTABLE_LOAD_US and (pacer := current_pacer()):
+        pacer.rest_after(load_us)
 
 
 def poison(outputs: list[torch.Tensor]) -> None:
@@ -95,6 +134,11 @@ def poison(outputs: list[torch.Tensor]) -> None:
 
 def poison_for(tensor: torch.Tensor) -> float:
     return float("nan") if tensor.is_floating_point() or tensor.is_complex() else _INTEGER_POISON
+
+
+def _caveat(unmoved: list[str]) -> str | None:
+    names = ", ".join(unmoved[:_MOST_NAMES]) + (" and others" if unmoved[_MOST_NAMES:] else "")
+    return f"Not cold: all calls share {names}, which may stay in the L2 cache." if unmoved else None
 
 
 def _warm_calls(workload: Workload) -> int:

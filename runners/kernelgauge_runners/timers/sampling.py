@@ -1,17 +1,32 @@
-"""Takes samples from several timers in turn, until each is precise enough or out of time."""
+"""Takes samples from several timers in turn, until each is precise enough or out of time.
+
+A card that has drawn its full power for some 20 ms lowers its clock, and takes up to half a second to raise it again.
+So samples count only if the card was at its full clock, and those of a power-hungry call are taken with rests between.
+"""
 
 from __future__ import annotations
 
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
+
+from kernelgauge_runners.timers.pacing import Pacer
 
 _Key = TypeVar("_Key")
 
-_ROUND = 6
 _MOST_SAMPLES = 60
+# Under load the clock sags at once, and by as much as the call draws: 1% for a copy, 18% for a matrix product.
+_HUNGRY_SAG = 0.05
+_ROUND_US = 40_000
+_SHORTEST_ROUND = 4
+_RESTED_SAMPLES = 12
+_RESTED_BUDGET_US = 30_000
+_LONGEST_WAIT_US = 5_000_000
+_TOLERABLE_ERROR = 0.004
+_UNSTEADY_ERROR = 0.01
 
 
 @dataclass(frozen=True)
@@ -19,18 +34,46 @@ class StoppingRule:
     precision: float
     budget_us: float
     overhead_us: float = 0.0  # of each sample
+    round: int = 6
 
     def is_met(self, samples: Sequence[float], calls: int) -> bool:
         spent = sum(samples) * calls + len(samples) * self.overhead_us
         return len(samples) >= _MOST_SAMPLES or spent >= self.budget_us or relative_error(samples) <= self.precision
+
+    def is_met_with_rests(self, samples: Sequence[float], calls: int) -> bool:
+        """Steadiness comes before cost here."""
+        error, is_spent = relative_error(samples), sum(samples) * calls >= _RESTED_BUDGET_US
+        if len(samples) < _RESTED_SAMPLES:
+            return is_spent and error <= _TOLERABLE_ERROR
+        return len(samples) >= _MOST_SAMPLES or is_spent or error <= self.precision
+
+
+class Sample(NamedTuple):
+    """Microseconds a call, and the SM clock meanwhile."""
+
+    us: float
+    mhz: float | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Samples in microseconds, the SM clock that they had, and the reason if they cannot be trusted."""
+
+    samples: list[float]
+    mhz: float | None = None
+    unsteady: str | None = None
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
 
 
 class Sampler(Protocol):
     calls: int
     rule: StoppingRule
 
-    def take(self) -> Callable[[], float]:
-        """Start a sample. The function that is returned waits for it, and gives microseconds per call."""
+    def take(self, *, clocked: bool) -> Callable[[], Sample | None]:
+        """Start a sample. The function that is returned waits for it, and gives None if there was nothing to time."""
 
 
 def relative_error(samples: Sequence[float]) -> float:
@@ -38,19 +81,88 @@ def relative_error(samples: Sequence[float]) -> float:
 
     For normal noise the range is 1.349 deviations, and a median's error is 1.253 times a mean's.
     """
+    if len(samples) < 2:
+        return math.inf
     low, median, high = statistics.quantiles(samples, n=4, method="inclusive")
     return 1.253 * (high - low) / 1.349 / math.sqrt(len(samples)) / median if median else 0.0
 
 
-def sample_interleaved(samplers: Mapping[_Key, Sampler]) -> dict[_Key, list[float]]:
-    """Taking turns spreads any drift in clocks or temperature over all of them alike."""
-    samples: dict[_Key, list[float]] = {key: [] for key in samplers}
-    active = dict(samplers)
-    for sampler in active.values():
-        sampler.take()  # warms up, and lets the host get ahead of the GPU
+def sample_interleaved(
+    samplers: Mapping[_Key, Sampler],
+    pacer: Pacer | None = None,
+    around_round: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> dict[_Key, Timing]:
+    """Taking turns spreads any drift in temperature over all of them alike. Without a pacer, no clock is looked at."""
+    series = {key: _Series(sampler, pacer) for key, sampler in samplers.items()}
+    if light := [one for one in series.values() if not one.rests]:
+        _take_rounds(light, around_round)
+        if pacer and not pacer.is_at_full_clock():
+            for one in light:
+                one.start_again_with_rests()
+    _take_rounds([one for one in series.values() if one.rests], around_round)
+    return {key: one.timing() for key, one in series.items()}
+
+
+def _take_rounds(active: list[_Series], around_round: Callable[[], AbstractContextManager[object]]) -> None:
     while active:
-        started = [(key, sampler.take()) for _ in range(_ROUND) for key, sampler in active.items()]
-        for key, read in started:
-            samples[key].append(read())
-        active = {key: one for key, one in active.items() if not one.rule.is_met(samples[key], one.calls)}
-    return samples
+        turns = range(max(one.round for one in active))
+        with around_round():
+            started = [(one, one.take()) for turn in turns for one in active if turn < one.round]
+        taken = [(one, sample) for one, read in started if (sample := read())]
+        for one, sample in taken:
+            one.samples.append(sample)
+        productive = {one for one, _ in taken}
+        active = [one for one in active if one in productive and not one.is_done()]
+
+
+class _Series:
+    """One sampler's samples. A first one, which is dropped, warms up and shows whether the others need rests."""
+
+    def __init__(self, sampler: Sampler, pacer: Pacer | None) -> None:
+        self._sampler = sampler
+        self._pacer = pacer
+        self._idle_clocks: list[float] = []
+        self._duration = self._waited_us = 0.0
+        if pacer:
+            self._get_ready(pacer)
+        self._first = sampler.take(clocked=pacer is not None)() or Sample(0.0)
+        self._duration = self._first.us * sampler.calls
+        self.samples: list[Sample] = []
+        self.round = sampler.rule.round
+        self.rests = False
+        if pacer and self._first.mhz and self._first.mhz < (1 - _HUNGRY_SAG) * self._idle_clocks[0]:
+            pacer.rest_after(self._duration)
+            self.start_again_with_rests()
+
+    def start_again_with_rests(self) -> None:
+        self.rests, self.samples, self._idle_clocks = True, [], []
+        self.round = min(max(int(_ROUND_US / (self._duration + 1)), _SHORTEST_ROUND), self.round)
+
+    def take(self) -> Callable[[], Sample | None]:
+        if not (self.rests and self._pacer):
+            return self._sampler.take(clocked=False)
+        self._get_ready(self._pacer)
+        read = self._sampler.take(clocked=True)
+        self._pacer.rest_after(self._duration)
+        return read
+
+    def _get_ready(self, pacer: Pacer) -> None:
+        self._waited_us -= pacer.waited_us
+        self._idle_clocks.append(pacer.wait_for_full_clock())
+        self._waited_us += pacer.waited_us
+        pacer.lead_in(self._duration)
+
+    def is_done(self) -> bool:
+        if self._waited_us > _LONGEST_WAIT_US:  # as beside a neighbour that keeps the clock moving
+            return True
+        rule = self._sampler.rule
+        is_met = rule.is_met_with_rests if self.rests else rule.is_met
+        return is_met([sample.us for sample in self.samples], self._sampler.calls)
+
+    def timing(self) -> Timing:
+        times = [sample.us for sample in self.samples]
+        clocks = [sample.mhz for sample in (self.samples if self.rests else [self._first]) if sample.mhz]
+        unsteady = self._pacer and self._idle_clocks and self._pacer.shortfall(statistics.median(self._idle_clocks))
+        if len(clocks) > 1 and min(relative_error(clocks), relative_error(times)) > _UNSTEADY_ERROR:
+            unsteady = f"the GPU's clock varied between {min(clocks):,.0f} and {max(clocks):,.0f} MHz despite rests"
+        return Timing(times, round(statistics.median(clocks)) if clocks else None, unsteady or None)

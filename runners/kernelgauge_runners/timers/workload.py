@@ -1,46 +1,116 @@
-"""A function with its inputs, and what one trial call shows about the two."""
+"""A function with its inputs, the calls that are made of the two, and what one trial call shows."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from kernelgauge.suite import Function
+from kernelgauge.suite import Function, SuiteError
+from kernelgauge_runners.timers.closures import Closure
 from kernelgauge_runners.timers.copies import Arguments, Copies, Inputs, is_plain
 from kernelgauge_runners.timers.nested import tensors
 
+MEMORY_FOR_COPIES = 4 * 2**30
+
 _MOST_CALLS = 32
 _TRAFFIC_TO_COVER = 200e6
-_MEMORY_FOR_COPIES = 4 * 2**30
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a call returned, and its arguments as it left them."""
+    """What a call returned, and the tensors in its arguments as it left them, by path.
+
+    `changed` are the paths at which it wrote or put a tensor, and `gradients` what it left in each `.grad`.
+    """
 
     returned: Any
-    arguments: Arguments
+    tensors: dict[str, torch.Tensor]
+    changed: frozenset[str]
+    gradients: dict[str, torch.Tensor]
     written: frozenset[int]
 
 
 @dataclass(frozen=True)
 class Workload:
+    """`output_gradients` go with the tensors that the function returns, where the case asks for a backward pass.
+
+    If it `sets_up`, the first call on a copy of the arguments adds something to them, such as a table or a plan.
+    `call_us` is at least what a call takes on the device.
+    """
+
     function: Function
     inputs: Inputs
-    written: frozenset[int]
-    output_bytes: int
+    written: frozenset[int] = frozenset()
+    output_bytes: int = 0
     temporary_bytes: int = 0
+    closure: Closure = Closure({})  # noqa: RUF009 - it stays empty
+    output_gradients: tuple[torch.Tensor | None, ...] = ()
+    sets_up: bool = False
+    call_us: float = 0.0
 
     @property
     def calls(self) -> int:
-        """How many calls make one sample. It follows from sizes and never from times, so every run agrees on it."""
+        """How many calls cover the cache. It follows from sizes and never from times, so every run agrees on it."""
         footprint = max(self.inputs.nbytes + self.output_bytes, 1)
         # A lookup in a large table moves few bytes, and needs as many calls as any other short kernel.
-        traffic = min(self.inputs.case.bytes_moved or footprint, footprint)
+        traffic = min(self.inputs.case.bytes_moved or footprint, footprint + self.closure.nbytes)
         wanted = min(max(int(_TRAFFIC_TO_COVER / traffic), 2), _MOST_CALLS)
-        return max(min(wanted, _MEMORY_FOR_COPIES // footprint), 1)
+        return max(min(wanted, MEMORY_FOR_COPIES // footprint), 1)
+
+    def calls_on(self, copies: Copies) -> list[Call]:
+        """A call for each set, on new objects. What earlier calls have written is still to be restored."""
+        sets = [copies.arguments(index) for index in range(copies.count)]
+        if self.sets_up:
+            for arguments in sets:
+                Call(self, arguments).rehearse()
+        return [Call(self, arguments) for arguments in sets]
+
+
+class Call:
+    """One call on one copy of the arguments: `prepare` is not timed, and `run` is."""
+
+    def __init__(self, workload: Workload, arguments: Arguments) -> None:
+        self.arguments = arguments
+        self._workload = workload
+        self._passes = workload.inputs.case.passes
+        self._forward: Any = None
+        self._output_gradients: list[torch.Tensor | None] = []
+        self._closure_gradients: list[torch.Tensor | None] = []
+
+    def prepare(self) -> None:
+        # A backward kernel may overwrite the gradient that it is given.
+        self._output_gradients = [None if one is None else one.clone() for one in self._workload.output_gradients]
+        if self._passes == "backward":
+            self._forward = self.arguments.pass_to(self._workload.function)
+
+    def run(self) -> Any:
+        returned = self._forward if self._passes == "backward" else self.arguments.pass_to(self._workload.function)
+        if self._output_gradients:
+            pairs = [
+                pair for pair in zip(tensors(returned), self._output_gradients, strict=True) if pair[1] is not None
+            ]
+            torch.autograd.backward([output for output, _ in pairs], [gradient for _, gradient in pairs])
+        for leaf in self._workload.closure.leaves:
+            self._closure_gradients.append(leaf.grad)  # so that the next call's go to other memory
+            leaf.grad = None
+        return returned
+
+    def rehearse(self) -> None:
+        """Make the call, and take back the gradients that it leaves."""
+        without = [tensor for tensor in self.arguments.tensors().values() if tensor.is_leaf and tensor.grad is None]
+        self.prepare()
+        self.run()
+        for tensor in without:
+            tensor.grad = None
+
+    def outcome(self, returned: Any, copies: Copies, written: frozenset[int]) -> Outcome:
+        """Of the call on the last set."""
+        found = self.arguments.tensors()
+        gradients = {path.removesuffix(".grad"): found.pop(path) for path in list(found) if path.endswith(".grad")}
+        return Outcome(returned, found, copies.changed(found, -1, written), gradients, written)
 
 
 @dataclass(frozen=True)
@@ -50,26 +120,93 @@ class Trial:
     peak_bytes: int | None
 
 
+def warm_up(function: Function, inputs: Inputs) -> None:
+    """A call whose outcome does not matter: an autotuner runs an in-place kernel many times over."""
+    call = Call(_workload(function, inputs), Copies(inputs).arguments())
+    call.prepare()
+    call.run()
+
+
 def call_once(function: Function, inputs: Inputs) -> Outcome:
     copies = Copies(inputs)
-    returned = copies.sets[0].pass_to(function)
-    return Outcome(returned, copies.sets[0], copies.written())
+    (call,) = _workload(function, inputs).calls_on(copies)
+    call.prepare()
+    return call.outcome(call.run(), copies, copies.written())
 
 
 def try_out(function: Function, inputs: Inputs, device: str) -> Trial:
     """Call a function that has already compiled, tuned itself and made its workspaces."""
-    copies = Copies(inputs)
+    workload = replace(_workload(function, inputs), closure=Closure({"provider": function, **inputs.shared}))
+    workload.closure.drop_gradients_of(lambda: warm_up(function, inputs))
+    return _try(workload, device)
+
+
+def as_timed(trial: Trial, device: str) -> Trial:
+    """The trial of a call as the timers make it, which is the second on its arguments if the first sets them up."""
+    return _try(trial.workload, device) if trial.workload.sets_up else trial
+
+
+def _try(workload: Workload, device: str) -> Trial:
+    copies = Copies(workload.inputs)
+    (call,) = workload.calls_on(copies)
+    copies.restore(workload.written)
     counts_memory = device == "cuda" and torch.cuda.get_allocator_backend() == "native"
+    prepared = 0
+    if workload.output_gradients:
+        prepared -= _requested_bytes("current") if counts_memory else 0
+        call.prepare()
+        prepared += _requested_bytes("current") if counts_memory else 0
     if counts_memory:
         torch.cuda.reset_peak_memory_stats()
         before = _requested_bytes("current")
-    returned = copies.sets[0].pass_to(function)
-    peak = _requested_bytes("peak") - before if counts_memory else None
+    started = time.perf_counter()
+    returned = call.run()
     synchronize(device)
-    outcome = Outcome(returned, copies.sets[0], copies.written())
-    output_bytes = sum(tensor.nbytes for tensor in new_tensors(returned, copies))
-    temporary_bytes = max((peak or 0) - output_bytes, 0)
-    return Trial(Workload(function, inputs, outcome.written, output_bytes, temporary_bytes), outcome, peak)
+    call_us = (time.perf_counter() - started) * 1e6
+    peak = _requested_bytes("peak") - before if counts_memory else None
+    outcome = call.outcome(returned, copies, copies.written())
+    outputs = [returned if workload.inputs.case.passes != "backward" else None, outcome.gradients]
+    output_bytes = sum(tensor.nbytes for tensor in new_tensors(outputs, copies))
+    found = replace(
+        workload,
+        written=outcome.written | workload.written,
+        output_bytes=output_bytes + prepared,
+        temporary_bytes=max((peak or 0) - output_bytes, 0),
+        sets_up=workload.sets_up or _has_grown(call.arguments, workload.inputs),
+        call_us=call_us,
+    )
+    return Trial(found, outcome, peak)
+
+
+def _workload(function: Function, inputs: Inputs) -> Workload:
+    workload = Workload(function, inputs)
+    if inputs.case.passes == "forward":
+        return workload
+    outputs = tensors(Copies(inputs).arguments().pass_to(function))
+    if not any(output.requires_grad for output in outputs):
+        raise SuiteError(
+            "There is no backward pass, since nothing that the call returns requires a gradient. "
+            "Make the inputs with requires_grad=True, and leave grad mode on."
+        )
+    return replace(workload, output_gradients=tuple(map(_gradient_for, outputs, range(len(outputs)))))
+
+
+def _gradient_for(output: torch.Tensor, position: int) -> torch.Tensor | None:
+    """1 for a loss, and otherwise random values that are the same in each dtype."""
+    if not output.requires_grad:
+        return None
+    if output.dim() == 0:
+        return torch.ones_like(output)
+    generator = torch.Generator(output.device).manual_seed(position)
+    values = torch.randn(output.shape, generator=generator, dtype=torch.bfloat16, device=output.device)
+    return torch.empty_like(output).copy_(values)
+
+
+def _has_grown(arguments: Arguments, inputs: Inputs) -> bool:
+    def paths(of: Arguments) -> set[str]:
+        return {path for path, _ in of.contents() if not path.endswith(".grad")}
+
+    return inputs.has_objects and not paths(arguments) <= paths(inputs.arguments)
 
 
 def new_tensors(returned: Any, copies: Copies) -> list[torch.Tensor]:

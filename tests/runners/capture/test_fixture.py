@@ -45,6 +45,7 @@ def test_captured_tests_are_cells_and_a_failed_test_has_no_time(tmp_path):
         "test_it.test_skips": ("skipped", ""),
     }
     assert (captured.results[0].bytes_moved, len(captured.results[0].samples) >= 6) == (512, True)
+    assert captured.results[0].timer_revision == 2
     sources = captured.document.origin.sources
     assert "pytest" in sources["test_it.test_add"]
     assert "test_it.test_breaks_first" not in sources  # or it would pass for a crash of the whole command

@@ -81,7 +81,7 @@ def test_the_real_marker_module(examples, package, module):
     assert f"{results[0].value:.4f}" in captured.stdout.partition("bench_marker.scale")[0]
 
 
-def test_retime_answers_the_benchmark_and_leaves_the_autotuner_alone(examples):
+def test_retime_answers_the_benchmark_and_steadies_the_autotuner(examples):
     source = """
         from scale_kernel import scale, scale_kernel
         from triton.runtime import driver
@@ -112,15 +112,17 @@ def test_retime_answers_the_benchmark_and_leaves_the_autotuner_alone(examples):
     captured = capture(examples, "--retime", write(examples, "bench.py", source, GPU_REPORT))
     *retimed, backward, idle = succeeded(captured)
     lines = [line for line in captured.stdout.splitlines() if line.startswith("Triton timed")]
-    assert lines == [f"Triton timed: {tuned} configurations: 2" for tuned in (True, False, False, False)]
+    assert lines == ["Triton timed: False configurations: 2"] * 4
     assert len(retimed) == 4
     for result in retimed:
-        assert result.timer == "cupti-cold"
+        assert (result.timer, result.timer_revision) == ("cupti-cold", 2)
+        assert result.sm_clock_mhz > 0
+        assert "num_warps=" in result.fingerprint.kernels[0].config
         assert statistics.median(result.samples) == pytest.approx(result.value)
         assert [(kernel.name, bool(kernel.code_hash)) for kernel in result.fingerprint.kernels] == [
             ("scale_kernel", True)
         ]
-    assert (backward.timer, idle.timer) == ("cupti-cold", "do_bench")
+    assert (backward.timer, idle.timer, idle.timer_revision) == ("cupti-cold", "do_bench", 1)
     assert statistics.fmean(backward.samples) == pytest.approx(backward.value)
 
 

@@ -11,7 +11,8 @@ SOURCE = """
     from kernelgauge_runners.timers import cupti
 
     retiming._obstacle = lambda: None
-    cupti.time_with_cupti = lambda call, prepare: cupti.Profiled([1.0, 2.0, 4.0, 9.0], [cupti.Launch("k")])
+    timing = cupti.Timing([1.0, 2.0, 4.0, 9.0], 1500, "the clock varied")
+    cupti.time_with_cupti = lambda call, prepare: cupti.Profiled(timing, [cupti.Launch("k")])
 
     ways = {
         "mean": lambda: do_bench(int),
@@ -26,5 +27,6 @@ SOURCE = """
 def test_each_kind_of_summary_is_made_of_the_profilers_samples(tmp_path):
     results = capture(tmp_path, "--retime", write(tmp_path, "bench.py", SOURCE, REPORT)).results
     assert [(result.status, result.timer) for result in results] == [("ok", "cupti-cold")] * 3
+    assert {(r.timer_revision, r.sm_clock_mhz, r.tainted) for r in results} == {(2, 1500, "the clock varied")}
     assert [result.value for result in results] == pytest.approx([0.004, 0.003, 0.003])
     assert [result.samples for result in results] == [pytest.approx([0.001, 0.002, 0.004, 0.009])] * 3

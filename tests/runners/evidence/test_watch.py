@@ -102,7 +102,7 @@ def test_a_cell_that_was_not_captured_is_reported_once_with_the_profilers_timing
     memory = result_of(CELL, unit="B", value=1.0)
     ledger.add(Finished(CELL, [memory], not_captured="it synchronises"), 0.0)
     ledger.settle()
-    assert list(ledger.awaiting_profile) == [CELL]
+    assert ledger.awaiting("cupti-cold") == {CELL}
     ledger.add(Finished(CELL, [result_of(CELL, timer="cupti-cold", unit="us", value=1.0), memory]), 0.0)
     ledger.close()
     ((timing, kept),) = reported
@@ -116,3 +116,19 @@ def test_under_wsl_neighbours_are_unknown_and_taint_nothing(card, tmp_path, monk
     for count in (lambda: known.other_processes(1), Company(known.count_processes, lambda: CudaUsers(0, 0)).count):
         assert Watch(known, count).wait_for_calm(0, lambda: None)
         assert count() is None
+
+
+def test_late_timers_are_joined_and_keep_their_own_taint(watch):
+    reported = []
+    ledger = Ledger(watch, ("sustained", "graph-cold"), lambda cell, results: reported.append(results))
+    for timer, tainted in (("graph-cold", "the clock varied"), ("sustained", None)):
+        assert (ledger.awaiting("cupti-cold"), reported) == (set(), [])
+        results = [
+            result_of(CELL, timer=timer, unit="us", value=1.0, tainted=tainted),
+            result_of(CELL, unit="B", value=1.0),
+        ]
+        ledger.add(Finished(CELL, results), time.monotonic())
+        ledger.settle()
+    assert [[(result.timer, result.tainted) for result in results] for results in reported] == [
+        [("graph-cold", "the clock varied"), ("", None), ("sustained", None)]
+    ]

@@ -1,4 +1,4 @@
-"""Measures one of the suite files in this folder."""
+"""Measures a suite file, which is named from this folder."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from kernelgauge_runners.suites import load_suite
 
 
 def cells_of(suite, *names):
-    source = str(Path(__file__).with_name(suite))
+    source = str(Path(__file__).parent / suite)
     benchmarks = [load_suite(source)[name] for name in names] or load_suite(source).values()
     return [PlannedCell(source, cell) for benchmark in benchmarks for cell in benchmark.cells()]
 

@@ -101,7 +101,7 @@ def test_the_gradients_that_a_backward_pass_leaves_are_compared():
     def gradients(provider, reference=backward):
         inputs = Inputs(Case(args=(X.clone().requires_grad_(), 1)))
         outcomes = [call_once(lambda x, _, function=one: function(x), inputs) for one in (provider, reference)]
-        return checking.find_gradient_difference(*outcomes, inputs)
+        return checking.find_difference(*outcomes, inputs)
 
     assert gradients(lambda x: x.backward(2 * X)) is None
     assert gradients(lambda x: x.backward(X)).startswith("After the call, args[0].grad differs")

@@ -49,6 +49,7 @@ def test_a_timing_has_its_timer_samples_and_work(run):
     assert (right.status, right.timer, right.metric, right.unit) == ("ok", "cpu-wall", "latency", "us")
     assert (right.bytes_moved, right.flops, right.tainted) == (800, 100, None)
     assert len(right.samples) >= 6
+    assert right.timer_revision == 2
     assert run.first("doubling", "slow").value >= 2000
 
 

@@ -19,7 +19,8 @@ from kernelgauge_runners.timers.workload import Workload, try_out
 )
 def test_any_view_keeps_its_layout_and_values(shape, strides, offset, dtype):
     view = torch.arange(75).to(dtype).as_strided(shape, strides[: len(shape)], offset)
-    copies = [arguments.args[0] for arguments in Copies(Inputs(Case(args=(view,))), 3).sets]
+    made = Copies(Inputs(Case(args=(view,))), 3)
+    copies = [made.arguments(index).args[0] for index in range(3)]
     for copy in copies:
         assert (copy.stride(), copy.storage_offset(), copy.dtype) == (view.stride(), offset, dtype)
         assert copy.data_ptr() % 64 == view.data_ptr() % 64
@@ -31,8 +32,8 @@ def test_writes_are_found_shown_through_other_views_and_undone():
     whole, weight = torch.zeros(4, 6), torch.full((3,), float("nan"))
     copies = Copies(Inputs(Case(args=(whole[:, :2], whole), kwargs={"weight": weight})), 2)
     assert not copies.written()
-    copies.sets[0].args[0].fill_(1)
-    assert [float(arguments.args[1].sum()) for arguments in copies.sets] == [8, 0]
+    copies.arguments(0).args[0].fill_(1)
+    assert [float(copies.arguments(index).args[1].sum()) for index in (0, 1)] == [8, 0]
     assert len(copies.written()) == 1
     copies.restore(copies.written())
     assert not copies.written()
@@ -48,12 +49,12 @@ def test_tensors_are_found_in_containers_and_the_rest_is_passed_as_it_is():
     class Batch:
         pair: Pair
 
-    x, module = torch.ones(2, requires_grad=True), torch.nn.ReLU()
+    x, handle = torch.ones(2, requires_grad=True), object()
     loss = x.sum()
-    batch, mapping, same_loss = Copies(Inputs(Case(args=(Batch(Pair(x, module)), {"x": [x]}, loss)))).sets[0].args
+    batch, mapping, same_loss = Copies(Inputs(Case(args=(Batch(Pair(x, handle)), {"x": [x]}, loss)))).arguments().args
     assert batch.pair.first is mapping["x"][0] is not x
     assert batch.pair.first.requires_grad
-    assert batch.pair.second is module
+    assert batch.pair.second is handle
     assert same_loss is loss
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -20,9 +22,9 @@ def on_timing_stream():
         yield
 
 
-def capture(function):
+def capture(function, call_us=0):
     inputs = Inputs(Case(args=(torch.ones(8, device="cuda"),), bytes_moved=32))
-    return GraphSampler(try_out(function, inputs, "cuda").workload, cold=True)
+    return GraphSampler(replace(try_out(function, inputs, "cuda").workload, call_us=call_us), cold=True)
 
 
 def filled(size):
@@ -48,6 +50,11 @@ def test_temporaries_reuse_addresses_alike_whatever_ran_before():
     before = reuse_of_addresses()
     capture(lambda x: filled(20 * MIB))
     assert reuse_of_addresses() == before
+
+
+def test_only_calls_that_are_long_on_the_gpu_shorten_the_graph():
+    assert capture(torch.neg, call_us=10**6).calls == 32
+    assert capture(lambda x: torch.cuda._sleep(10**7), call_us=10**6).calls == 1
 
 
 def test_the_pools_of_earlier_graphs_do_not_fill_the_card():

@@ -42,6 +42,9 @@ class OpenCell:
     timers: list[str] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     fingerprint: dict[str, Any] | None = None
+    timer_revision: int = 1
+    sm_clock_mhz: float | None = None
+    unsteady: str | None = None
     outcome: Outcome | None = None
 
     @property

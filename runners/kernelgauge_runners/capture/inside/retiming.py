@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from kernelgauge_runners.capture.inside import process
 from kernelgauge_runners.capture.inside.recorder import OpenCell, current_recorder
 from kernelgauge_runners.evidence.triton_code import identify
-from kernelgauge_runners.timers import CUPTI_COLD
+from kernelgauge_runners.timers import CUPTI_COLD, REVISIONS
+
+
+def tuning() -> AbstractContextManager[None]:
+    """Under `--retime`, the autotuners that run within a cell choose under steady conditions too."""
+    if not current_recorder().instructions.retime or process.rank_and_world_size()[1] > 1 or "torch" not in sys.modules:
+        return nullcontext()
+
+    from kernelgauge_runners.timers.autotuning import forget_choices, tuning_steadily
+
+    forget_choices()
+    return tuning_steadily()
 
 
 def retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[..., Any]) -> Any:
@@ -18,6 +30,7 @@ def retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[
         current_recorder().note(f"--retime leaves Triton's timers alone {obstacle}.")
         return None
 
+    from kernelgauge_runners.timers.autotuning import noting_configs, with_configs
     from kernelgauge_runners.timers.cupti import NoGpuWorkError, time_with_cupti
 
     def clear_gradients() -> None:
@@ -35,10 +48,15 @@ def retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[
         from kernelgauge_runners.evidence.fingerprint import fingerprint_of
 
         clear_gradients()
-        fingerprint = fingerprint_of(identify(profiled.launches, arguments["fn"])).model_dump()
+        with noting_configs() as configs:
+            launches = identify(profiled.launches, arguments["fn"])
+        fingerprint = fingerprint_of(with_configs(launches, configs)).model_dump()
         current.fingerprint = None if current.timers else fingerprint  # of two calls, either may be the one reported
 
-    samples = [microseconds / 1000 for microseconds in profiled.samples]
+    samples = [microseconds / 1000 for microseconds in profiled.timing.samples]
+    current.sm_clock_mhz = None if current.timers else profiled.timing.mhz
+    current.unsteady = current.unsteady or profiled.timing.unsteady
+    current.timer_revision = REVISIONS[CUPTI_COLD]
     current.timers.append(CUPTI_COLD)
     return summarize(samples, arguments.get("quantiles"), arguments.get("return_mode", "mean"))
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from kernelgauge_runners.capture.inside.params import as_name, is_anonymous
 from kernelgauge_runners.capture.inside.recorder import OpenCell, Report, current_recorder, numbers_in
-from kernelgauge_runners.capture.inside.retiming import retime
+from kernelgauge_runners.capture.inside.retiming import retime, tuning
 from kernelgauge_runners.capture.journal import Outcome, Timing
 from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
 
@@ -65,12 +65,18 @@ def _measure_cell(function: Function, bench: Any, report: Report, /, **arguments
     cell = recorder.select(report, params, as_name(name if is_anonymous(line) else line))
     if cell is None:
         return math.nan
-    with recorder.measuring(replace(report, line_name=as_name(name)), cell) as current:
+    with recorder.measuring(replace(report, line_name=as_name(name)), cell) as current, tuning():
         returned = function(**arguments)
         if isinstance(returned, Iterator):
             returned = tuple(returned)  # such as map(gbps, times), which Triton has yet to read
         current.outcome = Outcome(
-            values=numbers_in(returned), timer=current.timer, timings=current.timings, fingerprint=current.fingerprint
+            values=numbers_in(returned),
+            timer=current.timer,
+            timings=current.timings,
+            fingerprint=current.fingerprint,
+            timer_revision=current.timer_revision,
+            sm_clock_mhz=current.sm_clock_mhz,
+            unsteady=current.unsteady,
         )
     return returned
 

@@ -1,0 +1,255 @@
+"""Tensors are copied and checked wherever users put them."""
+
+import enum
+import functools
+import logging
+import threading
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+from torch.testing._internal.two_tensor import TwoTensor
+
+from kernelgauge import Case
+from kernelgauge.suite import SuiteError
+from kernelgauge_runners.measuring.checking import find_difference
+from kernelgauge_runners.timers.closures import Closure, Rotation
+from kernelgauge_runners.timers.copies import Copies, Inputs
+from kernelgauge_runners.timers.eager import EagerCalls
+from kernelgauge_runners.timers.workload import as_timed, call_once, try_out
+
+TABLE = {"weight": torch.arange(4.0)}
+
+
+class Plain:
+    def __init__(self, k):
+        self.k, self.itself, self.lock, self.log = k, self, threading.Lock(), logging.getLogger("plain")
+
+    def get(self):
+        return self.k
+
+
+class Slotted:
+    __slots__ = ("k", "unset")
+
+    def __init__(self, k):
+        self.k = k
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+class Packed(nn.Parameter):
+    def __new__(cls, data, bits):
+        made = super().__new__(cls, data, requires_grad=False)
+        made.bits = bits
+        return made
+
+
+class Wrapper(torch.Tensor):
+    def __new__(cls, k):
+        made = torch.Tensor._make_wrapper_subclass(cls, k.shape, dtype=k.dtype)
+        made.k = k
+        return made
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+        raise NotImplementedError(function)
+
+
+def module(k):
+    made = nn.Module()
+    made.register_buffer("k", k)
+    return made
+
+
+def with_attribute(k):
+    made = torch.ones(1)
+    made.k = k
+    return made
+
+
+HOLDERS = {
+    "module": (module, lambda one: one.k),
+    "nested module": (lambda k: nn.Sequential(module(k)), lambda one: one[0].k),
+    "compiled module": (lambda k: torch.compile(module(k), backend="eager"), lambda one: one.k),
+    "parameter": (lambda k: nn.ParameterList([k]), lambda one: one[0].data),
+    "object": (Plain, lambda one: one.itself.k),
+    "slots": (Slotted, lambda one: one.k),
+    "namespace": (lambda k: SimpleNamespace(k=[k]), lambda one: one.k[0]),
+    "method": (lambda k: Plain(k).get, lambda one: one()),
+    "partial": (lambda k: functools.partial(dict, k=k), lambda one: one()["k"]),
+    "subclass": (lambda k: k.as_subclass(Tagged), lambda one: one),
+    "parameter subclass": (lambda k: Packed(k, 4), lambda one: one.data[: one.bits]),
+    "traceable wrapper": (lambda k: TwoTensor(k, k.clone()), lambda one: one.a),
+    "wrapper": (Wrapper, lambda one: one.k),
+    "attribute": (with_attribute, lambda one: one.k),
+}
+
+
+def difference(provider, reference, *args, **options):
+    inputs = Inputs(Case(args=args, **options))
+    return find_difference(try_out(provider, inputs, "cpu").outcome, call_once(reference, inputs), inputs)
+
+
+@pytest.mark.parametrize("kind", HOLDERS)
+def test_each_call_has_its_own_memory_and_what_it_writes_is_checked(kind):
+    make, find = HOLDERS[kind]
+    holder = make(torch.zeros(4))
+    copies = Copies(Inputs(Case(args=(holder,))), 3)
+    made = [copies.arguments(index).args[0] for index in range(3)]
+    assert {type(one) for one in made} == {type(holder)}
+    assert len({find(one).data_ptr() for one in [holder, *made]}) == 4
+
+    def writing(value):
+        return lambda one: find(one).fill_(value).dim()
+
+    assert difference(writing(1), writing(1), holder) is None
+    assert "After the call, args[0]" in difference(writing(7), writing(1), holder)
+    assert "After the call, args[0]" in difference(lambda one: 1, writing(1), holder)
+    assert "After the call, args[0]" in difference(writing(7), lambda one: 1, holder)
+    assert not find(holder).any()
+
+
+@pytest.mark.parametrize("start", [None, torch.zeros(4), torch.empty(0)])
+def test_a_tensor_that_is_put_in_place_of_another_is_checked(start):
+    def putting(value):
+        return lambda cache: setattr(cache, "k", torch.full((4,), value))
+
+    assert difference(putting(1), putting(1), Slotted(start)) is None
+    assert "args[0].k differs" in difference(putting(2), putting(1), Slotted(start))
+    assert "args[0].k" in difference(lambda cache: None, putting(1), Slotted(start))
+
+
+def test_a_sparse_tensor_is_copied_and_checked():
+    matrix = torch.eye(3).to_sparse()
+    assert difference(lambda a: a.mul_(2).dim(), lambda a: a.mul_(2).dim(), matrix) is None
+    assert "args[0] differs" in difference(lambda a: a.dim(), lambda a: a.mul_(2).dim(), matrix)
+
+
+def test_a_private_workspace_is_the_providers_own_but_private_state_is_not():
+    holder = SimpleNamespace(_scratch=torch.zeros(4))
+    assert difference(lambda one: one._scratch.fill_(7).dim(), lambda one: 1, holder) is None
+    assert "_scratch differs" in difference(lambda one: 1, lambda one: one._scratch.fill_(7).dim(), holder)
+
+
+def test_the_tensors_in_a_returned_object_are_compared():
+    assert "The result.k differs" in difference(lambda: Plain(torch.ones(2)), lambda: Plain(torch.zeros(2)))
+
+
+def test_handles_and_settings_are_passed_as_they_are():
+    class Owner:
+        k = None
+
+        def __del__(self):
+            pass
+
+    class Backend:
+        def __init__(self):
+            self.name = "flash"
+
+    given = (Owner(), Backend(), enum.Enum("Kind", "A").A, torch.Generator(), torch.ops.aten.add.Tensor, print, torch)
+    copied = Copies(Inputs(Case(args=given))).arguments().args
+    assert all(one is other for one, other in zip(given, copied, strict=True))
+
+
+def test_an_object_that_refuses_to_be_copied_is_named():
+    class Stubborn(Plain):
+        def __getstate__(self):
+            raise TypeError("no Stubborn can be saved")
+
+    with pytest.raises(SuiteError, match="copying fails: no Stubborn"):
+        call_once(print, Inputs(Case(args=(Stubborn(torch.ones(1)),))))
+
+
+def test_every_timed_call_starts_from_the_cases_state():
+    seen = []
+
+    def append(cache):
+        seen.append((cache.length, float(cache.k.sum())))
+        cache.k[cache.length] = 1
+        cache.length += 1
+
+    calls = EagerCalls(
+        try_out(append, Inputs(Case(args=(SimpleNamespace(k=torch.zeros(2), length=0),))), "cpu").workload, 2
+    )
+    for _ in range(3):
+        calls.restore()
+        calls.replay()
+    assert seen == [(0, 0)] * 7
+
+
+def test_what_a_first_call_sets_up_is_not_timed():
+    made = []
+
+    def lookup(layer):
+        if layer.k is None:
+            made.append(layer)
+            layer.k = torch.ones(4)
+
+    trial = as_timed(try_out(lookup, Inputs(Case(args=(Slotted(None),))), "cpu"), "cpu")
+    calls = EagerCalls(trial.workload, 2)
+    calls.restore()
+    made.clear()
+    calls.replay()
+    assert made == []
+
+
+def from_a_global():
+    return TABLE["weight"]
+
+
+@functools.cache
+def cached():
+    return torch.arange(4.0)
+
+
+def closing_over(weight):
+    return lambda: weight
+
+
+class Holder:
+    weight = torch.arange(4.0)
+
+    def __call__(self):
+        return self.weight
+
+
+with torch.inference_mode():
+    FOR_INFERENCE = torch.arange(4.0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        from_a_global,
+        lambda: from_a_global(),
+        cached,
+        Holder(),
+        closing_over(torch.arange(4.0)),
+        closing_over(nn.Parameter(torch.arange(4.0))),
+        closing_over(torch.arange(4.0).as_subclass(Tagged)),
+        closing_over(FOR_INFERENCE),
+        lambda weight=torch.arange(8.0)[:4]: weight,  # noqa: B008
+        functools.partial(lambda weight: weight, torch.arange(4.0)),
+        Plain(torch.arange(4.0)).get,
+        torch.no_grad()(closing_over(torch.arange(4.0))),
+        torch.compile(closing_over(torch.arange(4.0)), backend="eager"),
+    ],
+)
+def test_a_tensor_that_is_no_argument_gets_other_memory_for_each_call(function):
+    own = function().data_ptr()
+    rotation = Rotation(Closure({"provider": function}), 3, 2**20)
+    addresses = []
+    for call in rotation.each([function] * 3):
+        addresses.append(call().data_ptr())
+        assert call().tolist() == [0, 1, 2, 3]
+    assert len(set(addresses)) == 3
+    assert addresses[-1] == function().data_ptr() == own
+
+
+def test_a_closures_weights_count_as_traffic():
+    weight = torch.empty(10**7)
+    assert try_out(lambda: weight[:1], Inputs(Case(bytes_moved=4 * 10**7)), "cpu").workload.calls == 5

@@ -1,0 +1,152 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from kernelgauge import Case
+from kernelgauge.suite import SuiteError
+from kernelgauge_runners.timers.copies import Inputs
+from kernelgauge_runners.timers.eager import EagerCalls
+from kernelgauge_runners.timers.workload import try_out
+from tests.runners.timers.test_arguments import difference
+
+PASSES = ["backward", "forward+backward"]
+
+
+def square(factor=2, log=None, in_place=False):
+    log = [] if log is None else log
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            log.append("forward")
+            ctx.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        def backward(ctx, gradient):
+            log.append("backward")
+            (x,) = ctx.saved_tensors
+            return x.data.mul_(gradient.mul_(factor)) if in_place else factor * x * gradient
+
+    return Square.apply
+
+
+def eager_calls(function, *args, **options):
+    return EagerCalls(try_out(function, Inputs(Case(args=args, **options)), "cpu").workload, 2)
+
+
+@pytest.mark.parametrize("passes", PASSES)
+@pytest.mark.parametrize("scale", [None, 0.1])
+def test_gradients_are_checked_against_those_of_a_wider_reference(passes, scale):
+    x = torch.randn(64, dtype=torch.bfloat16, requires_grad=True)
+    x = x * scale if scale else x  # no leaf any more
+    for provider, problem in [(square(), None), (square(in_place=True), None), (square(3), "args[0].grad differs")]:
+        found = difference(provider, lambda x: x.double() ** 2, x, passes=passes)
+        assert problem in found if problem else found is None
+
+
+def test_a_modules_gradients_are_checked_with_room_for_the_rounding_of_a_long_sum():
+    torch.manual_seed(0)
+    block = nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 32)).bfloat16()
+    x = torch.randn(2048, 32, dtype=torch.bfloat16)
+
+    def wide(block, x):
+        weights = {name: weight.float() for name, weight in block.named_parameters()}
+        return torch.func.functional_call(block, weights, x.float())
+
+    def drops_rows(block, x):
+        return torch.cat([block(x[:-64]), block(x[-64:]).detach()])
+
+    assert difference(lambda block, x: block(x), wide, block, x, passes="backward") is None
+    assert "args[0].0.weight.grad differs" in difference(drops_rows, wide, block, x, passes="backward")
+
+
+@pytest.mark.parametrize(
+    ("passes", "timed"), [("backward", ["backward"]), ("forward+backward", ["forward", "backward"])]
+)
+def test_only_the_passes_that_are_asked_for_are_timed(passes, timed):
+    log = []
+    calls = eager_calls(square(log=log), torch.ones(4, requires_grad=True), passes=passes)
+    calls.restore()
+    log.clear()
+    calls.replay()
+    assert log == timed * 2
+
+
+@pytest.mark.parametrize("where", ["argument", "closure", "behind an argument"])
+def test_gradients_do_not_add_up(where):
+    layer, seen = nn.Linear(2, 1), []
+
+    def train(model):
+        seen.append(model.weight.grad)
+        model(torch.ones(2)).sum().backward()
+
+    def go_back(loss):
+        seen.append(layer.weight.grad)
+        loss.backward(retain_graph=True)
+
+    ways = {
+        "argument": (train, layer),
+        "closure": (lambda: train(layer),),
+        "behind an argument": (go_back, layer(torch.ones(2)).sum()),
+    }
+    if where != "argument":
+        layer(torch.ones(2)).sum().backward()  # as a first call does
+    calls = eager_calls(*ways[where])
+    seen.clear()
+    for _ in range(2):
+        calls.restore()
+        calls.replay()
+    assert seen == [None] * 4
+
+
+def test_gradients_that_the_provider_itself_asks_for_do_not_add_up():
+    seen = []
+
+    def train(x):
+        seen.append(x.grad)
+        x.requires_grad_().sum().backward()
+
+    calls = eager_calls(train, torch.ones(2))
+    for _ in range(2):
+        calls.restore()
+        calls.replay()
+    assert seen == [None] * 5
+
+
+def test_an_optimizer_steps_the_copy_with_the_gradients_that_the_case_made():
+    layer = nn.Linear(2, 1)
+    layer(torch.ones(2)).sum().backward()
+    before = copy.deepcopy(layer.state_dict())
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.1, momentum=0.9)
+
+    def step(layer, optimizer):
+        optimizer.step()
+
+    assert difference(step, step, layer, optimizer) is None
+    assert "args[0].weight differs" in difference(lambda *_: None, step, layer, optimizer)
+    torch.testing.assert_close(layer.state_dict(), before)
+
+
+def test_a_gradient_that_the_case_has_set_by_hand_is_copied():
+    weight = torch.ones(2)
+    weight.grad = torch.full((2,), 3.0)
+    assert difference(lambda w: w.grad, lambda w: 3 * w, weight) is None
+
+
+def test_gradients_that_a_closure_only_reads_stay():
+    weight = torch.ones(2, requires_grad=True)
+    weight.grad = torch.ones(2)
+    calls = eager_calls(lambda: weight.grad * 2)
+    calls.restore()
+    calls.replay()
+    assert weight.grad.tolist() == [1, 1]
+
+
+def test_mistakes_are_named():
+    with pytest.raises(SuiteError, match="requires_grad=True"):
+        eager_calls(torch.neg, torch.ones(2), passes="backward")
+    with pytest.raises(SuiteError, match=r"one of 'forward', 'backward', 'forward\+backward', not 'bwd'"):
+        Case(passes="bwd")
