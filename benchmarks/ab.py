@@ -1,10 +1,11 @@
 """How often a paired A/B on this GPU finds a 3% slowdown of one benchmark, and how often it flags identical code.
 
-    python benchmarks/ab.py [--tries 20] [--seconds N] [--output FILE]
+    python benchmarks/ab.py [--gemm] [--tries 20] [--seconds N] [--output FILE]
 
 A scratch repository gets ab_suite.py, a commit that changes a comment, and one that makes one kernel redo some tiles.
 Each try is the loop of `kernelgauge ab` with its defaults, over 104 cells, in processes of its own. To save GPU time,
 five tries in a row share their checkouts and their import of torch. The peer is a 2% threshold on a try's first round.
+With --gemm the suite is ab_gemm_suite.py: one Triton matrix product that redoes some steps.
 """
 
 import argparse
@@ -29,19 +30,13 @@ from kernelgauge_runners.paired.sides import open_side
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Workshop
 
-SUITE = Path(__file__).with_name("ab_suite.py")
-WORKLOAD = Workload(
-    suites=("suite.py",),
-    cell_filter="provider=triton and (benchmark=planted or dim in (1024, 4096) and batch_size<=2048)",
-    measuring=MeasureOptions(device="cuda"),
-)
-TRIES_OF_A_START = 5
+SMALL_CELLS = "provider=triton and (benchmark=planted or dim in (1024, 4096) and batch_size<=2048)"
 KINDS = ("slower", "identical")
 
 
-def make_repository(folder, redone):
+def make_repository(folder, suite, redone):
     """Its commits, by kind."""
-    repository, text = Repository(folder), SUITE.read_text()
+    repository, text = Repository(folder), suite.read_text()
     folder.mkdir()
     repository.run("init", "--quiet")
     versions = {"base": text, "identical": f"{text}# A comment.\n"}
@@ -77,18 +72,18 @@ def one_try(kind, base, head):
     }
 
 
-def run_tries(workshop, shas, count):
-    for first in range(0, count, TRIES_OF_A_START):
+def run_tries(workshop, workload, shas, count, in_a_row):
+    for first in range(0, count, in_a_row):
         with ExitStack() as stack:
             sides = {}
             for kind, sha in shas.items():
                 checkout = stack.enter_context(workshop.checkout(sha))
-                sides[kind] = stack.enter_context(open_side(kind, checkout, WORKLOAD, print, workshop.stop))
+                sides[kind] = stack.enter_context(open_side(kind, checkout, workload, print, workshop.stop))
                 sides[kind].get_ready(0)
             for side in sides.values():
                 side.wait()
-            for _ in range(first, min(first + TRIES_OF_A_START, count)):
-                yield from (one_try(kind, sides["base"], sides[kind]) for kind in KINDS)
+            for _ in range(first, min(first + in_a_row, count)):
+                yield from (one_try(kind, sides["base"], sides[kind]) for kind in KINDS if kind in sides)
 
 
 def changes(pair):
@@ -124,17 +119,25 @@ def summarise(tries):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--gemm", action="store_true")
+    parser.add_argument("--only-slower", action="store_true", help="make no tries of identical code")
     parser.add_argument("--tries", type=int, default=20, help="of each kind")
+    parser.add_argument("--in-a-row", type=int, default=5, help="tries that share their checkouts")
     parser.add_argument("--seconds", type=float, default=math.inf, help="after which no try begins")
     parser.add_argument("--output", type=Path, help="gets each try's timings, as a line of JSON")
     args = parser.parse_args()
     started, tries = time.monotonic(), []
-    redone = float(subprocess.check_output([sys.executable, SUITE]))
-    print(f"The slower commit redoes {redone:.2%} of its tiles.")
+    suite = Path(__file__).with_name("ab_gemm_suite.py" if args.gemm else "ab_suite.py")
+    cell_filter = None if args.gemm else SMALL_CELLS
+    workload = Workload(suites=("suite.py",), cell_filter=cell_filter, measuring=MeasureOptions(device="cuda"))
+    redone = float(subprocess.check_output([sys.executable, suite]))
+    print(f"The slower commit redoes {redone:.2%} of its work.")
     with tempfile.TemporaryDirectory() as scratch:
-        repository, shas = make_repository(Path(scratch).resolve() / "repository", redone)
+        repository, shas = make_repository(Path(scratch).resolve() / "repository", suite, redone)
+        if args.only_slower:
+            del shas["identical"]
         workshop = Workshop(repository, Recipe(), print, cache=Path(scratch, "cache"))
-        running = run_tries(workshop, shas, args.tries)
+        running = run_tries(workshop, workload, shas, args.tries, args.in_a_row)
         for one in running:
             tries.append(one)
             elapsed = time.monotonic() - started
