@@ -21,7 +21,7 @@ from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
-from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge_runners.git import Repository
 from kernelgauge_runners.measuring import MeasureOptions
 from kernelgauge_runners.paired.alternating import Budget, alternate

@@ -1,6 +1,6 @@
-"""Score the CI gate on replay.py's histories, beside the plain comparison and the usual threshold rule.
+"""Score the CI gate on replay.py's histories, beside the usual threshold rule.
 
-    python benchmarks/replay/gate.py [--seeds 10] [--first-seed 0] [--history 24]
+    python -m benchmarks.replay.gate [--seeds 10] [--first-seed 0] [--history 24]
 
 Each commit is judged as a pull request against the commits before it, by the function that the server calls.
 """
@@ -8,14 +8,11 @@ Each commit is judged as a pull request against the commits before it, by the fu
 import argparse
 import itertools
 from collections import Counter, defaultdict
+from dataclasses import replace
 
-import numpy as np
-import replay
-
-from kernelgauge.comparing.items import Evidence, Labels
-from kernelgauge.detection import Series, Window, compare_with_history, relative_spread
-from kernelgauge.gating.judging import judge_gpu
-from kernelgauge.gating.verdict import Gate
+from benchmarks.replay import in_memory, replay
+from kernelgauge.compare.gate import Gate, judge_items
+from kernelgauge.compare.sides import Sides, compare_sides
 
 THRESHOLD = 1.05
 EVERYWHERE = 1.05  # the recordings have no commit that slows all benchmarks, so every fifth clean run is also scaled
@@ -23,45 +20,27 @@ EVERYWHERE = 1.05  # the recordings have no commit that slows all benchmarks, so
 
 class Judges:
     def __init__(self, history, length):
-        self.series = [Series(name, {"batch": batch, "dim": dim}, "triton") for name, batch, dim in history.cases]
-        self.values = np.median(history.samples, -1)
-        self.spread = np.array([list(map(relative_spread, run)) for run in history.samples.tolist()])
-        self.cards = np.unique(history.cards, return_inverse=True)[1] + 1
-        count = len(self.series)
-        self.labels = Labels(history.gpu, range(count), ["us"] * count, [None] * count, [True] * count)
-        self.length = length
-
-    def window(self, rows, factor=1.0):
-        truncated = len(rows) > 1 and rows[0] > 0
-        return Window(
-            self.series,
-            rows,
-            factor * self.values[rows],
-            None,
-            self.spread[rows],
-            cards=self.cards[rows],
-            truncated=truncated,
-        )
+        self.columns, self.runs, self.vectors = in_memory.recorded(history)
+        self.gpu, self.length = history.gpu, length
 
     def __call__(self, commit, factor=1.0):
         """The benchmarks with each outcome."""
-        past = self.window(np.arange(max(commit - self.length, 0), commit))
-        head = self.window(np.array([commit]), factor)
-        _, findings, gaps = judge_gpu(Evidence(self.labels, past, commit - 1, head))
-        plain = np.array(compare_with_history(past, commit - 1, head).verdicts) == "regressed"
-        slower = factor * self.values[commit] > THRESHOLD * self.values[commit - 1]
+        base, head = (self.vectors[run.id] for run in self.runs[commit - 1 : commit + 1])
+        head = replace(head, values=factor * head.values)
+        past, vectors = self.runs[max(commit - self.length, 0) : commit], {**self.vectors, self.runs[commit].id: head}
+        sides = Sides(self.gpu, self.columns, vectors, [], past, commit - 1, [self.runs[commit]], exact=commit - 1)
+        findings, gaps = judge_items(self.gpu, compare_sides(sides))
         no_answer = Gate(commit=str(commit), findings=findings, gaps=gaps).verdict == "no answer"
         blocked = {one.benchmark for one in findings if one.standing == "blocks"}
         return {
             "gate fails": blocked,
             "no answer": self.benchmarks(itertools.repeat(no_answer)),
             "unconfirmed": {one.benchmark for one in findings if one.standing == "stray"} - blocked,
-            "comparison fails": self.benchmarks(plain),
-            "5% rule fails": self.benchmarks(slower),
+            "5% rule fails": self.benchmarks(head.values > THRESHOLD * base.values),
         }
 
     def benchmarks(self, flags):
-        return {one.benchmark for one in itertools.compress(self.series, flags)}
+        return {one.benchmark for one in itertools.compress(self.columns.series, flags)}
 
 
 def score(history, length, totals):

@@ -1,6 +1,6 @@
 """Score the paired test on recorded timings, beside two common rules that look at one process a side.
 
-    python benchmarks/replay/paired.py [--tries 250] [--seed 0]
+    python -m benchmarks.replay.paired [--tries 250] [--seed 0]
 
 A try deals one card's recorded processes to the two sides at random, those with a busy neighbour too, without saying
 which they are. A slowdown multiplies the head's timings, so its size is exact and all noise is real.
@@ -10,9 +10,9 @@ import argparse
 from collections import defaultdict
 
 import numpy as np
-import replay
 
-from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from benchmarks.replay import replay
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.paired.sequential import decide
 
 ROUNDS = 16

@@ -1,6 +1,6 @@
 """Score the detector on replay.py's histories without a server, beside the usual threshold rule.
 
-    python benchmarks/replay/score.py [--seeds 10] [--first-seed 0] [--cards pool|one|unnamed] [--copies 93]
+    python -m benchmarks.replay.score [--seeds 10] [--first-seed 0] [--cards pool|one|unnamed] [--copies 93]
 
 Like the server, it analyses the newest window after every run, and an alert counts from when it is first seen.
 """
@@ -15,10 +15,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import replay
 
-from kernelgauge.detection import WINDOW_COMMITS, Series, Window, detect
-from kernelgauge.detection.window import MAD_TO_SIGMA
+from benchmarks.replay import in_memory, replay
+from kernelgauge.detection.thresholds import T
 
 THRESHOLD = 1.05
 
@@ -56,24 +55,16 @@ def detector_alerts(history, named_cards, seconds):
 
     `seconds` gains the CPU time of each full window.
     """
-    series = [Series(name, {"batch": batch, "dim": dim}, "triton") for name, batch, dim in history.cases]
-    values = np.median(history.samples, -1)
-    spread = MAD_TO_SIGMA * np.median(np.abs(history.samples - values[..., None]), -1) / values
-    if history.samples.shape[-1] == 1:
-        spread[:] = np.nan
-    cards = (np.unique(history.cards, return_inverse=True)[1] + 1) * named_cards
-    for run in range(len(values)):
-        rows = np.arange(max(run + 1 - WINDOW_COMMITS, 0), run + 1)
-        window = Window(series, rows, values[rows], spread=spread[rows], cards=cards[rows], truncated=rows[0] > 0)
-        started = time.process_time()
-        changes = detect(window).changes
-        if len(rows) == WINDOW_COMMITS:
+    started = time.process_time()
+    for run, tracker in enumerate(in_memory.follow(*in_memory.recorded(history, named_cards))):
+        if run >= T.depth:
             seconds.append(time.process_time() - started)
         yield [
-            (change.commit, change.benchmark, change.status != "suspected")
-            for change in changes
-            if change.kind == "regression" and change.status != "dismissed"
+            (alert.commit_id - 1, alert.benchmark, alert.status != "suspected")
+            for alert in tracker.alerts
+            if alert.kind == "regression" and alert.status != "dismissed"
         ]
+        started = time.process_time()
 
 
 def threshold_alerts(history):
@@ -122,7 +113,7 @@ def main():
             figures = replay.describe(total) if total["undisturbed"] else "no regressions"
             print(f"{timer:9}{name:12}{figures}", flush=True)
         if seconds:
-            print(f"{timer:9}{len(history.cases):,} series by {WINDOW_COMMITS} commits: {np.median(seconds):.2f} s CPU")
+            print(f"{timer:9}{len(history.cases):,} series by {T.depth} runs: {np.median(seconds):.2f} s CPU")
 
 
 if __name__ == "__main__":

@@ -35,5 +35,7 @@ def _row(alert: _Alert) -> list[str]:
     if len(alert["candidates"]) > 1:
         commit = f"{short_sha(alert['base_commit'])}..{commit}"
     kind = alert["kind"] + (" (environment)" if alert["cause"] == "environment" else "")
-    status = ", ".join(filter(None, (alert["status"], alert["triage"], alert["muted"] and "muted")))
+    status = ", ".join(
+        filter(None, (alert["status"], alert.get("dismissal"), alert["triage"], alert["muted"] and "muted"))
+    )
     return [alert["id"], commit, kind, status, alert["gpu"], alert["branch"], alert["benchmark"], alert["summary"]]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pydantic_core import to_jsonable_python
 
-from kernelgauge.comparing.report import Item
+from kernelgauge.compare.report import Item
 from kernelgauge.paired import describe_remainder
 from kernelgauge.units import format_change
 from kernelgauge.wording import counted, short_sha

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from kernelgauge.client import Client, ServerError
-from kernelgauge.comparing import wording
-from kernelgauge.comparing.documents import Documents, compare_documents
-from kernelgauge.comparing.formats import to_csv, to_markdown
-from kernelgauge.comparing.report import Report, build_report
+from kernelgauge.compare import text as wording
+from kernelgauge.compare.documents import Documents, compare_documents
+from kernelgauge.compare.report import Report, build_report
+from kernelgauge.compare.text import to_csv, to_markdown
 from kernelgauge.errors import UserError
 from kernelgauge.gpu_names import matching_names
 from kernelgauge_cli.answers import Format, connect, each_combination, from_git, print_table
@@ -22,7 +22,7 @@ from kernelgauge_cli.terminal import printable
 from kernelgauge_runners.document_files import read_documents
 
 _MOST_ROWS = 20
-_NUMBERS = ("base", "head", "change", "95% interval")
+_NUMBERS = ("base", "expected", "head", "change", "95% interval")
 _FILE_SUFFIXES = (".json", ".jsonl", ".gz")
 
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kernelgauge.comparing.report import Report
-from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.compare.report import Report
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.errors import UserError
 from kernelgauge.paired.sequential import FEWEST_FOR_CHANGE
 from kernelgauge.units import Better

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, Literal
 
 from kernelgauge.cells import Params, format_params
-from kernelgauge.comparing.report import Item
+from kernelgauge.compare.report import Item
 from kernelgauge_dashboard.axes import is_number
 
 Column = Literal["cell", "gpu", "base", "head", "change"]
@@ -33,7 +33,7 @@ def matching_rows(items: list[Item], text: str) -> list[Item]:
         i
         for i in items
         if absent_from_params[id(i.params)].isdisjoint(
-            absent_from_names(i.provider, i.benchmark, i.metric, i.timer, i.gpu)
+            absent_from_names(i.provider, i.benchmark, i.metric, i.timer, i.gpu, i.lane)
         )
     ]
 

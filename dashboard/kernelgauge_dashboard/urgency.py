@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from kernelgauge_service.alerts.listing import AlertMark
-from kernelgauge_service.alerts.models import Alert
+from kernelgauge_service.verdicts.alerts.listing import AlertMark
+from kernelgauge_service.verdicts.alerts.models import Alert
 
 
 def urgency(alert: Alert | AlertMark) -> tuple[bool, bool, bool, bool]:

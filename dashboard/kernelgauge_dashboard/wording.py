@@ -5,11 +5,11 @@ from __future__ import annotations
 from datetime import datetime, timedelta, timezone
 
 from kernelgauge import wording
-from kernelgauge_service.alerts.listing import AlertMark
-from kernelgauge_service.alerts.models import Alert
-from kernelgauge_service.alerts.of_series import Move
 from kernelgauge_service.catalog.reporting import GpuInfo
 from kernelgauge_service.commits.verdicts import GpuVerdict
+from kernelgauge_service.verdicts.alerts.listing import AlertMark
+from kernelgauge_service.verdicts.alerts.models import Alert
+from kernelgauge_service.verdicts.alerts.of_series import Move
 
 _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 _DAYS_TOLD_AS_AGE = 30
@@ -50,7 +50,9 @@ def move_look(move: Move) -> str:
 
 
 def item_look(verdict: str) -> str:
-    return {"same": "clean", "missing": "not measured"}.get(verdict, verdict)
+    return {"same": "clean", "missing": "not measured", "slower": "regressed", "faster": "improved"}.get(
+        verdict, verdict
+    )
 
 
 def verdict_text(cell: GpuVerdict) -> str:

@@ -96,6 +96,7 @@ class Commit(Part):
     message: Text | None = None
     author: Label | None = None
     dirty: StrictBool = False
+    changes: Label | None = Field(default=None, description="A digest of the uncommitted changes.")
     repository_url: Label | None = Field(default=None, description="The repository's page on its forge.")
 
 

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, ConfigDict, Field, StrictBool
 
 from kernelgauge import limits
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.report import Item
+from kernelgauge.compare.report import Item
 from kernelgauge.document import Amount, Commit, Count, Label, Name, Part, ScalarValue, Text
 
 LEASE_SECONDS = 60  # of silence, after which a job goes to another agent

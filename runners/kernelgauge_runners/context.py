@@ -105,7 +105,8 @@ def detect_context(
     if measures_tree and repository and overrides.commit:
         _require_checked_out(commit.sha, in_git, repository)
     known = repository if in_git else None
-    commit.dirty = measures_tree and repository is not None and repository.is_dirty()
+    commit.changes = repository.changes() if measures_tree and repository else None
+    commit.dirty = commit.changes is not None
     commit.repository_url = _repository_url(repository, ci)
     request = _find_request(overrides, commit, known, ci)
     commit.branch = overrides.branch or _find_branch(commit, known, ci, request)
@@ -123,6 +124,12 @@ def detect_context(
         repository_name=_repository_name(repository, ci),
         git_problem=None if in_git else str(problem or "this clone does not have it").rstrip("."),
     )
+
+
+def local_changes() -> str | None:
+    """The digest of this working tree's uncommitted changes, as a run of it would state it."""
+    repository = _open_repository(Path.cwd())[0]
+    return repository.changes() if repository else None
 
 
 def local_repository_name() -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import subprocess
@@ -73,6 +74,15 @@ class Repository:
     def is_dirty(self) -> bool:
         """Whether a tracked file has changed, in a submodule too."""
         return bool(_git(self.root, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules=untracked"))
+
+    def changes(self) -> str | None:
+        """A digest of the uncommitted changes, if there are any."""
+        if not self.is_dirty():
+            return None
+        options = ("--no-ext-diff", "--no-textconv", "--no-color", "--binary", "--submodule=diff")
+        return hashlib.sha256((self._ask("diff", *options, "HEAD", "--") or "").encode(errors="replace")).hexdigest()[
+            :16
+        ]
 
     def is_on_line_of(self, sha: str, branch: str) -> bool:
         """Whether `sha` is on the branch's first-parent chain. The commits of a merged side branch are not."""

@@ -7,14 +7,13 @@ from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 
 from anyio import CapacityLimiter
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.middleware.gzip import GZipMiddleware
 
 from kernelgauge import __version__
 from kernelgauge.document import RunDocument
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
-from kernelgauge_service.analysis.worker import Analyser
 from kernelgauge_service.background import BackgroundWork
 from kernelgauge_service.errors import Problem, handle_errors
 from kernelgauge_service.features import all_routers
@@ -22,9 +21,11 @@ from kernelgauge_service.investigations.dispatcher import Dispatcher
 from kernelgauge_service.monitoring.metrics import Metrics
 from kernelgauge_service.monitoring.requests import RequestLog
 from kernelgauge_service.notifications.worker import Notifier, NotifyOptions
+from kernelgauge_service.parameters import refuse_unknown_parameters
 from kernelgauge_service.public_url import PathPrefix
 from kernelgauge_service.request_limits import RequestLimits
 from kernelgauge_service.storage.database import Database
+from kernelgauge_service.verdicts.analysis.worker import Analyser
 
 # Parsing holds the GIL, so more at once would cost memory and slow the pages without storing runs any sooner.
 _RUNS_INGESTED_AT_ONCE = 2
@@ -72,5 +73,6 @@ def create_app(database: Database, public_url: str | None = None, notify: Notify
         503: {"model": Problem, "description": "Try again later."},
     }
     for router in (_router, *all_routers()):
-        app.include_router(router, responses=problems)
+        is_api = "server" not in router.tags  # probes and scrapers add parameters of their own
+        app.include_router(router, responses=problems, dependencies=[Depends(refuse_unknown_parameters)] * is_api)
     return app

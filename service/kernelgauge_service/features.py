@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import pkgutil
 from types import ModuleType
 
@@ -24,6 +23,5 @@ def all_tables() -> MetaData:
 
 
 def _import_from_features(module: str) -> list[ModuleType]:
-    features = pkgutil.iter_modules(kernelgauge_service.__path__, f"{kernelgauge_service.__name__}.")
-    names = [f"{feature.name}.{module}" for feature in features if feature.ispkg]
-    return [importlib.import_module(name) for name in names if importlib.util.find_spec(name)]
+    found = pkgutil.walk_packages(kernelgauge_service.__path__, f"{kernelgauge_service.__name__}.")
+    return [importlib.import_module(one.name) for one in found if one.name.endswith(f".{module}")]

@@ -29,9 +29,16 @@ class Project:
     repository_url: str | None
     settings: dict[str, Any]
 
+    @property
+    def default_names(self) -> set[str]:
+        """`main` and `master` are one branch before and after a renaming, unless the other is tracked by itself."""
+        default = self.default_branch or DEFAULT_BRANCHES[0]
+        twins = set(DEFAULT_BRANCHES if default in DEFAULT_BRANCHES else ())
+        return {default} | (twins - set(self.settings.get("tracked_branches", ())))
+
     def branch_name(self, branch: str | None) -> str:
         """The branch of a run that may name none."""
-        return branch or self.default_branch or DEFAULT_BRANCHES[0]
+        return branch if branch and branch not in self.default_names else self.default_branch or DEFAULT_BRANCHES[0]
 
 
 def check_project_name(name: str) -> None:

@@ -62,7 +62,7 @@ def events(server):
     """(alert id, event) of everything that is to be told, in order."""
     from sqlalchemy import select
 
-    from kernelgauge_service.alerts.tables import alert_events
+    from kernelgauge_service.verdicts.alerts.tables import alert_events
 
     with server.database.read() as connection:
         rows = connection.execute(select(alert_events).order_by(alert_events.c.id))

@@ -11,11 +11,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from kernelgauge.client import Client, ServerError
+from kernelgauge.compare import gate_text as wording
+from kernelgauge.compare.gate import AWAITED, Gap, Gate
 from kernelgauge.document import RunDocument
 from kernelgauge.document_json import dump_document
 from kernelgauge.errors import UserError
-from kernelgauge.gating import wording
-from kernelgauge.gating.verdict import AWAITED, Gap, Gate
 from kernelgauge.gpu_names import matching_names
 from kernelgauge_cli.terminal import note
 from kernelgauge_runners.document_files import read_documents
@@ -27,13 +27,18 @@ _MOST_SAMPLES = 33
 
 
 def wait_for_verdict(
-    client: Client, commits: Sequence[str], gpus: Sequence[str], pull_request: int | None, timeout: float
+    client: Client,
+    commits: Sequence[str],
+    gpus: Sequence[str],
+    pull_request: int | None,
+    timeout: float,
+    changes: str | None = None,
 ) -> Gate:
     """On the first of `commits` that has runs: once all have arrived and are analysed, or when the time is up."""
     deadline, pause, failures, told = time.monotonic() + timeout, _FIRST_PAUSE, 0, None
     while True:
         try:
-            gate, failures = _ask(client, commits, gpus, pull_request), 0
+            gate, failures = _ask(client, commits, gpus, pull_request, changes), 0
         except ServerError as error:
             failures += 1
             if not may_pass(error) or failures == _FAILURES_IN_A_ROW or time.monotonic() >= deadline:
@@ -49,8 +54,10 @@ def wait_for_verdict(
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def _ask(client: Client, commits: Sequence[str], gpus: Sequence[str], pull_request: int | None) -> Gate:
-    query = {"gpu": list(gpus) or None, "pull_request": pull_request}
+def _ask(
+    client: Client, commits: Sequence[str], gpus: Sequence[str], pull_request: int | None, changes: str | None
+) -> Gate:
+    query = {"gpu": list(gpus) or None, "pull_request": pull_request, "changes": changes}
     try:
         gates = [_as_gate(client, client.get("/gate", {"commit": commit, **query})) for commit in commits]
     except ServerError as error:

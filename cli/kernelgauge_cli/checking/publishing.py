@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from kernelgauge.gating import wording
-from kernelgauge.gating.markdown import Pages, to_markdown
-from kernelgauge.gating.verdict import Gate, GateVerdict
+from kernelgauge.compare import gate_text as wording
+from kernelgauge.compare.gate import Gate, GateVerdict
+from kernelgauge.compare.gate_text import Pages, to_markdown
 from kernelgauge_cli.terminal import note
 from kernelgauge_runners.context import Context
 from kernelgauge_runners.github import COMMENT_BYTES, GitHub, GitHubError, State

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from kernelgauge.cells import Cell
 from kernelgauge.client import Client
-from kernelgauge.comparing.report import Item
+from kernelgauge.compare.gate import Finding, Gate
+from kernelgauge.compare.remeasured import is_worth_remeasuring, settled_by, undecided
+from kernelgauge.compare.report import Item
 from kernelgauge.errors import UserError
-from kernelgauge.gating.remeasured import is_worth_remeasuring, settled_by, undecided
-from kernelgauge.gating.verdict import Finding, Gate
 from kernelgauge.redaction import redact
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.paired_steps import Wishes, prepare

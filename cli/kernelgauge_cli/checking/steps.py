@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgauge.client import Client
+from kernelgauge.compare.gate import Gap, Gate, GateVerdict
+from kernelgauge.compare.gate_text import Pages
 from kernelgauge.errors import UserError
-from kernelgauge.gating.markdown import Pages
-from kernelgauge.gating.verdict import Gap, Gate, GateVerdict
 from kernelgauge_cli.answers import connect
 from kernelgauge_cli.checking.asking import read_results, verdict_on_results, wait_for_verdict
 from kernelgauge_cli.checking.printing import print_gate
 from kernelgauge_cli.checking.publishing import SUMMARY_BYTES, Publication
 from kernelgauge_cli.terminal import note
-from kernelgauge_runners.context import NO_COMMIT, Context, Overrides, detect_context
+from kernelgauge_runners.context import NO_COMMIT, Context, Overrides, detect_context, local_changes
 from kernelgauge_runners.github import GitHub, GitHubError
 
 _EXIT_CODES: dict[GateVerdict, int] = {"pass": 0, "fail": 1, "no answer": 2}
@@ -85,8 +85,10 @@ class Check:
         elif context.commit.sha == NO_COMMIT:
             raise UserError(f"There is no commit to check ({context.git_problem}); pass --commit.")
         else:
-            gate = wait_for_verdict(client, commits, self.gpus, request, self.timeout)
-            if github and gate.verdict == "fail" and gate.pull_request is None:
+            # In CI, whatever has changed since the checkout is the job's own doing.
+            changes = None if self.commit or context.ci else local_changes()
+            gate = wait_for_verdict(client, commits, self.gpus, request, self.timeout, changes)
+            if github and gate.verdict != "pass" and gate.gpus and gate.pull_request is None and not changes:
                 with suppress(GitHubError):  # then the commit's message and parents must do
                     if merged := github.merged_as(gate.commit):
                         gate = wait_for_verdict(client, [gate.commit], self.gpus, merged, 0)

@@ -30,28 +30,30 @@ def accept(
     project: options.ProjectOption = None,
     token: options.TokenOption = None,
 ) -> None:
-    """Let one pull request slow one benchmark down, up to a size. It takes a maintainer's token.
+    """Waive one benchmark for one pull request, so that it need not be judged. It takes a maintainer's token.
 
-    That holds for further pushes, and for the commit that merges them.
+    With --up-to it may also be that much slower. That holds for further pushes, and for the commit that merges them.
     """
     pull_request = options.only_one("--pull-request", numbers)
-    if (up_to is not None) + withdraw != (benchmark is not None) or (reason and up_to is None):
-        raise UserError("Name a benchmark with either --up-to or --withdraw, or none of these to list.")
-    size = None if up_to is None else _fraction(up_to)
+    described = up_to is not None or bool(reason)
+    if (benchmark is None and (described or withdraw)) or (withdraw and described):
+        raise UserError("Name a benchmark, alone or with either --up-to or --withdraw. Give none of these to list.")
+    size = 0 if up_to is None else _fraction(up_to)
     with connect(server, project, token) as client:
-        if size is not None:
+        if benchmark is not None and not withdraw:
             wanted = {"pull_request": pull_request, "benchmark": benchmark, "up_to": size, "reason": reason}
             client.request("POST", "/acceptances", json=wanted)
         accepted = list(client.items("/acceptances", {"pull_request": pull_request}))
         if withdraw:
             if not (found := next((one for one in accepted if one["benchmark"] == benchmark), None)):
-                raise UserError(f"No slowdown of {benchmark!r} is accepted for pull request {pull_request}.")
+                raise UserError(f"Nothing of {benchmark!r} is accepted for pull request {pull_request}.")
             client.request("DELETE", f"/acceptances/{found['id']}")
             accepted.remove(found)
     print(f"Accepted for pull request {pull_request}:{'' if accepted else ' nothing.'}")
     for one in accepted:
         because = f": {one['reason']}" if one["reason"] else ""
-        print(printable(f"- {one['benchmark']}, up to {one['up_to'] * 100:g}%, by {one['accepted_by']}{because}"))
+        extent = f"up to {one['up_to'] * 100:g}%" if one["up_to"] else "waived"
+        print(printable(f"- {one['benchmark']}, {extent}, by {one['accepted_by']}{because}"))
     if benchmark is not None:
         print("Run the pull request's check again to update its status.")
 

@@ -33,7 +33,11 @@ def alerts(
     ] = None,
     status: Annotated[
         list[str] | None,
-        typer.Option("--status", metavar="STATUS", help="suspected, confirmed, recovered or dismissed; repeatable."),
+        typer.Option(
+            "--status",
+            metavar="STATUS",
+            help="suspected, confirmed, recovered, dismissed or 'no longer measured'; repeatable.",
+        ),
     ] = None,
     triage: Annotated[
         list[str] | None,

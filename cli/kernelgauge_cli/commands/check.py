@@ -27,7 +27,9 @@ def check(
         list[str] | None,
         typer.Argument(metavar="[SUITE]...", help="With --remeasure: as for `run`. By default those in the settings."),
     ] = None,
-    commit: Annotated[list[str] | None, typer.Option("--commit", metavar="SHA", help="HEAD unless given.")] = None,
+    commit: Annotated[
+        list[str] | None, typer.Option("--commit", metavar="SHA", help="Unless given, the working tree.")
+    ] = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for runs, shards and their analysis.")
     ] = 60,
@@ -56,7 +58,8 @@ def check(
 ) -> None:
     """The CI gate: judge a commit's runs against its merge base.
 
-    Exits 1 for a regression or a failed cell, and 2 with no answer: no results, no baseline or a missing shard.
+    Exits 1 for a regression or a failed cell, and 2 with no answer: no results, no baseline, a missing shard,
+    or a benchmark that the run tried and that could not be judged.
     With GITHUB_TOKEN set, it also sets a commit status and keeps one comment on the pull request.
     """
     from kernelgauge_cli.checking.steps import Check

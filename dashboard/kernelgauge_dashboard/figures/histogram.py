@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 
-from kernelgauge.comparing.report import Item, ItemVerdict
+from kernelgauge.compare.report import Item, ItemVerdict
 from kernelgauge_dashboard.figures.style import BETTER, MUTED, WORSE, Part, axis, figure, hover, named_ticks, rounded
 
 # In percent. Bins widen outwards, so that one outlier does not squeeze all else into a single bar.
@@ -18,10 +18,12 @@ _LOOKS: dict[ItemVerdict, Part] = {
     "unknown": {"color": "var(--wash)", "line": {"color": "var(--line-strong)", "width": 1}},
     "regressed": {"color": WORSE},
 }
+_LOOKS = {"faster": _LOOKS["improved"], **_LOOKS, "slower": _LOOKS["regressed"]}
 
 
 def histogram_figure(items: Sequence[Item]) -> Part | None:
-    counts = Counter((i.verdict, bisect_right(_EDGES, i.change * 100)) for i in items if i.change is not None)
+    changes = ((i.verdict, i.expected_change if i.rests_on_history else i.change) for i in items)
+    counts = Counter((verdict, bisect_right(_EDGES, change * 100)) for verdict, change in changes if change is not None)
     if not counts:
         return None
     edges = [f"{edge:+}%".replace("-", "−") for edge in _EDGES]

@@ -15,9 +15,9 @@ from kernelgauge_dashboard.figures import style
 from kernelgauge_dashboard.figures.style import Part, axis, hover, label, line_style, linked, rounded, upright_line
 from kernelgauge_dashboard.links import Links
 from kernelgauge_dashboard.wording import exact_time, move_look, short_card, short_sha
-from kernelgauge_service.alerts.of_series import Move
 from kernelgauge_service.series.band import Band, noise_band
 from kernelgauge_service.series.history import Point
+from kernelgauge_service.verdicts.alerts.of_series import Move
 
 _CARD_SYMBOLS = ("circle", "circle-open", "square", "square-open", "diamond", "diamond-open")
 _ALERT_MARKERS = {
@@ -53,7 +53,8 @@ def history_figure(
     log: bool = False,
 ) -> Part:
     """The first line is the series itself, which made the `moves`. `focus` is a sha to point out."""
-    points = [point for line in lines for point in line.points]
+    points, own = [point for line in lines for point in line.points], lines[0].points
+    lines = [lane for line in lines for lane in _by_lane(line)]
     first, last = min(point.position for point in points), max(point.position for point in points)
     moves = [move for move in moves if first <= move.position and (move.position <= last or move.cell.failure)]
     starts = [_Mark(move.position, move.alert.commit, move_look(move), move) for move in moves]
@@ -68,8 +69,9 @@ def history_figure(
     unit, factor = display_unit(max(abs(point.value) for point in points), points[0].unit)
     drawing = _Drawing(links, places, factor)
     failures = [move.position for move in moves if move.cell.failure]
-    band = noise_band(lines[0].points, [mark.position for mark in starts + ends if not mark.move.cell.failure])
-    changed = [point for point in lines[0].points if point.environment_changes]
+    steps = [mark.position for mark in starts + ends if not mark.move.cell.failure]
+    band = noise_band(own, steps) if len(own) == len(lines[0].points) else []
+    changed = [point for point in own if point.environment_changes]
     traces = [
         *drawing.band(lines[0].points, band),
         *(drawing.by_card(lines[0], failures) if len(lines) == 1 else drawing.overlay(lines)),
@@ -91,6 +93,14 @@ def history_figure(
         shapes=shapes,
         showlegend=True,
     )
+
+
+def _by_lane(line: Line) -> list[Line]:
+    lanes = list(dict.fromkeys(point.lane for point in line.points))
+    if len(lanes) < 2:
+        return [line]
+    names = [", ".join(filter(None, (line.name, lane or "measured again"))) for lane in lanes]
+    return [Line(name, [p for p in line.points if p.lane == lane]) for name, lane in zip(names, lanes, strict=True)]
 
 
 @dataclass(frozen=True)

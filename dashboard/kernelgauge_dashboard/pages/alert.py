@@ -8,8 +8,8 @@ from dataclasses import replace
 from fastapi import Response
 
 from kernelgauge.cells import Cell, Params
-from kernelgauge.comparing.report import Item
-from kernelgauge.explanations.differences import Difference
+from kernelgauge.compare.differences import Difference
+from kernelgauge.compare.report import Item
 from kernelgauge.units import format_value
 from kernelgauge_dashboard.axes import axis_values, varying_axes
 from kernelgauge_dashboard.figures.heatmap import Tile, heatmap_figure
@@ -19,11 +19,7 @@ from kernelgauge_dashboard.figures.style import BETTER, WORSE, Part
 from kernelgauge_dashboard.links import Links
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_service.agents.registry import online_gpus
-from kernelgauge_service.alerts.detail import get_alert
-from kernelgauge_service.alerts.models import AlertDetail, ChangedCell
-from kernelgauge_service.alerts.of_series import moves_of_series
 from kernelgauge_service.commits.known import known_commits
-from kernelgauge_service.compare.queries import compare_commits
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.downloads import EVERYTHING
 from kernelgauge_service.history.branches import Branch, load_branch
@@ -31,6 +27,10 @@ from kernelgauge_service.projects import Project
 from kernelgauge_service.runs.queries import get_run
 from kernelgauge_service.series.history import series_history
 from kernelgauge_service.storage.database import Connection
+from kernelgauge_service.verdicts.alerts.detail import get_alert
+from kernelgauge_service.verdicts.alerts.models import AlertDetail, ChangedCell
+from kernelgauge_service.verdicts.alerts.of_series import moves_of_series
+from kernelgauge_service.verdicts.compare.queries import compare_commits
 
 router = project_router()
 
@@ -112,7 +112,7 @@ def _history(
     points = history.items
     start, step = (branch.position_of_sha.get(sha, len(branch.commits)) for sha in (alert.base_commit, alert.commit))
     shown = [
-        *[point for point in points if point.position <= start][-_RUNS_ON_EACH_SIDE:],
+        *[point for point in points if point.position <= start][-_RUNS_ON_EACH_SIDE * (1 + (start == step)) :],
         *[point for point in points if start < point.position < step],  # a drift's
         *[point for point in points if point.position >= step and point.position > start][:_RUNS_ON_EACH_SIDE],
     ]
@@ -124,7 +124,7 @@ def _tiles(alert: AlertDetail, compared: Sequence[Item]) -> list[Tile]:
     """The alert's cells, and around them those of the same providers and metrics that did not move."""
     providers = {cell.provider for cell in alert.cells}
     metrics = {(cell.metric, cell.timer) for cell in alert.cells}
-    moved = {cell.series_id for cell in alert.cells}
+    shown = {cell.series_id for cell in alert.cells if cell.lane == alert.cells[0].lane}
 
     def place(cell: ChangedCell | Item) -> Params:
         return {**cell.params, _PROVIDER_AXIS: cell.provider} if len(providers) > 1 else cell.params
@@ -132,10 +132,12 @@ def _tiles(alert: AlertDetail, compared: Sequence[Item]) -> list[Tile]:
     tiles = [
         Tile(place(c), c.change, 1 if c.worse else -1, c.failure or _move(c, c.before, c.after), c.series_id)
         for c in alert.cells
+        if c.lane == alert.cells[0].lane
     ]
     for item in compared:
-        if item.provider not in providers or item.head is None or item.series_id in moved:
+        if item.provider not in providers or item.head is None or item.series_id in shown:
             continue
+        shown.add(item.series_id)  # in one lane only
         if alert.kind == "failure":
             tiles.append(Tile(place(item), None, 0, "runs", item.series_id))
         elif (item.metric, item.timer) in metrics:

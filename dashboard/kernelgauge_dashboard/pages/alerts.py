@@ -7,12 +7,13 @@ from typing import Literal
 
 from fastapi import Response
 
+from kernelgauge.detection.alerts import Kind, Triage
 from kernelgauge_dashboard.rendering import ViewDep, project_router
-from kernelgauge_service.alerts.listing import AlertFilter, find_marks, list_alerts
-from kernelgauge_service.alerts.models import AlertKind, Triage
 from kernelgauge_service.catalog.gpus import all_gpus
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Paging
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_marks, list_alerts
+from kernelgauge_service.verdicts.alerts.models import AlertStatus
 
 router = project_router()
 
@@ -24,8 +25,8 @@ def alerts_page(
     view: ViewDep,
     project: ProjectDep,
     database: DatabaseDep,
-    show: Literal["open", "all", "suspected", "confirmed", "recovered", "dismissed"] = "open",
-    kind: AlertKind | None = None,
+    show: Literal["open", "all", AlertStatus] = "open",
+    kind: Kind | None = None,
     triage: Triage | Literal["none"] | None = None,
     gpu: str | None = None,
     benchmark: str | None = None,

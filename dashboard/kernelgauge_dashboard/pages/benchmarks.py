@@ -15,7 +15,6 @@ from kernelgauge_dashboard.quantities import SPEED_UP, offered_quantities
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_dashboard.urgency import urgency
 from kernelgauge_dashboard.wording import short_sha, shorten
-from kernelgauge_service.alerts.listing import AlertFilter, find_marks, list_alerts
 from kernelgauge_service.benchmarks.queries import get_benchmark, list_benchmarks
 from kernelgauge_service.benchmarks.values import benchmark_values, commits_that_measured
 from kernelgauge_service.catalog.gpus import find_gpu
@@ -23,6 +22,7 @@ from kernelgauge_service.catalog.reporting import list_gpus
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Paging
 from kernelgauge_service.runs.results import CellResult
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_marks, list_alerts
 
 router = project_router()
 

@@ -8,11 +8,11 @@ import kernelgauge_service.parameters  # noqa: F401 (registers the `text` conver
 from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_dashboard.urgency import urgency
-from kernelgauge_service.alerts.listing import AlertFilter, list_alerts
 from kernelgauge_service.catalog.reporting import list_gpus
 from kernelgauge_service.commits.queries import get_commit
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Paging
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, list_alerts
 
 router = project_router()
 

@@ -6,17 +6,17 @@ from typing import Any, Literal
 
 from fastapi import Response
 
-from kernelgauge.comparing.report import ItemVerdict
-from kernelgauge.comparing.wording import notes
+from kernelgauge.compare.report import ItemVerdict
+from kernelgauge.compare.text import notes
 from kernelgauge_dashboard.compared_rows import Column, matching_rows, sorted_rows
 from kernelgauge_dashboard.figures.histogram import histogram_figure
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_service.catalog.gpus import all_gpus
 from kernelgauge_service.catalog.refs import list_refs
-from kernelgauge_service.compare.queries import compare_commits, compare_gpus
 from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.paging import Paging
+from kernelgauge_service.verdicts.compare.queries import compare_commits, compare_gpus
 
 router = project_router()
 
@@ -59,7 +59,9 @@ def compare_page(
 
     matching = matching_rows(report.items, match)
     items = sorted_rows([item for item in matching if verdict in (None, item.verdict)], sort, order == "descending")
-    rows, following = Paging(_ROWS, cursor).cut(items, lambda item: item.series_id or (item.gpu, item.cell))
+    rows, following = Paging(_ROWS, cursor).cut(
+        items, lambda item: (item.series_id or (item.gpu, item.cell), item.lane)
+    )
     return view.render(
         "compare.html",
         **form,

@@ -9,10 +9,10 @@ from kernelgauge_dashboard.links import Links
 from kernelgauge_dashboard.rendering import View
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep, needs
-from kernelgauge_service.alerts.listing import AlertFilter, find_marks
 from kernelgauge_service.catalog.projects import list_projects
 from kernelgauge_service.dependencies import DatabaseDep
 from kernelgauge_service.projects import get_project
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_marks
 
 router = APIRouter()
 

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 
 from fastapi import Response
 
-from kernelgauge.detection import Status
+from kernelgauge.detection.alerts import Status
 from kernelgauge_dashboard.example import EXAMPLE_HOST
 from kernelgauge_dashboard.figures.trend import trend_figure
 from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_dashboard.urgency import urgency
-from kernelgauge_service.alerts.listing import AlertFilter, find_marks, get_alerts, get_marks, list_alerts
-from kernelgauge_service.alerts.models import Alert
 from kernelgauge_service.catalog.refs import list_refs
 from kernelgauge_service.catalog.reporting import list_cards, list_gpus
 from kernelgauge_service.commits.queries import CommitInfo, list_commits
@@ -23,6 +21,8 @@ from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Paging
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.database import Connection
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_marks, get_alerts, get_marks, list_alerts
+from kernelgauge_service.verdicts.alerts.models import Alert
 
 router = project_router()
 

@@ -1,27 +1,8 @@
-"""The statistics: pure functions over arrays, with no state and no database. docs/detection.md states the rules."""
+"""Change point detection over a branch's runs, and the life of alerts. It needs no database.
 
-from kernelgauge.detection.comparison import Comparison, Verdict, compare_runs, compare_with_history
-from kernelgauge.detection.detector import detect
-from kernelgauge.detection.findings import Analysis, Cause, CellChange, Change, Kind, Status
-from kernelgauge.detection.recovery import came_back
-from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, WINDOW_COMMITS, Series, Window, relative_spread
+    history    a window of each series' own observations, in lanes (lanes)
+    detector   the steps in it; creep and failures find the rest
+    tracker    what those findings do to the alerts (alerts, recovery)
 
-__all__ = [
-    "DEFAULT_MIN_EFFECT",
-    "WINDOW_COMMITS",
-    "Analysis",
-    "Cause",
-    "CellChange",
-    "Change",
-    "Comparison",
-    "Kind",
-    "Series",
-    "Status",
-    "Verdict",
-    "Window",
-    "came_back",
-    "compare_runs",
-    "compare_with_history",
-    "detect",
-    "relative_spread",
-]
+docs/detection.md states the rules, and thresholds.py holds their numbers.
+"""

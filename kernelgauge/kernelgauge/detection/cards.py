@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
-from kernelgauge.detection.contrasts import Contrast, beside, contrast
+from kernelgauge.detection.arrays import adjacent_columns, median, middle_pair
 from kernelgauge.detection.grid import Grid
-from kernelgauge.detection.neighbours import adjacent_columns
-from kernelgauge.detection.window import Flags, Floats, Ints
-
-CARD_SIGMA = 0.015  # between two healthy cards; H100s and H200s were seen to differ by up to 2.3%
-CARD_LIMIT = 0.04  # more than this is a change, until switching back and forth proves it to be the card
-OFFSET_RUNS = 3  # a card that looks disturbed this often, and mostly, is just different
+from kernelgauge.detection.thresholds import T
+from kernelgauge.detection.window import MAD_TO_SIGMA, Flags, Floats, Ints
 
 _SPOILED = np.iinfo(np.int64).min  # in place of a disturbed run's card
+MEDIAN_VARIANCE = 2.0  # of a median over that of a mean (1.57), and more because the differences overlap
 
 
 def known_cards(grid: Grid) -> Ints:
@@ -54,7 +55,7 @@ def card_offsets(grid: Grid, cards: Ints, sigma: Floats, disturbed: Flags) -> di
         if environments is not None:
             upgraded = np.tile(environments[:, columns], 2) != beside(environments, adjacent, columns, 0)
             has_better = (np.isfinite(differences) & ~upgraded).any(1, keepdims=True)
-            differences[upgraded & (has_better | (np.abs(differences) > CARD_LIMIT))] = np.nan
+            differences[upgraded & (has_better | (np.abs(differences) > T.card_limit))] = np.nan
         offsets[card] = _believable(contrast(differences, sigma))
         aligned[:, columns] = np.where(own, values - offsets[card][:, None], aligned[:, columns])
     average = np.average(list(offsets.values()), axis=0, weights=[(cards == card).sum() for card in pool])
@@ -74,10 +75,42 @@ def without_offsets(values: Floats, labels: Ints, offsets: dict[int, Floats]) ->
 def _spoiled(cards: Ints, disturbed: Flags) -> Flags:
     card = np.unique(cards, return_inverse=True)[1]
     times = np.bincount(card, disturbed)
-    return np.asarray(disturbed & ~((times >= OFFSET_RUNS) & (2 * times > np.bincount(card)))[card])
+    return np.asarray(disturbed & ~((times >= T.offset_runs) & (2 * times > np.bincount(card)))[card])
 
 
 def _believable(found: Contrast) -> Floats:
-    plausible = np.abs(found.size) <= CARD_LIMIT + 2 * found.error
-    shrunk = found.size * CARD_SIGMA**2 / (CARD_SIGMA**2 + found.error**2)
+    plausible = np.abs(found.size) <= T.card_limit + 2 * found.error
+    shrunk = found.size * T.card_sigma**2 / (T.card_sigma**2 + found.error**2)
     return np.where(found.steady, found.size, np.where(plausible, shrunk, 0)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """All by series."""
+
+    size: Floats  # NaN without a difference
+    error: Floats
+    count: Ints
+    steady: Flags  # nearly all differences are close to `size`, so it is no accident of a few outliers
+
+
+def beside(array: NDArray[Any], adjacent: tuple[Ints, Ints], columns: Ints, missing: float) -> NDArray[Any]:
+    """For `columns`, what `array` holds at the previous measurement and, in as many more columns, at the next."""
+    at = np.hstack([side[:, columns] for side in adjacent])
+    # Most series agree on these columns, and taking whole columns is several times faster.
+    usual = np.clip(np.append(columns - 1, columns + 1), 0, array.shape[1] - 1).astype(at.dtype)
+    result = array[:, usual]
+    rows, odd = np.nonzero(at != usual)
+    result[rows, odd] = np.where(at[rows, odd] >= 0, array[rows, at[rows, odd]], missing)
+    return result
+
+
+def contrast(differences: Floats, sigma: Floats) -> Contrast:
+    """The median of each series' differences; of two middle ones, the nearer to zero."""
+    count = np.isfinite(differences).sum(1)
+    size = np.clip(0, *middle_pair(differences))
+    distance = np.abs(differences - size[:, None])
+    scatter = np.where(count >= T.steady_from, MAD_TO_SIGMA * median(distance), 2**0.5 * sigma)
+    error = scatter * np.sqrt(np.minimum(MEDIAN_VARIANCE, count) / np.maximum(count, 1))
+    close = (distance < np.abs(size)[:, None] / 2).sum(1)
+    return Contrast(size, error, count, (close >= T.steady_from) & (close >= T.steady_share * count))

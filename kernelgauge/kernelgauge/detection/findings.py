@@ -1,53 +1,126 @@
-"""What the detector answers. Commits are the window's numbers, and series and runs are its columns and rows."""
+"""Turns a window's steps and creep into findings, and keeps those that are news."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from kernelgauge.detection.window import Flags, Floats
-
-Kind = Literal["regression", "improvement"]
-Status = Literal["suspected", "confirmed", "recovered", "dismissed"]
-Cause = Literal["code", "environment", "unknown"]
-
-
-@dataclass(frozen=True)
-class CellChange:
-    """One series' part in a change. `before` and `after` are in the series' unit, with card offsets removed."""
-
-    series: int
-    before: float
-    after: float
-    change: float | None  # after / before - 1; None from zero
-    interval: tuple[float, float] | None  # 95% for `change`
-    worse: bool
-    base_run: int  # the last run that measured this series without the change
-    run: int  # the first with it
-    recovered_commit: int | None = None  # where this cell came back
+from kernelgauge.detection.alerts import AlertCell, AlertState, CellKey, Finding, key_of, standing, worst_first
+from kernelgauge.detection.creep import Creep
+from kernelgauge.detection.detector import Cause, Change
+from kernelgauge.detection.history import History
+from kernelgauge.detection.lanes import Timeline
+from kernelgauge.detection.thresholds import T
 
 
-@dataclass(frozen=True)
-class Change:
-    """Everything that moved in one benchmark at one commit. No two changes share both."""
+class Claim(NamedTuple):
+    """A cell's move, and the change that accounts for it."""
 
-    benchmark: str
-    commit: int  # the first measured commit with the change
-    base_commit: int  # the last one without it
-    kind: Kind
-    status: Status
-    cause: Cause
-    cells: tuple[CellChange, ...]  # the cell to quote comes first: a regression's worst, an improvement's best
-    recovered_commit: int | None = None
-    # A drift built up gradually after `base_commit`; `commit` is where it passed the minimum effect.
-    drift: bool = False
+    cell: AlertCell
+    owner: Finding | AlertState
 
 
-@dataclass(frozen=True)
-class Analysis:
-    changes: tuple[Change, ...]  # by commit, then benchmark
-    noise: Floats  # [series]: the relative standard deviation between runs; NaN if never measured
-    disturbed: Flags  # [run]: runs that moved in a way that no commit explains, and so count for little
-    # Changes before this commit are not reported, because a truncated window lacks their baseline: keep what was
-    # found earlier. From it on, `changes` is complete, and an earlier finding that it lacks was noise or has moved.
-    reliable_from: int
+def from_steps(history: History, changes: Iterable[Change]) -> Iterator[Finding]:
+    """Without the cells that moved too near an edge of the window."""
+    for change in changes:
+        cells = []
+        for column, before, after, size, interval, worse, base_row, row in change.cells:
+            if history.first_row[column] <= row <= history.last_row[column]:
+                cell = _cell(history, column, history.runs[base_row].id, history.runs[row].id, before, after)
+                low, high = interval or (None, None)
+                cells.append(cell._replace(worse=worse, change=size, low=low, high=high))
+        brief = not change.confirmed and change.runs < T.persistent_runs
+        place = (change.benchmark, change.commit, change.base_commit)
+        yield Finding(*place, change.confirmed, change.cause, cells, brief=brief)
+
+
+def from_creep(history: History, creep: Iterable[Creep]) -> Iterator[Finding]:
+    sides: dict[tuple[str, bool], list[AlertCell]] = defaultdict(list)
+    for column, before, after, base_run, run in creep:
+        cell = _cell(history, column, base_run, run, before, after).leading_to(after)
+        sides[history.window.series[column].benchmark, cell.worse].append(cell)
+    for (benchmark, _), cells in sides.items():
+        cells = worst_first(cells)
+        base, first = map(history.timeline.run, (cells[0].base_run_id, cells[0].run_id))
+        is_code = base.commit < first.commit and not base.environment.differs_from(first.environment)
+        cause: Cause = "code" if is_code else "unknown"
+        yield Finding(benchmark, first.commit, base.commit, True, cause, cells, drift=True)
+
+
+def _cell(history: History, column: int, base_run: int, run: int, before: float, after: float) -> AlertCell:
+    series = history.window.series[column]
+    return AlertCell(
+        history.columns.cell_ids[column],
+        base_run,
+        run,
+        worse=(after > before) == (series.better == "lower"),
+        series_id=int(history.columns.ids[column]),
+        before=before,
+        after=after,
+        lane=history.lane_names[series.benchmark].get(series.lane),
+        revision=series.revision,
+    )
+
+
+def without_reverts(
+    timeline: Timeline, findings: Sequence[Finding], facts: Iterable[AlertState], min_effect: float
+) -> tuple[list[Finding], list[Claim]]:
+    """One benchmark's findings without the cells that only came back, and those cells with the changes they undid.
+
+    Undoing an improvement is a regression, unless the improvement was too brief to be believed.
+    """
+    earlier: dict[CellKey, list[Claim]] = defaultdict(list)
+    for claim in (Claim(cell, alert) for alert in facts for cell in alert.cells if cell.worse):
+        earlier[key_of(claim.cell, timeline)].append(claim)
+    news, reverts = [], []
+    for finding in sorted(findings, key=lambda one: timeline.order[one.cells[0].run_id]):
+        undoing, rest = [], []
+        for cell in finding.cells:
+            opposite = earlier.get(key_of(cell._replace(worse=not cell.worse), timeline), ())
+            if owner := next((owner for old, owner in opposite if _undoes(timeline, cell, old, min_effect)), None):
+                undoing.append(Claim(cell, owner))
+            else:
+                rest.append(cell)
+        if len(undoing) >= len(rest):  # in noise, a change and its revert never list quite the same cells
+            undoing += [Claim(cell, undoing[0].owner) for cell in rest if cell.is_faint(min_effect)]
+            rest = [cell for cell in rest if not cell.is_faint(min_effect)]
+        for cell in (cell for cell in rest if finding.brief or cell.worse):
+            earlier[key_of(cell, timeline)].append(Claim(cell, finding))
+        reverts += undoing if finding.confirmed else []
+        finding.cells = rest
+        if rest and (finding.confirmed or not _has_passed(finding)):
+            news.append(finding)
+    return news, reverts
+
+
+def _undoes(timeline: Timeline, cell: AlertCell, old: AlertCell, min_effect: float) -> bool:
+    """Whether a move takes its series to where it was before an earlier change, and not well beyond."""
+    back_at = timeline.position(old.recovered_commit_id)
+    was_standing = back_at < 0 or back_at >= timeline.run(cell.base_run_id).commit - T.nearby_runs
+    before, size = old.before * old.scale, abs(old.after - old.before) * old.scale
+    tolerance = abs(before) * max(min_effect, cell.noise, old.noise)
+    left = (cell.after - before) * (1 if old.after > old.before else -1)
+    is_back = -max(tolerance, T.near * size) <= left <= min(size / 2, tolerance)
+    return is_back and was_standing and timeline.order[old.run_id] < timeline.order[cell.run_id]
+
+
+def _has_passed(finding: Finding) -> bool:
+    """After a slow spell of the machine, noisy cells need not all look back where they were."""
+    left = len(standing(finding.cells))
+    return not left or (finding.cause == "unknown" and 2 * left < len(finding.cells))
+
+
+def one_for_each_commit(timeline: Timeline, findings: Iterable[Finding]) -> list[Finding]:
+    """Of one benchmark. A commit that helps some cells and hurts others is one regression."""
+    groups: dict[object, list[Finding]] = defaultdict(list)
+    for one in findings:
+        worst = one.cells[0]
+        moment = timeline.run(worst.run_id).round if one.base_commit == one.commit else one.commit
+        groups[moment, bool(worst.failure), one.drift, one.drift and worst.worse].append(one)
+    leads = []
+    for group in groups.values():
+        leads.append(lead := max(group, key=lambda one: (one.cells[0].worse, one.confirmed)))
+        cells = (cell for one in (*group, lead) for cell in one.cells)
+        lead.cells = worst_first({key_of(cell, timeline)[:3]: cell for cell in cells}.values())
+    return leads

@@ -1,4 +1,7 @@
-"""A window rearranged for the statistics: [series, time], with a commit's shards folded into one column."""
+"""A window rearranged for the statistics: [series, time], with a commit's shards and lanes folded into one column.
+
+Values are on a scale where differences are relative changes, and more is worse.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,65 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelgauge.detection.neighbours import adjacent_columns
-from kernelgauge.detection.scale import Scale
+from kernelgauge.detection.arrays import adjacent_columns
 from kernelgauge.detection.window import Flags, Floats, Ints, Series, Window
+
+LINEAR_SHARE = 0.01  # of its largest size: below this, a series that touches zero is scaled linearly
+DIGITS = 6  # what float32 keeps through a logarithm and back
+_EXACT_POWERS = np.array([float(10**power) for power in range(23)])  # a float holds no higher one exactly
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The logarithm of value over `unit`; for a series with zero or negative values its inverse hyperbolic sine."""
+
+    unit: Floats
+    positive: Flags
+    sign: Floats  # -1 where higher is better
+
+    @classmethod
+    def fit(cls, series: Sequence[Series], values: Floats) -> Scale:
+        """`values` is [series, time]."""
+        largest = np.fmax.reduce(np.abs(values), axis=1, initial=0).astype(float)
+        positive = np.asarray(~(values <= 0).any(1))
+        unit = np.where(largest > 0, largest * np.where(positive, 1, LINEAR_SHARE), 1)
+        return cls(unit, positive, np.array([1 if one.better == "lower" else -1 for one in series], np.float32))
+
+    def apply(self, values: Floats) -> Floats:
+        unit = self.unit[:, None]  # a tiny value over it can round to zero, so the logarithms are subtracted
+        scaled = (np.log(np.where(self.positive[:, None], values, unit)) - np.log(unit)).astype(np.float32)
+        scaled[~self.positive] = np.arcsinh(values[~self.positive] / unit[~self.positive])
+        scaled *= self.sign[:, None]
+        return scaled
+
+    def restore(self, series: Ints, scaled: Floats) -> Floats:
+        plain, unit, positive = scaled.astype(float) * self.sign[series], self.unit[series], self.positive[series]
+        values = np.where(positive, np.exp(plain + np.log(unit)), unit * np.sinh(plain * ~positive))
+        return to_digits(values)
+
+    def relative_change(self, series: Ints, before: Floats, after: Floats) -> Floats:
+        """The change in value between two scaled levels, over the size of the first; NaN from zero."""
+        old, new = (level.astype(float) * self.sign[series] for level in (before, after))
+        with np.errstate(over="ignore", invalid="ignore"):  # a change too large for a float is infinite
+            size = np.abs(np.sinh(old))
+            linear = (np.sinh(new) - np.sinh(old)) / np.where(size > 0, size, np.nan)
+            return np.where(self.positive[series], np.expm1(new - old), np.where(new == old, 0, linear))
+
+    def interval(self, series: Ints, before: Floats, after: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        """The least and the greatest relative change, if the scaled one is known to within `margin`."""
+        one, other = (self.relative_change(series, before, after + side * margin) for side in (-1, 1))
+        return np.minimum(one, other), np.maximum(one, other)
+
+
+def to_digits(values: Floats) -> Floats:
+    """Each rounded to DIGITS significant ones, so that it prints as short as it is known."""
+    with np.errstate(divide="ignore"):
+        decimals = DIGITS - 1 - np.floor(np.log10(np.abs(values)))
+    usual = (decimals >= 0) & (decimals < len(_EXACT_POWERS))
+    rounded, powers = np.empty(len(values)), _EXACT_POWERS[decimals[usual].astype(int)]
+    rounded[usual] = np.rint(values[usual] * powers) / powers
+    rounded[~usual] = [float(f"{value:.{DIGITS}g}") for value in values[~usual].tolist()]
+    return rounded
 
 
 @dataclass(frozen=True)
@@ -30,7 +89,7 @@ class Grid:
     rebuilt: Flags  # [series, time]: the fingerprint differs from the previous measurement's
     min_effect: Floats  # [series], scaled
     benchmarks: Ints  # [series]
-    families: Ints  # [series]: equal for one benchmark, provider, metric and timer
+    families: Ints  # [series]: equal for one benchmark, provider, metric, timer and lane
     methods: Ints  # [series]: equal for one metric and timer
     cases: Ints  # [series]: equal where only the provider differs
 
@@ -46,7 +105,7 @@ def number(keys: Iterable[Hashable]) -> Ints:
 
 
 def families_of(series: Sequence[Series]) -> Ints:
-    return number(map(attrgetter("benchmark", "provider", "metric", "timer"), series))
+    return number(map(attrgetter("benchmark", "provider", "metric", "timer", "lane", "revision"), series))
 
 
 def build_grid(window: Window) -> Grid:
@@ -72,6 +131,7 @@ def build_grid(window: Window) -> Grid:
     leaders = [series[first] for first in np.unique(families, return_index=True)[1].tolist()]
     benchmarks = number(one.benchmark for one in leaders)[families]
     methods = number((one.metric, one.timer) for one in leaders)[families]
+    settings = number((one.benchmark, one.metric, one.timer, one.lane, one.revision) for one in leaders)[families]
     return Grid(
         window,
         scale,
@@ -84,7 +144,7 @@ def build_grid(window: Window) -> Grid:
         benchmarks,
         families,
         methods,
-        np.unique((_points(series) * len(series) + benchmarks) * len(series) + methods, return_inverse=True)[1],
+        np.unique(_points(series) * len(series) + settings, return_inverse=True)[1],
     )
 
 
@@ -96,6 +156,9 @@ def _points(series: Sequence[Series]) -> Ints:
 
 
 def _fold(commits: Ints, usable: Flags) -> tuple[Ints, Ints]:
+    if (np.diff(commits) > 0).all():
+        rows = np.flatnonzero(usable.any(1))
+        return np.ascontiguousarray(np.where(usable[rows].T, rows.astype(np.int32), np.int32(-1))), commits[rows]
     columns: list[Ints] = []
     column_commits: list[int] = []
     for rows in np.split(np.arange(len(commits)), np.flatnonzero(np.diff(commits)) + 1):

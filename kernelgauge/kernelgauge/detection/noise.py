@@ -1,4 +1,4 @@
-"""How much each series moves between runs when nothing has changed."""
+"""How much each series moves between runs when nothing has changed, and how often it has outliers."""
 
 from __future__ import annotations
 
@@ -6,19 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelgauge.detection.neighbours import differences
-from kernelgauge.detection.robust import group_median, middle_pair, t_quantile
+from kernelgauge.detection.arrays import deviations, differences, group_median, middle_pair, t_quantile
+from kernelgauge.detection.grid import Grid
+from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.window import MAD_TO_SIGMA, Flags, Floats, Ints
 
-FLOOR_SHARE = 0.2  # of the minimum effect: a step of that size is then at most five sigma, however still the series
 SMALLEST_NOISE = 1e-5  # above float32's rounding, for a minimum effect of zero
-TRIM_SIGMAS = 3.0  # larger differences are steps or strays
 TRIMMED_SIGMA = 0.975  # what trimming leaves of a normal's standard deviation, at an estimated limit
 DOF_PER_DIFFERENCE = 0.6  # neighbouring differences share a value
-PRIOR_DOF = 3.0  # the weight of each outside hint: the samples' spread, and the rest of the family
-SMALLEST_FAMILY = 4  # that can give such a hint
-MOST_HEADROOM = 3.0
-UNKNOWN_NOISE = 0.05  # with nothing to go on; reruns of plain timers often differ by this much
 
 
 @dataclass(frozen=True)
@@ -42,12 +37,12 @@ def estimate_noise(values: Floats, min_effect: Floats, families: Ints, spread: F
     A short history can look quiet by luck, so the estimate is raised, never lowered, towards the samples' spread and
     the family's median. Their pull fades as the history grows.
     """
-    floor = np.maximum(FLOOR_SHARE * min_effect, SMALLEST_NOISE)
+    floor = np.maximum(T.floor_share * min_effect, SMALLEST_NOISE)
     jumps = np.abs(differences(values)) * np.float32(0.5**0.5)
     own = MAD_TO_SIGMA * middle_pair(jumps)[0]
     squares = np.square(jumps)
     for _ in range(2):
-        kept = jumps <= TRIM_SIGMAS * np.maximum(own, floor)[:, None]
+        kept = jumps <= T.trim_sigmas * np.maximum(own, floor)[:, None]
         count = kept.sum(1)
         own = np.sqrt(np.where(kept, squares, 0).sum(1) / np.maximum(count, 1)).astype(np.float32) / TRIMMED_SIGMA
     # A lone difference may be the very change that is to be judged.
@@ -55,14 +50,74 @@ def estimate_noise(values: Floats, min_effect: Floats, families: Ints, spread: F
     own = np.where(known, own, np.nan)
     own_dof = np.where(known, DOF_PER_DIFFERENCE * count, 0)
 
-    family = np.where(np.bincount(families)[families] >= SMALLEST_FAMILY, group_median(own, families), np.nan)
+    family = np.where(np.bincount(families)[families] >= T.smallest_family, group_median(own, families), np.nan)
     hint = np.fmax(spread, family)
-    hint_dof = PRIOR_DOF * np.isfinite(spread) + np.minimum(PRIOR_DOF, 2 * own_dof) * np.isfinite(family)
+    hint_dof = T.prior_dof * np.isfinite(spread) + np.minimum(T.prior_dof, 2 * own_dof) * np.isfinite(family)
     pull = hint_dof / np.maximum(hint_dof + own_dof, 1)
     excess = np.fmax(np.square(hint, dtype=float) - np.square(own), 0)
     measured = np.where(known, np.sqrt(np.square(own) + np.square(pull) * excess), hint)
-    sigma = np.maximum(np.where(np.isnan(measured), UNKNOWN_NOISE, measured), floor)
+    sigma = np.maximum(np.where(np.isnan(measured), T.unknown_noise, measured), floor)
     # A floor far above what was measured is a safe bound, however roughly that is known.
-    headroom = np.where(np.isnan(measured), 1, sigma / np.fmax(measured, sigma / MOST_HEADROOM))
+    headroom = np.where(np.isnan(measured), 1, sigma / np.fmax(measured, sigma / T.most_headroom))
     dof = (own_dof + hint_dof + 1) * headroom
     return Noise(measured, sigma.astype(np.float32), known, dof.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """The chance that a value is an outlier, in each direction, and its usual size. All by series."""
+
+    worse: Floats
+    better: Floats
+    width: Floats
+    seen: Flags  # whether the family has had any
+
+
+def find_outliers(values: Floats, sigma: Floats, min_effect: Floats) -> tuple[Floats, Flags]:
+    """Each value's distance from its local median, and whether it stands alone, as the first run of a step does too."""
+    off_centre, apart = deviations(values)
+    far = np.abs(off_centre) > np.maximum(T.outlier_sigmas * sigma, min_effect)[:, None]
+    return off_centre, far & (apart > T.apart_sigmas * sigma[:, None])
+
+
+def doubtful_values(grid: Grid, off_centre: Floats, alone: Flags, usual_spread: Floats) -> Flags:
+    """[series, time]. Values with scattered samples, and those that jumped together with every other provider's."""
+    doubtful = np.zeros(alone.shape, bool)
+    if grid.spread is not None:
+        doubtful = grid.spread > np.maximum(T.scattered_times * usual_spread, grid.min_effect)[:, None]
+    series, time = np.nonzero(alone & ~grid.rebuilt)
+    slots = (grid.cases[series] * alone.shape[1] + time) * 2 + (off_centre[series, time] > 0)
+    _, slot, together = np.unique(slots, return_inverse=True, return_counts=True)
+    shared = (together[slot] > 1) & (together[slot] == np.bincount(grid.cases)[grid.cases[series]])
+    doubtful[series[shared], time[shared]] = True
+    return doubtful
+
+
+def outlier_rates(off_centre: Floats, counted: Flags, families: Ints, pools: Ints) -> Outliers:
+    """Learn from the `counted` outliers. A series has its pool's rate, or its own if it has them again and again.
+
+    A pool counts a family once a run, as an alert would.
+    """
+    runs = np.isfinite(off_centre).sum(1)
+    exposure = np.bincount(pools, runs) + T.prior_runs * np.maximum(np.bincount(pools), T.smallest_suite)
+    series, time = np.nonzero(counted)
+    sizes = off_centre[series, time]
+
+    def rate(side: Flags) -> Floats:
+        own = np.bincount(series[side], minlength=len(runs))
+        bursts = np.unique(np.stack([pools[series[side]], families[series[side]], time[side]]), axis=1)[0]
+        pooled = (np.bincount(bursts, minlength=len(exposure)) + T.prior_outliers) / exposure
+        return np.asarray(np.maximum(pooled[pools], (own - 1) / (runs + 1)), np.float32)
+
+    prior = np.repeat(np.arange(len(exposure)), 2)
+    widths = group_median(np.append(np.full(len(prior), T.prior_width), np.abs(sizes)), np.append(prior, pools[series]))
+    return Outliers(
+        rate(sizes > 0), rate(sizes < 0), widths[2 * pools].astype(np.float32), np.isin(families, families[series])
+    )
+
+
+def settled(alone: Flags, values: Floats) -> Flags:
+    """Without each series' newest value, which may yet turn out to be a step."""
+    result = alone.copy()
+    result[np.arange(len(values)), -1 - np.isfinite(values)[:, ::-1].argmax(1)] = False
+    return result

@@ -1,120 +1,164 @@
-"""When a later change undoes an earlier one."""
+"""Tells which of an alert's cells are back at their old level, from the values alone."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
-from kernelgauge.detection.baseline import Baseline
-from kernelgauge.detection.moves import Moves
-from kernelgauge.detection.robust import median
-from kernelgauge.detection.verdicts import PERSISTENT_RUNS, Finding
-
-BACK_SIGMAS = 3.0  # within this many standard errors of its old level, or the minimum effect, a cell is back
-SLIGHT_EFFECTS = 2.0  # a side gain is slight below this many minimum effects,
-SLIGHT_SHARE = 0.25  # and this share of the regression that it came with
-GLANCE_COLUMNS = 12  # give the level of a cell that was too faint to have a move of its own
+from kernelgauge.detection.alerts import AlertCell
+from kernelgauge.detection.arrays import median, packed, pick
+from kernelgauge.detection.failures import Tries
+from kernelgauge.detection.history import History
+from kernelgauge.detection.thresholds import T
+from kernelgauge.detection.window import Flags, Floats, Ints
 
 
-def came_back(before: float, after: float, now: float, min_effect: float) -> bool:
-    """Whether a series that went from `before` to `after` is, at `now`, back where it was or beyond."""
-    return _is_back(before, after, now, min_effect * abs(before))
+class Recovery:
+    """A cell is back if most of its latest values are. Where it moves the same way again, a new change takes over."""
 
+    def __init__(self, history: History, tries: Mapping[int, Tries], cells: Iterable[AlertCell]) -> None:
+        self._history, self._tries = history, tries
+        self._starts: dict[tuple[int, bool], set[int]] = defaultdict(set)
+        for cell in cells:
+            if (column := self._history.column_of(cell)) is not None:
+                self._starts[column, cell.worse].add(history.row(cell.run_id))
 
-def _is_back(before: float, after: float, now: float, tolerance: float) -> bool:
-    remaining = (now - before) * (1 if after > before else -1)
-    return remaining <= min(abs(after - before) / 2, tolerance)
+    def rows(self, cell: AlertCell) -> list[int]:
+        """The window's rows that tried the cell, in its lane."""
+        history = self._history
+        if cell.failure and cell.cell_id in self._tries:
+            return self._tries[cell.cell_id].rows(history, history.timeline.run(cell.run_id).lane)
+        column = self._history.column_of(cell)
+        return [] if column is None else np.flatnonzero(np.isfinite(history.window.values[:, column])).tolist()
 
+    def rows_of_any(self, cells: list[AlertCell]) -> list[int]:
+        """The rows that tried any of the cells, even if it failed there."""
+        history = self._history
+        columns = [column for column in map(history.column_of, cells) if column is not None]
+        rows = set(np.flatnonzero(np.isfinite(history.window.values[:, columns]).any(1)).tolist())
+        for cell in (cell for cell in cells if cell.cell_id in self._tries):
+            rows.update(self._tries[cell.cell_id].rows(history, history.timeline.run(cell.run_id).lane))
+        return sorted(rows)
 
-def trace_recoveries(baseline: Baseline, moves: Moves, findings: list[Finding], reported_from: int) -> None:
-    """Note in each finding which cells came back, and take from later findings the cells that did only that.
+    def is_in_sight(self, cell: AlertCell) -> bool:
+        """Whether the window would have found the cell's change, if it still stood out."""
+        row, column = self._history.row(cell.run_id), self._history.column_of(cell)
+        return row in self.rows(cell) if column is None else bool(row <= self._history.last_row[column])
 
-    A regression before the column `reported_from` is the caller's to recover, so its revert stays an improvement.
-    """
-    series, before, after = moves.series.tolist(), moves.before.tolist(), moves.after.tolist()
-    error = baseline.noise.sigma[moves.series] * np.sqrt(moves.weight)
-    tolerance = np.maximum(baseline.grid.min_effect[moves.series], BACK_SIGMAS * error).tolist()
-    standing: dict[tuple[int, bool], list[tuple[Finding, int]]] = defaultdict(list)
-    fixed: dict[tuple[int, str], list[Finding]] = defaultdict(list)  # by the fix's column and the benchmark
-    for later in sorted(findings, key=lambda finding: (finding.event.column, finding.worse)):
-        place = later.event.column, baseline.grid.window.series[series[later.moves[0]]].benchmark
-        reversals = [
-            (earlier, old, move)
-            for move in later.moves
-            for earlier, old in standing.get((series[move], not later.worse), ())
-            if old not in earlier.recovered and _is_back(before[old], after[old], after[move], tolerance[old])
-        ]
-        undone: dict[int, Finding] = {}
-        echoes = set()
-        for earlier, old, move in reversals:
-            if later.real or not earlier.confirmed:
-                earlier.recovered[old] = later.event.column
-                undone[id(earlier)] = earlier
-            if _returns_quietly(earlier) and abs(after[move] - before[old]) <= max(tolerance[old], tolerance[move]):
-                echoes.add(move)
-        # In noise, a change and its revert never list quite the same cells.
-        for earlier in undone.values():
-            _recover_stragglers(baseline, moves, earlier, later)
-            echoes |= _faint_echoes(baseline, moves, earlier, later, echoes, tolerance)
-        opposed = {id(earlier): earlier for earlier, _, _ in reversals}.values()
-        if later.worse:
-            for regression in fixed[place]:
-                echoes |= _side_gains(baseline, moves, regression, later, opposed, tolerance)
-        else:
-            fixed[place] += opposed
-        later.moves = [move for move in later.moves if move not in echoes]
-        if not later.worse or later.event.column >= reported_from:
-            for move in later.moves:
-                standing[series[move], later.worse].append((later, move))
+    def count_moved(self, cell: AlertCell, run_ids: Collection[int]) -> int:
+        """How many of these runs have the cell's change."""
+        start, column = self._history.row(cell.run_id), self._history.column_of(cell)
+        rows = [row for row in self.rows(cell) if row >= start and self._history.runs[row].id in run_ids]
+        if column is None:
+            return sum(row in self._tries[cell.cell_id].failed for row in rows)
+        left, size, _ = self._remaining([cell], np.array([column]))
+        return int((left[0, rows] > size[0] / 2).sum())
 
+    def follow(self, cells: list[AlertCell]) -> list[AlertCell]:
+        """The cells, each with the commit at which it came back. What is out of the window's sight stays as it is."""
+        if cells[0].failure:
+            return [self._follow_failure(cell) for cell in cells]
+        history, cells = self._history, list(cells)
+        spans: list[tuple[int, int, int, int]] = []
+        for index, cell in enumerate(cells):
+            if (column := self._history.column_of(cell)) is None or self._is_settled(cell, column):
+                continue
+            cell = cells[index] = self._rescaled(cell, column)
+            start = history.row(cell.run_id)
+            if cell.revision == history.window.series[column].revision and start < len(history.runs):
+                stops = sorted(row for row in self._starts[column, cell.worse] if row > start)
+                spans += [(index, column, start, stop) for stop in (*stops, len(history.runs))]
+        if not spans:
+            return cells
+        indices, columns, starts, stops = np.array(spans).T
+        rows = self._returns([cells[index] for index in indices.tolist()], columns, starts, stops)
+        returns: dict[int, int] = {}
+        for index, row in zip(
+            indices.tolist(), np.where(rows <= history.last_row[columns], rows, -1).tolist(), strict=True
+        ):
+            returns[index] = row if returns.get(index, -1) < 0 else returns[index]
+        for index, row in returns.items():
+            if row >= 0 or not self.lies_beyond(cells[index]):
+                cells[index] = cells[index]._replace(recovered_commit_id=self._commit_id(row) if row >= 0 else None)
+        return cells
 
-def _returns_quietly(earlier: Finding) -> bool:
-    """Undoing an improvement is a regression, unless the improvement was too brief to be believed."""
-    return earlier.worse or (not earlier.confirmed and earlier.runs < PERSISTENT_RUNS)
+    def _commit_id(self, row: int) -> int:
+        return self._history.timeline.commit_ids[self._history.runs[row].commit]
 
+    def _is_settled(self, cell: AlertCell, column: int) -> bool:
+        """Whether it came back too long ago for this window to judge."""
+        history = self._history
+        position, first = history.timeline.position(cell.recovered_commit_id), int(history.first_row[column])
+        return position >= 0 and first > 0 and position <= history.runs[min(first, len(history.runs) - 1)].commit
 
-def _recover_stragglers(baseline: Baseline, moves: Moves, earlier: Finding, later: Finding) -> None:
-    """Once most cells are back, so is any other whose level is within noise of its old one."""
-    left = np.array([move for move in earlier.moves if move not in earlier.recovered], int)
-    if 0 < len(left) <= len(earlier.recovered):
-        cells, column = moves.series[left], later.event.column
-        now = median(baseline.values[cells, column : column + GLANCE_COLUMNS])
-        remaining = (now - moves.before[left]) * (1 if earlier.worse else -1)
-        error = baseline.noise.sigma[cells] * np.sqrt(2 / min(max(later.runs, 1), GLANCE_COLUMNS))
-        earlier.recovered.update(dict.fromkeys(left[remaining <= BACK_SIGMAS * error].tolist(), column))
+    def lies_beyond(self, cell: AlertCell) -> bool:
+        """Whether it came back later than this window can judge."""
+        history = self._history
+        if (column := self._history.column_of(cell)) is None:
+            return history.timeline.position(cell.recovered_commit_id) > history.runs[-1].commit
+        position = history.timeline.position(cell.recovered_commit_id)
+        return bool(history.cut_after[column]) and position >= history.runs[history.last_row[column]].commit
 
+    def _rescaled(self, cell: AlertCell, column: int) -> AlertCell:
+        """A revised timer reads another level, which its first runs tell."""
+        window = self._history.window
+        if window.series[column].revision == cell.revision or cell.recovered_commit_id or not cell.after:
+            return cell
+        first = window.values[np.isfinite(window.values[:, column]), column][: T.confirm_runs_amid_outliers]
+        if len(first) < T.confirm_runs_amid_outliers:
+            return cell
+        return cell._replace(revision=window.series[column].revision, scale=float(np.median(first)) / cell.after)
 
-def _faint_echoes(
-    baseline: Baseline, moves: Moves, earlier: Finding, later: Finding, echoes: set[int], tolerance: list[float]
-) -> set[int]:
-    """Once most moves only undo the earlier finding, so does any other that ends where its cell was before it."""
-    if not _returns_quietly(earlier) or not len(later.moves) / 2 <= len(echoes) < len(later.moves):
-        return set()
-    return _as_before(baseline, moves, earlier, later, tolerance)
+    def _follow_failure(self, cell: AlertCell) -> AlertCell:
+        history, tried = self._history, self._tries.get(cell.cell_id)
+        start = history.row(cell.run_id)
+        if tried is None or start == len(history.runs) or history.runs[start].id != cell.run_id:
+            return cell
+        later = (row for row in self.rows(cell) if row > start)
+        end = next((r for r in later if tried.ends(str(cell.failure), history.runs[start], r, history.runs[r])), None)
+        if end is None and self.lies_beyond(cell):
+            return cell
+        return cell._replace(recovered_commit_id=None if end is None else self._commit_id(end))
 
+    def _remaining(self, cells: list[AlertCell], columns: Ints) -> tuple[Floats, Floats, Floats]:
+        """[cell, run]: how much of its change each value still has. Also each change's size, and its old level's."""
+        history, baseline = self._history, self._history.baseline
+        assert baseline
+        cards = np.array([history.cards.get(history.timeline.run(cell.run_id).card, 0) for cell in cells])
+        before, after = np.array([(cell.before * cell.scale, cell.after * cell.scale) for cell in cells]).T
+        left = (baseline.as_if_on(columns, cards) - before[:, None]) * np.sign(after - before)[:, None]
+        return left, np.abs(after - before), np.abs(before)
 
-def _side_gains(
-    baseline: Baseline,
-    moves: Moves,
-    regression: Finding,
-    fix: Finding,
-    gains: Iterable[Finding],
-    tolerance: list[float],
-) -> set[int]:
-    """A regression often speeds a few shapes up. Its revert may give that back unreported, if it was slight."""
-    others = [one for one in gains if one.confirmed and one.event.column != regression.event.column]
-    improved = {int(moves.series[move]) for one in others for move in one.moves}
-    size, min_effect = moves.size, baseline.grid.min_effect[moves.series]
-    slight = size < np.minimum(SLIGHT_EFFECTS * min_effect, SLIGHT_SHARE * size[regression.moves].max())
-    returned = _as_before(baseline, moves, regression, fix, tolerance)
-    return {move for move in returned if slight[move] and moves.series[move] not in improved}
+    def _returns(self, cells: list[AlertCell], columns: Ints, starts: Ints, stops: Ints) -> Ints:
+        """For each cell, the row from which it is back until its stop, or -1."""
+        baseline = self._history.baseline
+        assert baseline
+        left, size, level = self._remaining(cells, columns)
+        time = np.arange(left.shape[1])
+        left[(time < starts[:, None]) | (time >= stops[:, None])] = np.nan
+        effect, sigma = level * np.expm1(baseline.grid.min_effect[columns]), level * baseline.noise.sigma[columns]
 
+        def is_back(value: Floats, count: Ints) -> Flags:
+            noise = T.back_sigmas * sigma * np.sqrt(1 / np.maximum(count, 1) + 1 / T.local_runs)  # of both levels
+            return np.asarray(value <= np.minimum(size / 2, np.maximum(effect, noise)))
 
-def _as_before(baseline: Baseline, moves: Moves, earlier: Finding, later: Finding, tolerance: list[float]) -> set[int]:
-    """The later finding's moves that end where their cell was before the earlier one."""
-    stop = earlier.event.earliest
-    then = median(baseline.values[moves.series[later.moves], max(stop - GLANCE_COLUMNS, 0) : stop])
-    distance = np.abs(moves.after[later.moves] - then)
-    return {move for move, far in zip(later.moves, distance, strict=True) if far <= tolerance[move]}
+        # The best suffix of a one-sided CUSUM over signs, which an outlier on either side moves by only one.
+        measured = np.isfinite(left)
+        votes = np.where(is_back(left.T, np.ones_like(columns)).T, 1, -1) * measured
+        sums = np.where(measured, np.cumsum(votes[:, ::-1], axis=1)[:, ::-1], -1)
+        rows = time[-1] - sums[:, ::-1].argmax(1)
+        since = np.where(time >= rows[:, None], left, np.nan)
+        needed = np.where(baseline.outliers.seen[columns], T.confirm_runs_amid_outliers, T.confirm_runs)
+        back = (pick(sums, rows) >= needed) & is_back(median(since), np.isfinite(since).sum(1))
+        last = packed(left)[:, -T.confirm_runs_amid_outliers :]
+        enough = measured.sum(1) >= T.confirm_runs_amid_outliers
+        back |= enough & (last.max(1) < T.near * size) & (median(last) < effect)
+        if back.any():  # noise dates some returns late, so those that fit the largest change's share its date
+            lead = rows[back.argmax()]
+            early = np.where((time >= lead) & (time < rows[:, None]), left, np.nan)
+            count = np.isfinite(early).sum(1)
+            fits = (count <= T.nearby_runs) & (median(early) < (1 - T.near) * size)
+            rows = np.where(back & fits, np.isfinite(early).argmax(1), rows)
+        return np.where(back, rows, -1)

@@ -1,7 +1,7 @@
 """Proposes steps, by splitting each track into level stretches.
 
 This is optimal partitioning (Jackson et al., 2005) under a bounded loss (Fearnhead and Rigaill, 2019): a value costs
-half its squared distance from its stretch's running mean, but no more than calling it a stray does, and a step costs
+half its squared distance from its stretch's running mean, but no more than calling it an outlier does, and a step costs
 its prior. Only the few cheapest starts of the current stretch are kept, so the work is O(tracks × time).
 """
 
@@ -9,23 +9,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from kernelgauge.detection.records import select
-from kernelgauge.detection.robust import median
-from kernelgauge.detection.strays import DOUBTFUL_RATE
-from kernelgauge.detection.tracks import REBUILT_ODDS, Tracks
+from kernelgauge.detection.arrays import median, packed, select
+from kernelgauge.detection.thresholds import T
+from kernelgauge.detection.tracks import Tracks
 from kernelgauge.detection.window import Flags, Floats, Ints
 
 STARTS_KEPT = 4
-LENIENCE = 3.0  # off a step's cost: proposals are weighed properly afterwards
 CAUCHY_COST = 0.5  # of a value from a Cauchy distribution, over a normal's peak, beside the log of their widths
 SCREEN_SHARE = 2 / 3  # of a step's gain shows in some stretch whose length is a power of two, at the least
-DOUBTFUL_SIGMAS = 2.5  # as far out as a doubtful value counts in that screen
 
 
 def propose_steps(tracks: Tracks) -> tuple[Ints, Ints]:
     """The track and the first column of each step, in that order."""
-    cost = np.log(tracks.change_width / tracks.sigma) + CAUCHY_COST - tracks.log_prior + tracks.crowding - LENIENCE
-    rebuilt_cost = np.maximum(cost - np.float32(np.log(REBUILT_ODDS)), 1)
+    cost = np.log(tracks.change_width / tracks.sigma) + CAUCHY_COST - tracks.log_prior + tracks.crowding - T.lenience
+    rebuilt_cost = np.maximum(cost - np.float32(np.log(T.rebuilt_odds)), 1)
     searched = np.flatnonzero(restless(tracks, np.where(tracks.rebuilt.any(1), rebuilt_cost, cost)))
     track, column = _partition(select(tracks, searched), cost[searched], rebuilt_cost[searched])
     return searched[track], column
@@ -34,19 +31,19 @@ def propose_steps(tracks: Tracks) -> tuple[Ints, Ints]:
 def restless(tracks: Tracks, cost: Floats) -> Flags:
     """The tracks in which some stretch lies far enough from the median to pay for a step: few, in a large suite."""
     distance = (tracks.values - median(tracks.values)[:, None]) / tracks.sigma[:, None]
-    np.clip(distance, -DOUBTFUL_SIGMAS, DOUBTFUL_SIGMAS, out=distance, where=tracks.doubt >= DOUBTFUL_RATE)
-    gappy = np.isnan(distance).any(1)  # its stretches are longer than their values are many
+    np.clip(distance, -T.doubtful_sigmas, T.doubtful_sigmas, out=distance, where=tracks.doubt >= T.doubtful_rate)
+    distance = np.nan_to_num(packed(distance), copy=False)
     sums, length, furthest = np.ascontiguousarray(distance.T), 1, np.zeros(len(cost))
     while len(sums):
         furthest = np.maximum(furthest, np.square(np.abs(sums).max(0)) / length)
         sums, length = sums[length:] + sums[:-length], 2 * length
-    return np.asarray(gappy | (furthest >= SCREEN_SHARE * cost))
+    return np.asarray(furthest >= SCREEN_SHARE * cost)
 
 
 def _partition(tracks: Tracks, step: Floats, rebuilt_step: Floats) -> tuple[Ints, Ints]:
     values = np.ascontiguousarray((tracks.values / tracks.sigma[:, None]).T)
     doubt, rebuilt = np.ascontiguousarray(tracks.doubt.T), np.ascontiguousarray(tracks.rebuilt.T)
-    stray = np.log(tracks.stray_width / tracks.sigma) + CAUCHY_COST
+    outlier = np.log(tracks.outlier_width / tracks.sigma) + CAUCHY_COST
     rates = tracks.worse_rate, tracks.better_rate
 
     length, count = values.shape
@@ -63,7 +60,7 @@ def _partition(tracks: Tracks, step: Floats, rebuilt_step: Floats) -> tuple[Ints
         residual = value - mean
         gain = 1 / (weight + 1)
         fit = 0.5 * (np.square(residual) * (1 - gain) + gain)
-        above, below = (stray - np.log(2 * np.maximum(rate, doubt[time])) for rate in rates)
+        above, below = (outlier - np.log(2 * np.maximum(rate, doubt[time])) for rate in rates)
         limit = below + (residual > 0) * (above - below)
         inlier = (fit < limit) & measured[time]
         cost += np.minimum(fit, limit) * measured[time]

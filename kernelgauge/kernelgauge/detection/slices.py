@@ -1,4 +1,8 @@
-"""The parts of a matrix that tend to change together: all of it, one value of an axis, or one end of an axis."""
+"""Pools evidence over neighbouring cells, by making a track of each slice's mean.
+
+A slice's noise is learned from its own past, as a series' is, so cells that move together are not counted twice.
+No cell can move its slices far: a large step of one cell is that cell's own track's business.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +13,60 @@ from functools import cache
 import numpy as np
 
 from kernelgauge.cells import Scalar
+from kernelgauge.detection.arrays import cauchy, filled
+from kernelgauge.detection.baseline import Baseline
 from kernelgauge.detection.grid import Grid
-from kernelgauge.detection.window import Flags, Ints
+from kernelgauge.detection.noise import estimate_noise, find_outliers, outlier_rates, settled
+from kernelgauge.detection.steps import Steps, fitted_levels
+from kernelgauge.detection.thresholds import T
+from kernelgauge.detection.tracks import Tracks, make_tracks
+from kernelgauge.detection.window import Flags, Floats, Ints
 
-SMALLEST_SLICE = 3
-MOST_CUTS = 6  # of a numeric axis: further ones would differ too little to add evidence
-MOST_VALUES = 32  # of an axis that get a slice each; this keeps the work linear in the series
-REGULAR_SHARE = 0.75  # of the runs of its family's best covered series; the others are sliced apart
+
+def slice_tracks(baseline: Baseline, series: Tracks, steps: Steps) -> tuple[Tracks, list[Ints]]:
+    """The tracks, and the series of each. `steps` are those of `series`. Cells weigh by the inverse of their noise."""
+    grid, slices = baseline.grid, find_slices(baseline.grid)
+    members = [group.series[mask] for group in slices for mask in group.members]
+    layers = _bounded(baseline, series, steps), np.isfinite(series.values), series.doubt, series.rebuilt
+    means = np.empty((len(layers), len(members), len(grid.commits)), np.float32)
+    spread = np.empty(len(members), np.float32)
+    stop = 0
+    for group in slices:
+        start, stop = stop, stop + len(group.members)
+        weights = group.members / series.sigma[group.series]
+        weights /= weights.sum(1, keepdims=True)
+        for mean, layer in zip(means, layers, strict=True):
+            mean[start:stop] = weights @ layer[group.series]
+        spread[start:stop] = weights @ baseline.usual_spread[group.series]
+    values = np.where(means[1] >= T.coverage, means[0], np.nan)
+    doubt = np.where(means[2] > T.doubtful_rate / 2, np.float32(T.doubtful_rate), 0)
+
+    leader = np.array([cells[0] for cells in members], int)
+    large = np.array([len(cells) >= T.large_slice for cells in members], bool)
+    min_effect, families = grid.min_effect[leader], grid.families[leader]
+    noise = estimate_noise(values, min_effect, families, spread)
+    off_centre, alone = find_outliers(values, noise.sigma, min_effect / 2)
+    outliers = outlier_rates(
+        off_centre, settled(alone & (doubt == 0), values), families, 2 * grid.methods[leader] + large
+    )
+    rebuilt = means[3] > 0.5
+    return make_tracks(values, doubt, baseline.lean, rebuilt, noise, outliers, leader, T.slice_steps_per_run), members
+
+
+def _bounded(baseline: Baseline, series: Tracks, steps: Steps) -> Floats:
+    """Each series from zero, with its steps and its distance from their levels clipped, and outliers faded out."""
+    reach = np.maximum(T.inlier_sigmas * series.sigma, T.clip_effects * baseline.grid.min_effect)
+    residual = series.values - fitted_levels(series, steps)
+    bounded = np.clip(residual, -reach[:, None], reach[:, None])
+    row, time = np.nonzero(np.abs(residual) > reach[:, None])
+    far = residual[row, time]
+    rate = np.maximum(np.where(far > 0, series.worse_rate[row], series.better_rate[row]), series.doubt[row, time])
+    as_change = T.member_rate * cauchy(far, series.change_width[row])
+    bounded[row, time] *= as_change / (as_change + rate * cauchy(far, series.outlier_width[row]))
+
+    jumps = np.zeros_like(bounded)
+    jumps[steps.track, steps.column] = np.clip(steps.size, -reach[steps.track], reach[steps.track])
+    return np.nan_to_num(filled(bounded + np.cumsum(jumps, axis=1)))
 
 
 @dataclass(frozen=True)
@@ -27,17 +78,18 @@ class Slices:
 
 
 def find_slices(grid: Grid) -> list[Slices]:
-    counts = (grid.runs >= 0).sum(1)
+    """The parts of a matrix that tend to change together: all of it, one value of an axis, or one end of an axis."""
+    counts = (grid.runs[:, -T.depth :] >= 0).sum(1)
     most = np.zeros(grid.families.max() + 1, int)
     np.maximum.at(most, grid.families, counts)
     groups: dict[int, list[int]] = defaultdict(list)
-    for series, group in enumerate((2 * grid.families + (counts >= REGULAR_SHARE * most[grid.families])).tolist()):
+    for series, group in enumerate((2 * grid.families + (counts >= T.coverage * most[grid.families])).tolist()):
         groups[group].append(series)
     members = cache(_members)  # the providers and metrics of a benchmark share its matrix
     return [
         Slices(np.array(group), members(tuple(tuple(grid.window.series[series].params.items()) for series in group)))
         for group in groups.values()
-        if len(group) >= SMALLEST_SLICE
+        if len(group) >= T.smallest_slice
     ]
 
 
@@ -49,13 +101,13 @@ def _members(matrix: tuple[tuple[tuple[str, Scalar], ...], ...]) -> Flags:
         distinct = sorted(set(values), key=_order)
         rank_of = {value: rank for rank, value in enumerate(distinct)}
         ranks = np.array([rank_of[value] for value in values])
-        if len(distinct) <= MOST_VALUES:
+        if len(distinct) <= T.most_values:
             masks.append(ranks == np.arange(len(distinct))[:, None])
         if all(isinstance(value, int | float) for value in distinct):
-            cuts = np.arange(1, MOST_CUTS + 1)[:, None] * len(distinct) // (MOST_CUTS + 1)
+            cuts = np.arange(1, T.most_cuts + 1)[:, None] * len(distinct) // (T.most_cuts + 1)
             masks += [ranks < cuts, ranks >= cuts]
     members = np.concatenate(masks)
-    return np.array(list({mask.tobytes(): mask for mask in members[members.sum(1) >= SMALLEST_SLICE]}.values()))
+    return np.array(list({mask.tobytes(): mask for mask in members[members.sum(1) >= T.smallest_slice]}.values()))
 
 
 def _order(value: Scalar) -> tuple[float, str]:

@@ -1,31 +1,32 @@
-"""Settles each track's steps: proposed, weighed, moved to their best column, and dropped if the evidence is lacking."""
+"""Finds each track's steps: proposed, weighed, moved to their best column, and dropped if the evidence is lacking.
+
+A value is its level plus Student's t noise or, at the track's rate of outliers, plus a wide Cauchy error. So one value
+can say only so much, however far out it lies: what convinces is several that agree. A step's size has a Cauchy prior.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernelgauge.detection.evidence import Steps, weigh
-from kernelgauge.detection.records import concatenate, select
-from kernelgauge.detection.robust import level
+from kernelgauge.detection.arrays import between, cauchy, concatenate, level, pick, select
 from kernelgauge.detection.segmentation import propose_steps
+from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.tracks import Tracks
 from kernelgauge.detection.window import Flags, Floats, Ints
 
-SUSPECT_LOG_ODDS = -2.5  # a suspicion tells nobody, so it may be wrong somewhat more often than right at the margin
-BASELINE_RUNS = 2  # that agree, before a track's first step
-STAIR_SIGMAS = 6.0  # a single run between two steps of this size in one direction is a level of its own
 MOST_ROUNDS = 8
 BATCH = 2048  # steps weighed at a time, to stay in the processor's cache
+IMPOSSIBLE = -1e4  # a log-likelihood
 
 
-def find_steps(tracks: Tracks, may_start: Flags) -> Steps:
+def find_steps(tracks: Tracks, start_prior: Floats) -> Steps:
     track, column = propose_steps(tracks)
     settled: list[Steps] = []
     edges = np.unique(np.searchsorted(track, track[BATCH::BATCH]))
     for some_tracks, some_columns in zip(np.split(track, edges), np.split(column, edges), strict=True):
-        settled += _settle(tracks, some_tracks, some_columns, may_start)
+        settled += _settle(tracks, some_tracks, some_columns, start_prior)
     steps = concatenate(settled)
     return _credit_stairs(select(steps, np.lexsort((steps.column, steps.track))))
 
@@ -38,12 +39,12 @@ def fitted_levels(tracks: Tracks, steps: Steps) -> Floats:
     return climbed + level(tracks.values - climbed, tracks.sigma)[0][:, None]
 
 
-def _settle(tracks: Tracks, track: Ints, column: Ints, may_start: Flags) -> list[Steps]:
+def _settle(tracks: Tracks, track: Ints, column: Ints, start_prior: Floats) -> list[Steps]:
     """Dropping or moving a step changes its neighbours' levels, so such a track is weighed again."""
-    length = len(may_start)
+    length = len(start_prior)
     settled: list[Steps] = []
     for rounds_left in reversed(range(MOST_ROUNDS)):
-        steps = weigh(tracks, track, column, may_start)
+        steps = weigh(tracks, track, column, start_prior)
         weak = _weak(steps)
         if not rounds_left or not len(track):
             return [*settled, select(steps, ~weak)]
@@ -63,14 +64,14 @@ def _settle(tracks: Tracks, track: Ints, column: Ints, may_start: Flags) -> list
 
 def _weak(steps: Steps) -> Flags:
     follows = np.append(False, steps.track[1:] == steps.track[:-1])[: len(steps.track)]
-    brief = (steps.runs_before < BASELINE_RUNS) & ~(follows & np.roll(_stairs(steps), 1))
+    brief = (steps.runs_before < T.baseline_runs) & ~(follows & np.roll(_stairs(steps), 1))
     return np.asarray(
-        ~(steps.log_odds >= SUSPECT_LOG_ODDS) | (brief & ~follows) | _lesser_of_spike(steps, brief & follows)
+        ~(steps.log_odds >= T.suspect_log_odds) | (brief & ~follows) | _lesser_of_spike(steps, brief & follows)
     )
 
 
 def _lesser_of_spike(steps: Steps, ends_spike: Flags) -> Flags:
-    """A level of one run is a stray. Of the two steps around it, the smaller one goes."""
+    """A level of one run is an outlier. Of the two steps around it, the smaller one goes."""
     smaller = np.abs(steps.size) <= np.roll(np.abs(steps.size), 1)
     return (ends_spike & smaller) | np.roll(ends_spike & ~smaller, -1)
 
@@ -81,14 +82,14 @@ def _followed(steps: Steps) -> Flags:
 
 def _stairs(steps: Steps) -> Flags:
     """Steps that the very next run tops with another in the same direction."""
-    clear = np.sign(steps.size) * (np.abs(steps.size) > STAIR_SIGMAS * steps.sigma)
+    clear = np.sign(steps.size) * (np.abs(steps.size) > T.stair_sigmas * steps.sigma)
     return np.asarray(_followed(steps) & (steps.runs_after == 1) & (clear != 0) & (clear == np.roll(clear, -1)))
 
 
 def _outlived(steps: Steps) -> Flags:
     """Clear steps of two runs or more, most of which the next step on the track leaves standing."""
     left = (np.roll(steps.after, -1) - steps.before) * np.sign(steps.size)
-    clear = np.abs(steps.size) > STAIR_SIGMAS * steps.sigma
+    clear = np.abs(steps.size) > T.stair_sigmas * steps.sigma
     return np.asarray(_followed(steps) & (steps.runs_after > 1) & clear & (left > np.abs(steps.size) / 2))
 
 
@@ -100,3 +101,174 @@ def _credit_stairs(steps: Steps) -> Steps:
         if stairs[lower] and (steps.runs_after[lower + 1] > 1 or runs[lower] > 2):
             log_odds[lower : lower + 2] = np.inf
     return replace(steps, runs_after=runs, log_odds=log_odds)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Steps in order of track and column, each weighed between its neighbours on the track."""
+
+    track: Ints
+    column: Ints  # the first with the new level
+    before: Floats
+    after: Floats
+    runs_before: Ints  # that agree with the level
+    runs_after: Ints  # the same, with doubtful ones counting half
+    age: Ints  # the track's measurements from `column` on
+    sigma: Floats
+    log_odds: Floats  # of a step, against none
+    lone_log_odds: Floats  # the most that its first run alone could give: of a step, against an outlier of that size
+    sharpness: Floats  # the log-likelihood of a step over that of a straight line
+    profile: Floats  # [step, time]: the log-likelihood of each first column, 0 at the best
+
+    @property
+    def size(self) -> Floats:
+        return self.after - self.before
+
+
+def bounds(track: Ints, first: Ints, last: Ints, length: int) -> tuple[Ints, Ints]:
+    """For changes in order of track and time, each under way from `first` to `last`: where its two levels end."""
+    same = track[1:] == track[:-1]
+    start, stop = np.zeros_like(first), np.full_like(first, length)
+    start[1:] = np.where(same, last[:-1], 0)
+    stop[:-1] = np.where(same, first[1:], length)
+    return start, stop
+
+
+def weigh(tracks: Tracks, track: Ints, column: Ints, start_prior: Floats) -> Steps:
+    """O(steps × time)."""
+    length = tracks.values.shape[1]
+    start, stop = bounds(track, column, column, length)
+    whole = tracks.values[track]
+    values = between(whole, start, stop)
+    doubtful, measured = tracks.doubt[track] >= T.doubtful_rate, np.isfinite(values)
+    time = np.arange(length)
+    is_after = time >= column[:, None]
+    sigma = tracks.sigma[track]
+    before, runs_before = trusted_level(np.where(is_after, np.nan, values), doubtful, sigma)
+    after, count_after = trusted_level(np.where(is_after, values, np.nan), doubtful, sigma)
+
+    residual = values - np.where(is_after, after[:, None], before[:, None])
+    inlier = np.abs(residual) <= T.inlier_sigmas * sigma[:, None]
+    sigma = _local_sigma(residual, measured & ~doubtful, is_after, sigma)
+    likelihood = _Likelihood(tracks, track, values, sigma)
+    at_before, at_after = likelihood.around(before[:, None]), likelihood.around(after[:, None])
+    gain = np.cumsum((at_after - at_before)[:, ::-1], axis=1)[:, ::-1]
+    fit = at_before.sum(1) + gain[np.arange(len(track)), column]
+
+    common = (before * runs_before + after * count_after) / np.maximum(runs_before + count_after, 1)
+    at_common = likelihood.around(common.astype(np.float32)[:, None])
+    flat = np.maximum.reduce([at_before.sum(1), at_after.sum(1), at_common.sum(1)])
+    error = sigma * np.sqrt(1 / np.maximum(runs_before, 1) + 1 / np.maximum(count_after, 1))
+    # Laplace's approximation: the share of the size's prior that the data leave possible.
+    occam = np.log(np.minimum(1, (2 * np.pi) ** 0.5 * error * cauchy(after - before, tracks.change_width[track])))
+
+    profile = gain + np.float32(np.log(T.rebuilt_odds)) * tracks.rebuilt[track] + start_prior
+    so_far = np.cumsum(measured, axis=1, dtype=np.int16) - measured
+    profile[(so_far == 0) | (so_far == measured.sum(1)[:, None])] = IMPOSSIBLE
+    best = profile.max(1)
+    # All values share one uncertain sigma, so together they can say no more than a t-test does.
+    dof = tracks.dof[track]
+    evidence = np.minimum(fit - flat, (dof + 1) / 2 * np.log1p(np.square((after - before) / error) / dof))
+    evidence += at_before.sum(1) + best - fit
+    return Steps(
+        track,
+        column,
+        before,
+        after,
+        runs_before,
+        ((inlier & is_after).sum(1) + (inlier & is_after & ~doubtful).sum(1)) // 2,
+        (np.isfinite(whole) & is_after).sum(1),
+        sigma,
+        np.minimum(evidence + occam, evidence_limit(whole, measured, column, before, after, sigma))
+        + tracks.log_prior[track]
+        - tracks.crowding,
+        _odds_over_outlier(tracks, track, column, after - before),
+        fit - likelihood.around(_line(values, inlier)).sum(1),
+        profile - best[:, None],
+    )
+
+
+def trusted_level(values: Floats, doubtful: Flags, sigma: Floats) -> tuple[Floats, Ints]:
+    """The level of each row without its doubtful values, unless they are all there is."""
+    has_others = (np.isfinite(values) & ~doubtful).any(1, keepdims=True)
+    return level(np.where(doubtful & has_others, np.nan, values), sigma)
+
+
+class _Likelihood:
+    def __init__(self, tracks: Tracks, track: Ints, values: Floats, sigma: Floats) -> None:
+        doubt, lean = tracks.doubt[track], tracks.lean[track]
+        self._values = values
+        self._sigma = np.where(doubt >= T.doubtful_rate, T.doubtful_noise * sigma[:, None], sigma[:, None])
+        self._dof = np.minimum(tracks.dof[track, None], T.max_dof)
+        self._width = tracks.outlier_width[track, None]
+        self._worse = np.maximum(doubt * np.minimum(1 + lean, 1), tracks.worse_rate[track, None])
+        self._better = np.maximum(doubt * np.minimum(1 - lean, 1), tracks.better_rate[track, None])
+        self._peak = np.maximum(1 - self._worse - self._better, T.doubtful_rate) / (
+            (2 * np.pi) ** 0.5 * self._sigma * (1 + 0.25 / self._dof)
+        )
+
+    def around(self, levels: Floats) -> Floats:
+        """The log-likelihood of each value; 0 where there is none."""
+        residual = self._values - levels
+        noise = self._peak * np.exp(-(self._dof + 1) / 2 * np.log1p(np.square(residual / self._sigma) / self._dof))
+        outlier = 2 * np.where(residual > 0, self._worse, self._better) * cauchy(residual, self._width)
+        return np.where(np.isnan(residual), 0, np.log(noise + outlier))
+
+
+def _odds_over_outlier(tracks: Tracks, track: Ints, column: Ints, size: Floats) -> Floats:
+    rate = np.where(size > 0, tracks.worse_rate[track], tracks.better_rate[track])
+    as_outlier = 2 * np.maximum(rate, tracks.doubt[track, column]) * cauchy(size, tracks.outlier_width[track])
+    as_step = np.where(tracks.rebuilt[track, column], T.rebuilt_odds, 1) * cauchy(size, tracks.change_width[track])
+    return np.asarray(tracks.log_prior[track] + np.log(as_step / as_outlier))
+
+
+def _local_sigma(residual: Floats, trusted: Flags, is_after: Flags, sigma: Floats) -> Floats:
+    rank = np.cumsum(trusted, axis=1, dtype=np.int16) - (trusted & ~is_after).sum(1, dtype=np.int16)[:, None]
+    near = trusted & (rank > -T.local_runs) & (rank <= T.local_runs)
+    # A mean absolute residual, with each capped so that an outlier or two cannot pass for noise.
+    capped = np.where(near, np.minimum(np.abs(residual), 2.5 * sigma[:, None]), 0)
+    local = (1.2533 * capped.sum(1) + T.local_dof * sigma) / (np.maximum(near.sum(1) - 1, 0) + T.local_dof)
+    return np.asarray(np.maximum(sigma, local), np.float32)
+
+
+def _line(values: Floats, inlier: Flags) -> Floats:
+    """Each row's least-squares line through its inliers, over the count of measurements."""
+    time = np.cumsum(np.isfinite(values), axis=1, dtype=np.float32)
+    weight = inlier / np.maximum(inlier.sum(1, keepdims=True), 1).astype(np.float32)
+    known = np.where(inlier, values, 0)
+    time -= (weight * time).sum(1, keepdims=True)
+    mean = (weight * known).sum(1, keepdims=True)
+    spread = np.maximum((weight * time * time).sum(1, keepdims=True), 1e-6)
+    return np.asarray(mean + time * (weight * time * (known - mean)).sum(1, keepdims=True) / spread)
+
+
+def evidence_limit(values: Floats, span: Flags, column: Ints, before: Floats, after: Floats, sigma: Floats) -> Floats:
+    """The most log-likelihood that each step can claim. `values` holds whole tracks, and `span` each step's part.
+
+    Runs that agree on a new level prove little in a track with two modes, as from an autotuner that picks now this and
+    now that. The evidence is then only how much more often it is there after the step: a G-test on the counts.
+    """
+    size = after - before
+    progress = (values - before[:, None]) / np.where(np.abs(size) > T.distinct_sigmas * sigma, size, np.nan)[:, None]
+    old, new = (progress >= -T.beyond) & (progress <= T.near), (progress >= 1 - T.near) & (progress <= 1 + T.beyond)
+    rank = np.cumsum(np.isfinite(values), axis=1, dtype=np.int16)
+    offset = rank - pick(rank, column)[:, None]
+    visits = _brief_visits((old | new) & (np.abs(offset) <= T.horizon), new)
+    flipping = np.flatnonzero(visits >= T.flipping_visits * np.where(np.abs(size) > T.clear_sigmas * sigma, 1, 2))
+
+    sides = [span[flipping] & side for side in (offset[flipping] < 0, offset[flipping] >= 0)]
+    counts = np.array([[(side & mode[flipping]).sum(1) for mode in (old, new)] for side in sides])
+    expected = counts.sum(0) * counts.sum(1, keepdims=True) / np.maximum(counts.sum((0, 1)), 1)
+    limit = np.full(len(values), np.inf, np.float32)
+    limit[flipping] = (counts * np.log(np.maximum(counts, 1) / np.maximum(expected, 1e-3))).sum((0, 1)) / T.stickiness
+    return limit
+
+
+def _brief_visits(counted: Flags, new: Flags) -> Ints:
+    """For each row, its brief stays in one mode that have the other mode on both sides."""
+    modes, rows = new[counted], np.repeat(np.arange(len(counted)), counted.sum(1))
+    switches = np.flatnonzero((modes[1:] != modes[:-1]) & (rows[1:] == rows[:-1]))
+    row = rows[switches]
+    brief = np.bincount(row[1:][(row[1:] == row[:-1]) & (np.diff(switches) <= T.brief_runs)], minlength=len(counted))
+    # One outlier just after a step makes two brief stays, its own and the one before it. A visit takes two switches.
+    return np.minimum(brief, np.bincount(row, minlength=len(counted)) // 2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,12 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
 DEFAULT_MIN_EFFECT = 0.02
-WINDOW_COMMITS = 96  # measured commits to pass: room for a drift of 60 and a baseline before it
 MAD_TO_SIGMA = 1.4826  # for a normal distribution
 
 
 @dataclass(frozen=True)
 class Series:
-    """One column of a window."""
+    """One column of a window. A stored series has one for each lane and revision of its timer."""
 
     benchmark: str
     params: Params
@@ -33,6 +33,8 @@ class Series:
     timer: str = ""
     better: Better = "lower"
     min_effect: float = DEFAULT_MIN_EFFECT
+    lane: int = 0
+    revision: int = 1
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,33 @@ class Window:
     fingerprints: Ints | None = None  # [run, series]: equal numbers for equal fingerprints, 0 for unknown
     cards: Ints | None = None  # [run]: equal numbers for the same card, 0 for unknown
     environments: Ints | None = None  # [run]: equal numbers for the same driver and toolchain, 0 for unknown
-    truncated: bool = False  # whether older runs exist
 
-    @property
+    @cached_property
     def usable(self) -> Flags:
         """[run, series]: measured, and not tainted."""
         measured = np.isfinite(self.values)
         return measured if self.tainted is None else measured & ~self.tainted
+
+    @property
+    def has_value(self) -> Flags:
+        """[series]: whether any run is usable."""
+        return np.asarray(self.usable.any(0))
+
+    def rows(self, rows: slice | Flags | Ints | list[int]) -> Window:
+        return Window(self.series, **{name: array[rows] for name, array in self._arrays().items()})
+
+    def columns(self, columns: Ints) -> Window:
+        if np.array_equal(columns, np.arange(len(self.series))):
+            return self
+        arrays = {name: array[:, columns] if array.ndim == 2 else array for name, array in self._arrays().items()}
+        return Window([self.series[column] for column in columns.tolist()], **arrays)
+
+    def followed_by(self, other: Window) -> Window:
+        later = other._arrays()
+        return Window(self.series, **{name: np.concatenate([own, later[name]]) for name, own in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: array for name, array in vars(self).items() if name != "usable" and isinstance(array, np.ndarray)}
 
 
 def relative_spread(samples: Sequence[float] | None) -> float:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.report import Item
-from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.compare.report import Item
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.paired.rounds import MinEffect, ran_at_head
 from kernelgauge.units import format_change
 

@@ -11,12 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.items import Outcome, standing_outcomes
-from kernelgauge.comparing.report import Item, ItemVerdict, Report, Verdict
-from kernelgauge.comparing.scripts import is_crash, is_same_error
-from kernelgauge.detection import DEFAULT_MIN_EFFECT, Series
-from kernelgauge.detection.scale import Scale
-from kernelgauge.detection.window import Floats
+from kernelgauge.compare.outcomes import Outcome, is_crash, is_same_error, standing_outcomes
+from kernelgauge.compare.report import Item, ItemVerdict, Report, Verdict
+from kernelgauge.detection.grid import Scale
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, Floats, Series
 from kernelgauge.document import FAILED_STATUSES, Result, RunDocument
 from kernelgauge.paired.sequential import decide
 from kernelgauge.units import parse_unit

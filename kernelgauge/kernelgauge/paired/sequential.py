@@ -23,7 +23,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from kernelgauge.detection.robust import group_median, median
+from kernelgauge.detection.arrays import group_median, median
 from kernelgauge.detection.window import Flags, Floats, Ints
 from kernelgauge.paired.tails import fewest_successes, student_reach
 

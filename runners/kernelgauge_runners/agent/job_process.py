@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.document import FAILED_STATUSES
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import Report

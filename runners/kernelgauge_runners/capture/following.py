@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgauge.cells import Cell
-from kernelgauge.comparing.scripts import is_crash
+from kernelgauge.compare.outcomes import is_crash
 from kernelgauge.document import FAILED_STATUSES
 from kernelgauge.errors import UserError
 from kernelgauge.units import parse_unit

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from kernelgauge.cells import Cell
-from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.document import Commit, Pair, RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.paired import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from kernelgauge.comparing.report import Item, Report
+from kernelgauge.compare.report import Item, Report
 from kernelgauge.errors import UserError
 from kernelgauge.paired import Mark, halfway_effects, mark_commit, next_step, worst_items
 from kernelgauge.wording import counted, short_sha

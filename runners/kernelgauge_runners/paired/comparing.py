@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from kernelgauge.comparing import report as reports
+from kernelgauge.compare import report as reports
+from kernelgauge.compare.differences import environment_differences
 from kernelgauge.document import Commit
 from kernelgauge.errors import UserError
-from kernelgauge.explanations.differences import environment_differences
 from kernelgauge.paired import BASE, HEAD, overall_verdict
 from kernelgauge.wording import counted
 from kernelgauge_runners.git import Repository

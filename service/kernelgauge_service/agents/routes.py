@@ -12,7 +12,6 @@ from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep, needs
 from kernelgauge_service.agents.listing import AgentInfo, list_agents
 from kernelgauge_service.agents.registry import note_departure, note_sign_of_life, own_agent, register_agent
-from kernelgauge_service.analysis.queue import pending_gpus
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
 from kernelgauge_service.investigations.dispatcher import DispatcherDep
 from kernelgauge_service.jobs.leasing import finish_attempt, lease_job, next_job, renew_lease, take_back
@@ -23,6 +22,7 @@ from kernelgauge_service.parameters import PathId
 from kernelgauge_service.projects import changing, ensure_project
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import runs
+from kernelgauge_service.verdicts.analysis.queue import pending_gpus
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["agents"])
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
-from kernelgauge_service.alerts import moving
 from kernelgauge_service.benchmarks.names import existing_name, has_cells, renames
 from kernelgauge_service.benchmarks.tables import former_names
 from kernelgauge_service.errors import NotFoundError, RefusalError
@@ -19,6 +18,7 @@ from kernelgauge_service.series.merging import merge_series, pair_series, renumb
 from kernelgauge_service.storage.bulk import chunks
 from kernelgauge_service.storage.tables import cells, measurements, outcomes, runs, series
 from kernelgauge_service.storage.vectors import load_vectors
+from kernelgauge_service.verdicts.alerts import moving
 
 
 def rename_benchmark(connection: Connection, project: Project, old: str, new: str) -> None:

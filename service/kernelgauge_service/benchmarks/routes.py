@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict
 from kernelgauge.document import Name
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
-from kernelgauge_service.analysis.dependencies import RejudgingDep
 from kernelgauge_service.benchmarks.queries import BenchmarkInfo, get_benchmark, list_benchmarks
 from kernelgauge_service.benchmarks.renaming import release_name, rename_benchmark
 from kernelgauge_service.benchmarks.values import BenchmarkValues, benchmark_values
@@ -20,6 +19,7 @@ from kernelgauge_service.downloads import OTHER_FORMATS, FormatChoice, download_
 from kernelgauge_service.paging import Page, PagingDep
 from kernelgauge_service.parameters import CommitFilter, GpuFilter
 from kernelgauge_service.runs.results import CellResult
+from kernelgauge_service.verdicts.analysis.dependencies import RejudgingDep
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["benchmarks"])
 

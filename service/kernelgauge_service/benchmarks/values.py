@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
-from kernelgauge.comparing.items import standing_outcomes
+from kernelgauge.compare.outcomes import standing_outcomes, undone_crashes
 from kernelgauge_service.benchmarks.names import existing_name
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus
 from kernelgauge_service.commits.evidence import lineage_of, measured_runs, nearest_runs, tracked_branches
@@ -22,11 +22,10 @@ from kernelgauge_service.history.refs import resolve_ref
 from kernelgauge_service.history.runs import Run, find_runs
 from kernelgauge_service.history.windows import parse_params
 from kernelgauge_service.projects import Project
-from kernelgauge_service.runs.outcomes import load_repeats_outcomes
+from kernelgauge_service.runs.outcomes import load_outcomes, load_script_sources
 from kernelgauge_service.runs.probing import runs_that_may_hold
 from kernelgauge_service.runs.rates import derive_rates
 from kernelgauge_service.runs.results import CellResult
-from kernelgauge_service.settings.model import Rules
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, measurements, outcomes, runs, series
 
@@ -135,8 +134,9 @@ def _results(
         of_run = query.where(measurements.c.run_id == run_id)
         for row in rows_among(connection, of_run, measurements.c.series_id, matrix.series):
             repeats[row[0]].append(row)
-    not_ok = load_repeats_outcomes(connection, project, Rules.of(project), list(bandwidths), name)
-    standing = standing_outcomes(not_ok, {matrix.series[series_id][0] for series_id in repeats})
+    not_ok = load_outcomes(connection, list(bandwidths), cells.c.benchmark == name)
+    passed = undone_crashes(not_ok, load_script_sources(connection, project, list(bandwidths)) if not_ok else {})
+    standing = standing_outcomes(not_ok, {*passed, *(matrix.series[series_id][0] for series_id in repeats)})
     placed = [
         ((key, 0), CellResult(name, cell.params, cell.provider, status, message))
         for key, (_, _, cell, status, message, *_) in standing.items()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from kernelgauge_service.alerts import moving
 from kernelgauge_service.catalog.gpus import Gpu, all_gpus, by_spelling
 from kernelgauge_service.catalog.tables import gpu_aliases
 from kernelgauge_service.errors import NotFoundError, RefusalError
@@ -12,6 +11,7 @@ from kernelgauge_service.projects import Project
 from kernelgauge_service.series.memory import forget_series
 from kernelgauge_service.series.merging import merge_series, pair_series
 from kernelgauge_service.storage.tables import gpus, runs, series
+from kernelgauge_service.verdicts.alerts import moving
 
 
 def alias_gpu(connection: Connection, project: Project, alias: str, name: str) -> None:

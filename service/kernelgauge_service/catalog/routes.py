@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from kernelgauge.document import Name
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep, needs
-from kernelgauge_service.analysis.dependencies import RejudgingDep
 from kernelgauge_service.catalog.aliasing import alias_gpu, release_alias
 from kernelgauge_service.catalog.projects import ProjectInfo, describe_project, list_projects
 from kernelgauge_service.catalog.refs import RefInfo, list_refs
@@ -16,6 +15,7 @@ from kernelgauge_service.catalog.reporting import CardInfo, GpuInfo, list_cards,
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Page, PagingDep
 from kernelgauge_service.parameters import ANY_TEXT
+from kernelgauge_service.verdicts.analysis.dependencies import RejudgingDep
 
 router = APIRouter(tags=["projects"])
 

@@ -14,7 +14,7 @@ from kernelgauge_service.history.branches import Branch, PlacedRun, load_branche
 from kernelgauge_service.history.refs import CommitRef, merge_base_on
 from kernelgauge_service.history.runs import Run, find_runs
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.bulk import chunks, rows_among
 from kernelgauge_service.storage.tables import commits, runs
 
 # Anyone may post a pull request's run under any sha, so such runs count only where no history run does.
@@ -31,33 +31,44 @@ class Measured(NamedTuple):
     pull_request: PullRequest | None
     shards: list[Shard]
     has_later_changes: bool = False  # the last run is of a changed working tree, and does not count
+    proposed: Sequence[Run] = ()  # a pull request's, beside history runs: they speak for the cells that those lack
 
 
 def measured_runs(
-    connection: Connection, project: Project, commit_ids: Collection[int]
+    connection: Connection, project: Project, commit_ids: Collection[int], changes: str | None = None
 ) -> dict[tuple[int, int], Measured]:
-    """By commit and GPU: the most trusted kind of run that it has. Dirty trees differ, so only the last one counts."""
-    query = select(runs.c.id, runs.c.purpose, runs.c.dirty, runs.c.details["pull_request"], runs.c.details["shard"])
+    """By commit and GPU: the most trusted kind of run that it has. Dirty trees differ, so only the last one counts.
+
+    With `changes`, only the runs of the working tree with that digest count, or else those of one without any.
+    """
+    details = (runs.c.details[name].label(name) for name in ("pull_request", "shard", "changes"))
+    query = select(runs.c.id, runs.c.purpose, runs.c.dirty, *details)
+    facts = {row.id: row for row in rows_among(connection, query, runs.c.commit_id, commit_ids)}
+    trust = {run_id: _DIRTY if row.dirty else _TRUST[row.purpose] for run_id, row in facts.items()}
     grouped: dict[tuple[int, int], list[Run]] = defaultdict(list)
-    trust, requests, shards = {}, {}, {}
-    for chunk in chunks(commit_ids):
-        for run_id, purpose, dirty, request, shard in connection.execute(query.where(runs.c.commit_id.in_(chunk))):
-            trust[run_id], requests[run_id], shards[run_id] = _DIRTY if dirty else _TRUST[purpose], request, shard
-        for run in find_runs(connection, project, runs.c.commit_id.in_(chunk)):
-            if not run.excluded:
-                grouped[run.commit_id, run.gpu_id].append(run)
+    for run in (
+        run for chunk in chunks(commit_ids) for run in find_runs(connection, project, runs.c.commit_id.in_(chunk))
+    ):
+        if not run.excluded and (not changes or (facts[run.id].dirty and facts[run.id].changes in (changes, None))):
+            grouped[run.commit_id, run.gpu_id].append(run)
+
+    def tree_of(run: Run) -> object:
+        return facts[run.id].changes or (facts[run.id].shard or {}).get("group") or run.id
+
     found = {}
     for key, candidates in grouped.items():
         best = min(trust[run.id] for run in candidates)
         chosen = [run for run in candidates if trust[run.id] == best]
         if best == _DIRTY:
-            last = max(chosen, key=lambda run: run.measured_at or run.received_at)
-            group = (shards[last.id] or {}).get("group")
-            chosen = [run for run in chosen if run is last or (group and (shards[run.id] or {}).get("group") == group)]
-        request = next((PullRequest(**requests[run.id]) for run in reversed(chosen) if requests[run.id]), None)
-        of_shards = [Shard(**shards[run.id]) for run in chosen if shards[run.id]]
+            last = max(chosen, key=lambda run: (tree_of(run) == changes, run.measured_at or run.received_at))
+            chosen = [run for run in chosen if tree_of(run) == tree_of(last)]
+        is_history = best == _TRUST["history"]
+        proposed = [run for run in candidates if is_history and trust[run.id] == _TRUST["pull_request"]]
+        requests = (facts[run.id].pull_request for run in reversed([*proposed, *chosen]))
+        request = next((PullRequest(**one) for one in requests if one), None)
+        shards = [Shard(**facts[run.id].shard) for run in chosen if facts[run.id].shard]
         changed = best != _DIRTY and trust[max(run.id for run in candidates)] == _DIRTY
-        found[key] = Measured(chosen, best == _DIRTY, best == _TRUST["history"], request, of_shards, changed)
+        found[key] = Measured(chosen, best == _DIRTY, is_history, request, shards, changed, proposed)
     return found
 
 
@@ -107,7 +118,7 @@ def lineage_of(connection: Connection, project: Project, branches: Sequence[Bran
         chain.append(CommitRef(commit_id, sha))
         sha = parent
     own = measured_runs(connection, project, [ref.id for ref in chain])
-    stated = _stated_base([found for (commit_id, _), found in own.items() if commit_id == commit.id])
+    stated = stated_base([found for (commit_id, _), found in own.items() if commit_id == commit.id])
     fork = (stated and merge_base_on(connection, project, branches, stated)) or merge_base_on(
         connection, project, branches, commit.sha
     )
@@ -120,7 +131,7 @@ def usual_base(
 ) -> CommitRef | None:
     """What a commit is judged against: its merge base, or on a tracked branch the commit before."""
     branch = next((branch for branch in branches if head.id in branch.position_of_id), None)
-    stated = None if branch and any(found.is_history for found in measured) else _stated_base(measured)
+    stated = None if branch and any(found.is_history for found in measured) else stated_base(measured)
     fork = merge_base_on(connection, project, branches, stated) if stated else None
     if fork is None and branch:
         # A changed working tree stands on its own commit.
@@ -130,7 +141,7 @@ def usual_base(
     return fork and CommitRef(fork.branch.commits[fork.position].id, fork.branch.commits[fork.position].sha)
 
 
-def _stated_base(measured: Collection[Measured]) -> str | None:
+def stated_base(measured: Collection[Measured]) -> str | None:
     return next((m.pull_request.base for m in measured if m.pull_request and m.pull_request.base), None)
 
 

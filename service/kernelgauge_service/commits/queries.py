@@ -9,23 +9,24 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
 from kernelgauge.cells import Params
+from kernelgauge.compare.differences import Difference, environment_differences
+from kernelgauge.detection.lanes import previous_runs
 from kernelgauge.document import FAILED_STATUSES, Status
-from kernelgauge.explanations.differences import Difference, environment_differences
-from kernelgauge_service.alerts.listing import AlertFilter, find_marks
 from kernelgauge_service.catalog.gpus import Gpu, all_gpus, chosen_gpus
 from kernelgauge_service.commits.evidence import Lineage, lineage_of, measured_runs, nearest_runs, tracked_branches
 from kernelgauge_service.commits.facts import CommitFacts, commit_facts
-from kernelgauge_service.commits.verdicts import GpuVerdict, verdicts_off_branch, verdicts_on_branch
+from kernelgauge_service.commits.verdicts import GpuVerdict, verdicts_off_branch, verdicts_on_branch, with_comparison
 from kernelgauge_service.history.branches import Branch, load_branch
 from kernelgauge_service.history.refs import CommitRef, resolve_ref
 from kernelgauge_service.history.runs import find_runs, on_branch
-from kernelgauge_service.history.windows import load_versions
+from kernelgauge_service.history.windows import load_timeline
 from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
 from kernelgauge_service.runs.outcomes import load_outcomes
 from kernelgauge_service.runs.queries import RunInfo, describe_runs
-from kernelgauge_service.settings.model import Rules, is_tracked
+from kernelgauge_service.settings.model import is_tracked
 from kernelgauge_service.storage.tables import commits, runs
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_marks
 
 _COMPARED_AT_ONCE = 10  # off a tracked branch, each commit costs a comparison
 _MOST_FAILURES = 100
@@ -37,7 +38,7 @@ class CommitInfo(CommitFacts):
 
 class EnvironmentChange(BaseModel):
     gpu: str
-    since: str = Field(description="The nearest measured ancestor.")
+    since: str = Field(description="The commit of the lane's run before.")
     differences: list[Difference]
 
 
@@ -105,10 +106,13 @@ def get_commit(connection: Connection, project: Project, ref: str, branch: str |
         if home
         else verdicts_off_branch(connection, project, branches, gpus, commit)
     )
+    if home:
+        verdicts = [with_comparison(connection, project, commit, verdict) for verdict in verdicts]
     stored = connection.execute(select(commits).where(commits.c.id == commit.id)).one()
     run_ids = [run.id for run in find_runs(connection, project, runs.c.commit_id == commit.id)]
     described = describe_runs(connection, project, run_ids)
-    failures = [o for o in load_outcomes(connection, Rules.of(project), run_ids) if o.status in FAILED_STATUSES]
+    failures = [o for o in load_outcomes(connection, run_ids) if o.status in FAILED_STATUSES]
+    by_id = dict(zip(run_ids, described, strict=True))
     following = lineage.line[lineage.position + 1 : lineage.position + 2]
     return CommitDetail(
         **dict(commit_facts(connection, project, [commit.id])[commit.id]),
@@ -124,15 +128,15 @@ def get_commit(connection: Connection, project: Project, ref: str, branch: str |
         failure_count=len(failures),
         failures=[
             Failure(
-                gpu=described[row].gpu,
-                run=described[row].id,
+                gpu=by_id[run_id].gpu,
+                run=by_id[run_id].id,
                 benchmark=cell.benchmark,
                 params=cell.params,
                 provider=cell.provider,
                 status=status,
                 message=message,
             )
-            for row, _, cell, status, message, *_ in failures[:_MOST_FAILURES]
+            for run_id, _, cell, status, message, *_ in failures[:_MOST_FAILURES]
         ],
     )
 
@@ -165,9 +169,11 @@ def _environment_changes(
     for gpu in gpus:
         found, earlier = measured.get((commit_id, gpu.id)), nearest_runs(lineage.history(gpu.id), lineage.position - 1)
         if found and earlier:
-            position, before = earlier[-1]
-            versions = load_versions(connection, project, [before.id, *(run.id for run in found.runs)])
-            differences = [d for r in found.runs for d in environment_differences(versions[before.id], versions[r.id])]
-            if distinct := list(dict.fromkeys(differences)):
-                changes.append(EnvironmentChange(gpu=gpu.name, since=lineage.line[position].sha, differences=distinct))
+            timeline = load_timeline(connection, project, lineage.history(gpu.id))
+            previous = previous_runs(timeline.runs)
+            for run in (run for run in timeline.runs if run.commit == lineage.position):
+                before = previous[run.id]
+                differences = environment_differences(before.environment.by_name, run.environment.by_name)
+                change = EnvironmentChange(gpu=gpu.name, since=lineage.line[before.commit].sha, differences=differences)
+                changes += [change] if differences and change not in changes else []
     return changes

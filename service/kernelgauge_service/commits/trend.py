@@ -10,11 +10,10 @@ from itertools import groupby, pairwise
 from statistics import median
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from kernelgauge.detection.window import Floats
+from kernelgauge.detection.window import Floats, Ints
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus
 from kernelgauge_service.history.branches import Branch, PlacedRun, load_branch, window_runs
@@ -78,7 +77,7 @@ def _trend(connection: Connection, project: Project, gpu: Gpu, line: Branch, row
     return Trend(gpu=gpu.name, points=list(_points(line, rows, logs)))
 
 
-def _directions(connection: Connection, project: Project, gpu: Gpu) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+def _directions(connection: Connection, project: Project, gpu: Gpu) -> tuple[Ints, Floats]:
     """The GPU's series, and for each 1 if more is slower, -1 if it is faster, and NaN if it does not count.
 
     The project's own speeds count; only where it has none do memory and other units.

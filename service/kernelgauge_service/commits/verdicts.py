@@ -9,20 +9,20 @@ from functools import partial
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
-from kernelgauge.comparing.report import Summary, Verdict
+from kernelgauge.compare.report import Summary, Verdict
 from kernelgauge.document import FAILED_STATUSES
 from kernelgauge.shards import ShardGroup, join_shards
-from kernelgauge_service.alerts.listing import AlertFilter, AlertMark, find_marks
-from kernelgauge_service.analysis.tables import pending_analyses
 from kernelgauge_service.catalog.gpus import Gpu
 from kernelgauge_service.commits.evidence import Measured, lineage_of, measured_runs, usual_base
-from kernelgauge_service.compare.queries import compare_commits
 from kernelgauge_service.history.branches import Branch
 from kernelgauge_service.history.refs import CommitRef
 from kernelgauge_service.projects import Project
 from kernelgauge_service.series.memory import Memory
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import measurements, outcomes, runs
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, AlertMark, find_marks
+from kernelgauge_service.verdicts.analysis.tables import pending_analyses
+from kernelgauge_service.verdicts.compare.queries import compare_commits
 
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "regressed", "suspected", "improved", "clean")
 
@@ -35,7 +35,9 @@ class GpuVerdict(BaseModel):
     shards: list[ShardGroup] = []
     complete: bool = Field(default=True, description="False while a shard is missing.")
     alerts: list[str] = Field(default=[], description="The ids of those that decide the verdict.")
-    base: str | None = Field(default=None, description="Off a tracked branch, the commit that it was compared with.")
+    base: str | None = Field(
+        default=None, description="The commit that it was compared with. Not in a tracked branch's list."
+    )
     summary: Summary | None = Field(default=None, description="Of that comparison.")
     notes: list[str] = []
 
@@ -49,7 +51,7 @@ def verdicts_on_branch(
     measured = measured_runs(connection, project, commit_ids)
     on_branch = {run.id for i in commit_ids for run in branch.commits[branch.position_of_id[i]].runs}
     states = _states(connection, on_branch)
-    pending = set(connection.scalars(select(pending_analyses.c.run_id)))
+    pending = set(connection.scalars(select(pending_analyses.c.run_id).where(~pending_analyses.c.silent)))
     marks: dict[tuple[int, int], list[AlertMark]] = defaultdict(list)
     for mark in find_marks(connection, project, AlertFilter(branch=branch.name)):
         if not mark.muted and mark.triage != "noise":
@@ -83,6 +85,21 @@ def verdicts_off_branch(
         judge = partial(_compared, connection, project, gpu, commit, found)
         verdicts.append(_comparisons.recall(connection, project, (commit.id, gpu.id), inputs, judge))
     return verdicts
+
+
+def with_comparison(connection: Connection, project: Project, commit: CommitRef, by_alerts: GpuVerdict) -> GpuVerdict:
+    """For a tracked commit's own page, which must not read clean where the gate would not pass."""
+    if not by_alerts.run_count:
+        return by_alerts
+    report = compare_commits(connection, project, None, commit.sha, gpu=by_alerts.gpu)
+    compared: dict[str, object] = {
+        "base": report.base and report.base.commit,
+        "summary": report.summary,
+        "notes": report.notes,
+    }
+    if by_alerts.verdict in ("clean", "improved") and report.verdict in ("failed", "regressed", "unknown"):
+        compared["verdict"] = "suspected" if report.verdict == "regressed" else report.verdict
+    return by_alerts.model_copy(update=compared)
 
 
 def _compared(connection: Connection, project: Project, gpu: Gpu, commit: CommitRef, found: Measured) -> GpuVerdict:

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from kernelgauge.detection import WINDOW_COMMITS
 from kernelgauge_service.history.order import Times, order_commits
 from kernelgauge_service.history.runs import IS_CLEAN_HISTORY, Run, find_runs, on_branch
-from kernelgauge_service.projects import Project
+from kernelgauge_service.projects import DEFAULT_BRANCHES, Project
 from kernelgauge_service.settings.model import is_tracked
 from kernelgauge_service.storage.tables import commits, runs
 
@@ -65,9 +64,7 @@ class Branch:
         ]
 
 
-def window_runs(
-    history: Sequence[PlacedRun], last: int | None = None, commits: int = WINDOW_COMMITS
-) -> list[PlacedRun]:
+def window_runs(history: Sequence[PlacedRun], commits: int, last: int | None = None) -> list[PlacedRun]:
     """The runs of the newest measured commits, up to the position `last`."""
     kept = set(sorted({position for position, _ in history if last is None or position <= last})[-commits:])
     return [placed for placed in history if placed.position in kept]
@@ -76,7 +73,9 @@ def window_runs(
 def branch_names(connection: Connection, project: Project) -> list[str]:
     """The branches that have clean history runs, and the default one, which comes first."""
     query = select(runs.c.branch).where(runs.c.project_id == project.id, IS_CLEAN_HISTORY).distinct()
-    return list(dict.fromkeys([project.branch_name(None), *sorted(filter(None, connection.scalars(query)))]))
+    return list(
+        dict.fromkeys([project.branch_name(None), *sorted(map(project.branch_name, connection.scalars(query)))])
+    )
 
 
 def tracked_branch_names(connection: Connection, project: Project) -> list[str]:
@@ -101,12 +100,21 @@ def load_branches(connection: Connection, project: Project, names: Collection[st
     @cache
     def line_of(name: str) -> _Line:
         found = find_runs(connection, project, IS_CLEAN_HISTORY, on_branch(project, name))
-        return _line(known(), found) if found else []
+        line = _line(known(), found, name) if found else []
+        if name == default and line:  # under another name now, it keeps the history that it had
+            for former in set(DEFAULT_BRANCHES) - project.default_names:
+                found = (
+                    []
+                    if is_tracked(project, former)
+                    else find_runs(connection, project, IS_CLEAN_HISTORY, on_branch(project, former))
+                )
+                line = _graft(line, _line(known(), found, former))[0] if found else line
+        return line
 
     branches = {}
     for name in sorted(names, key=lambda name: (name != default, name)):
-        line, own_from = line_of(name), 0
-        if line and name != default:
+        line, own_from = line_of(project.branch_name(name)), 0
+        if line and project.branch_name(name) != default:
             line, own_from = _graft(line, line_of(default))
         placed = [BranchCommit(index, *commit, found) for index, (commit, found) in enumerate(line)]
         branches[name] = Branch(name, placed, own_from)
@@ -123,7 +131,7 @@ class _Commit(NamedTuple):
 _Line = list[tuple[_Commit, Sequence[Run]]]
 
 
-def _line(known: dict[str, _Commit], found: list[Run]) -> _Line:
+def _line(known: dict[str, _Commit], found: list[Run], name: str) -> _Line:
     runs_of: dict[int, list[Run]] = defaultdict(list)
     for run in found:
         runs_of[run.commit_id].append(run)
@@ -132,6 +140,8 @@ def _line(known: dict[str, _Commit], found: list[Run]) -> _Line:
             commit.committed_at,
             min(run.measured_at or run.received_at for run in runs_of[commit.id]),
             min(run.received_at for run in runs_of[commit.id]),
+            [run.measured_at for run in runs_of[commit.id] if run.measured_at],
+            any(run.branch in (None, name) for run in runs_of[commit.id]),
         )
         for sha, commit in known.items()
         if commit.id in runs_of

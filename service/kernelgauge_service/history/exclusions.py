@@ -8,13 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select
 
 from kernelgauge.document import Moment, Name, Text, invalid
-from kernelgauge_service.analysis.queue import judge_again
 from kernelgauge_service.errors import NotFoundError
 from kernelgauge_service.history.runs import EXCLUSION_COVERS_RUN
 from kernelgauge_service.history.tables import exclusions
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import runs
+from kernelgauge_service.verdicts.analysis.queue import judge_again
 
 
 class NewExclusion(BaseModel):

@@ -3,15 +3,30 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple
+
+_NEXT_DAY = timedelta(hours=20)
 
 
 class Times(NamedTuple):
     committed: datetime | None
     measured: datetime  # first
     received: datetime  # first
+    stated: Sequence[datetime] = ()  # when its runs say that they were measured, in order
+    named: bool = True  # whether a run gives the branch its present name
+
+
+class _Side(NamedTuple):
+    """One side of a fork."""
+
+    newest: datetime
+    size: int
+    received: datetime
+    start: str
+    established: bool  # a later run has built on its first
+    named: bool
 
 
 def order_commits(measured: Mapping[str, Times], first_parents: Mapping[str, str | None]) -> list[str]:
@@ -28,7 +43,7 @@ def order_commits(measured: Mapping[str, Times], first_parents: Mapping[str, str
     for root in children[None]:
         chain = [root]
         while sides := children.get(chain[-1]):
-            chain.append(sides[0] if len(sides) == 1 else max(sides, key=lambda s: _recency(s, children, measured)))
+            chain.append(sides[0] if len(sides) == 1 else _survivor([_side(one, children, measured) for one in sides]))
         times = _rising_times(chain, measured)
         name = next(sha for sha in chain if sha in measured)
         keyed += [(time, name, index, sha) for index, (time, sha) in enumerate(zip(times, chain, strict=True))]
@@ -53,16 +68,25 @@ def _forest(measured: Mapping[str, Times], first_parents: Mapping[str, str | Non
     return _forest(measured, parents) if was_cut else parents  # a cut can leave ancestors that lead to no run
 
 
-def _recency(
-    start: str, children: Mapping[str | None, list[str]], measured: Mapping[str, Times]
-) -> tuple[datetime, int, datetime, str]:
-    """Of the sides of a fork, the branch lives on in the one with the newest commit."""
-    side = [start]
-    for sha in side:
-        side.extend(children.get(sha, ()))
-    times = [measured[sha] for sha in side if sha in measured]
+def _survivor(sides: list[_Side]) -> str:
+    """A newer side takes the branch over once later runs build on it. A single run may be of a stale local branch."""
+    best, *newer = sorted(sides)
+    for side in newer:
+        amends = best.size == 1 and not best.established
+        outranked = best.established and best.named and not side.named
+        best = side if (side.established or amends) and not outranked else best
+    return best.start
+
+
+def _side(start: str, children: Mapping[str | None, list[str]], measured: Mapping[str, Times]) -> _Side:
+    shas = [start]
+    for sha in shas:
+        shas.extend(children.get(sha, ()))
+    times = [measured[sha] for sha in shas if sha in measured]
     # A clock set to the future must not win for ever.
-    return max(min(_time(t), t.received) for t in times), len(side), max(t.received for t in times), start
+    newest = max(min(t.stated[0] if t.stated else _time(t), t.received) for t in times)
+    established = len(times) > 1 or any(last - times[0].stated[0] >= _NEXT_DAY for last in times[0].stated[-1:])
+    return _Side(newest, len(shas), max(t.received for t in times), start, established, any(t.named for t in times))
 
 
 def _rising_times(chain: list[str], measured: Mapping[str, Times]) -> list[datetime]:

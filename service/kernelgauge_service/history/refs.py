@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from kernelgauge_service.errors import NotFoundError, RefusalError
-from kernelgauge_service.history.branches import Branch, load_branch, load_branches, tracked_branch_names
+from kernelgauge_service.history.branches import Branch, load_branch
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.tables import commits, runs, tags
 
@@ -23,7 +23,6 @@ class CommitRef(NamedTuple):
 class MergeBase(NamedTuple):
     branch: Branch
     position: int  # on the branch; that commit need not be measured
-    distance: int  # first-parent steps from the starting commit; 0 if it is on the branch itself
 
 
 def resolve_ref(connection: Connection, project: Project, ref: str) -> CommitRef:
@@ -53,18 +52,6 @@ def find_ref(connection: Connection, project: Project, ref: str) -> CommitRef | 
     return CommitRef(*rows[0]) if rows else None
 
 
-def find_merge_base(
-    connection: Connection, project: Project, sha: str, stated_base: str | None = None
-) -> MergeBase | None:
-    """Where `sha` meets a tracked branch: the nearest one, and of equals the default. None if ancestry does not tell.
-
-    `stated_base` is a run's `pull_request.base`. It wins, because the runner saw the whole repository.
-    """
-    branches = load_branches(connection, project, tracked_branch_names(connection, project)).values()
-    found = merge_base_on(connection, project, branches, stated_base) if stated_base else None
-    return found or merge_base_on(connection, project, branches, sha)
-
-
 def merge_base_on(connection: Connection, project: Project, branches: Iterable[Branch], sha: str) -> MergeBase | None:
     """The newest ancestor of `sha`, or `sha` itself, on the first of `branches` that its first parents reach."""
     branches = list(branches)
@@ -78,7 +65,7 @@ def merge_base_on(connection: Connection, project: Project, branches: Iterable[B
             if at in branch.position_of_sha:
                 # Merging the branch into a topic moves the topic's base forward.
                 positions = [branch.position_of_sha.get(ancestor, -1) for ancestor in (at, *merged)]
-                return MergeBase(branch, max(positions), len(walked))
+                return MergeBase(branch, max(positions))
         walked.add(at)
         row = known.get(at)
         merged += row.parents[1:] if row and row.parents else ()

@@ -8,7 +8,6 @@ from fastapi import APIRouter, Path
 
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep, needs
-from kernelgauge_service.analysis.dependencies import RejudgingDep
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
 from kernelgauge_service.history.exclusions import (
     Exclusion,
@@ -18,6 +17,7 @@ from kernelgauge_service.history.exclusions import (
     remove_exclusion,
 )
 from kernelgauge_service.paging import Page, PagingDep
+from kernelgauge_service.verdicts.analysis.dependencies import RejudgingDep
 
 router = APIRouter(prefix=f"{PROJECT_PATH}/exclusions", tags=["settings"])
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, and_, exists, func, or_, selec
 
 from kernelgauge_service.history.tables import exclusions
 from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.tables import runs
+from kernelgauge_service.storage.tables import commits, runs
 
 _MEASURED = func.coalesce(runs.c.measured_at, runs.c.received_at)
 
@@ -33,15 +33,27 @@ class Run(NamedTuple):
     imported: bool
     measured_at: datetime | None
     received_at: datetime
+    branch: str | None
+    committed_at: datetime | None
     excluded: bool
+
+    @property
+    def time(self) -> float:
+        """In seconds. Its arrival comes last, so that the order of arrival matters as little as it can."""
+        return (self.measured_at or self.committed_at or self.received_at).timestamp()
 
 
 def on_branch(project: Project, branch: str) -> ColumnElement[bool]:
-    return func.coalesce(runs.c.branch, project.branch_name(None)) == branch
+    default = project.branch_name(None)
+    return func.coalesce(runs.c.branch, default).in_(
+        project.default_names if project.branch_name(branch) == default else [branch]
+    )
 
 
 def find_runs(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> list[Run]:
     """The runs that meet conditions on the `runs` table, in an order that does not depend on arrival."""
-    query = select(*runs.c[Run._fields[:-1]], IS_EXCLUDED).where(runs.c.project_id == project.id, *conditions)
-    found = map(Run._make, connection.execute(query).all())
-    return sorted(found, key=lambda run: (run.measured_at is not None, run.measured_at, run.document_id))
+    query = select(*runs.c[Run._fields[:-2]], commits.c.committed_at, IS_EXCLUDED).join_from(runs, commits)
+    found = map(Run._make, connection.execute(query.where(runs.c.project_id == project.id, *conditions)).all())
+    return sorted(
+        found, key=lambda run: (run.measured_at is not None, run.measured_at or run.received_at, run.document_id)
+    )

@@ -1,95 +1,99 @@
-"""Loads runs as the arrays that the statistics take."""
+"""Loads runs in the form that the statistics take."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from itertools import groupby, islice
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
-from sqlalchemy import Connection, Text, select
+from sqlalchemy import Connection, Engine, Text, select
 
 from kernelgauge.cells import Params
-from kernelgauge.detection import Series, Window
-from kernelgauge.explanations.differences import released_versions
+from kernelgauge.detection import lanes
+from kernelgauge.detection.history import Columns, RunVector
+from kernelgauge.detection.lanes import Environment, Timeline
+from kernelgauge.detection.window import Ints, Series
 from kernelgauge_service.history.branches import PlacedRun
 from kernelgauge_service.projects import Project
-from kernelgauge_service.settings.model import Rules
+from kernelgauge_service.runs.probing import runs_that_may_hold
+from kernelgauge_service.settings.model import Rules, own_package_names
 from kernelgauge_service.storage.bulk import rows_among
-from kernelgauge_service.storage.tables import cells, runs, series
-from kernelgauge_service.storage.vectors import RunVector, load_vectors
+from kernelgauge_service.storage.tables import cells, measurements, runs, series
+from kernelgauge_service.storage.vectors import load_vectors
+
+_SEARCHES = 4  # each finds at least the next rarer schedule
+
+# A stored run never changes, and its id is never used again.
+_environments: WeakKeyDictionary[Engine, dict[int, Environment]] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The series of some windows, by column, in rising order of id."""
+def load_environments(connection: Connection, run_ids: Collection[int]) -> dict[int, Environment]:
+    known = _environments.setdefault(connection.engine, {})
 
-    ids: NDArray[np.int32]
-    series: list[Series]  # with the project's minimum effects; equal params share one dict, so change none
-    cell_ids: list[int]
-    units: list[str]
+    @cache
+    def parse(*texts: str | None) -> Environment:
+        reported, local_builds, revisions = (json.loads(text or "null") for text in texts)
+        return Environment.of(reported or {}, local_builds or (), revisions or {})
 
-
-@dataclass(frozen=True)
-class RunData:
-    """Loaded runs. Windows cut from them share their columns, and their numbers for cards and environments."""
-
-    columns: Columns
-    vectors: dict[int, RunVector]
-    versions: dict[int, dict[str, str]]  # by run: the released ones
-    cards: dict[int, int]
-    environments: dict[int, int]
-
-    def window(self, rows: Sequence[PlacedRun], *, truncated: bool = False) -> Window:
-        ids, shape = self.columns.ids, (len(rows), len(self.columns.ids))
-        values, spread = np.full(shape, np.nan), np.full(shape, np.nan, np.float32)
-        tainted, fingerprints = np.zeros(shape, np.bool_), np.zeros(shape, np.int32)
-        for row, (_, run) in enumerate(rows):
-            vector = self.vectors[run.id]
-            source, target = _match(vector.series_ids, ids)
-            values[row, target] = vector.values[source]
-            spread[row, target] = vector.spreads[source]
-            tainted[row, target] = vector.tainted[source]
-            fingerprints[row, target] = vector.fingerprint_ids[source]
-        return Window(
-            self.columns.series,
-            np.array([position for position, _ in rows], np.int64),
-            values,
-            tainted,
-            spread,
-            fingerprints,
-            cards=np.array([self.cards[run.id] for _, run in rows], np.int64),
-            environments=np.array([self.environments[run.id] for _, run in rows], np.int64),
-            truncated=truncated,
-        )
+    parts = (runs.c.details[part].cast(Text) for part in ("environment", "local_builds", "timer_revisions"))
+    rows = rows_among(connection, select(runs.c.id, *parts), runs.c.id, [one for one in run_ids if one not in known])
+    known.update({run_id: parse(*texts) for run_id, *texts in rows})
+    return {run_id: known[run_id] for run_id in run_ids}
 
 
-def load_runs(
-    connection: Connection, project: Project, rows: Iterable[PlacedRun], series_ids: Collection[int] | None = None
-) -> RunData:
-    """Load one GPU model's runs. The columns are `series_ids`, or else every series that one of the runs measured."""
-    wanted = {run.id: run for _, run in rows}
-    vectors = load_vectors(connection, wanted)
-    ids = measured_series(vectors.values()) if series_ids is None else np.unique(np.fromiter(series_ids, np.int32))
-    versions = load_versions(connection, project, wanted)
-    return RunData(
-        load_columns(connection, project, ids),
-        vectors,
-        versions,
-        cards=_numbered({run.id: run.card for run in wanted.values()}),
-        environments=_numbered({run_id: frozenset(versions[run_id].items()) for run_id in wanted}),
-    )
+def describe_runs(connection: Connection, rows: Sequence[PlacedRun]) -> list[lanes.Run]:
+    """Without their lanes."""
+    environments = load_environments(connection, [run.id for _, run in rows])
+    return [lanes.Run(run.id, position, run.time, run.card, environments[run.id]) for position, run in rows]
 
 
-def measured_series(vectors: Iterable[RunVector]) -> NDArray[np.int32]:
-    distinct = {vector.series_ids.tobytes(): vector.series_ids for vector in vectors}
-    return np.unique(np.concatenate([np.empty(0, np.int32), *distinct.values()]))
+def load_timeline(
+    connection: Connection, project: Project, rows: Sequence[PlacedRun], commit_ids: Sequence[int] = ()
+) -> Timeline:
+    return Timeline(describe_runs(connection, rows), commit_ids, own_package_names(project))
 
 
-def load_columns(connection: Connection, project: Project, ids: NDArray[np.int32]) -> Columns:
+def first_rounds(nearest_first: Iterable[lanes.Run], count: int) -> list[lanes.Run]:
+    return [run for _, own in islice(groupby(nearest_first, lambda run: run.round), count) for run in own]
+
+
+class Reader:
+    """Reads some of a timeline's runs, and finds those that have a series however far away they are."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.vectors: dict[int, RunVector] = {}
+
+    def read(self, wanted: Iterable[lanes.Run]) -> None:
+        self.vectors |= load_vectors(self._connection, {run.id for run in wanted} - self.vectors.keys())
+
+    def count(self, among: Iterable[lanes.Run], series_ids: Ints) -> Ints:
+        """Each series' untainted values in those of the runs that have been read."""
+        counts = np.zeros(len(series_ids), int)
+        for vector in (self.vectors[run.id] for run in among if run.id in self.vectors):
+            same = np.array_equal(series_ids, vector.series_ids)
+            counts += ~vector.tainted if same else np.isin(series_ids, vector.series_ids[~vector.tainted])
+        return counts
+
+    def search(self, nearest_first: Sequence[lanes.Run], series_ids: Ints, least: int, rounds: int) -> Ints:
+        """Read further runs, `rounds` at a time, until each series has `least` values. Returns those with none."""
+        unread = [run for run in nearest_first if run.id not in self.vectors]
+        counts = self.count(nearest_first, series_ids)
+        for _ in range(_SEARCHES):
+            scarce = series_ids[counts < least]
+            holders = runs_that_may_hold(self._connection, (r.id for r in unread), measurements.c.series_id, scarce)
+            unread = [run for run in unread if run.id in holders]
+            if not (batch := first_rounds(unread, rounds)):
+                break
+            self.read(batch)
+            counts, unread = counts + self.count(batch, series_ids), unread[len(batch) :]
+        return np.asarray(series_ids[counts == 0])
+
+
+def load_columns(connection: Connection, project: Project, ids: Ints) -> Columns:
     """`ids` are existing series, sorted and distinct."""
     rules = Rules.of(project)
     described = (*cells.c["benchmark", "params", "provider"], *series.c["metric", "timer", "better"])
@@ -106,16 +110,9 @@ def load_columns(connection: Connection, project: Project, ids: NDArray[np.int32
     )
 
 
-def load_versions(connection: Connection, project: Project, run_ids: Iterable[int]) -> dict[int, dict[str, str]]:
-    """Each run's released driver and toolchain versions. Runs in one environment share a dict."""
-
-    @cache
-    def parse(*texts: str | None) -> dict[str, str]:
-        environment, local_builds = (json.loads(text or "null") for text in texts)
-        return released_versions(environment or {}, local_builds or (), project.name)
-
-    query = select(runs.c.id, *(runs.c.details[part].cast(Text) for part in ("environment", "local_builds")))
-    return {run_id: parse(*texts) for run_id, *texts in rows_among(connection, query, runs.c.id, run_ids)}
+def load_versions(connection: Connection, run_ids: Collection[int]) -> dict[int, dict[str, str]]:
+    """Each run's released driver and toolchain versions."""
+    return {run_id: environment.by_name for run_id, environment in load_environments(connection, run_ids).items()}
 
 
 @lru_cache(maxsize=2**15)
@@ -123,16 +120,3 @@ def parse_params(text: str) -> Params:
     """A cell's stored params. The result is shared."""
     params: Params = json.loads(text)
     return params
-
-
-def _match(have: NDArray[np.int32], want: NDArray[np.int32]) -> tuple[Any, Any]:
-    """Where the ids that both hold are in each."""
-    if np.array_equal(have, want):
-        return slice(None), slice(None)
-    return np.intersect1d(have, want, assume_unique=True, return_indices=True)[1:]
-
-
-def _numbered(keys: dict[int, object]) -> dict[int, int]:
-    """Equal numbers for equal keys, and 0 for an empty one."""
-    numbers: dict[object, int] = {}
-    return {run_id: numbers.setdefault(key, len(numbers) + 1) if key else 0 for run_id, key in keys.items()}

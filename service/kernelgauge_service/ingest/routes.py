@@ -14,7 +14,6 @@ from kernelgauge.document_json import content_hash, validate_document
 from kernelgauge_service.access.caller import Caller
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import CallerDep
-from kernelgauge_service.analysis.worker import AnalyserDep
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.ingest.body import decode_body, parse_body
@@ -23,6 +22,7 @@ from kernelgauge_service.jobs.leasing import accept_run
 from kernelgauge_service.parameters import NumberFilter
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.database import Connection, Database
+from kernelgauge_service.verdicts.analysis.worker import AnalyserDep
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["runs"])
 

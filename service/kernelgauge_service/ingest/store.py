@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 from sqlalchemy import Connection, insert, select, update
 
-from kernelgauge.detection import relative_spread
+from kernelgauge.compare.documents import timer_revisions, vector_of
 from kernelgauge.document import Result, RunDocument
 from kernelgauge.units import parse_unit
-from kernelgauge_service.analysis.queue import queue_analysis
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.ingest.commits import store_commit, store_tags
 from kernelgauge_service.ingest.identities import resolve_cells, resolve_fingerprints, resolve_gpu, resolve_series
@@ -20,7 +18,8 @@ from kernelgauge_service.storage.bulk import insert_rows
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.database import Database, hold_lock
 from kernelgauge_service.storage.tables import measurements, outcomes, projects, run_vectors, runs
-from kernelgauge_service.storage.vectors import RunVector, pack_samples
+from kernelgauge_service.storage.vectors import pack_samples, pack_vector
+from kernelgauge_service.verdicts.analysis.queue import queue_analysis
 
 _DETAILS = {"device", "environment", "local_builds", "conditions", "pull_request", "pair", "shard", "origin"}
 
@@ -66,6 +65,7 @@ def _store_header(
         store_tags(connection, project.id, commit_id, commit.tags)
     if is_history:
         _learn_about_project(connection, project, document)
+    derived = {"timer_revisions": timer_revisions(document), "changes": commit.changes}
     row = {
         "project_id": project.id,
         "document_id": document.id,
@@ -81,7 +81,8 @@ def _store_header(
         "measured_at": document.measured_at,
         "received_at": now(),
         "result_count": len(document.results),
-        "details": document.model_dump(mode="json", include=_DETAILS, exclude_defaults=True),
+        "details": document.model_dump(mode="json", include=_DETAILS, exclude_defaults=True)
+        | {name: value for name, value in derived.items() if value},
     }
     return int(connection.execute(insert(runs).values(row).returning(runs.c.id)).scalar_one())
 
@@ -109,20 +110,14 @@ def _store_results(connection: Connection, project_id: int, gpu_id: int, run_id:
     measured = {index: result for index, result in enumerate(results) if result.status == "ok"}
     series_ids = resolve_series(connection, gpu_id, measured, cell_ids)
     fingerprint_ids = resolve_fingerprints(connection, measured.values())
-    rows, values = [], []
+    rows = []
     for result, series_id, fingerprint_id in zip(measured.values(), series_ids, fingerprint_ids, strict=True):
         scale = parse_unit(str(result.unit)).scale
-        values.append(value := (result.value or 0.0) * scale)
+        value = (result.value or 0.0) * scale
         samples = pack_samples([sample * scale for sample in result.samples]) if result.samples else None
         work = (result.bytes_moved, result.flops)
         rows.append((run_id, series_id, value, *work, fingerprint_id, samples, result.tainted, result.message))
     insert_rows(connection, measurements, measurements.c.keys(), rows)
 
-    vector = RunVector(
-        values=np.array(values, np.float64),
-        series_ids=np.array(series_ids, np.int32),
-        spreads=np.array([relative_spread(result.samples) for result in measured.values()], np.float32),
-        fingerprint_ids=np.array([fingerprint_id or 0 for fingerprint_id in fingerprint_ids], np.int32),
-        tainted=np.array([result.tainted is not None for result in measured.values()], np.bool_),
-    )
-    connection.execute(insert(run_vectors).values(run_id=run_id, packed=vector.pack()))
+    vector = vector_of(list(measured.values()), series_ids, fingerprint_ids)
+    connection.execute(insert(run_vectors).values(run_id=run_id, packed=pack_vector(vector)))

@@ -7,13 +7,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, or_, select
 
-from kernelgauge_service.alerts.tables import alerts
 from kernelgauge_service.investigations.tables import investigation_steps, investigations
 from kernelgauge_service.jobs.tables import jobs
 from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import Rules, is_tracked
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import commits, gpus, runs
+from kernelgauge_service.verdicts.alerts.tables import alerts
 
 Case = Row[Any]  # an alert's columns, and its investigation's, which are null if it has none
 
@@ -27,7 +27,9 @@ def find_cases(connection: Connection, project: Project, *conditions: ColumnElem
     """Improvements last, and before that the oldest investigation and then the newest alert first."""
     query = (
         select(
-            *alerts.c["id", "gpu_id", "branch", "benchmark", "kind", "status", "triage", "drift", "confirmed_at"],
+            *alerts.c[
+                "id", "gpu_id", "branch", "benchmark", "kind", "status", "triage", "drift", "confirmed_at", "unmeasured"
+            ],
             alerts.c.base_commit_id.label("alert_base_commit_id"),
             alerts.c.commit_id.label("alert_commit_id"),
             gpus.c.name.label("gpu"),
@@ -63,6 +65,10 @@ def reason_to_leave(project: Project, case: Case) -> str | None:
     """Why the alert is not worth GPU time."""
     if case.status not in ("suspected", "confirmed"):
         return f"the alert is {case.status}"
+    if case.unmeasured:
+        return "the benchmark is no longer measured"
+    if case.alert_base_commit_id == case.alert_commit_id:
+        return "no commit lies between the runs before and after"
     if case.triage in ("expected", "noise"):
         return f"the alert is triaged as {case.triage}"
     if Rules.of(project).is_muted(case.benchmark):

@@ -14,9 +14,6 @@ from sqlalchemy import Connection, Row, delete, insert, select, update
 from kernelgauge.jobs import OrderedCell, Report, is_sha
 from kernelgauge.paired import Mark, halfway_effects, next_step
 from kernelgauge_service.agents.registry import online_gpus
-from kernelgauge_service.alerts.cells import load_cells
-from kernelgauge_service.alerts.tables import alerts
-from kernelgauge_service.analysis.queue import judge_again
 from kernelgauge_service.benchmarks.names import renames
 from kernelgauge_service.history.branches import load_branch
 from kernelgauge_service.ingest.commits import store_commit
@@ -33,6 +30,9 @@ from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import Rules
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import commits, runs
+from kernelgauge_service.verdicts.alerts.cells import load_cells
+from kernelgauge_service.verdicts.alerts.tables import alerts
+from kernelgauge_service.verdicts.analysis.queue import judge_again
 
 _MOST_STEPS = 30
 _MOST_UNCLEAR_STEPS = 4  # each takes all the GPU time that it may

@@ -12,9 +12,6 @@ from sqlalchemy import Connection, exists, or_, select
 
 from kernelgauge_service.agents.registry import is_online, online_gpus
 from kernelgauge_service.agents.tables import agents
-from kernelgauge_service.alerts.tables import alerts
-from kernelgauge_service.analysis.queue import pending_gpus
-from kernelgauge_service.analysis.worker import Analyser
 from kernelgauge_service.background import BackgroundWork
 from kernelgauge_service.investigations.budget import load_budget
 from kernelgauge_service.investigations.cases import IS_OPEN, Case, awaiting_investigation, find_cases, reason_to_leave
@@ -27,6 +24,9 @@ from kernelgauge_service.projects import Project, changing
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.tables import projects, runs
+from kernelgauge_service.verdicts.alerts.tables import alerts
+from kernelgauge_service.verdicts.analysis.queue import pending_gpus
+from kernelgauge_service.verdicts.analysis.worker import Analyser
 
 logger = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, Connection, select
 
 from kernelgauge_service.agents.registry import online_gpus
-from kernelgauge_service.alerts.tables import alerts
-from kernelgauge_service.analysis.queue import pending_gpus
 from kernelgauge_service.investigations.budget import load_budget
 from kernelgauge_service.investigations.cases import IS_OPEN, Case, awaiting_investigation, find_cases
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.tables import projects, runs
+from kernelgauge_service.verdicts.alerts.tables import alerts
+from kernelgauge_service.verdicts.analysis.queue import pending_gpus
 
 _LONGEST_HOLD = timedelta(hours=3)  # six steps whose builds take half an hour
 

@@ -7,9 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from kernelgauge.detection.alerts import AgentVerdict
 from kernelgauge_service.jobs.models import JobKind, JobStatus
 
-Verdict = Literal["code", "environment", "noise", "cleared"]
+Verdict = AgentVerdict
 Finding = Literal["changed", "unchanged", "skipped", "unclear"]
 
 

@@ -6,16 +6,16 @@ from fastapi import APIRouter
 
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
-from kernelgauge_service.alerts.detail import get_alert
-from kernelgauge_service.alerts.listing import get_marks
-from kernelgauge_service.alerts.models import AlertDetail
-from kernelgauge_service.alerts.tables import alerts
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.investigations.cases import find_cases, reason_to_leave
 from kernelgauge_service.investigations.course import open_investigation
 from kernelgauge_service.investigations.dispatcher import DispatcherDep
 from kernelgauge_service.projects import changing
+from kernelgauge_service.verdicts.alerts.detail import get_alert
+from kernelgauge_service.verdicts.alerts.listing import get_marks
+from kernelgauge_service.verdicts.alerts.models import AlertDetail
+from kernelgauge_service.verdicts.alerts.tables import alerts
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["alerts"])
 

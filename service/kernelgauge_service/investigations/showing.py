@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from sqlalchemy import Connection
 
-from kernelgauge_service.alerts.tables import alerts
 from kernelgauge_service.investigations.cases import find_cases, load_steps
 from kernelgauge_service.investigations.course import reason_to_wait
 from kernelgauge_service.investigations.models import Investigation, Step
 from kernelgauge_service.jobs.listing import describe_jobs
 from kernelgauge_service.projects import Project
+from kernelgauge_service.verdicts.alerts.tables import alerts
 
 
 def get_investigation(connection: Connection, project: Project, alert_id: str) -> Investigation | None:

@@ -11,15 +11,16 @@ import numpy as np
 from pydantic import BaseModel
 from sqlalchemy import Connection, Row, select
 
-from kernelgauge.comparing.report import Item
-from kernelgauge.explanations.differences import environment_differences
+from kernelgauge.compare.differences import environment_differences
+from kernelgauge.compare.report import Item
+from kernelgauge.detection.alerts import AlertCell, leading
 from kernelgauge.paired import worst_items
-from kernelgauge_service.alerts.cells import AlertCell, leading, load_cells
 from kernelgauge_service.history.windows import load_columns, load_versions, parse_params
 from kernelgauge_service.projects import Project
 from kernelgauge_service.settings.model import Rules
 from kernelgauge_service.storage.tables import cells, runs
 from kernelgauge_service.storage.vectors import load_vectors
+from kernelgauge_service.verdicts.alerts.cells import load_cells
 
 _MOST_CONSIDERED = 50
 _MOST_CONTROLS = 3
@@ -57,7 +58,7 @@ def choose_subject(connection: Connection, project: Project, alert: Row[Any]) ->
         item.verdict = "failed" if worst.failure else "improved" if improvement else "regressed"
     if improvement:
         followed, controls = list(map(reversed_item, followed)), list(map(reversed_item, controls))
-    versions = load_versions(connection, project, [worst.base_run_id, worst.run_id])
+    versions = load_versions(connection, [worst.base_run_id, worst.run_id])
     upgrades = environment_differences(versions[worst.base_run_id], versions[worst.run_id])
     run = connection.execute(select(runs.c.card, runs.c.details).where(runs.c.id == worst.run_id)).one()
     return Subject(

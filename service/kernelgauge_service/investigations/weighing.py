@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernelgauge.cells import format_scalar
-from kernelgauge.comparing.report import Item
-from kernelgauge.comparing.scripts import is_crash
-from kernelgauge.detection.cards import CARD_LIMIT
-from kernelgauge.explanations.effects import describe_effect
+from kernelgauge.compare.outcomes import is_crash
+from kernelgauge.compare.report import Item
+from kernelgauge.compare.summaries import describe_effect
+from kernelgauge.detection.thresholds import T
 from kernelgauge.jobs import Report
 from kernelgauge.paired import describe_remainder, mark_commit, worst_items
 from kernelgauge_service.investigations.models import Finding, Verdict
@@ -84,7 +84,7 @@ def _weigh_levels(subject: Subject, report: Report, items: list[Item]) -> Weighe
     ]
     way = statistics.median(ways) if ways else 0.5
     # A small change cannot be told from the difference between two cards.
-    comparable = report.card == subject.card or subject.followed[0].worsening > CARD_LIMIT
+    comparable = report.card == subject.card or subject.followed[0].worsening > T.card_limit
     if comparable and abs(way) < _NEAR:
         return Weighed("unchanged", "Both commits now measure the old value, so it was noise.", change, "noise")
     if comparable and abs(way - 1) < _NEAR:

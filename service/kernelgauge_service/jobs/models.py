@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from kernelgauge.comparing.report import Item
+from kernelgauge.compare.report import Item
 from kernelgauge.jobs import OrderedCell, Outcome, Phase
 
 JobKind = Literal["run", "backfill", "confirm", "bisect", "verify"]

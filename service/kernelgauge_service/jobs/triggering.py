@@ -61,7 +61,7 @@ def _queue(
     connection: Connection, project: Project, trigger: Trigger, gpu: str, gpu_known: bool, caller_name: str
 ) -> int:
     kind: JobKind = "backfill" if trigger.backfill else "run"
-    branch = trigger.branch if trigger.pull_request else project.branch_name(trigger.branch)
+    branch = trigger.branch if trigger.pull_request or trigger.branch else project.branch_name(None)
     place = {"branch": branch, "pull_request": trigger.pull_request}
     line = {"gpu": gpu, "quick": trigger.quick, **place}
     if trigger.pull_request:

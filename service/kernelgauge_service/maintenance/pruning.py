@@ -8,12 +8,12 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
 
-from kernelgauge_service.alerts.cells import load_cells
-from kernelgauge_service.alerts.tables import alerts
-from kernelgauge_service.analysis.tables import pending_analyses
 from kernelgauge_service.features import all_tables
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.tables import measurements, outcomes, run_vectors, runs
+from kernelgauge_service.verdicts.alerts.cells import load_cells
+from kernelgauge_service.verdicts.alerts.tables import alerts
+from kernelgauge_service.verdicts.analysis.tables import pending_analyses
 
 _PARTS_OF_A_RUN = (measurements, outcomes, run_vectors, pending_analyses)
 

@@ -9,12 +9,12 @@ from sqlalchemy import func, select
 
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
-from kernelgauge_service.analysis.tables import pending_analyses
 from kernelgauge_service.dependencies import DatabaseDep
 from kernelgauge_service.jobs.tables import jobs
 from kernelgauge_service.monitoring.metrics import Metrics
 from kernelgauge_service.notifications.outbox import PENDING
 from kernelgauge_service.storage.tables import projects
+from kernelgauge_service.verdicts.analysis.tables import pending_analyses
 
 router = APIRouter(tags=["server"])
 

@@ -9,10 +9,6 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, or_, select, update
 
-from kernelgauge_service.alerts.listing import get_alerts
-from kernelgauge_service.alerts.models import Alert
-from kernelgauge_service.alerts.tables import alert_events, alerts
-from kernelgauge_service.analysis.status import ESTABLISHED
 from kernelgauge_service.investigations.holding import held_alerts
 from kernelgauge_service.projects import Project, get_project, project_lock
 from kernelgauge_service.settings.model import is_tracked
@@ -20,6 +16,9 @@ from kernelgauge_service.storage.bulk import chunks
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.database import hold_lock
 from kernelgauge_service.storage.tables import commits, projects
+from kernelgauge_service.verdicts.alerts.listing import get_alerts
+from kernelgauge_service.verdicts.alerts.models import Alert
+from kernelgauge_service.verdicts.alerts.tables import alert_events, alerts
 
 UNHANDLED = alert_events.c.handled_at.is_(None)
 _KINDS = ("failure", "regression", "improvement")
@@ -87,7 +86,7 @@ def _gather(connection: Connection, project: Project) -> dict[str, _Gathering]:
         gathering.times.append(event.created_at)
         if _was_told(connection, event.event, alert):
             continue
-        if event.event == "confirmed" and alert.status not in ESTABLISHED:
+        if event.event == "confirmed" and alert.status in ("suspected", "dismissed"):
             gathering.withdrawn[event.id] = alert.id
         elif _is_worth_telling(project, event.event, alert):
             gathering.news[event.event, alert.id] = News(event.event, alert)

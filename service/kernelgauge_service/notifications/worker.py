@@ -11,7 +11,6 @@ from typing import Annotated
 from fastapi import Depends, Request
 from sqlalchemy import select
 
-from kernelgauge_service.alerts.tables import alert_events
 from kernelgauge_service.background import BackgroundWork
 from kernelgauge_service.notifications import slack, webhook
 from kernelgauge_service.notifications.destinations import list_destinations
@@ -27,6 +26,7 @@ from kernelgauge_service.notifications.outbox import (
 from kernelgauge_service.notifications.sending import send
 from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.database import Database, hold_lock
+from kernelgauge_service.verdicts.alerts.tables import alert_events
 
 logger = logging.getLogger(__name__)
 

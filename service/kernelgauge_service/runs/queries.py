@@ -11,7 +11,6 @@ from sqlalchemy import ColumnElement, Connection, Row, select
 
 from kernelgauge.cells import Scalar
 from kernelgauge.document import Conditions, Device, Origin, Pair, PullRequest, Purpose, Shard
-from kernelgauge_service.analysis.tables import pending_analyses
 from kernelgauge_service.catalog.gpus import find_gpu
 from kernelgauge_service.errors import NotFoundError
 from kernelgauge_service.history.refs import resolve_ref
@@ -20,6 +19,7 @@ from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import commits, gpus, runs
+from kernelgauge_service.verdicts.analysis.tables import pending_analyses
 
 
 class RunInfo(BaseModel):
@@ -87,7 +87,7 @@ def find_run_id(connection: Connection, project: Project, document_id: str) -> i
 
 def describe_runs(connection: Connection, project: Project, ids: Sequence[int]) -> list[RunInfo]:
     """In the order of `ids`."""
-    pending = runs.c.id.in_(select(pending_analyses.c.run_id))
+    pending = runs.c.id.in_(select(pending_analyses.c.run_id).where(~pending_analyses.c.silent))
     query = (
         select(runs, commits.c.sha, gpus.c.name, IS_EXCLUDED.label("excluded"), pending.label("pending"))
         .join(commits, commits.c.id == runs.c.commit_id)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from sqlalchemy import Connection, func, select
 
-from kernelgauge_service.history.windows import Columns, load_columns
+from kernelgauge.detection.history import Columns
+from kernelgauge_service.history.windows import load_columns
 from kernelgauge_service.projects import Project
 from kernelgauge_service.series.memory import Memory
 from kernelgauge_service.storage.tables import series
@@ -23,12 +24,3 @@ def all_columns(connection: Connection, project: Project, gpu_id: int) -> Column
 
     extent = tuple(connection.execute(select(func.count(), func.max(series.c.id)).where(of_gpu)).one())
     return _directories.recall(connection, project, gpu_id, extent, load)
-
-
-def pick(columns: Columns, places: list[int]) -> Columns:
-    return Columns(
-        columns.ids[places],
-        [columns.series[place] for place in places],
-        [columns.cell_ids[place] for place in places],
-        [columns.units[place] for place in places],
-    )

@@ -9,10 +9,11 @@ from typing import Annotated
 from pydantic import Field
 from sqlalchemy import Connection, select
 
-from kernelgauge.explanations.differences import environment_differences
+from kernelgauge.compare.differences import environment_differences
+from kernelgauge.detection.lanes import NO_LANE, Environment, lane_names, previous_runs
 from kernelgauge_service.commits.facts import subjects
 from kernelgauge_service.history.branches import load_branch
-from kernelgauge_service.history.windows import load_versions
+from kernelgauge_service.history.windows import load_timeline
 from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.projects import Project
 from kernelgauge_service.series.queries import SeriesInfo, get_series
@@ -33,7 +34,8 @@ class Point:
     unit: str
     tainted: str | None
     card: str | None
-    environment_changes: Annotated[list[str], Field(description="Since the point before.")]
+    environment_changes: Annotated[list[str], Field(description="Since the point before in its lane.")]
+    lane: Annotated[str | None, Field(description="Its newest versions, where the series has several lanes.")]
 
 
 class History(Page[Point]):
@@ -55,17 +57,23 @@ def series_history(
             connection, probe, measurements.c.run_id, (run.id for _, run in history)
         )
     }
-    measured = [run.id for _, run in history if run.id in values]
-    earlier = dict(zip(measured[1:], measured, strict=False))
+    measured = [run for run in load_timeline(connection, project, history).runs if run.id in values]
+    names, described = lane_names(run for run in measured if run.lane != NO_LANE), {}
+    previous = previous_runs(measured)
+    for one in measured:
+        described[one.id] = _changes(previous[one.id].environment, one.environment, info.timer), names.get(one.lane)
     shown, following = paging.cut([placed for placed in history if placed.run.id in values], lambda p: p.run.id)
-    ids = [run.id for _, run in shown]
-    versions = load_versions(connection, project, {*ids, *(earlier.get(run_id, run_id) for run_id in ids)})
     subject_of = subjects(connection, {run.commit_id for _, run in shown})
     points = []
     for position, run in shown:
         commit, (value, tainted) = line.commits[position], values[run.id]
-        before, after = versions[earlier.get(run.id, run.id)], versions[run.id]
-        changes = [] if before == after else [change.text for change in environment_differences(before, after)]
         place = (commit.sha, position, commit.committed_at, subject_of[commit.id])
-        points.append(Point(*place, run.document_id, value, info.unit, tainted, run.card, changes))
+        points.append(Point(*place, run.document_id, value, info.unit, tainted, run.card, *described[run.id]))
     return History(items=points, next=following, series=info, branch=line.name)
+
+
+def _changes(before: Environment, after: Environment, timer: str) -> list[str]:
+    if before == after:
+        return []
+    sides = ({**one.by_name, "timer revision": str(one.revision(timer))} for one in (before, after))
+    return [change.text for change in environment_differences(*sides)]

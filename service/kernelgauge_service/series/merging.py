@@ -13,7 +13,7 @@ from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.runs.probing import runs_that_may_hold
 from kernelgauge_service.storage.bulk import chunks, insert_rows
 from kernelgauge_service.storage.tables import measurements, run_vectors, series
-from kernelgauge_service.storage.vectors import load_vectors
+from kernelgauge_service.storage.vectors import load_vectors, pack_vector
 
 _renumbering = Table(
     "renumbering",
@@ -46,7 +46,7 @@ def merge_series(connection: Connection, run_ids: Collection[int], merged: Mappi
         vector = load_vectors(connection, [run_id])[run_id]
         ids, moved = vector.series_ids.copy(), np.isin(vector.series_ids, dropped)
         ids[moved] = kept[dropped.searchsorted(ids[moved])]
-        packed = replace(vector, series_ids=ids).pack()
+        packed = pack_vector(replace(vector, series_ids=ids))
         connection.execute(update(run_vectors).where(run_vectors.c.run_id == run_id).values(packed=packed))
     for chunk in chunks(merged):
         connection.execute(delete(series).where(series.c.id.in_(chunk)))

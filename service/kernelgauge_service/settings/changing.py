@@ -7,9 +7,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from sqlalchemy import Connection, update
 
-from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.document import Name
-from kernelgauge_service.analysis.queue import judge_again
 from kernelgauge_service.projects import Project, get_project
 from kernelgauge_service.settings.model import (
     DEFAULT_GPU_MINUTES,
@@ -17,11 +16,13 @@ from kernelgauge_service.settings.model import (
     Branches,
     GpuMinutes,
     MinEffect,
+    Packages,
     Providers,
     Rules,
 )
 from kernelgauge_service.settings.notes import unmatched_names
 from kernelgauge_service.storage.tables import projects
+from kernelgauge_service.verdicts.analysis.queue import judge_again
 
 
 class Settings(Rules):
@@ -43,6 +44,7 @@ class SettingsChange(BaseModel):
     min_effect: MinEffect = DEFAULT_MIN_EFFECT
     comparison_providers: Providers = []
     tracked_branches: Branches = []
+    own_packages: Packages = []
     daily_gpu_minutes: GpuMinutes = DEFAULT_GPU_MINUTES
     benchmarks: dict[Name, BenchmarkSettings | None] = {}
     default_branch: Name | None = None

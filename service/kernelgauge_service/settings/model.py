@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from kernelgauge import limits
-from kernelgauge.detection import DEFAULT_MIN_EFFECT
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.document import Label, Name, Number
 from kernelgauge_service.projects import Project
 
@@ -19,6 +19,9 @@ Providers = Annotated[
 ]
 Branches = Annotated[
     list[Name], Field(max_length=limits.ENTRIES, description="Besides the default branch; `release/*` matches many.")
+]
+Packages = Annotated[
+    list[Name], Field(max_length=limits.ENTRIES, description="Built from the repository, so a new version is code.")
 ]
 GpuMinutes = Annotated[
     Number, Field(ge=0, le=10**6, description="For confirming and bisecting, on each GPU model; 0 turns that off.")
@@ -41,6 +44,7 @@ class Rules(BaseModel):
     min_effect: MinEffect = DEFAULT_MIN_EFFECT
     comparison_providers: Providers = []
     tracked_branches: Branches = []
+    own_packages: Packages = []
     daily_gpu_minutes: GpuMinutes = DEFAULT_GPU_MINUTES
     benchmarks: dict[Name, BenchmarkSettings] = {}
 
@@ -64,6 +68,12 @@ class Rules(BaseModel):
         own = self.benchmarks.get(benchmark)
         providers = own.comparison_providers if own else None
         return provider in (self.comparison_providers if providers is None else providers)
+
+
+def own_package_names(project: Project) -> list[str]:
+    """Those in the settings, or else the one that is named like the repository."""
+    repository = (project.repository_url or "").rstrip("/").removesuffix(".git").rpartition("/")[2]
+    return list(project.settings.get("own_packages") or filter(None, [repository]))
 
 
 def is_tracked(project: Project, branch: str | None) -> bool:

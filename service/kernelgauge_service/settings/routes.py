@@ -6,9 +6,9 @@ from fastapi import APIRouter
 
 from kernelgauge_service.access.roles import Permission
 from kernelgauge_service.access.rules import needs
-from kernelgauge_service.analysis.dependencies import RejudgingDep
 from kernelgauge_service.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep
 from kernelgauge_service.settings.changing import Settings, SettingsChange, change_settings, read_settings
+from kernelgauge_service.verdicts.analysis.dependencies import RejudgingDep
 
 router = APIRouter(prefix=f"{PROJECT_PATH}/settings", tags=["settings"])
 

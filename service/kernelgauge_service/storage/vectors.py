@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from kernelgauge.detection.history import RunVector
 from kernelgauge_service.storage.bulk import read_blobs
 from kernelgauge_service.storage.tables import run_vectors
 
@@ -17,33 +17,23 @@ _COLUMN_TYPES = tuple(map(np.dtype, ("<f8", "<i4", "<f4", "<i4", "?")))  # in th
 _ROW_BYTES = sum(dtype.itemsize for dtype in _COLUMN_TYPES)
 
 
-@dataclass(frozen=True)
-class RunVector:
-    """One run's measurements as columns, sorted by series id."""
+def pack_vector(vector: RunVector) -> bytes:
+    order = np.argsort(vector.series_ids)
+    columns = (getattr(vector, column.name) for column in fields(vector))
+    return b"".join(c[order].astype(dtype).tobytes() for c, dtype in zip(columns, _COLUMN_TYPES, strict=True))
 
-    values: NDArray[np.float64]
-    series_ids: NDArray[np.int32]
-    spreads: NDArray[np.float32]  # of the samples, relative; NaN with too few
-    fingerprint_ids: NDArray[np.int32]  # 0 without one
-    tainted: NDArray[np.bool_]
 
-    def pack(self) -> bytes:
-        order = np.argsort(self.series_ids)
-        columns = (getattr(self, column.name) for column in fields(self))
-        return b"".join(c[order].astype(dtype).tobytes() for c, dtype in zip(columns, _COLUMN_TYPES, strict=True))
-
-    @classmethod
-    def unpack(cls, packed: bytes) -> RunVector:
-        count = len(packed) // _ROW_BYTES
-        columns, offset = [], 0
-        for dtype in _COLUMN_TYPES:
-            columns.append(np.frombuffer(packed, dtype, count, offset))
-            offset += count * dtype.itemsize
-        return cls(*columns)
+def _unpack_vector(packed: bytes) -> RunVector:
+    count = len(packed) // _ROW_BYTES
+    columns, offset = [], 0
+    for dtype in _COLUMN_TYPES:
+        columns.append(np.frombuffer(packed, dtype, count, offset))
+        offset += count * dtype.itemsize
+    return RunVector(*columns)
 
 
 def load_vectors(connection: Connection, run_ids: Iterable[int]) -> dict[int, RunVector]:
-    return {run_id: RunVector.unpack(packed) for run_id, packed in read_blobs(connection, run_vectors, run_ids)}
+    return {run_id: _unpack_vector(packed) for run_id, packed in read_blobs(connection, run_vectors, run_ids)}
 
 
 def pack_samples(samples: Sequence[float]) -> bytes:

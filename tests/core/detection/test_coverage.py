@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kernelgauge.detection import Series, detect
+from kernelgauge.detection.window import Series
 from tests.core.detection.histories import History, confirmed, matrix
 
 
@@ -39,8 +39,8 @@ def test_a_busy_processor_confirms_nothing():
 def test_unmeasured_commits_make_a_range_that_a_late_result_narrows():
     history = History(40).scale(23, 1.2, "norm")
     kept = [*range(20), *range(27, 40)]
-    assert [(change.base_commit, change.commit) for change in detect(history.rows(kept)).changes] == [(19, 27)]
-    narrowed = detect(history.rows(sorted([*kept, 22, 24]))).changes
+    assert [(change.base_commit, change.commit) for change in history.only(kept).changes()] == [(19, 27)]
+    narrowed = history.only(sorted([*kept, 22, 24])).changes()
     assert [(change.base_commit, change.commit) for change in narrowed] == [(22, 24)]
 
 
@@ -50,6 +50,14 @@ def test_cells_measured_only_nightly_join_the_alert_of_the_quick_ones():
     [change] = history.changes()
     assert (change.base_commit, change.commit, len(change.cells)) == (52, 53, 18)
     assert {(cell.base_run, cell.run) for cell in change.cells} == {(52, 53), (48, 56)}
+
+
+@pytest.mark.parametrize("period", [20, 100])
+def test_a_rare_benchmark_has_its_own_history_beside_a_frequent_one(period):
+    history = History(8 * period + 1, matrix(["norm", "gemm"])).scale(5 * period, 2, "gemm")
+    history.values[np.ix_(history.commits % period != 0, history.cells("gemm"))] = np.nan
+    [change] = next(history.follow([len(history.values)]))
+    assert (change.base_commit, change.commit, change.status) == (4 * period, 5 * period, "confirmed")
 
 
 def test_a_partial_run_makes_nothing_look_fixed_or_faster():
@@ -108,10 +116,7 @@ def test_tainted_cells_enter_no_baseline():
 def test_a_window_with_nothing_in_it(runs, series):
     history = History(runs, [Series("norm", {"n": n}) for n in range(series)])
     history.values[:] = np.nan
-    analysis = detect(history.window())
-    assert analysis.changes == ()
-    assert np.isnan(analysis.noise).tolist() == [True] * series
-    assert analysis.disturbed.tolist() == [False] * runs
+    assert history.changes() == []
 
 
 def test_five_runs_and_then_one_far_later_are_enough_to_suspect():

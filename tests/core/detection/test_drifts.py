@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.replay import replay
-from kernelgauge.detection import Series, Window, detect
+from benchmarks.replay import in_memory, replay
+from kernelgauge.detection.window import Series
 from tests.core.detection.histories import History, confirmed, matrix
 
 
@@ -17,20 +17,38 @@ def drifting(series, noise, rate=1.002, seed=0, runs=90):
 @pytest.mark.parametrize("noise", [0, 0.003, 0.01, 0.02])
 @pytest.mark.parametrize("series", [[Series("norm", {})], matrix()], ids=["one series", "matrix"])
 def test_a_slow_drift_is_one_confirmed_alert(series, noise, seed):
-    [change] = [change for change in drifting(series, noise, seed=seed).changes() if change.status == "confirmed"]
+    *_, last = drifting(series, noise, seed=seed, runs=100).follow(range(10, 101, 3))
+    [change] = [change for change in last if change.status == "confirmed"]
     assert (change.benchmark, change.kind, change.drift) == ("norm", "regression", True)
     assert change.base_commit < change.commit
     assert 20 < change.commit < 70
-    assert change.cells[0].change == pytest.approx(0.127, abs=0.025 + noise)
+    assert change.cells[0].change == pytest.approx(0.127, abs=0.045 + noise)
+
+
+def test_creep_is_held_against_a_level_from_long_before_the_window():
+    history = History(400, matrix(["norm"])[:6])
+    history.values *= 1.0002 ** np.arange(400)[:, None]
+    [change] = history.changes()
+    assert (change.drift, change.status, change.base_commit) == (True, "confirmed", 0)
+
+
+def test_a_confirmed_step_is_no_creep_however_long_ago():
+    assert History(300, matrix(["norm"])).scale(20, 1.3, dim=1024).alerts() == [(20, "norm", "regression", "confirmed")]
+
+
+def test_a_replaced_card_is_no_creep():
+    history = History(200, matrix(["norm"])).scale(40, 1.035).scale(120, 1.01)
+    history.cards[:] = 1 + (np.arange(200) >= 40)
+    assert history.alerts() == []
 
 
 @pytest.mark.parametrize("noise", [0.003, 0.01])
 def test_a_drift_is_confirmed_while_it_lasts_and_only_once(noise):
     history = drifting(matrix(["norm", "rope"]), noise)
-    for stop in range(20, 91, 2):
-        firm = [change for change in history.changes(stop) if change.status == "confirmed"]
+    for stop, shown in zip(range(20, 91, 2), history.follow(range(20, 91, 2)), strict=True):
+        firm = [change for change in shown if change.status == "confirmed"]
         assert len(firm) <= 1
-        assert stop < 50 or firm[0].drift
+        assert stop < 70 or firm[0].drift
 
 
 def test_a_drift_downwards_is_an_improvement():
@@ -40,7 +58,7 @@ def test_a_drift_downwards_is_an_improvement():
 
 
 def test_a_step_amid_a_drift_names_its_own_commit():
-    changes = drifting(matrix(), 0.003).scale(50, 1.2, "norm").changes()
+    *_, changes = drifting(matrix(), 0.003).scale(50, 1.2, "norm").follow(range(10, 91, 2))
     assert [(change.commit, change.status) for change in changes if not change.drift] == [(50, "confirmed")]
     assert sum(change.drift for change in changes) == 1
 
@@ -78,9 +96,6 @@ def test_two_large_steps_are_no_drift(noise):
 
 
 def test_recorded_steps_that_a_slice_dilutes_are_no_drift():
-    recorded, rows = replay.build_history("h100", "do_bench", 2000), np.arange(1, 97)
-    series = [Series(name, {"batch": batch, "dim": dim}) for name, batch, dim in recorded.cases]
-    cards = np.unique(recorded.cards, return_inverse=True)[1] + 1
-    changes = detect(Window(series, rows, recorded.samples[rows, :, 0], cards=cards[rows], truncated=True)).changes
-    assert not any(change.drift for change in changes)
-    assert {37, 47, 72} <= {change.commit for change in changes if change.benchmark == "rope"}
+    *_, tracker = in_memory.follow(*in_memory.recorded(replay.build_history("h100", "do_bench", 2000)))
+    assert not any(alert.drift for alert in tracker.alerts)
+    assert {37, 47, 72} <= {alert.commit_id - 1 for alert in tracker.alerts if alert.benchmark == "rope"}

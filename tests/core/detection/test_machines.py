@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from kernelgauge.detection import detect
 from tests.core.detection.histories import BATCHES, BENCHMARKS, History, confirmed, matrix
 
 
@@ -40,7 +39,7 @@ def test_cards_that_differ_raise_nothing_and_hide_no_step(cards):
 
 def test_card_offsets_are_not_counted_as_noise():
     history = on_cards(History(60), np.arange(60) % 2 + 1)
-    assert np.median(detect(history.window()).noise) == pytest.approx(0.003, rel=0.2)
+    assert np.median(history.baseline().noise.measured) == pytest.approx(0.003, rel=0.2)
 
 
 def test_a_new_card_keeps_the_baseline_and_casts_doubt_on_the_cause():
@@ -73,23 +72,26 @@ def test_an_upgrade_between_runs_of_one_commit():
     assert (change.commit, change.base_commit, change.cause, change.status) == (19, 19, "environment", "confirmed")
 
 
-@pytest.mark.parametrize("known_cards", [True, False])
+def test_a_change_between_runs_of_one_commit_blames_none_and_must_persist():
+    history = History(30, commits=[*range(20), *[19] * 10]).scale(24, 1.1, "norm")
+    assert (history.alerts(25), confirmed(history.alerts(27))) == ([], set())
+    [change] = history.changes()
+    assert (change.commit, change.base_commit, change.cause, change.status) == (19, 19, "unknown", "confirmed")
+
+
 @pytest.mark.parametrize("block", [1, 2, 5])
-def test_a_half_upgraded_pool_does_not_flap(block, known_cards):
-    history = History(60)
-    cards = np.arange(60) // block % 2 + 1
-    upgraded = (cards == 2) & (np.arange(60) >= 20)
-    history.cards[:] = cards * known_cards
+def test_a_pool_that_is_upgraded_card_by_card_has_one_alert_for_it(block):
+    history = History(80)
+    history.cards[:] = np.arange(80) // block % 2 + 1
+    upgraded = ((history.cards == 2) & (np.arange(80) >= 20)) | (np.arange(80) >= 45)
     history.environments[:] = 1 + upgraded
-    history.scale(upgraded, 1.12, "norm").scale(44, 1.08, "norm", dim=1024)
+    history.scale(upgraded, 1.12, "norm").scale(34, 1.08, "rope", dim=1024)
     first = int(upgraded.argmax())
-    assert history.ever() <= {
-        (commit, "norm", "regression", status) for commit in (first, 44) for status in ("suspected", "confirmed")
-    }
-    assert all(history.alerts(stop) for stop in range(first + 1, 60))
-    assert [(change.commit, change.cause, change.status) for change in history.changes()] == [
+    *earlier, last = history.follow(range(1, 81))
+    assert {change.status for shown in earlier for change in shown} == {"suspected", "confirmed"}
+    assert [(change.commit, change.cause, change.status) for change in last] == [
         (first, "environment", "confirmed"),
-        (44, "code", "confirmed"),
+        (34, "code", "confirmed"),
     ]
 
 
@@ -107,6 +109,7 @@ def test_an_old_commit_measured_with_the_new_toolchain_does_not_move_the_upgrade
     history = History(50).scale(40, 1.1, "norm").scale([10], 1.1, "norm")
     history.environments[:] = 1
     history.environments[[10, *range(40, 50)]] = 2
+    history.hours[10] = 60
     assert [(change.commit, change.cause) for change in history.changes()] == [(40, "environment")]
 
 
@@ -116,7 +119,7 @@ def test_disturbed_runs_are_recognised_and_raise_nothing(runs):
     for run in runs:
         disturb(history, run)
     assert history.ever() == set()
-    assert np.flatnonzero(detect(history.window()).disturbed).tolist() == runs
+    assert np.flatnonzero(history.baseline().disturbed).tolist() == runs
 
 
 def test_a_regression_in_a_disturbed_run_is_still_placed():

@@ -1,7 +1,6 @@
 import pytest
 
-from kernelgauge.detection import came_back, detect
-from tests.core.detection.histories import History, confirmed
+from tests.core.detection.histories import History, matrix
 
 
 @pytest.mark.parametrize("lasting", [2, 3, 10])
@@ -17,14 +16,6 @@ def test_a_revert_in_noise_recovers_the_alert_and_leaves_no_other(seed):
     history = History(60, noise=0.025, spread=None, seed=seed).scale(slice(25, 40), 1.06, "norm")
     history.scale(slice(25, 40), 1.15, "norm", dim=1024)
     assert [alert for alert in history.alerts() if alert[1] == "norm"] == [(25, "norm", "regression", "recovered")]
-
-
-@pytest.mark.parametrize("gain", [0.97, 0.978])
-def test_a_revert_may_give_back_the_little_that_the_regression_gained(gain):
-    history = History(40).scale(slice(10, 20), 1.2, "norm", batch=(256, 1024))
-    history.scale(slice(10, 20), gain, "norm", batch=1)
-    assert history.alerts() == [(10, "norm", "regression", "recovered")]
-    assert {alert[0] for alert in history.ever(15)} == {10}
 
 
 @pytest.mark.parametrize(
@@ -82,30 +73,26 @@ def test_recovered_cells_can_regress_again():
     assert history.alerts() == [(10, "norm", "regression", "recovered"), (30, "norm", "regression", "confirmed")]
 
 
-def test_a_truncated_window_leaves_its_old_edge_to_the_caller():
-    history = History(140).scale(slice(50, 120), 1.2, "norm").scale(80, 1.2, "rope")
-    analysis = detect(history.window())
-    assert analysis.reliable_from == 68
-    assert history.alerts() == [(80, "rope", "regression", "confirmed"), (120, "norm", "improvement", "confirmed")]
+def test_a_change_stands_after_it_has_left_the_window_and_recovers_at_any_age():
+    history = History(200).scale(slice(20, 190), 1.04, "norm", dim=1024, batch=1)
+    assert history.alerts(180) == [(20, "norm", "regression", "confirmed")]
+    assert [(change.commit, change.recovered_commit) for change in history.changes()] == [(20, 190)]
 
 
-def test_a_change_keeps_its_verdict_up_to_the_edge():
-    history = History(125).scale(50, 1.04, "norm", dim=1024, batch=1)
-    assert detect(history.window(122)).reliable_from == 50
-    assert confirmed(history.alerts(122)) == {(50, "norm", "regression", "confirmed")}
-    assert history.alerts(123) == []
+@pytest.mark.parametrize(("now", "status"), [(1.01, "recovered"), (1.05, "confirmed"), (0.7, "recovered")])
+def test_a_cell_is_back_within_the_minimum_effect_of_its_old_level_or_beyond(now, status):
+    assert History(30).scale(slice(10, 20), 1.2, "norm").scale(20, now, "norm").changes()[0].status == status
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "now", "expected"),
-    [
-        (100, 120, 101, True),
-        (100, 120, 105, False),
-        (100, 120, 70, True),
-        (100, 80, 99, True),
-        (100, 103, 102, False),
-        (0, 5, 0, True),
-    ],
-)
-def test_came_back(before, after, now, expected):
-    assert came_back(before, after, now, 0.02) is expected
+def test_a_few_fast_outliers_do_not_end_an_alert():
+    history = History(60, matrix(["norm"])[:1], noise=0.012).scale(20, 1.3).scale(34, 1.15).scale([33, 35, 44], 0.6)
+    assert {alert[3] for alert in history.ever(23) if alert[0] == 20} == {"confirmed"}
+
+
+def test_a_revised_timer_blames_no_commit_and_leaves_alerts_standing_until_their_fix():
+    history = History(50).scale(slice(10, 40), 1.1, "norm").scale(25, 0.8, "norm").scale(25, 1.2, "rope")
+    history.revisions[25:] = 2
+    *earlier, last = history.follow(range(12, 51))
+    assert {(change.commit, change.benchmark) for shown in earlier for change in shown} == {(10, "norm")}
+    assert {change.status for change in earlier[25]} == {"confirmed"}
+    assert [(change.commit, change.recovered_commit) for change in last] == [(10, 40)]

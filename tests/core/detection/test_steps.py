@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from kernelgauge.detection import Series, detect, segmentation
+from kernelgauge.detection import segmentation
+from kernelgauge.detection.window import Series
 from tests.core.detection.histories import BATCHES, History, confirmed, matrix
 
 ONE = [Series("norm", {})]
@@ -133,7 +134,7 @@ def test_a_change_to_zero_is_all_of_it():
 def test_a_series_of_zeros_is_quiet():
     history = History(12, noise=0, spread=None).scale(0, 0)
     assert history.ever() == set()
-    assert (detect(history.window()).noise == 0).all()
+    assert (history.baseline().noise.measured == 0).all()
 
 
 def test_negative_values_rise_towards_zero():
@@ -152,6 +153,18 @@ def test_screening_out_calm_series_loses_no_change(seed, monkeypatch):
     monkeypatch.setattr(segmentation, "restless", lambda _, cost: np.ones(len(cost), bool))
     assert len(screened) > 10
     assert screened == history.changes()
+
+
+def test_a_plain_step_needs_no_more_than_five_runs_on_each_side():
+    history = History(40, ONE, noise=0.005, spread=None).scale([4, 11, 15, 22], 1.25).scale(slice(30, 35), 1.25)
+    assert history.alerts(35) == [(30, "norm", "regression", "confirmed")]
+    assert history.alerts() == [(30, "norm", "regression", "recovered")]
+
+
+def test_many_series_with_two_modes_make_no_plain_step_by_luck():
+    history = History(64, [Series(f"kernel{index}", {}) for index in range(300)], spread=None)
+    history.values *= np.where(history.random.random(history.values.shape) < 0.5, 1.3, 1)
+    assert [alert for alert in confirmed(history.alerts()) if alert[0] > 20] == []
 
 
 def test_a_large_quiet_suite_raises_no_more_than_a_small_one():

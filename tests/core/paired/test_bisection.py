@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge.comparing.report import Item
+from kernelgauge.compare.report import Item
 from kernelgauge.document import Result
 from kernelgauge.paired import Round, halfway_effects, judge_rounds, mark_commit, next_step, worst_items
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kernelgauge.comparing.report import Side, build_report
+from kernelgauge.compare.report import Side, build_report
 from kernelgauge.document import Result, RunDocument
 from kernelgauge.paired import Round, judge_rounds, overall_verdict, rounds_of
 

@@ -14,7 +14,7 @@ def renamed(documents):
 
 
 def test_an_alert_keeps_its_id_triage_and_settings_when_two_names_become_one(server):
-    runs = history(range(30), {12: 1.1})
+    runs = history(range(26), {12: 1.1})
     store_at_once(server, renamed(runs[20:]) + runs[:20])
     configure(server, benchmarks={"silu_and_mul": {"min_effect": 0.05}})
     (before,) = triage(server, ids=[only_alert(server)["id"]], triage="acknowledged")

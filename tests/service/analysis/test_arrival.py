@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from kernelgauge.detection import WINDOW_COMMITS
-from kernelgauge_service.analysis import findings
+from kernelgauge.detection import tracker
+from kernelgauge.detection.thresholds import T
 from tests.support.documents import H200, result, run, sha
 from tests.support.histories import (
     chain,
@@ -74,10 +74,11 @@ def test_a_result_far_older_than_the_window_narrows_its_alert_at_the_cost_of_one
     store_at_once(sqlite_server, runs[:19] + runs[23:])
     wide = only_alert(sqlite_server, status="recovered")
     assert (number(wide["base_commit"]), number(wide["commit"])) == (18, 23)
-    rows, detect = [], findings.detect
-    monkeypatch.setattr(findings, "detect", lambda window: rows.append(len(window.commits)) or detect(window))
+    depths, detect = [], tracker.detect
+    monkeypatch.setattr(tracker, "detect", lambda baseline: depths.append(baseline.values.shape[1]) or detect(baseline))
     sqlite_server.store(runs[20], runs[19])
-    assert rows == [WINDOW_COMMITS] * 2
+    assert len(depths) == 2
+    assert max(depths) <= T.depth
     alert = only_alert(sqlite_server, status="recovered")
     assert (alert["id"], alert["candidates"], alert["recovered_commit"]) == (wide["id"], [sha(20)], sha(170))
     assert verdicts(sqlite_server) == LONG_VERDICTS
@@ -161,7 +162,7 @@ def test_two_alerts_that_turn_out_to_be_one_are_merged(server):
     store_at_once(server, first + second)
     later, earlier = server.items("/alerts")
     assert (number(later["commit"]), number(earlier["commit"])) == (15, 12)
-    triage(server, ids=[later["id"]], triage="expected", note="More exact")
+    triage(server, ids=[later["id"]], triage="acknowledged", note="More exact")
 
     exclude(server, card="GPU-odd")
     store_at_once(server, history(range(12, 15), {12: 1.1}, edit=only_second, seed=2))
@@ -169,5 +170,5 @@ def test_two_alerts_that_turn_out_to_be_one_are_merged(server):
     (merged,) = server.items("/alerts", status="dismissed")
     assert {kept["id"], merged["id"]} == {earlier["id"], later["id"]}
     assert (number(kept["commit"]), kept["cell_count"], merged["superseded_by"]) == (12, 2, kept["id"])
-    assert (kept["triage"], kept["triage_history"][0]["note"]) == ("expected", "More exact")
+    assert (kept["triage"], kept["triage_history"][0]["note"]) == ("acknowledged", "More exact")
     assert len(events(server)) == 2

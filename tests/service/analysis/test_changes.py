@@ -1,13 +1,12 @@
 """What becomes of a change in the values."""
 
-from dataclasses import replace
-
 import pytest
 
-from kernelgauge_service.analysis import findings
+from kernelgauge.detection import tracker
 from tests.support.documents import H100, H200, result, run, sha
 from tests.support.histories import (
     BENCHMARKS,
+    configure,
     events,
     exclude,
     history,
@@ -48,14 +47,10 @@ def test_a_regression_is_suspected_at_once_then_confirmed_then_recovered(server)
 
 
 def test_a_confirmed_alert_outlasts_a_dip_in_the_evidence_but_not_the_loss_of_its_runs(sqlite_server, monkeypatch):
-    def doubting(window, detect=findings.detect):
-        analysis = detect(window)
-        return replace(analysis, changes=tuple(replace(change, status="suspected") for change in analysis.changes))
-
     runs = history(range(16), {12: 1.1})
     store_at_once(sqlite_server, runs[:15])
     with monkeypatch.context() as patch:
-        patch.setattr(findings, "detect", doubting)
+        patch.setattr(tracker, "detect", lambda _: [])
         sqlite_server.store(runs[15])
     assert verdicts(sqlite_server) == [(12, "regression", "confirmed")]
     for document in runs[13:]:
@@ -146,19 +141,34 @@ def test_the_projects_own_version_and_local_builds_are_code(sqlite_server):
     assert only_alert(sqlite_server)["cause"] == "code"
 
 
-def test_a_half_upgraded_pool_does_not_flap(sqlite_server):
+@pytest.mark.parametrize(
+    ("facts", "settings", "cause"),
+    [
+        ({}, {}, "environment"),
+        ({}, {"own_packages": ["Kernels"]}, "code"),
+        ({"repository_url": "https://forge.example/team/Kernels.git"}, {}, "code"),
+    ],
+)
+def test_a_package_is_the_projects_own_by_its_repository_or_the_settings(sqlite_server, facts, settings, cause):
+    versions = [{"kernels": "0.2" if index >= 12 else "0.1"} for index in range(16)]
+    store_at_once(
+        sqlite_server, (measured(i, 1.1 if i >= 12 else 1, environment=versions[i], on=facts) for i in range(16))
+    )
+    configure(sqlite_server, **settings)
+    assert only_alert(sqlite_server)["cause"] == cause
+
+
+def test_a_pool_that_is_upgraded_card_by_card_is_told_once(sqlite_server):
     def on_card(index):
-        upgraded = index >= 13 and index % 2
+        upgraded = (index >= 13 and index % 2) or index >= 22
         fields = {"environment": NEW_TRITON} if upgraded else {}
         return measured(index, 1.1 if upgraded else 1, device={"name": H100, "uuid": f"GPU-{index % 2}"}, **fields)
 
-    seen = set()
-    for index in range(30):
-        sqlite_server.store(on_card(index))
-        seen.update(verdicts(sqlite_server, status=["suspected", "confirmed", "recovered", "dismissed"]))
-    assert seen <= {(13, "regression", "suspected"), (13, "regression", "confirmed")}
+    store_at_once(sqlite_server, map(on_card, range(12)))
+    sqlite_server.store(*map(on_card, range(12, 34)))
     alert = only_alert(sqlite_server)
-    assert (alert["cause"], events(sqlite_server)) == ("environment", [(alert["id"], "confirmed")])
+    assert (alert["commit"], alert["cause"]) == (sha(13), "environment")
+    assert events(sqlite_server) == [(alert["id"], "confirmed")]
 
 
 def test_a_new_card_keeps_the_baseline_and_another_model_has_its_own(sqlite_server):

@@ -51,9 +51,9 @@ def test_tainted_failures_neither_raise_nor_confirm(server, status):
     assert {one["tainted"] for one in results if one["status"] != "ok"} == {"another process used the GPU"}
 
 
-def test_a_cell_that_never_ran_is_no_failure_alert(sqlite_server):
+def test_a_cell_that_crashes_from_its_first_run_is_a_failure(sqlite_server):
     sqlite_server.store(*failing(range(3)), *history([3]))
-    assert verdicts(sqlite_server) == []
+    assert verdicts(sqlite_server) == [(0, "failure", "recovered")]
 
 
 def test_a_failure_and_a_regression_at_one_commit_are_two_alerts(sqlite_server):
@@ -114,13 +114,27 @@ def test_a_scripts_single_crash_is_dismissed(sqlite_server, index):
 
 
 @pytest.mark.parametrize(
-    "first",
-    [captured(0, crash=True), captured(0, script="other.py"), captured(0) | {"results": [result(status="error")]}],
-    ids=["crashed halfway", "absent", "gave no value"],
+    ("first", "commit"),
+    [(captured(0, crash=True), 0), (captured(0, script="other.py"), 1)],
+    ids=["crashed halfway", "absent"],
 )
-def test_a_script_that_never_worked_is_no_failure_alert(sqlite_server, first):
+def test_a_script_that_never_worked_is_a_failure(sqlite_server, first, commit):
     sqlite_server.store(first, captured(1, cells=False, crash=True), captured(2, cells=False, crash=True))
-    assert verdicts(sqlite_server) == []
+    assert verdicts(sqlite_server) == [(commit, "failure", "confirmed")]
+
+
+def test_a_script_that_runs_seldom_is_blamed_for_all_commits_since_it_worked(sqlite_server):
+    store_at_once(sqlite_server, [captured(0), *(captured(index, script="other.py") for index in range(1, 100))])
+    sqlite_server.store(captured(100, cells=False, crash=True))
+    assert only_alert(sqlite_server)["base_commit"] == sha(0)
+
+
+def test_a_cell_that_works_in_one_lane_and_crashes_in_another_is_a_failure(sqlite_server):
+    nightly = {"environment": {"triton": "3.7.0"}}
+    runs = zip(history(range(8)), [*history(range(4), **nightly), *failing(range(4, 8), **nightly)], strict=True)
+    sqlite_server.store(*(document for both in runs for document in both))
+    alert = only_alert(sqlite_server)
+    assert (alert["commit"], alert["status"], alert["lanes"]) == (sha(4), "confirmed", ["triton 3.7.0"])
 
 
 def test_a_script_that_was_left_out_for_longer_than_the_window_recovers(sqlite_server):

@@ -7,12 +7,13 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select
 
+from kernelgauge.detection import tracker
 from kernelgauge.document_json import content_hash, validate_document
-from kernelgauge_service.analysis import findings, judge
-from kernelgauge_service.analysis.queue import next_gpu
 from kernelgauge_service.ingest.store import store_run
 from kernelgauge_service.storage.migrate import open_database
 from kernelgauge_service.storage.tables import gpus
+from kernelgauge_service.verdicts.analysis import judge
+from kernelgauge_service.verdicts.analysis.queue import next_gpu
 from tests.support.documents import H200
 from tests.support.histories import configure, events, history, measured, only_alert, store_at_once, triage, verdicts
 from tests.support.servers import PROJECT, server_in_thread
@@ -53,21 +54,21 @@ def test_judging_again_and_a_restart_keep_ids_and_triage_and_tell_nobody_twice(d
 
 
 def test_a_crash_while_saving_loses_nothing(database_url, unjudged, monkeypatch):
-    def save_and_crash(*arguments, save=judge.save_ledger):
+    def save_and_crash(*arguments, save=judge.AlertStore.save):
         save(*arguments)
         raise SystemExit
 
     with monkeypatch.context() as patch:
-        patch.setattr(judge, "save_ledger", save_and_crash)
+        patch.setattr(judge.AlertStore, "save", save_and_crash)
         with pytest.raises(SystemExit):
             judge.judge_gpu(*unjudged)
     assert_one_alert_told_once(database_url)
 
 
 def test_two_judges_of_the_same_runs_make_one_alert(database_url, unjudged, monkeypatch):
-    both_have_read, detect = threading.Barrier(2, timeout=30), findings.detect
+    both_have_read, detect = threading.Barrier(2, timeout=30), tracker.detect
     with monkeypatch.context() as patch, closing(open_database(database_url)) as other, ThreadPoolExecutor() as pool:
-        patch.setattr(findings, "detect", lambda window: (both_have_read.wait(), detect(window))[1])
+        patch.setattr(tracker, "detect", lambda baseline: (both_have_read.wait(), detect(baseline))[1])
         list(pool.map(judge.judge_gpu, (unjudged[0], other), [unjudged[1]] * 2))
     assert_one_alert_told_once(database_url)
 
@@ -82,8 +83,8 @@ def test_two_servers_that_share_the_runs_make_one_alert(database_url):
 
 def test_ingest_goes_on_while_a_run_is_judged_and_a_change_of_settings_voids_the_turn(server, monkeypatch):
     store_at_once(server, history(range(12)))
-    judging, release, detect = threading.Event(), threading.Event(), findings.detect
-    monkeypatch.setattr(findings, "detect", lambda window: (judging.set(), release.wait(30), detect(window))[2])
+    judging, release, detect = threading.Event(), threading.Event(), tracker.detect
+    monkeypatch.setattr(tracker, "detect", lambda baseline: (judging.set(), release.wait(30), detect(baseline))[2])
     try:
         for document in history(range(12, 16), {12: 1.1}):
             assert server.post("/runs", json=document, timeout=10).status_code == 201
@@ -96,13 +97,13 @@ def test_ingest_goes_on_while_a_run_is_judged_and_a_change_of_settings_voids_the
 
 
 def test_an_analysis_that_raises_holds_up_only_its_own_gpu(sqlite_server, monkeypatch):
-    def choke(window, detect=findings.detect):
-        if window.values.min() > 1000:
+    def choke(baseline, detect=tracker.detect):
+        if baseline.grid.window.values.min() > 1000:
             raise ArithmeticError
-        return detect(window)
+        return detect(baseline)
 
     with monkeypatch.context() as patch:
-        patch.setattr(findings, "detect", choke)
+        patch.setattr(tracker, "detect", choke)
         response = sqlite_server.post("/runs?wait=true", json=measured(0, gpu=H200, everywhere=1000))
         assert (response.status_code, response.json()["detail"][:17]) == (503, "The run is stored")
         sqlite_server.store(*history(range(16), {12: 1.1}))

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from kernelgauge.gating.verdict import Gate
-from kernelgauge.gating.wording import headline
+from kernelgauge.compare.gate import Gate
+from kernelgauge.compare.gate_text import headline
 from tests.support import servers
 from tests.support.documents import H100, H200, result, run, sha
 from tests.support.histories import chain, configure, history, measured, setting, store_at_once
@@ -121,7 +121,7 @@ def test_a_slowdown_that_the_base_brought_passes(gate, everywhere):
     assert gate(past, proposed(100, 12, 1.3, everywhere=everywhere))["verdict"] == "pass"
 
 
-@pytest.mark.parametrize(("factor", "standing"), [(1.3, "inherited"), (1.6, "blocks")])
+@pytest.mark.parametrize(("factor", "standing"), [(1.3, "inherited"), (1.6, "uncertain")])
 def test_an_unmeasured_base_is_seen_through_the_next_measured_commit(gate, factor, standing):
     past = [*history(range(30)), measured(34, 1.3, on=chain(34))]
 
@@ -134,8 +134,8 @@ def test_a_merge_base_that_is_newer_than_any_run_is_named(gate):
 
     answer = gate(history(range(12)), document)
 
-    assert (answer["verdict"], answer["base"]) == ("fail", sha(13))
-    assert f"The merge base {sha(13)[:8]} has not been measured" in answer["notes"][0]
+    assert (answer["verdict"], answer["base"]) == ("no answer", sha(13))
+    assert f"The merge base {sha(13)[:8]} has not been measured" in " ".join(answer["notes"])
 
 
 def test_an_improvement_passes_and_is_told(gate):
@@ -210,16 +210,102 @@ def test_a_crash_beside_a_busy_neighbour_gives_no_answer(gate):
     [
         (proposed(100, None), "no baseline"),
         (proposed(100, 3, gpu=H200), "no baseline"),
-        (proposed(100, 3) | {"results": [result(benchmark="new")]}, "no baseline"),
         (proposed(100, 3) | {"results": []}, "nothing measured"),
-        (proposed(100, 3) | {"results": [result(status="skipped")]}, "nothing measured"),
-        (proposed(100, 3) | {"results": [result(tainted="throttled")]}, "tainted"),
+        (proposed(100, 3) | {"results": [result(status="skipped")]}, "not judged"),
+        (proposed(100, 3) | {"results": [result(tainted="throttled")]}, "not judged"),
         (proposed(100, 3, origin={"command": "run", "interrupted": True}), "interrupted"),
         (proposed(100, 3, shard={"group": "job", "index": 0, "count": 2}), "missing shard"),
     ],
 )
 def test_what_cannot_be_judged_is_no_pass(gate, document, gap):
     assert outline(gate(history(range(4)), document)) == ("no answer", gap)
+
+
+def with_new_axis(one):
+    return one | {"params": one["params"] | {"dtype": "bf16"}}
+
+
+@pytest.mark.parametrize(
+    ("edit", "factor", "reason"),
+    [
+        (ending_in("skipped"), 1, "skipped"),
+        (setting(tainted="thermal slowdown"), 10, "tainted"),
+        (setting(timer="cupti-cold"), 1, "other timer"),
+        (with_new_axis, 1, "other axes"),
+    ],
+)
+def test_cells_that_were_tried_and_not_judged_give_no_answer_until_they_are_waived(
+    gate, sqlite_server, edit, factor, reason
+):
+    answer = gate(history(range(6)), proposed(100, 5, factor, edit=edit))
+    assert (answer["verdict"], [(g["benchmark"], g["reason"], g["cell_count"]) for g in answer["gaps"]]) == (
+        "no answer",
+        [("silu_and_mul", reason, 2)],
+    )
+    assert sqlite_server.json(f"/commits/{sha(100)}")["gpus"][0]["verdict"] == "unknown"
+
+    for benchmark, verdict in (("rope", "no answer"), ("silu_and_mul", "pass")):
+        sqlite_server.post("/acceptances", json={"pull_request": 7, "benchmark": benchmark}).raise_for_status()
+        assert sqlite_server.json("/gate", commit=sha(100))["verdict"] == verdict
+
+
+def test_a_waiver_excuses_no_slowdown(gate, sqlite_server):
+    gate(history(range(6)), proposed(100, 5, 1.3))
+    sqlite_server.post("/acceptances", json={"pull_request": 7, "benchmark": "silu_and_mul"}).raise_for_status()
+    assert sqlite_server.json("/gate", commit=sha(100))["verdict"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("past", "document"),
+    [
+        (history(range(4)), proposed(100, 3) | {"results": [result(benchmark="new")]}),
+        (history(range(4)), proposed(100, 3, edit=setting(tainted="throttled"))),
+        (history(range(4)), proposed(100, 3, 1.3, edit=setting(timer_revision=2))),
+        ([*history(range(3)), measured(3, edit=ending_in("skipped"))], proposed(100, 3, edit=ending_in("skipped"))),
+        (history(range(4), edit=ending_in("error")), proposed(100, 3)),
+        (history(range(4)), proposed(100, 3, environment={"triton": "3.7.0"})),
+    ],
+    ids=["new", "tainted but no slower", "revised timer", "skipped at the base", "a fix", "other environment"],
+)
+def test_an_honest_pull_request_passes(gate, past, document):
+    assert gate(past, document)["verdict"] == "pass"
+
+
+def test_a_timeout_at_the_base_excuses_no_wrong_result(gate):
+    past = [*history(range(4)), measured(4, edit=ending_in("timeout"))]
+
+    assert gate(past, proposed(100, 4, edit=ending_in("incorrect")))["verdict"] == "fail"
+
+
+def test_a_nightly_cell_that_crashed_at_its_last_run_is_inherited(gate):
+    past = [measured(0), measured(1, edit=ending_in("error")), *history(range(2, 40), edit=left_out)]
+
+    assert outline(gate(past, proposed(100, 39, edit=ending_in("error")))) == ("pass", ("inherited", "silu_and_mul"))
+
+
+@pytest.mark.parametrize(
+    ("past", "document", "advice"),
+    [
+        (history(range(3), on={"branch": "develop"}), proposed(100, 2), "If develop is the main branch, set"),
+        (history(range(3)), proposed(100, None), "fetch about 100 commits"),
+        (history(range(3)), proposed(100, 2, gpu=H200), "never been measured on this GPU model"),
+    ],
+)
+def test_a_pull_request_without_a_baseline_is_told_why_and_what_to_do(gate, past, document, advice):
+    [gap] = gate(past, document)["gaps"]
+
+    assert (gap["kind"], advice in gap["detail"]) == ("no baseline", True)
+
+
+def test_a_changed_tree_does_not_vouch_for_its_commit(sqlite_server):
+    tree = {"dirty": True, "branch": "topic", "changes": "abc"}
+    store_at_once(sqlite_server, [*history(range(4)), measured(4, on=tree, purpose="local")])
+
+    asked = [
+        sqlite_server.json("/gate", commit=sha(4), **query) for query in ({"changes": "abc"}, {"changes": "d"}, {})
+    ]
+
+    assert [answer["verdict"] for answer in asked] == ["pass", "no answer", "no answer"]
 
 
 def test_a_pass_says_what_it_does_not_cover(gate):
@@ -229,7 +315,7 @@ def test_a_pass_says_what_it_does_not_cover(gate):
     answer = gate(history(range(4)), document)
 
     assert answer["verdict"] == "pass"
-    assert answer["notes"] == ["Not judged: 2 series skipped or left out, 1 series with no baseline."]
+    assert answer["notes"] == ["Not judged: 1 series (new), 2 series (not measured)."]
 
 
 @pytest.mark.parametrize(("new", "ending"), [(1, " series"), (40, " series, but 40 could not be judged")])
@@ -287,14 +373,13 @@ def test_gpus_that_are_named_must_report_and_others_do_not_count(server):
 
     assert outline(server.json("/gate", commit=sha(100))) == ("no answer", "no baseline")
     assert server.json("/gate", commit=sha(100), gpu="H100")["gpus"] == [H100]
-    assert server.json("/gate", commit=sha(3), gpu=["H100", "H200", "B200"])["gaps"] == [
-        {"kind": "no results", "gpu": name, "detail": None} for name in ("B200", H200)
-    ]
+    gaps = server.json("/gate", commit=sha(3), gpu=["H100", "H200", "B200"])["gaps"]
+    assert [(gap["kind"], gap["gpu"]) for gap in gaps] == [("no results", name) for name in ("B200", H200)]
     assert outline(server.json("/gate", commit=sha(999))) == ("no answer", "no results")
 
 
 def test_a_run_of_the_branch_is_waited_for_until_it_is_analysed(sqlite_server, monkeypatch):
-    from kernelgauge_service.analysis import worker
+    from kernelgauge_service.verdicts.analysis import worker
 
     store_at_once(sqlite_server, history(range(4)))
     monkeypatch.setattr(worker, "next_gpu", lambda *_: None)

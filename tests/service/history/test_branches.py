@@ -2,8 +2,9 @@
 
 import pytest
 
+from kernelgauge_service.commits.evidence import tracked_branches
 from kernelgauge_service.errors import RefusalError
-from kernelgauge_service.history.refs import find_merge_base, resolve_ref
+from kernelgauge_service.history.refs import merge_base_on, resolve_ref
 from kernelgauge_service.projects import get_project
 from tests.support.documents import commit, run, sha
 from tests.support.histories import configure, events, history, measured, only_alert, store_at_once, triage, verdicts
@@ -17,6 +18,10 @@ def side(name, fork, count, factor, **fields):
     return [
         measured(100 + i, factor, on={"sha": shas[i + 1], "parents": [shas[i]], **on}, **fields) for i in range(count)
     ]
+
+
+def find_merge_base(connection, project, commit_sha):
+    return merge_base_on(connection, project, tracked_branches(connection, project), commit_sha)
 
 
 def ask(server, question, *arguments):
@@ -80,9 +85,34 @@ def test_an_alert_moves_to_the_commit_that_replaced_a_force_pushed_one(server):
 
 def test_an_alert_goes_with_a_commit_that_was_force_pushed_away(sqlite_server):
     store_at_once(sqlite_server, history(range(16), {12: 1.1}))
-    sqlite_server.store(*side("rewritten", 11, 1, 1.0))
+    sqlite_server.store((rewritten := side("rewritten", 11, 2, 1.0))[0])
+    assert verdicts(sqlite_server) == [(12, "regression", "confirmed")]
+    sqlite_server.store(rewritten[1])
     assert verdicts(sqlite_server) == []
-    assert only_alert(sqlite_server, status="dismissed")["commit"] == sha(12)
+    gone = only_alert(sqlite_server, status="dismissed")
+    assert (gone["commit"], gone["dismissal"]) == (sha(12), "left the branch")
+
+
+def test_a_renamed_default_branch_keeps_its_history_and_alerts(sqlite_server):
+    store_at_once(sqlite_server, history(range(16), {12: 1.1}, on={"branch": "master"}))
+    before = only_alert(sqlite_server)
+    sqlite_server.store(measured(16, 1.1))
+    assert (
+        only_alert(sqlite_server, branch="master")["branch"],
+        sqlite_server.json("/settings")["default_branch"],
+    ) == ("main", "main")
+
+    sqlite_server.store(measured(17, 1.1, on={"branch": "trunk"}))
+    configure(sqlite_server, default_branch="trunk")
+    after = only_alert(sqlite_server)
+    assert (after["id"], after["branch"], after["status"]) == (before["id"], "trunk", "confirmed")
+    assert len(sqlite_server.items("/series/1/history")) == 18
+
+
+def test_a_master_that_lives_on_beside_main_takes_nothing_over(sqlite_server):
+    store_at_once(sqlite_server, history(range(16), {12: 1.1}))
+    sqlite_server.store(*side("legacy", 5, 4, 2.0, on={"branch": "master"}))
+    assert verdicts(sqlite_server) == [(12, "regression", "confirmed")]
 
 
 def test_a_cycle_of_parents_breaks_nothing(sqlite_server):
@@ -109,7 +139,7 @@ def test_refs(server):
 def test_merge_bases(server):
     def base_of(*arguments):
         found = ask(server, find_merge_base, *arguments)
-        return found and (found.branch.name, found.branch.commits[found.position].sha, found.distance)
+        return found and (found.branch.name, found.branch.commits[found.position].sha)
 
     def propose(name, *parents):
         server.store(run(commit={"sha": name, "parents": parents, "branch": name}, purpose="pull_request"))
@@ -121,13 +151,11 @@ def test_merge_bases(server):
     propose("caught up", "second", sha(3))
     propose("backport", "release-0")
     propose("orphan")
-    assert base_of("second") == ("main", sha(1), 2)
-    assert base_of("caught up") == ("main", sha(3), 3)
-    assert base_of("backport") == ("stable", "release-0", 1)
-    assert base_of(sha(2)) == ("main", sha(2), 0)
+    assert base_of("second") == ("main", sha(1))
+    assert base_of("caught up") == ("main", sha(3))
+    assert base_of("backport") == ("stable", "release-0")
+    assert base_of(sha(2)) == ("main", sha(2))
     assert base_of("orphan") is None
-    assert base_of("orphan", sha(4)) == ("main", sha(4), 0)
-    assert base_of("second", "unknown") == ("main", sha(1), 2)
 
 
 def test_a_later_regression_does_not_take_over_a_force_pushed_alert(sqlite_server):

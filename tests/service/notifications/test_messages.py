@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from kernelgauge_service.alerts.models import Alert
 from kernelgauge_service.notifications import slack, webhook
 from kernelgauge_service.notifications.digests import Digest, News
+from kernelgauge_service.verdicts.alerts.models import Alert
 from tests.support.receivers import slack_problem
 
 PIECES = [

@@ -96,7 +96,7 @@ def test_commits_off_the_main_line_are_judged_against_their_merge_base(server):
 
 
 def test_a_pull_requests_verdict_follows_later_evidence(server):
-    store_at_once(server, [*history(range(8)), measured(12, 1.3, on=chain(12)), proposed(100, 11, 1.3)])
+    store_at_once(server, [*history(range(8)), measured(12, on=chain(12)), proposed(100, 11, 1.3)])
     assert grid(server, pull_request=7) == {100: ["regressed"]}
 
     server.store(*history(range(8, 12), {8: 1.3}))

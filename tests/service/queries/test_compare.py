@@ -36,7 +36,7 @@ def test_every_verdict_is_counted_and_the_worst_comes_first(server):
 
     answer = compare(server, 7, 8)
 
-    assert answer["summary"] == {"regressed": 3, "improved": 1, "same": 1, "unknown": 2, "failed": 2, "missing": 2}
+    assert counts(answer) == {"regressed": 3, "improved": 1, "same": 1, "unknown": 2, "failed": 2, "missing": 2}
     assert [(item["benchmark"], item["verdict"], item["note"]) for item in answer["items"] if item["note"]] == [
         ("crash", "failed", "error: illegal memory access"),
         ("never_ran", "failed", "incorrect: off by 3"),
@@ -78,9 +78,12 @@ def test_each_series_finds_its_nearest_measured_ancestor_however_far_back(server
 
     answer = compare(server, 72, 73)
 
-    assert counts(answer) == {"regressed": 2, "same": 16}
-    assert {(item["verdict"], number(item["base_commit"]), item["commits_back"]) for item in answer["items"]} == {
-        ("regressed", 7, 65),
+    assert counts(answer) == {"unknown": 2, "same": 16}
+    assert {
+        (item["reason"] or item["verdict"], number(item["base_commit"]), item["commits_back"])
+        for item in answer["items"]
+    } == {
+        ("distant baseline", 7, 65),
         ("same", 69, 3),
     }
     assert answer["notes"] == [
@@ -111,7 +114,7 @@ def test_no_baseline_and_nothing_measured_are_never_a_pass(server):
     assert orphan["notes"][0].startswith("No baseline")
     assert (unmeasured["verdict"], counts(unmeasured)) == ("not measured", {"missing": 18})
     assert (first["verdict"], counts(first)) == ("unknown", {"unknown": 18})
-    assert first["notes"] == [f"{H200}: neither the base nor an ancestor of it was measured."]
+    assert first["notes"][0].startswith(f"{H200}: neither the base nor an ancestor of it was measured")
 
 
 def test_only_trusted_runs_speak_for_a_commit(server):
@@ -149,12 +152,13 @@ def test_shards_are_joined_and_a_missing_one_is_named(server):
     partial = compare(server, 7, 8)
     server.store(shards[1])
 
-    assert counts(partial) == {"regressed": 2, "same": 10, "missing": 6}
+    assert counts(partial) == {"unknown": 2, "same": 10, "missing": 6}
     assert partial["notes"] == [
         f"{H100}: the head's shard 2/3 is missing.",
         f"{H100}: the environment differs: triton 3.6.0 → 3.7.0.",
     ]
-    assert counts(compare(server, 7, 8)) == {"regressed": 2, "same": 16}
+    assert counts(compare(server, 7, 8)) == {"unknown": 2, "same": 16}
+    assert counts(compare(server, 3, 8)) == {"regressed": 2, "same": 16}  # no commit is blamed by that
 
 
 def test_a_failure_that_the_base_has_too_is_not_the_heads_doing(server):
@@ -195,7 +199,7 @@ def test_gpus_are_kept_apart_unless_asked_for(server):
 
     assert counts(both) == {"same": 34}
     assert {item["gpu"] for item in compare(server, 3, 4, gpu="h200")["items"]} == {H200}
-    assert counts(across) == {"improved": 16, "missing": 2, "unknown": 1}
+    assert counts(across) == {"faster": 16, "missing": 2, "unknown": 1}
     assert [i["change"] for i in across["items"] if i["change"]] == pytest.approx([-0.3] * 16, abs=0.01)
     assert [(across[side]["gpu"], number(across[side]["commit"])) for side in ("base", "head")] == [
         (H100, 7),
@@ -251,7 +255,7 @@ def test_differences_between_gpus_do_not_pass_for_noise(sqlite_server):
         one["value"] *= 0.96 - 0.02 * place
     store_at_once(sqlite_server, [*history(range(10)), *other])
 
-    assert counts(compare(sqlite_server, None, None, base_gpu="H100", gpu="H200")) == {"improved": 18}
+    assert counts(compare(sqlite_server, None, None, base_gpu="H100", gpu="H200")) == {"faster": 18}
 
 
 def test_a_changed_working_tree_is_compared_with_its_own_commit(sqlite_server):

@@ -1,0 +1,230 @@
+"""The CI gate: whether a commit may be merged. It is a short policy over a comparison's items."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
+
+from pydantic import BaseModel, Field, computed_field
+
+from kernelgauge.compare.report import Item, Reason, Summary
+from kernelgauge.compare.summaries import describe_effect, describe_extent, describe_failures, describe_slice
+from kernelgauge.document import Shard
+from kernelgauge.shards import describe_missing, join_shards
+
+GateVerdict = Literal["pass", "fail", "no answer"]
+FindingKind = Literal["failure", "regression", "improvement"]
+# Gravest first.
+Standing = Literal[
+    "blocks",
+    "disturbed",
+    "uncertain",
+    "undecided",
+    "accepted",
+    "stray",
+    "not reproduced",
+    "inherited",
+    "muted",
+    "improved",
+]
+GapKind = Literal[
+    "error",
+    "no results",
+    "missing shard",
+    "not analysed",
+    "interrupted",
+    "nothing measured",
+    "no baseline",
+    "not judged",
+]
+
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+OPEN: tuple[Standing, ...] = (
+    "blocks",
+    "disturbed",
+    "uncertain",
+    "stray",
+)  # what an acceptance or an A/B can still change
+UNSETTLED: tuple[Standing, ...] = ("disturbed", "uncertain", "undecided")
+AWAITED: tuple[GapKind, ...] = ("no results", "missing shard", "not analysed")
+
+_MOST_CELLS = 100
+# How a cell that looks slower counts, by the reason why it is not `regressed`.
+_DOUBTS: dict[Reason | None, Standing] = {
+    "unconfirmed": "stray",
+    "disturbed": "disturbed",
+    "inherited": "inherited",
+    "other environment": "uncertain",
+    "distant baseline": "uncertain",
+    "tainted baseline": "uncertain",
+}
+
+
+class Acceptance(BaseModel):
+    """A benchmark that a maintainer waives for one pull request: it need not be judged, and may be so much slower."""
+
+    id: int
+    pull_request: int
+    benchmark: str
+    up_to: float = Field(description="0.1 is 10% more time or memory, or the rate that goes with 10% more time.")
+    reason: str | None
+    accepted_by: str
+    accepted_at: datetime
+
+    def covers(self, slowdown: float | None) -> bool:
+        return slowdown is not None and round(slowdown, 6) <= self.up_to
+
+
+class Finding(BaseModel):
+    """The cells of one benchmark on one GPU model that went the same way, and count the same."""
+
+    standing: Standing
+    kind: FindingKind
+    gpu: str
+    benchmark: str
+    summary: str
+    slowdown: float | None = Field(description="The worst cell's, as in `up_to`. Null for a failure or from zero.")
+    acceptance: Acceptance | None = Field(default=None, description="Also one that is too small.")
+    remeasured: str | None = Field(default=None, description="What a paired A/B said.")
+    cell_count: int
+    cells: list[Item] = Field(description="The worst 100.")
+
+    @property
+    def rank(self) -> tuple[int, bool, float]:
+        return STANDINGS.index(self.standing), self.kind != "failure", -abs(self.cells[0].worsening)
+
+
+class Gap(BaseModel):
+    """Something that stands between the results and a pass."""
+
+    kind: GapKind
+    gpu: str | None = None
+    detail: str | None = None
+    benchmark: str | None = Field(default=None, description="With `reason` and `cell_count`, for `not judged`.")
+    reason: Reason | None = None
+    cell_count: int | None = None
+    acceptance: Acceptance | None = Field(default=None, description="For one that is waived.")
+
+
+class Gate(BaseModel):
+    commit: str
+    base: str | None = Field(default=None, description="The merge base; on a tracked branch, the last measured commit.")
+    pull_request: int | None = None
+    gpus: list[str] = Field(default=[], description="Those that measured the commit.")
+    summary: Summary = Field(default=Summary(), description="Of the comparison.")
+    findings: list[Finding] = Field(default=[], description="Worst first.")
+    gaps: list[Gap] = []
+    waived: list[Gap] = Field(default=[], description="Gaps that a maintainer lets pass.")
+    notes: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> GateVerdict:
+        standings = {finding.standing for finding in self.findings}
+        if "blocks" in standings:
+            return "fail"
+        return "no answer" if self.gaps or standings.intersection(UNSETTLED) else "pass"
+
+
+def judge_items(gpu: str, items: Sequence[Item]) -> tuple[list[Finding], list[Gap]]:
+    """One GPU model's."""
+    groups: dict[tuple[str, FindingKind, Standing], list[Item]] = defaultdict(list)
+    unjudged: dict[tuple[str, Reason | None], list[Item]] = defaultdict(list)
+    of_benchmark: dict[str, list[Item]] = defaultdict(list)
+    for item in items:
+        of_benchmark[item.benchmark].append(item)
+        if found := _classify(item):
+            groups[(item.benchmark, *found)].append(item)
+        elif item.unjudged:
+            unjudged[item.benchmark, item.reason].append(item)
+    findings = [_finding(kind, standing, cells, of_benchmark[name]) for (name, kind, standing), cells in groups.items()]
+    if unjudged and all(item.base is None for item in items) and {reason for _, reason in unjudged} == {"no baseline"}:
+        return findings, [Gap(kind="no baseline", gpu=gpu)]
+    gaps = [
+        Gap(kind="not judged", gpu=gpu, benchmark=name, reason=reason, cell_count=len({item.cell for item in own}))
+        for (name, reason), own in unjudged.items()
+    ]
+    tried = [item for item in items if item.verdict != "missing" and not item.already_failed]
+    return findings, gaps if gaps or tried else [Gap(kind="nothing measured", gpu=gpu)]
+
+
+def _classify(item: Item) -> tuple[FindingKind, Standing] | None:
+    if item.verdict == "improved":
+        return ("improvement", "improved") if item.gates else None
+    if item.verdict == "failed":
+        standing: Standing = "inherited" if item.already_failed else "disturbed" if item.unjudged else "blocks"
+        return "failure", standing if item.gates else "muted"
+    if item.verdict == "regressed":
+        return "regression", "blocks" if item.gates else "muted"
+    if item.reason in _DOUBTS and item.worsening > 0:
+        doubt = _DOUBTS[item.reason]
+        return "regression", "muted" if not item.gates else "uncertain" if doubt == "stray" and item.unjudged else doubt
+    return None
+
+
+def _finding(kind: FindingKind, standing: Standing, items: list[Item], of_benchmark: Sequence[Item]) -> Finding:
+    if kind == "failure":  # every series of a failed cell has an item
+        items = list({(item.cell, item.lane): item for item in reversed(items)}.values())[::-1]
+    items = sorted(items, key=lambda item: -abs(item.worsening))
+    worst = items[0]
+    return Finding(
+        standing=standing,
+        kind=kind,
+        gpu=worst.gpu,
+        benchmark=worst.benchmark,
+        summary=_summary(items, of_benchmark),
+        slowdown=worst.worsening if kind != "failure" and math.isfinite(worst.worsening) else None,
+        cell_count=len({item.cell for item in items}),
+        cells=items[:_MOST_CELLS],
+    )
+
+
+def _summary(items: Sequence[Item], of_benchmark: Sequence[Item]) -> str:
+    """As an alert's: it speaks of the cells that moved in the worst one's metric."""
+    worst = items[0]
+    if worst.expected is None or worst.head is None:
+        effect = describe_failures({str(item.status) for item in items})
+    else:
+        items, of_benchmark = ([one for one in some if one.metric == worst.metric] for some in (items, of_benchmark))
+        effect = describe_extent([item.expected_change for item in items])
+        effect += describe_effect(
+            worst.expected, worst.head, worst.expected_change, worst.metric or "", worst.unit or ""
+        )
+    matrix = list(dict.fromkeys(item.cell for item in of_benchmark if item.verdict != "missing"))
+    moved = {item.cell for item in items}
+    chosen = [index for index, cell in enumerate(matrix) if cell in moved]
+    return f"{effect} {describe_slice([{'provider': cell.provider, **cell.params} for cell in matrix], chosen)}"
+
+
+def describe_coverage(items: Iterable[Item]) -> Iterator[str]:
+    """What a pass does not cover."""
+    reasons = Counter(item.reason for item in items if item.reason and not item.unjudged and not _classify(item))
+    if reasons:
+        yield f"Not judged: {', '.join(f'{count:,} series ({reason})' for reason, count in sorted(reasons.items()))}."
+
+
+def with_acceptance(finding: Finding, acceptance: Acceptance) -> Finding:
+    """No acceptance excuses a failure. One without a size excuses only what could not be judged."""
+    if finding.kind != "regression" or finding.standing not in OPEN:
+        return finding
+    accepted = acceptance.covers(finding.slowdown) or (not acceptance.up_to and finding.standing in UNSETTLED)
+    return finding.model_copy(
+        update={"acceptance": acceptance, "standing": "accepted" if accepted else finding.standing}
+    )
+
+
+class RunFacts(NamedTuple):
+    shard: Shard | None
+    interrupted: bool
+
+
+def gaps_in_runs(gpu: str, runs: Sequence[RunFacts]) -> list[Gap]:
+    groups = join_shards(run.shard for run in runs if run.shard)
+    gaps = [Gap(kind="missing shard", gpu=gpu, detail=describe_missing(group)) for group in groups if group.missing]
+    shares = [(run.shard and (run.shard.index, run.shard.count), run.interrupted) for run in runs]
+    if any(interrupted and (share, False) not in shares for share, interrupted in shares):
+        gaps.append(Gap(kind="interrupted", gpu=gpu))
+    return gaps

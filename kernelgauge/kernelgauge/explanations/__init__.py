@@ -1,1 +1,0 @@
-"""Changes put into words. Pure functions, shared by the server and the offline commands."""

@@ -1,0 +1,35 @@
+"""Keep each series' confirmed level, why an alert was dismissed, and what its triage was given for."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "levels",
+        sa.Column("gpu_id", sa.Integer(), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("packed", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["gpu_id"], ["gpus.id"], name=op.f("fk_levels_gpu_id")),
+        sa.PrimaryKeyConstraint("gpu_id", "branch", name=op.f("pk_levels")),
+    )
+    op.add_column("pending_analyses", sa.Column("silent", sa.Boolean(), server_default=sa.false(), nullable=False))
+    op.add_column("alerts", sa.Column("dismissal", sa.Text(), nullable=True))
+    op.add_column("alerts", sa.Column("unmeasured", sa.Boolean(), server_default=sa.false(), nullable=False))
+    for name in ("lanes", "schedules", "triaged_cells"):
+        op.add_column("alerts", sa.Column(name, sa.JSON(), nullable=True))
+
+    op.execute("UPDATE alerts SET triaged_cells = cells WHERE triage IS NOT NULL")
+    op.execute(
+        "UPDATE alerts SET dismissal = 'refuted' WHERE status = 'dismissed'"
+        " AND id IN (SELECT alert_id FROM investigations WHERE verdict IN ('noise', 'cleared'))"
+    )
+    op.execute("UPDATE alerts SET dismissal = 'superseded' WHERE status = 'dismissed' AND superseded_by IS NOT NULL")
+    # What the history holds is found now, without a word, or the next run would announce it as news.
+    op.execute(
+        "INSERT INTO pending_analyses (run_id, silent) SELECT id, TRUE FROM runs"
+        " WHERE purpose = 'history' AND NOT dirty AND id NOT IN (SELECT run_id FROM pending_analyses) ORDER BY id"
+    )

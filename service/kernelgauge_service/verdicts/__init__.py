@@ -1,0 +1,1 @@
+"""What is concluded from runs: their analysis into alerts, comparisons, and the gate."""

@@ -1,0 +1,61 @@
+"""What people decide about alerts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, insert, select, update
+
+from kernelgauge.detection.alerts import CLOSING, AlertCell, Triage, outgrows
+from kernelgauge_service.storage.bulk import chunks
+from kernelgauge_service.storage.columns import now
+from kernelgauge_service.verdicts.alerts.models import TriageDecision
+from kernelgauge_service.verdicts.alerts.tables import alerts, triage_decisions
+
+SERVER = "the server"
+
+
+def record_decision(connection: Connection, alert_ids: Collection[str], decision: TriageDecision) -> None:
+    """The caller holds the project's lock, so that no merge of these alerts misses the decision."""
+    for chunk in chunks(alert_ids):
+        connection.execute(
+            update(alerts)
+            .where(alerts.c.id.in_(chunk))
+            .values(triage=decision.triage, triaged_cells=alerts.c.cells, updated_at=now())
+        )
+        connection.execute(insert(triage_decisions), [{**decision.model_dump(), "alert_id": i} for i in chunk])
+
+
+def triage_history(connection: Connection, alert_id: str) -> list[TriageDecision]:
+    query = select(triage_decisions).where(triage_decisions.c.alert_id == alert_id).order_by(triage_decisions.c.id)
+    return [TriageDecision.model_validate(row._mapping) for row in connection.execute(query)]
+
+
+def inherit_triage(connection: Connection, merged_id: str, heir_id: str, min_effect: float) -> None:
+    """An alert that nobody has looked at takes over the decisions about one merged into it, if they cover it."""
+    triage, _, seen = _load(connection, merged_id)
+    if not triage_history(connection, heir_id) and not _hides(triage, _load(connection, heir_id)[1], seen, min_effect):
+        for decision in triage_history(connection, merged_id):
+            record_decision(connection, [heir_id], decision)
+
+
+def lapse_if_outgrown(connection: Connection, alert_id: str, min_effect: float) -> bool:
+    """Take back a triage that would hide more than it was given for, and tell whether that happened."""
+    if outgrown := _hides(*_load(connection, alert_id), min_effect):
+        note = "The change is now larger, in other cells or of another kind than when it was triaged."
+        lapse = TriageDecision(triage=None, note=note, link=None, decided_by=SERVER, decided_at=now())
+        record_decision(connection, [alert_id], lapse)
+    return outgrown
+
+
+def _hides(triage: Triage | None, cells: list[AlertCell], seen: list[AlertCell], min_effect: float) -> bool:
+    return triage in CLOSING and outgrows(cells, seen, min_effect)
+
+
+def _load(connection: Connection, alert_id: str) -> tuple[Triage | None, list[AlertCell], list[AlertCell]]:
+    """The triage, the cells, and the cells that it was given for."""
+    triage, *stored = connection.execute(
+        select(*alerts.c["triage", "cells", "triaged_cells"]).where(alerts.c.id == alert_id)
+    ).one()
+    cells, seen = ([AlertCell(*fields) for fields in one or ()] for one in stored)
+    return triage, cells, seen

@@ -1,0 +1,158 @@
+"""Judges the runs that are due on one GPU model.
+
+A turn works from a snapshot and writes only at its end, so it holds up no ingest. It then gives up its tickets in the
+queue. If one is gone, another server or a change of settings came first, and the turn's work is dropped.
+"""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_left
+from collections.abc import Iterator
+
+import numpy as np
+from sqlalchemy import Connection, select, update
+
+from kernelgauge.compare.sides import rank_lanes
+from kernelgauge.detection.alerts import AlertState, standing
+from kernelgauge.detection.history import History
+from kernelgauge.detection.lanes import Run, Timeline
+from kernelgauge.detection.thresholds import T
+from kernelgauge.detection.tracker import Policy
+from kernelgauge_service.history.branches import Branch, PlacedRun, load_branches, tracked_branch_names
+from kernelgauge_service.history.windows import describe_runs, load_timeline
+from kernelgauge_service.projects import Project, project_lock
+from kernelgauge_service.series.directory import all_columns
+from kernelgauge_service.settings.model import Rules
+from kernelgauge_service.storage.database import Database, hold_lock
+from kernelgauge_service.storage.tables import cells, gpus, projects
+from kernelgauge_service.verdicts.alerts.tables import alerts
+from kernelgauge_service.verdicts.analysis.queue import Turn, next_turn, queue_analysis, take
+from kernelgauge_service.verdicts.analysis.store import AlertStore
+from kernelgauge_service.verdicts.analysis.summary import summarise, version_changes
+from kernelgauge_service.verdicts.analysis.window import Window, WindowLoader
+from kernelgauge_service.verdicts.gate.carrying import carry_to_alerts
+
+_TURN_SECONDS = 2.0  # after this, what is left of a long backlog goes to the end of the queue
+
+
+def judge_gpu(database: Database, gpu_id: int) -> None:
+    deadline = time.monotonic() + _TURN_SECONDS
+    with database.read() as connection:
+        if not (turn := next_turn(connection, gpu_id)).tickets:
+            return
+        query = select(projects).join_from(gpus, projects).where(gpus.c.id == gpu_id)
+        project = Project(**connection.execute(query).one()._mapping)
+        branches = list(load_branches(connection, project, tracked_branch_names(connection, project)).values())
+        sweeps = [_Sweep(connection, project, gpu_id, b, turn) for b in branches if _due_on(b, gpu_id, turn)]
+        unfinished = {run_id for sweep in sweeps for run_id in sweep.judge(deadline)}
+    with database.write() as connection:
+        hold_lock(connection, project_lock(project.name))
+        if take(connection, turn.tickets):
+            for sweep in sweeps:
+                carry_to_alerts(connection, project, sweep.store.save(connection))
+            _follow_renaming(connection, project, branches[0])
+            queue_analysis(connection, sorted(unfinished), silent=turn.silent)
+
+
+def _due_on(branch: Branch, gpu_id: int, turn: Turn) -> list[PlacedRun]:
+    """An inherited run matters only as the baseline of the branch's own."""
+    run_ids = set(turn.tickets.values())
+    due = [PlacedRun(c.position, run) for c in branch.commits for run in c.runs if run.id in run_ids]
+    own = [placed for placed in due if placed.position >= branch.own_from]
+    if len(own) < len(due):
+        own += [placed for placed in branch.history(gpu_id) if placed.position >= branch.own_from][: T.edge]
+    return own
+
+
+def _follow_renaming(connection: Connection, project: Project, default: Branch) -> None:
+    """Of `main` and `master`, the default branch has the name that its newest commit was measured under."""
+    names = {run.branch for run in default.commits[-1].runs} & project.default_names if default.commits else set()
+    if names and default.name not in names:
+        (name,) = names
+        connection.execute(update(projects).where(projects.c.id == project.id).values(default_branch=name))
+        named = (alerts.c.project_id == project.id) & (alerts.c.branch == default.name)
+        connection.execute(update(alerts).where(named).values(branch=name))
+
+
+class _Sweep:
+    """Judges window after window of one branch, oldest first."""
+
+    def __init__(self, connection: Connection, project: Project, gpu_id: int, branch: Branch, turn: Turn) -> None:
+        history = [placed for placed in branch.history(gpu_id) if placed.run.id not in turn.waiting]
+        self._timeline = load_timeline(connection, project, history, [commit.id for commit in branch.commits])
+        self._loader = WindowLoader(connection, project, self._timeline, all_columns(connection, project, gpu_id))
+        due = _due_on(branch, gpu_id, turn)
+        self._due = dict(_place(self._timeline, run) for run in describe_runs(connection, due))
+        self._imported = {run.id for _, run in history if run.imported}
+        self._is_silent = turn.silent or all(run.imported for _, run in due)
+        rules = Rules.of(project)
+        excluded = {run.id for commit in branch.commits for run in commit.runs if run.excluded}
+        policy = Policy(rules.min_effect_of, _ignored_cells(connection, project, rules), branch.own_from, excluded)
+        self.store = AlertStore(connection, project, gpu_id, branch, policy)
+
+    def judge(self, deadline: float) -> list[int]:
+        """Returns the runs for which there was no time."""
+        tracker, timeline = self.store.tracker, self._timeline
+        while self._due:
+            at, statuses = min(self._due.values()), {alert: alert.status for alert in tracker.alerts}
+            history, tries, failed_cells, own = window = self._loader.load(self._due, tracker.alerts)
+            for alert in tracker.judge(history, tries):
+                if alert.status != "dismissed":
+                    # Versions that one run reports and the other does not are no proof of a change.
+                    if alert.cause == "environment" and not (alert.proof or version_changes(timeline, alert.cells)):
+                        alert.cause = "unknown"
+                    summary = summarise(alert, history, self._loader.catalog, failed_cells, tracker.policy)
+                    self.store.summaries[alert] = summary
+            self.store.silent.update(
+                a for a in tracker.revised if a.status != statuses.get(a) and self._is_old(a, window)
+            )
+            for run in own:
+                place = self._due[run]
+                if place == at or (history.settles(run) if run.id in timeline.order else place <= at + T.edge):
+                    del self._due[run]
+            self._due.update(_place(timeline, run) for run in self._sequels(history) if timeline.order[run.id] > at)
+            if time.monotonic() > deadline:
+                break
+        return [run.id for run in self._due]
+
+    def _is_old(self, alert: AlertState, window: Window) -> bool:
+        """A lower minimum effect must not send years of history to the team's chat."""
+        worst, history = alert.cells[0], window.history
+        if self._is_silent or alert.status == "dismissed" or worst.run_id in self._imported:
+            return self._is_silent or alert.status != "dismissed"
+        if tried := window.tries.get(worst.cell_id) if worst.failure else None:
+            since = self._timeline.position(alert.recovered_commit_id or alert.commit_id)
+            rows = tried.rows(history, self._timeline.run(worst.run_id).lane)
+            return len({history.runs[row].round for row in rows if history.runs[row].commit > since}) >= T.ahead
+        is_cut = (column := history.column_of(worst)) is not None and bool(history.cut_after[column])
+        return is_cut and len(self._timeline.runs) - self._timeline.order[history.runs[-1].id] > T.depth
+
+    def _sequels(self, history: History) -> Iterator[Run]:
+        """A change that turns up amid the history may have been undone later, so its series is followed to the end."""
+        for alert in self.store.tracker.revised if history.cut_after.any() else ():
+            cells = {cell.run_id: cell for cell in standing(alert.cells)} if alert.status == "confirmed" else {}
+            for run_id, cell in cells.items():
+                column, last = history.column_of(cell), alert.schedules.get(str(run_id))
+                if column is not None and history.cut_after[column] and last:
+                    rows = np.flatnonzero(np.isfinite(history.window.values[:, column]))
+                    if self._timeline.position(last.commit_id) <= history.runs[rows[-1]].commit:
+                        yield history.runs[rows[-T.edge]]
+
+
+def _place(timeline: Timeline, run: Run) -> tuple[Run, int]:
+    """The run in its lane, and where on the timeline it is or, if it is excluded, would be."""
+    if run.id in timeline.order:
+        return timeline.run(run.id), timeline.order[run.id]
+    lanes = rank_lanes(run.environment, timeline.runs, len(timeline.commit_ids))
+    return run._replace(lane=next(iter(lanes), 0)), bisect_left(timeline.runs, run.commit, key=lambda one: one.commit)
+
+
+def _ignored_cells(connection: Connection, project: Project, rules: Rules) -> set[int]:
+    providers = {
+        *rules.comparison_providers,
+        *(p for own in rules.benchmarks.values() for p in own.comparison_providers or ()),
+    }
+    query = select(*cells.c["id", "benchmark", "provider"]).where(cells.c.project_id == project.id)
+    rows = connection.execute(query.where(cells.c.provider.in_(providers))) if providers else ()
+    return {cell_id for cell_id, benchmark, provider in rows if rules.is_comparison_only(benchmark, provider)}

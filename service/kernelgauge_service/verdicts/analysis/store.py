@@ -1,0 +1,190 @@
+"""Loads a branch's alerts and levels for judging, and writes them back with the events that they call for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, delete, insert, select, update
+
+from kernelgauge.detection.alerts import ESTABLISHED, AlertState, LastMeasured, Proof
+from kernelgauge.detection.creep import LEVEL, Levels
+from kernelgauge.detection.lanes import Run, Schedule
+from kernelgauge.detection.tracker import Policy, Tracker
+from kernelgauge_service.history.branches import Branch
+from kernelgauge_service.investigations.tables import investigations
+from kernelgauge_service.projects import DEFAULT_BRANCHES, Project
+from kernelgauge_service.settings.model import Rules, is_tracked
+from kernelgauge_service.storage.bulk import chunks, rows_among
+from kernelgauge_service.storage.columns import now
+from kernelgauge_service.verdicts.alerts.cells import load_cells
+from kernelgauge_service.verdicts.alerts.tables import alert_events, alerts
+from kernelgauge_service.verdicts.alerts.triage import inherit_triage, lapse_if_outgrown
+from kernelgauge_service.verdicts.analysis.summary import lanes_of
+from kernelgauge_service.verdicts.analysis.tables import levels
+
+_DECIDED = (
+    *("benchmark", "id", "kind", "status", "dismissal", "commit_id", "base_commit_id", "recovered_commit_id"),
+    *("superseded_by", "cause", "drift", "schedules"),
+)
+_NEVER_TOLD = {"confirmed_at": None, "recovered_at": None, "announced": False}
+
+
+class AlertStore:
+    """One branch's, on one GPU model."""
+
+    def __init__(self, connection: Connection, project: Project, gpu_id: int, branch: Branch, policy: Policy) -> None:
+        self._project, self._gpu_id, self._branch = project, gpu_id, branch
+        self._is_default = branch.name == project.branch_name(None)
+        self._key = (levels.c.gpu_id == gpu_id) & (levels.c.branch == ("" if self._is_default else branch.name))
+        query = select(*alerts.c[(*_DECIDED, "triage", "branch")]).where(alerts.c.gpu_id == gpu_id)
+        rows = [row for row in connection.execute(query.order_by(alerts.c.created_at, alerts.c.id)) if self._owns(row)]
+        proofs = self._load_proofs(connection)
+        states = [
+            AlertState(*row[:-1], proof=proofs.get(row.id), load=partial(load_cells, connection, row.id))  # type: ignore[misc]
+            for row in rows
+        ]
+        for state in states:
+            state.schedules = {key: LastMeasured(*fields) for key, fields in (state.schedules or {}).items()}
+        self._stored = {state.id: (state.verdict, dict(state.schedules)) for state in states}
+        self._adopted = [row.id for row in rows if row.branch != branch.name]
+        self._packed = connection.scalar(select(levels.c.packed).where(self._key)) or b""
+        self.tracker = Tracker(states, np.frombuffer(self._packed, LEVEL), policy)
+        self.summaries: dict[AlertState, str] = {}  # of those whose cells or commits were set
+        self.silent: set[AlertState] = set()  # they pass their milestones without events, and do not make up for them
+
+    def _owns(self, row: Any) -> bool:
+        """The default branch also has the alerts that its commits got under a former name."""
+        if self._project.branch_name(row.branch) == self._branch.name:
+            return True
+        is_former = self._is_default and row.branch in DEFAULT_BRANCHES and not is_tracked(self._project, row.branch)
+        return is_former and row.commit_id in self._branch.position_of_id
+
+    def _load_proofs(self, connection: Connection) -> dict[str, Proof]:
+        query = select(*investigations.c["alert_id", "verdict", "good_commit_id", "bad_commit_id", "ended_at"])
+        query = query.join_from(investigations, alerts).where(alerts.c.gpu_id == self._gpu_id)
+        history = [run for _, run in self._branch.history(self._gpu_id)]
+        return {
+            alert_id: Proof(
+                verdict, good, bad, {r.id for r in history if r.received_at > ended} if doubts and ended else ()
+            )
+            for alert_id, verdict, good, bad, ended in connection.execute(
+                query.where(investigations.c.verdict.is_not(None))
+            )
+            for doubts in [verdict == "noise"]
+        }
+
+    def save(self, connection: Connection) -> list[str]:
+        """The caller holds the project's lock. Returns the alerts whose cells were written."""
+        time, rules = now(), Rules.of(self._project)
+        for chunk in chunks(self._adopted):
+            connection.execute(update(alerts).where(alerts.c.id.in_(chunk)).values(branch=self._branch.name))
+        changed = [alert for alert in self.tracker.revised if self._has_changed(alert)]
+        query = select(*alerts.c[("id", *_NEVER_TOLD)])
+        told = {
+            row.id: dict(row._mapping) for row in rows_among(connection, query, alerts.c.id, [a.id for a in changed])
+        }
+        told |= {alert.id: dict(_NEVER_TOLD) for alert in changed if alert.id not in told}
+        merged = [alert for alert in changed if alert.superseded_by in told and self._is_news(alert)]
+        for alert in merged:
+            heir = told[str(alert.superseded_by)]
+            heir.update({name: heir[name] or told[alert.id][name] for name in ("confirmed_at", "announced")})
+
+        for alert in changed:
+            self._write(connection, alert, told[alert.id], time)
+        for alert in merged:
+            inherit_triage(connection, alert.id, str(alert.superseded_by), rules.min_effect_of(alert.benchmark))
+        stopped = mark_unmeasured(connection, self._project, self._branch, changed)
+        for alert in changed:
+            state, before = told[alert.id], dict(told[alert.id])
+            if alert in self.summaries and lapse_if_outgrown(
+                connection, alert.id, rules.min_effect_of(alert.benchmark)
+            ):
+                connection.execute(delete(alert_events).where(alert_events.c.alert_id == alert.id))
+                state.update(_NEVER_TOLD)
+            silent = alert in self.silent or alert.id in stopped or rules.is_muted(alert.benchmark)
+            for event in _pass_milestones(alert, state, time, silent=silent):
+                connection.execute(insert(alert_events).values(alert_id=alert.id, event=event, created_at=time))
+            if state != before:
+                connection.execute(update(alerts).where(alerts.c.id == alert.id).values(state))
+        self._save_levels(connection, self.tracker.levels)
+        return [alert.id for alert in changed if alert in self.summaries]
+
+    def _is_news(self, alert: AlertState) -> bool:
+        return alert.id not in self._stored or self._stored[alert.id][0] != alert.verdict
+
+    def _has_changed(self, alert: AlertState) -> bool:
+        if alert.id not in self._stored:
+            return alert.status != "dismissed"
+        return self._stored[alert.id] != (alert.verdict, alert.schedules) or _has_new_cells(alert)
+
+    def _write(self, connection: Connection, alert: AlertState, told: dict[str, Any], time: datetime) -> None:
+        row = (
+            {name: getattr(alert, name) for name in _DECIDED}
+            | told
+            | ({"updated_at": time} if self._is_news(alert) else {})
+        )
+        if _has_new_cells(alert):
+            worst = alert.cells[0]
+            row |= {"cells": alert.cells, "change": worst.change, "series_id": worst.series_id}
+            row |= {"cell_count": len({cell.cell_id for cell in alert.cells}), "lanes": lanes_of(alert.cells)}
+        if alert in self.summaries and alert.status != "dismissed":
+            row["summary"] = self.summaries[alert]
+        if alert.id in self._stored:
+            connection.execute(update(alerts).where(alerts.c.id == alert.id).values(row))
+        else:
+            fixed = {"project_id": self._project.id, "gpu_id": self._gpu_id, "branch": self._branch.name}
+            connection.execute(insert(alerts).values(**row, **fixed, created_at=time, unmeasured=False))
+
+    def _save_levels(self, connection: Connection, kept: Levels) -> None:
+        if (packed := np.sort(kept, order=("series", "run")).tobytes()) != self._packed:
+            connection.execute(delete(levels).where(self._key))
+            name = "" if self._is_default else self._branch.name
+            connection.execute(insert(levels).values(gpu_id=self._gpu_id, branch=name, packed=packed))
+
+
+def _has_new_cells(alert: AlertState) -> bool:
+    return alert.status != "dismissed" and alert.cells != alert.stored_cells
+
+
+def _pass_milestones(alert: AlertState, state: dict[str, Any], time: datetime, *, silent: bool) -> list[str]:
+    """Note in `state` a first confirmation and a first recovery, and return the events for them."""
+    passed = []
+    if alert.status in ESTABLISHED and not state["confirmed_at"]:
+        state.update(confirmed_at=time, announced=not silent)
+        passed.append("confirmed")
+    if alert.status == "recovered" and not state["recovered_at"]:
+        state["recovered_at"] = time
+        passed += ["recovered"] if alert.kind != "improvement" else []  # the regression that undid it is the news
+    return passed if state["announced"] and not silent else []
+
+
+def mark_unmeasured(
+    connection: Connection, project: Project, branch: Branch, changed: Sequence[AlertState]
+) -> Collection[str]:
+    """On every GPU model, since one that has stopped reporting gets no turn. Returns the alerts so marked."""
+    stands = alerts.c.status.in_(("suspected", "confirmed")) & (alerts.c.kind != "improvement")
+    query = select(*alerts.c["id", "schedules", "unmeasured"], stands).where(stands | alerts.c.unmeasured)
+    revised, marked = {alert.id for alert in changed}, set()
+    rows = connection.execute(query.where(alerts.c.project_id == project.id, alerts.c.branch == branch.name)).all()
+    for alert_id, schedules, was_unmeasured, is_standing in map(tuple, rows):
+        unmeasured = was_unmeasured
+        if alert_id in revised or not was_unmeasured:
+            known = [LastMeasured(*fields) for fields in (schedules or {}).values()]
+            unmeasured = bool(is_standing and known) and all(_has_stopped(one, branch) for one in known)
+        if unmeasured != was_unmeasured:
+            connection.execute(
+                update(alerts).where(alerts.c.id == alert_id).values(unmeasured=unmeasured, updated_at=now())
+            )
+        if unmeasured:
+            marked.add(alert_id)
+    return marked
+
+
+def _has_stopped(last: LastMeasured, branch: Branch) -> bool:
+    schedule = Schedule(branch.position_of_id.get(last.commit_id, 0), last.time, last.commits, last.seconds)
+    later = branch.commits[schedule.commit :]
+    return schedule.has_stopped(Run(run.id, commit.position, run.time) for commit in later for run in commit.runs)

@@ -1,0 +1,123 @@
+"""Loads the window in which some runs are judged, with the cells that failed in it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from kernelgauge.cells import Cell
+from kernelgauge.compare.outcomes import Outcome, clean_runs, is_crash
+from kernelgauge.detection.alerts import AlertState
+from kernelgauge.detection.failures import Tries
+from kernelgauge.detection.history import Columns, History, Loaded, measured_series
+from kernelgauge.detection.lanes import Run, Timeline
+from kernelgauge.detection.thresholds import T
+from kernelgauge_service.history.windows import Reader, first_rounds
+from kernelgauge_service.projects import Project
+from kernelgauge_service.runs.outcomes import load_failures, load_script_sources
+
+
+class Window(NamedTuple):
+    history: History
+    tries: dict[int, Tries]  # by cell
+    failed_cells: dict[int, Cell]
+    due: list[Run]  # those that it was loaded for
+
+
+@dataclass(frozen=True)
+class WindowLoader:
+    connection: Connection
+    project: Project
+    timeline: Timeline
+    catalog: Columns  # every series of the GPU model
+
+    def load(self, due: Mapping[Run, int], alerts: Sequence[AlertState]) -> Window:
+        """Around the first of the `due` runs, each with its place on the timeline. An excluded one is not on it."""
+        runs, at, reader = self.timeline.runs, min(due.values()), Reader(self.connection)
+        earlier, later = runs[:at][::-1], runs[at:]
+        before, after = first_rounds(earlier, T.depth + 1), first_rounds(later, T.ahead + 1)
+        complete = range(at - len(before), at + len(after))
+        own = [run for run, place in due.items() if place < complete.stop or place == at]
+        reader.read([*before, *after, *own])
+
+        failing = load_failures(self.connection, [run.id for run in own])
+        cell_ids = np.array(self.catalog.cell_ids, int)
+        for lane in {run.lane for run in own}:
+            ids = {run.id for run in own if run.lane == lane}
+            broken = self.catalog.ids[np.isin(cell_ids, [one.key for one in failing if one.run in ids])]
+            wanted = np.union1d(measured_series(reader.vectors[run_id] for run_id in ids), broken)
+            reader.search([run for run in earlier if run.lane == lane], wanted, T.depth // 2, T.depth + 1)
+            reader.search([run for run in later if run.lane == lane], wanted, T.ahead // 2, T.ahead + 1)
+
+        is_due = np.isin(self.catalog.ids, measured_series(reader.vectors[run.id] for run in own))
+        tried = {*cell_ids[is_due].tolist(), *(one.key for one in failing)}
+        cited = self._read_failed_runs(reader, alerts, tried)
+        sources = self._read_last_clean_runs(reader, failing, cited, earlier)
+        rows = [run for run in runs if run.id in reader.vectors]
+        outcomes = [one for one in load_failures(self.connection, [run.id for run in rows]) if one.key in tried | cited]
+
+        names = {self.catalog.series[column].benchmark for column in np.flatnonzero(is_due).tolist()}
+        names.update(one.cell.benchmark for one in failing)
+        present = np.isin(self.catalog.ids, measured_series(reader.vectors.values()))
+        present &= np.array([one.benchmark in names for one in self.catalog.series], bool)
+        columns = self.catalog if present.all() else self.catalog.pick(np.flatnonzero(present))
+        history = History(self.timeline, Loaded(rows, reader.vectors, columns, complete), at, own)
+        if any(is_crash(one.cell, one.status) for one in outcomes):
+            sources = load_script_sources(self.connection, self.project, [run.id for run in rows])
+        failed_cells = {one.key: one.cell for one in outcomes}
+        return Window(history, self._tries(history, reader, outcomes, sources), failed_cells, own)
+
+    def _read_failed_runs(self, reader: Reader, alerts: Sequence[AlertState], tried: Collection[object]) -> set[int]:
+        """Read where the failures began that reach into the window. Returns their cells."""
+        timeline, known = self.timeline, set(self.catalog.cell_ids)
+        start = min((timeline.run(run).commit for run in reader.vectors if run in timeline.order), default=0)
+
+        def reaches(recovered_commit_id: int | None) -> bool:
+            return not 0 <= timeline.position(recovered_commit_id) < start
+
+        cells = [
+            cell
+            for alert in alerts
+            if alert.kind == "failure" and alert.status != "dismissed" and reaches(alert.recovered_commit_id)
+            for cell in alert.cells
+            if (cell.cell_id in tried or cell.cell_id not in known) and reaches(cell.recovered_commit_id)
+        ]
+        reader.read(timeline.run(run) for c in cells for run in (c.base_run_id, c.run_id) if run in timeline.order)
+        return {cell.cell_id for cell in cells}
+
+    def _read_last_clean_runs(
+        self, reader: Reader, failing: Sequence[Outcome], cited: Collection[int], earlier: Sequence[Run]
+    ) -> Mapping[int, Mapping[str, str]]:
+        """A script that has just begun to crash has no series by which to find where it last worked."""
+        crashes = [one for one in failing if is_crash(one.cell, one.status) and one.key not in cited]
+        if not crashes:
+            return {}
+        sources = load_script_sources(self.connection, self.project, [r.id for r in earlier] + [c.run for c in crashes])
+        for crash in crashes:
+            clean = clean_runs(sources, crash.cell.benchmark, [crash.run])
+            reader.read(first_rounds((run for run in earlier if run.id in clean), 1))
+        return sources
+
+    def _tries(
+        self, history: History, reader: Reader, outcomes: Sequence[Outcome], sources: Mapping[int, Mapping[str, str]]
+    ) -> dict[int, Tries]:
+        failed: dict[int, dict[int, str]] = defaultdict(dict)
+        for outcome in outcomes:
+            failed[outcome.key][history.row(outcome.run)] = outcome.status
+        cell_ids, measured = np.array(history.stored_columns.cell_ids), np.isfinite(history.unsplit.values)
+        tries = {}
+        for key, cell in {outcome.key: outcome.cell for outcome in outcomes}.items():
+            worked = np.asarray(measured[:, cell_ids == key].any(1))
+            if is_crash(cell, "error") and not worked.any():
+                for run_id, names in clean_runs(
+                    sources, cell.benchmark, {history.runs[r].id for r in failed[key]}
+                ).items():
+                    own = self.catalog.ids[[one.benchmark in names for one in self.catalog.series]]
+                    worked[history.row(run_id)] = np.isin(own, reader.vectors[run_id].series_ids).any()
+            tries[key] = Tries(cell.benchmark, failed[key], worked)
+        return tries

@@ -1,0 +1,93 @@
+"""The thread that works off the analysis queue."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, NamedTuple
+
+from anyio import to_thread
+from fastapi import Depends, Request
+from sqlalchemy import ColumnElement
+
+from kernelgauge_service.background import BackgroundWork
+from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.storage.database import Database
+from kernelgauge_service.storage.tables import runs
+from kernelgauge_service.verdicts.analysis.judge import judge_gpu
+from kernelgauge_service.verdicts.analysis.queue import next_gpu, pending_gpus
+
+logger = logging.getLogger(__name__)
+
+_FIRST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 30.0
+_POLL_SECONDS = 0.25  # for a run that another server judges
+_WAIT_SECONDS = 100.0
+
+
+class _Failure(NamedTuple):
+    at: float
+    pause: float
+
+
+class Analyser(BackgroundWork):
+    def __init__(self, database: Database) -> None:
+        super().__init__(database, "analyser")
+        self._failures: dict[int, _Failure] = {}  # by GPU model: its last turn, if that raised
+        self._listeners: set[Callable[[], object]] = set()
+
+    async def wait_for(self, run_id: int) -> None:
+        await self._wait(runs.c.id == run_id, "The run is stored")
+
+    async def wait_for_project(self, project_id: int) -> None:
+        await self._wait(runs.c.project_id == project_id, "The change is made")
+
+    async def _wait(self, condition: ColumnElement[bool], done: str) -> None:
+        started, turn_ended = time.monotonic(), asyncio.Event()
+        listener = partial(asyncio.get_running_loop().call_soon_threadsafe, turn_ended.set)
+        self._listeners.add(listener)
+        try:
+            while gpu_ids := await to_thread.run_sync(self._pending_gpus, condition):
+                if gpu_ids <= {gpu_id for gpu_id, failure in self._failures.copy().items() if failure.at > started}:
+                    raise RefusalError(503, f"{done}, but analysis is failing; the server's log says why.")
+                if time.monotonic() - started > _WAIT_SECONDS:
+                    raise RefusalError(503, f"{done}, but the analysis has not finished; ask again.")
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(turn_ended.wait(), _POLL_SECONDS)
+                turn_ended.clear()
+        finally:
+            self._listeners.discard(listener)
+
+    def _pending_gpus(self, condition: ColumnElement[bool]) -> set[int]:
+        with self._database.read() as connection:
+            return pending_gpus(connection, condition, silent_too=True)
+
+    def take_turn(self) -> bool:
+        """Judge one GPU model's runs, if any are due. One whose turn raises sits out for longer each time."""
+        now = time.monotonic()
+        paused = [gpu_id for gpu_id, failure in self._failures.items() if now < failure.at + failure.pause]
+        with self._database.read() as connection:
+            if (gpu_id := next_gpu(connection, paused)) is None:
+                return False
+        earlier = self._failures.pop(gpu_id, None)
+        try:
+            judge_gpu(self._database, gpu_id)
+        except Exception:
+            pause = min(2 * earlier.pause, _LONGEST_PAUSE_SECONDS) if earlier else _FIRST_PAUSE_SECONDS
+            self._failures[gpu_id] = _Failure(time.monotonic(), pause)
+            logger.exception("Analysis on GPU model %d failed, and will be tried again in %g s", gpu_id, pause)
+        for listener in self._listeners.copy():
+            listener()
+        return True
+
+
+async def _analyser(request: Request) -> Analyser:
+    analyser: Analyser = request.app.state.analyser
+    return analyser
+
+
+AnalyserDep = Annotated[Analyser, Depends(_analyser)]

@@ -1,0 +1,43 @@
+import pytest
+
+from kernelgauge.compare.differences import environment_differences, fingerprint_differences
+from kernelgauge.compare.summaries import describe_effect, describe_failures
+from kernelgauge.document import Fingerprint
+
+SILU = {"name": "silu", "registers": 64, "grid": [8, 1, 1], "code_hash": "a"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ([SILU], [SILU], []),
+        ([SILU], [{"name": "silu"}], []),
+        ([SILU], [{**SILU, "registers": 72, "grid": [4, 2, 1]}], ["registers 64 → 72", "grid 8×1×1 → 4×2×1"]),
+        ([SILU], [{**SILU, "code_hash": "b"}], ["the compiled code changed"]),
+        ([SILU], [{"name": "gelu"}], ["a different kernel is launched: silu → gelu"]),
+        ([SILU], [{**SILU, "registers": 72}, {"name": "copy"}], ["also launches copy", "silu: registers 64 → 72"]),
+        ([{"name": "copy"}, SILU], [SILU], ["no longer launches copy"]),
+        ([SILU], [SILU, {**SILU, "launches": 2}], ["launches 1 → 3"]),
+    ],
+)
+def test_fingerprints(before, after, expected):
+    found = fingerprint_differences(Fingerprint(kernels=before), Fingerprint(kernels=after))
+    assert [difference.text for difference in found] == expected
+
+
+def test_an_unknown_fingerprint_is_no_difference():
+    assert fingerprint_differences(None, Fingerprint(kernels=[SILU])) == []
+
+
+def test_environments():
+    before = {"triton": "3.6.0", "cuda": "13.0", "flashinfer": None, "dropped": "1"}
+    after = {"triton": "3.7.0", "cuda": "13.0", "flashinfer": "0.6", "added": "1"}
+    assert [d.text for d in environment_differences(before, after)] == ["flashinfer none → 0.6", "triton 3.6.0 → 3.7.0"]
+
+
+def test_effects():
+    assert describe_effect(10, 9.5, -0.05, "latency", "us") == "5.0% faster"
+    assert describe_effect(10, 4, -0.6, "latency", "us") == "2.5× faster"
+    assert describe_effect(1200, 1, -0.999, "latency", "us") == "1,200× faster"
+    assert describe_effect(10, 12, 0.2, "launch_time", "us") == "20% higher launch time"
+    assert describe_failures({"timeout", "error", "incorrect"}) == "wrong results, errors and timeouts"
