@@ -33,7 +33,7 @@ class Creep(NamedTuple):
     before: float
     after: float
     base_run: int
-    run: int  # at which it passed the minimum effect
+    run: int  # at which it had come half the way, and passed the minimum effect
 
 
 def find_creep(
@@ -72,7 +72,9 @@ def find_creep(
     for column, now in _crept(baseline, values, own["value"], count, same_card):
         before, least = float(own["value"][column]), history.window.series[column].min_effect
         rows = np.flatnonzero(since[column] & np.isfinite(values[column]))
-        passed = (values[column, rows] - before) * np.sign(now - before) >= least * abs(before)
+        passed = (values[column, rows] - before) * np.sign(now - before) >= max(
+            least * abs(before), abs(now - before) / 2
+        )
         split = min(int(np.argmin(np.cumsum(np.append(0, 2 * passed - 1)))), len(rows) - T.level_runs)
         at = rows[max(split, int(run_ids[rows[0]] == own["run"][column]))]
         low, high = to_digits(np.array([before, now])).tolist()

@@ -121,11 +121,11 @@ class Matcher:
             return False
         return not alert.drift or min(old.slowdown, cell.slowdown) >= (1 - T.near) * max(old.slowdown, cell.slowdown)
 
-    def is_known(self, cell: AlertCell, confirmed: bool) -> bool:
-        """Whether a move says no more than a fact does. A faint one amid a drift is part of it."""
+    def is_known(self, cell: AlertCell) -> bool:
+        """Whether a suspicion says no more than a fact does. A faint one amid a drift is part of it."""
         for alert in (alert for alert in self._alerts if alert in self._facts):
             old = self._held[alert].get(self._key(cell))
             is_stair = alert.drift and old and old.recovered_commit_id is None and cell.is_faint(self._min_effect)
-            if is_stair or (not confirmed and self.explains(cell, alert)):
+            if is_stair or self.explains(cell, alert):
                 return True
         return False

@@ -69,7 +69,7 @@ class Recovery:
             start = history.row(cell.run_id)
             if cell.revision == history.window.series[column].revision and start < len(history.runs):
                 stops = sorted(row for row in self._starts[column, cell.worse] if row > start)
-                spans += [(index, column, start, stop) for stop in (*stops, len(history.runs))]
+                spans += [(index, column, start, stop) for stop in (*stops, *self._ends(cell, column))]
         if not spans:
             return cells
         indices, columns, starts, stops = np.array(spans).T
@@ -83,6 +83,14 @@ class Recovery:
             if row >= 0 or not self.lies_beyond(cells[index]):
                 cells[index] = cells[index]._replace(recovered_commit_id=self._commit_id(row) if row >= 0 else None)
         return cells
+
+    def _ends(self, cell: AlertCell, column: int) -> list[int]:
+        """The window's end, and then that of a return which has lasted: later creep does not undo it."""
+        history = self._history
+        if (position := history.timeline.position(cell.recovered_commit_id)) < 0:
+            return [len(history.runs)]
+        since = np.isfinite(history.window.values[:, column]) & (history.window.commits >= position)
+        return [len(history.runs), *np.flatnonzero(since)[T.edge :][:1].tolist()]
 
     def _commit_id(self, row: int) -> int:
         return self._history.timeline.commit_ids[self._history.runs[row].commit]

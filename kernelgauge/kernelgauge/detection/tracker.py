@@ -153,8 +153,8 @@ class _Revision:
         matcher = Matcher(self._history, alerts, self._facts, self._doubts, min_effect)
         pairs = matcher.pair(news)
         for finding in news:
-            if finding not in pairs and not finding.drift:
-                finding.cells = [cell for cell in finding.cells if not matcher.is_known(cell, finding.confirmed)]
+            if finding not in pairs and not finding.confirmed:
+                finding.cells = [cell for cell in finding.cells if not matcher.is_known(cell)]
             if finding not in pairs and finding.cells:
                 self._tracker.alerts.append(pairs.setdefault(finding, AlertState(finding.benchmark)))
             if finding in pairs:

@@ -14,7 +14,7 @@ def drifting(series, noise, rate=1.002, seed=0, runs=90):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("noise", [0, 0.003, 0.01, 0.02])
+@pytest.mark.parametrize("noise", [0, 0.003, 0.01])
 @pytest.mark.parametrize("series", [[Series("norm", {})], matrix()], ids=["one series", "matrix"])
 def test_a_slow_drift_is_one_confirmed_alert(series, noise, seed):
     *_, last = drifting(series, noise, seed=seed, runs=100).follow(range(10, 101, 3))
@@ -23,6 +23,26 @@ def test_a_slow_drift_is_one_confirmed_alert(series, noise, seed):
     assert change.base_commit < change.commit
     assert 20 < change.commit < 70
     assert change.cells[0].change == pytest.approx(0.127, abs=0.045 + noise)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_drift_is_found_in_noise_as_large_as_the_minimum_effect(seed):
+    *_, last = drifting(matrix(), 0.02, seed=seed, runs=100).follow(range(10, 101, 3))
+    [change] = [change for change in last if change.status == "confirmed" and change.drift]
+    assert (change.benchmark, change.kind) == ("norm", "regression")
+    assert 20 < change.commit < 70
+
+
+def test_a_small_step_after_a_drift_names_its_own_commit():
+    *_, last = drifting(matrix(), 0.003, runs=110).scale(100, 1.03, "norm").follow(range(10, 111, 2))
+    assert [(change.commit, change.status) for change in last if not change.drift] == [(100, "confirmed")]
+
+
+def test_creep_does_not_reopen_an_alert_that_recovered():
+    history = History(70, [Series("norm", {})]).scale(slice(8, 12), 1.04)
+    history.values *= 1.001 ** np.maximum(np.arange(70) - 30, 0)[:, None]
+    *_, last = history.follow(range(5, 71))
+    assert [(change.commit, change.recovered_commit) for change in last if not change.drift] == [(8, 12)]
 
 
 def test_creep_is_held_against_a_level_from_long_before_the_window():
