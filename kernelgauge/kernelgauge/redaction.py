@@ -28,53 +28,77 @@ _LONGEST_VALUE = 4096
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_NAME = re.compile(
-    r"""(pass(word|wd|phrase)|secret|credentials?|authorization|cookie|webhook(\ url)?|(^|\ )auth|\ pat|\ pwd
-    |(api|access|secret|private|auth|licen[cs]e|signing|encryption|account|master|client|deploy|subscription)\ ?key
-    |(db|user|proxy|admin|login|smtp|ftp|redis|registry)\ pass|sshpass|token)$""",
+    r"""(pass(word|wd|phrase)|secrets?|credentials?|creds|authorization|cookie|webhook(\ url)?|\bo?auth|\ pwd|\bpsw
+    |(api|access|secret|private|auth|licen[cs]e|signing|encryption|account|master|client|deploy|subscription
+    |hf|openai|anthropic|wandb|aws|azure|ngc|github|gitlab|app|service|functions|admin)\ ?key|api\ ?keys|jwt|bearer
+    |(db|user|proxy|admin|login|smtp|ftp|redis|registry)\ pass|sshpass|token)
+    (\ (value|string|base|read|write|prod|db|hf|github|gitlab))?$""",
     re.VERBOSE,
 )
-_POSSIBLY_SECRET_NAME = re.compile(r"token\b|secret|password|\b(api)?key\b")
+_POSSIBLY_SECRET_NAME = re.compile(r"token\b|secret|password|\b(api)?key\b|\b(pass|pwd?|pat)$")
 _HARMLESS_NAME = re.compile(
     r"""^(no|has|is|enable|disable|skip)\ |\ (file|path|dir|id|name)$|\bcache\ key$
     |\b(bos|eos|eot|pad|unk|sep|cls|mask|stop|start|end|special|first|last|next|new|num|n|max|min|per|single|multi
-    |input|output|prompt|draft|image|video|audio|think)\ token$""",
+    |input|output|prompt|draft|image|video|audio|think|total|sink|decode|prefill)\ token$""",
     re.VERBOSE,
 )
-_HARMLESS_VALUE = re.compile(rf"|{REDACTED}|None|null|[Tt]rue|[Ff]alse|\$\{{?[A-Z_][A-Z0-9_]*\}}?|\$\(.*|<.*>")
+_HARMLESS_VALUE = re.compile(
+    rf"[\W_]?|{REDACTED}|(?i:none|null|true|false|yes|no|on|off)|\$\{{?[A-Z_][A-Z0-9_]*\}}?|\$\(.*|<.*>"
+    r"|[\w./~-]+\.(json|ya?ml|toml|pem|txt|csv|py)"
+)
+_AMOUNTS = re.compile(r"-?\d{1,7}[kKMmun]?s?([.,:-]\d{1,7}[kKMmun]?s?)*([,-]\w+=.*)?")
 _RANDOM = re.compile(
     r"""(?=[A-Za-z]{0,64}\d)(?=\d{0,64}[A-Za-z])[A-Za-z0-9]{16}  # a long run of letters and digits
-    |^[0-9a-f]{8}(-[0-9a-f]{4}){3}-  # a UUID
-    |^(?=\S*[A-Z])(?=\S*[a-z])(?=\S*\d)\S{12,}$""",
+    |^[0-9a-f]{8}(-[0-9a-f]{4}){3}-  # a UUID""",
     re.VERBOSE,
 )
+# The parts of a name such as Llama-3.1-8B-Instruct, float8_e4m3fn or 128x64.
+_READABLE = re.compile(r"[A-Za-z]{0,12}\d{0,8}|\d{1,8}[A-Za-z]{1,2}|(?i:(fp|float)?8?e\dm\d[a-z]*)")
 _CODE = re.compile(r"[A-Za-z_][\w.]*[(\[]|(self|args|config|settings)\.")  # as a traceback quotes it
 
 # In each of these the secret is the group `secret`.
-_URL_PASSWORD = re.compile(r"://[^\s/:@'\"]*:(?!\d+[/?,]|x-oauth-basic@)(?P<secret>[^\s/]+|[^\s@]{1,200})@")
+_URL_PASSWORD = re.compile(
+    r":\\?/\\?/[^\s/:'\"]*:(?!\d+[/?,]|x-oauth-basic@)(?P<secret>[^\s/]+|[^\s@]{1,200})@(?!sha256:)"
+)
 _PLACES = [
     re.compile(pattern)
     for pattern in (
         _URL_PASSWORD,
-        r"(?i)https?://(?P<secret>[^\s/:@'\"?#]+)(:|:x-oauth-basic)?@",  # a token in the place of the user
-        r"(?i)[?&;](sig|[\w-]{0,20}(signature|credential))=(?P<secret>[^\s&'\"#]+)",
-        r"(hooks\.slack\.com/\w+|discord\.com/api/webhooks)/(?P<secret>[\w/-]+)",
-        r"(?i)\bauthorization['\"]?([:=]\s*|,\s*(?=b?['\"]))(b?['\"])?((?!digest|oauth)[a-z]{3,9} +)?"
+        r"(?i)%3A%2F%2F[\w.-]*%3A(?!\d+%2F)(?P<secret>[\w.%~+-]{1,200})%40",  # a URL inside another
+        r"(?<![^\s='\"])[\w.-]{1,64}:(?P<secret>[^\s/@'\"]{1,200})@(tcp\(|(?!sha256)[\w.-]+:\d{4,5}\b)",  # no scheme
+        r"(?i)(https?|wss?|nats)://(?P<secret>[^\s/:@'\"?#]+)(:|:x-oauth-basic)?@",  # a token in the place of the user
+        r"(?i)[?&;](sig|code(?==[\w%-]{20})|[\w-]{0,20}(signature|credential))=(?P<secret>[^\s&'\"#]+)",
+        r"(hooks\.slack\.com/\w+|discord\.com/api/webhooks|office\.com/webhookb2)/(?P<secret>[\w/@-]+)",
+        r"://[\w.-]*conda[\w.-]*/t/(?P<secret>[\w-]+)",
+        r"(?i)authorization(\\?['\"]\]?)?( ?[:=]\s*|,\s*(?=b?['\"]))(?!(failed|denied|required|missing) )"
+        r"([bf]?\\?['\"])?((?!digest|oauth)([a-z]{3,9}|[a-z-]{1,20}(key|token|signature)) +(token=\"|(?=\S)))?"
         r"(?P<secret>(digest|oauth|aws4\S*) [^\n']+|[^\s'\"\\]+)",
-        r"(?i)\bcookie['\"]?:\s*(b?['\"])?(?P<secret>[^\s=]{1,99}=[^\n'\"]+)",
-        r"\bBearer +(?P<secret>(?![a-z]+\b)[\w.~+/=-]{8,})",
-        r"(?<![\w-])(-u|--user|--proxy-user)(['\"], |[ =])['\"]?[\w.@-]+:(?!\d+\b|:)(?P<secret>[^\s'\"]+)",
+        r"(?i)cookie['\"]?:\s*(b?['\"])?(?P<secret>[^\s=]{1,99}=[^\n'\"]+)",
+        r"\b[Bb]earer +(?P<secret>(?![a-z]+\b)[\w.~+/=-]{8,})",
+        r"(?i:\b(api key( provided)?|invalid token):?) (?P<secret>(?=[\w-]{0,64}\d)[\w-]{8,})",
+        r"(\bauth ?= ?|BasicAuth)\([^\n,()]{1,99}, ?(['\"])(?P<secret>[^\n]{1,200}?)\2",
+        r"(?<![\w-])(-u|--user|--proxy-user)(['\"], |[ =])?['\"]?[\w.@-]+:(?!\d+\b|:)(?P<secret>[^\s'\"]+)",
+        r"\b((sshpass|(docker|podman) login[^\n;&|]{0,99}?) -p ?|wandb login )['\"]?(?P<secret>[^\s'\"-][^\s'\"]{5,})",
         r"(?<![\w-])(?P<secret>hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w.-]{20,}"
-        r"|xox[a-z]-[\w-]{20,}|sk-(?=[\w-]{0,99}[A-Z])[\w-]{30,}|A[KS]IA[A-Z0-9]{16}|kg_(?=[\w-]{0,42}[A-Z])[\w-]{43}(?![\w-])"
+        r"|xox[a-z]-[\w-]{20,}|sk-(?=[\w-]{0,99}[A-Z])(?=[\w-]{0,99}[A-Za-z0-9]{14})[\w-]{30,}|A[KS]IA[A-Z0-9]{16}"
+        r"|kg_(?=[\w-]{0,42}[A-Z])[\w-]{43}(?![\w-])"
         r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?P<secret>[\w\s+/=\\]+)",
     )
 ]
 _NAMED = re.compile(
     r"""(?<![\w-])(?:(?P<flag>--?[A-Za-z][\w.-]{0,80})(?:=|[ ]+(?!-)|['"],\s*(?!['"]-))
-    |(?P<name>[A-Za-z_][\w-]{0,80})(?:=|['"]?\]?[ ]*[:=][ ]*(?=b?['"])|(?P<colon>:[ ]+)))""",
+    |(?P<name>[A-Za-z_][\w-]{0,80})(?:=|(?:\\?['"]\]?|:[ ]str)?[ ]*[:=][ ]*(?=b?\\?['"])|(?P<loose>[ ]?:[ ]+|[ ]=[ ])))
+    |(?<![\w-])(?P<header>[A-Za-z]{1,20}-[A-Za-z-]{1,60}):(?=\w)
+    |\(b?['"](?P<first>[A-Za-z]{1,20}[_-][\w-]{1,60})['"],[ ]?(?=b?['"])  # of a pair""",
     re.VERBOSE,
 )
-_VALUE = re.compile(r"""b?(\\?['"])(?P<quoted>[^\n]{0,4096}?)\1|(?P<bare>[^\s'"`&]{0,4096}[^\s'"`&,;.)\]}])""")
+_VALUE = re.compile(
+    r"""b?(\\?['"])(?P<quoted>[^\n]{0,4096}?)\1
+    |(?:(?:Bearer|Basic)[ ])?(?P<bare>[^\s'"`&]{0,4096}[^\s'"`&,;.(\[{)\]}])""",
+    re.VERBOSE,
+)
+_NEXT_PAIR = re.compile(r"[,;][A-Za-z_]{2,40}=")
 
 _remembered: set[str] = set()
 
@@ -86,17 +110,17 @@ def redact(text: str) -> str:
 
 def redact_command(words: Sequence[str]) -> list[str]:
     """Its secrets are remembered, since the command may print them."""
+    remember_secrets_in(" ".join(words))
     shown = []
     for before, word in zip(["", *words], words, strict=False):
         name, assigns, value = word.partition("=")
-        if before.startswith("-") and "=" not in before and not word.startswith("--") and _is_secret(before, word):
+        if re.fullmatch(r"(-|[Xx]-)[^=:]*", before) and not word.startswith("--") and _is_secret(before, word):
             name, assigns, value = "", "", word
         elif not (assigns and re.fullmatch(r"[\w.-]+", name) and _is_secret(name, value)):
             shown.append(redact(f"{before} {word}").rpartition(" ")[2] if before in ("-u", "--user") else redact(word))
             continue
         remember_secret(value)
         shown.append(f"{name}{assigns}{REDACTED}")
-    remember_secrets_in(" ".join(words))
     return shown
 
 
@@ -162,16 +186,20 @@ def _find(text: str, *, in_name: bool) -> Iterator[tuple[int, int]]:
     for place in _PLACES:
         yield from (one.span("secret") for one in place.finditer(text) if not _HARMLESS_VALUE.fullmatch(one["secret"]))
     for named in _NAMED.finditer(text):
-        name = named["flag"] or named["name"]
-        is_header = named["name"] and name.lower().endswith("authorization")  # its scheme comes first
+        name = named["flag"] or named["name"] or named["header"] or named["first"]
+        is_header = not named["flag"] and name.lower().endswith("authorization")  # its scheme comes first
         if is_header or not _may_be_secret(name) or not (found := _VALUE.match(text, named.end())):
             continue
-        value = found["bare"] or found["quoted"]
+        value = _NEXT_PAIR.split(found["bare"], 1)[0] if found["bare"] else found["quoted"]
         # What follows `token: ` or `--token ` may well be the rest of a sentence.
-        is_prose = found["bare"] and value.isalpha() and (named["colon"] or (named["flag"] and len(value) < 4))
-        is_code = found["bare"] and (_CODE.match(value) or value.lower() == name.lstrip("-").replace("-", "_").lower())
-        if not (is_prose and value.islower()) and not is_code and _is_secret(name, value, in_name=in_name):
-            yield found.span("bare" if found["bare"] else "quoted")
+        is_prose = found["bare"] and re.fullmatch(r"[a-z_.]+|Tensor" if named["loose"] else r"[a-z]{1,3}", value)
+        is_variable = value.lower() == name.lstrip("-").replace("-", "_").lower()
+        is_code = found["bare"] and (is_variable or _CODE.match(text, found.start(), found.end() + 1))
+        if is_code or (is_prose and (named["loose"] or named["flag"])):
+            continue
+        if _is_secret(name, value, in_name=in_name):
+            start = found.start("bare" if found["bare"] else "quoted")
+            yield start, start + len(value)
 
 
 def _is_secret(name: str, value: str, *, in_name: bool = False) -> bool:
@@ -179,10 +207,23 @@ def _is_secret(name: str, value: str, *, in_name: bool = False) -> bool:
     if not _may_be_secret(name) or _HARMLESS_VALUE.fullmatch(value):
         return False
     if not _SECRET_NAME.search(words):
-        return not in_name and bool(_RANDOM.search(value, 0, 80))
+        if words.endswith(("pass", "pw", "pwd", "pat")):  # or a backward pass, a width, a folder, a pattern
+            is_plain = len(value) < 7 or re.fullmatch(r"[A-Za-z_+,-]+|[\d,]+|[/~.].*", value)
+            return not (in_name or is_plain or (value.islower() and _is_readable(value)))
+        return not in_name and _is_random(value, shortest=16 if re.search("(key|token) ", words) else 8)
     if in_name:
-        return bool(_RANDOM.search(value, 0, 80)) if words.endswith("token") else _is_distinctive(value)
-    return not (words.endswith("token") and re.fullmatch(r"[\d.,-]{1,7}", value))
+        return _is_random(value, shortest=12) if "token" in words else _is_distinctive(value)
+    return not ("token" in words and _AMOUNTS.fullmatch(value))
+
+
+def _is_random(value: str, *, shortest: int) -> bool:
+    is_mixed = len(value) >= shortest and all(re.search(kind, value) for kind in ("[A-Z]", "[a-z]", r"\d", r"^\S+$"))
+    return bool(is_mixed or _RANDOM.search(value, 0, 80)) and not _is_readable(value)
+
+
+def _is_readable(value: str) -> bool:
+    parts = re.split(r"[-_./,]|(?<=\d)x(?=\d)", value)
+    return len(parts) > 1 and all(map(_READABLE.fullmatch, parts))
 
 
 @lru_cache(maxsize=4096)
@@ -207,9 +248,10 @@ def _known_values() -> set[str]:
 @lru_cache(maxsize=1)
 def _secrets_of(variables: tuple[tuple[str, str], ...]) -> set[str]:
     values = [value for name, value in variables if _is_secret(name, value) and not _is_file(value)]
-    values += [
-        found["secret"] for _, value in variables if "\n" not in value for found in _URL_PASSWORD.finditer(value)
-    ]
+    for line in (value for _, value in variables if "\n" not in value):
+        values += [found["secret"] for found in _URL_PASSWORD.finditer(line)]
+        placed = (line[start:end] for start, end in _find(line, in_name=True))
+        values += [value for value in placed if _is_random(value, shortest=8)]  # the line may be prose
     return {spelling for value in values for spelling in _spellings(value)}
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import string
 from urllib.parse import quote
@@ -46,6 +47,22 @@ PLACES = [
     "curl -H 'X-Api-Key: {}' -H 'Accept: */*'",
     "curl --header 'PRIVATE-TOKEN: {}' host",
     "curl -u me:{} host",
+    "curl -ume:{0} -H X-Api-Key:{0} -H 'X-Auth: Basic {0}'",
+    "bench.py --openai-key {0} --jwt {0} --creds {0} --api-keys {0} --token-value {0}",
+    "docker login -u me -p {0} host; sshpass -p {0} ssh host",
+    "--proxy me:{0}@host:3128 --dsn me:{0}@tcp(host)/db --url wss://{0}@host",
+    "https://host/?next=https%3A%2F%2Fu%3A{}%40host",
+    "https://conda.invalid/t/{}/channel",
+    "--model_args pretrained=m,token={},dtype=half",
+    "aws_secret_access_key = {}",
+    "Incorrect API key provided: {}. See the manual",
+    r'"{{\"token\": \"{0}\", \"Authorization\": \"Basic {0}\"}}"',
+    r"send: b'GET / HTTP/1.1\r\nAuthorization: Basic {}\r\nAccept: */*'",
+    'headers["Authorization"] = f"token {}"',
+    "HTTP_AUTHORIZATION=Api-Key {}",
+    'Authorization: Token token="{}"',
+    "[(b'x-api-key', b'{}')]",
+    'get(url, auth=("me", "{0}")); token: str = "{0}"',
 ]
 HARMLESS = [
     "bench.py --num-tokens 16 --key-dim 64 --max-token 4096 --token 7 --tokenizer gpt2 --pass backward",
@@ -54,6 +71,12 @@ HARMLESS = [
     "bench.py --hf-token $HF_TOKEN --cache-key 0123456789abcdef0123 --time-per-output-token 5ms",
     "TOKENIZERS_PARALLELISM=false MAX_TOKENS=123456789 KEY_DIM=128 python -u bench.py",
     "pytest -u test_a.py::test_b; docker run --user 1000:1000 image",
+    "bench.py --model-key Llama-3.1-8B-Instruct --config-key M4096_N4096_Fp8 --key-shape 128x4096x32x128x64",
+    "bench.py --token 128,256,1k --fuse-token yes --auth none --token-mixer Mamba2BlockV2 --cfg token=16,dim=64",
+    "bench.py --attn-pat sliding --pass fwd_bwd_v2 --pw 2 --credentials creds.json --use-auth-token config.yaml",
+    "bench.py --image docker://ubuntu:22.04@sha256:1234 --kernel sk-SplitK_gemm_128x128x64_stages3_warps8",
+    "latency per token: 12.5ms; unexpected token: ')'; authorization: failed for user; PWD=/home/me2",
+    "    token = next_token",
     "KeyError: 'HF_TOKEN'",
     "SyntaxError: unexpected token: foo",
     "usage: bench.py [--hf-token HF_TOKEN]\nerror: argument --hf-token: expected one argument; --token is required",
@@ -87,7 +110,7 @@ def test_what_is_no_secret_stays(text):
     st.lists(st.sampled_from([*PLACES, *HARMLESS, "'", '"', "\n", "=", "://", "@"]) | st.text(max_size=5), max_size=4)
 )
 def test_no_text_around_it_saves_a_secret(parts):
-    assert "S3cret99" not in redact(" ".join(part.replace("{}", "S3cret99") for part in parts))
+    assert "S3cret99" not in redact(" ".join(re.sub(r"\{0?\}", "S3cret99", part) for part in parts))
 
 
 @pytest.mark.parametrize(
@@ -97,6 +120,8 @@ def test_no_text_around_it_saves_a_secret(parts):
         ("-H 'Authorization: {}' host", 'Digest username="me", response="0f0f"'),
         ("--wandb-key {}", "123e4567-e89b-12d3-a456-426614174000"),
         ("https://host/?key={}&n=1", "Made-Up_k3y-123"),
+        ("--pass {0} --pw {0} --pat {0} --key {0} --dsn Server=h;Pwd={0}", "Mad3upZq7"),
+        ("--key {0} --pass {0} --secret-2 {0}", "MadeUpSecret123"),
     ],
 )
 def test_secrets_of_other_forms(place, secret):
@@ -129,6 +154,33 @@ def test_a_commands_secrets_go_from_its_words_and_from_what_it_prints():
     shown = "b.py --hf-token REDACTED --password REDACTED --api-key=REDACTED -u me:REDACTED --n 3"
     assert redact_command(words) == shown.split()
     assert redact("x refused it's mine, a b c d and hunter2") == "x refused REDACTED, REDACTED and REDACTED"
+
+
+def test_a_secret_may_be_some_words_after_its_name():
+    words = "c --proxy-user me:Mad3up1 --header X-Api-Key {} --header Authorization: Bearer {}"
+    assert (
+        redact_command(words.format("Mad3up2", "Mad3up3").split()) == re.sub(r"Mad3up1|{}", "REDACTED", words).split()
+    )
+
+
+def test_an_address_may_be_the_user():
+    assert "Mad3up" not in redact("https://me@corp.invalid:Mad3up@host/")
+
+
+@pytest.mark.parametrize(
+    "variable",
+    ["NEXUS_PASS={}", "REPO_PSW={}", "CI_JOB_JWT={}", "HF_TOKEN_READ={}", "INDEX=https://{}@host", "H=Bearer {}"],
+)
+def test_other_variables_hold_secrets_too(monkeypatch, variable):
+    monkeypatch.setenv(*variable.format("Mad3upZq7").split("="))
+    assert redact("refused Mad3upZq7") == "refused REDACTED"
+
+
+def test_a_key_that_names_a_model_renames_no_series(monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "Qwen2.5-7B-Instruct")
+    redact_command(["b.py", "--model-key", "Llama-3.1-8B-Instruct"])
+    for name in ("Qwen2.5-7B-Instruct", "Llama-3.1-8B-Instruct"):
+        assert redact_name(name, "model") == name
 
 
 def test_the_end_of_a_log_holds_no_half_of_a_secret(tmp_path):
