@@ -9,17 +9,24 @@ from functools import lru_cache
 from kernelgauge.units import Better
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_MORE = r"free|freed|avail|available|remaining|spare|headroom|capacity|saved|savings?|reduction|reclaimed"
+_MORE = r"free|freed|avail|available|remaining|spare|headroom|capacity|saved|savings?|reclaimed|usable|allocatable"
 _MEMORY = r"mem|memory|[vd]?ram|hbm|bytes|space"
 # A lock-free queue has no free memory, and autograd's saved tensors are no saving.
 _IDIOM = re.compile(
-    r"\b((lock|wait|pad|padding|copy|sync|conflict|alloc|allocation) free|saved (activations?|tensors?|for))\b"
+    r"\b((lock|wait|pad|padding|copy|sync|conflict|alloc|allocation|non|after) free"
+    r"|saved (activations?|tensors?|for|model|checkpoint|file)|shared mem(ory)? reduction)\b"
 )
+# A reduction is a kind of kernel, unless it is one of memory.
+_REDUCTION = re.compile(rf"\b(({_MEMORY}|size|usage|footprint|peak) reduction|reduction (in|of))\b")
+_JOINED = re.compile(rf"\b({_MORE}|{_MEMORY})({_MORE}|{_MEMORY})\b")
 _SAYS_MORE = re.compile(rf"\b({_MORE}|({_MEMORY}) left)\b")
 _SAYS_MORE_MEMORY = re.compile(rf"\b(({_MORE})( \w+)? ({_MEMORY})|({_MEMORY}) ({_MORE}))\b|^({_MORE})$")
-_SAYS_SAVING = re.compile(r"\b(saved|savings?|reduction)\b")
-_SAYS_LESS = re.compile(r"\b(peak|used|usage|allocated|reserved|footprint|overhead|wasted?|workspace)\b")
-_GOES_EITHER_WAY = re.compile(r"\b(cache|pool|limit|budget|unused|left|processed|transferred|supported|fits?)\b")
+_SAYS_SAVING = re.compile(r"\b(saved|savings?)\b")
+_SAYS_LESS = re.compile(r"\b(peak|used|usage|allocated|reserved|footprint|overhead|wasted?|workspace|drop|lost)\b")
+_GOES_EITHER_WAY = re.compile(
+    r"\b(cache|pool|limit|budget|unused|unallocated|unreserved|idle|left|processed|transferred|supported|fits?"
+    r"|reduction|gain|improvement|released|reclaimable|recovered)\b"
+)
 
 
 def size_direction(metric: str, names: Iterable[object] = ()) -> Better | None:
@@ -34,4 +41,5 @@ def size_direction(metric: str, names: Iterable[object] = ()) -> Better | None:
 
 @lru_cache(maxsize=4096)
 def _words(name: str) -> str:
-    return _IDIOM.sub("", " ".join(_WORD.findall(name)).lower())
+    words = _JOINED.sub(r"\1 \2", " ".join(_WORD.findall(name)).lower())
+    return _REDUCTION.sub("memory saved", _IDIOM.sub("", words))

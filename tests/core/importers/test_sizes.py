@@ -5,6 +5,8 @@ from tests.core.importers.reading import Imported, refusal
 
 MORE = ["free_memory", "MemAvailable", "memory.free", "min free", "headroom", "peak_memory_saved", "kv_cache_capacity"]
 LESS = ["peak_memory", "memory", "binary_size", "Triton", "lock_free", "saved_activations", "cache_used", "freeze"]
+MORE += ["memfree", "freemem", "usable_memory", "peak_memory_reduction"]
+LESS += ["reduction_workspace", "saved_model_size", "non_free_memory"]
 
 
 def table(*names):
@@ -36,7 +38,7 @@ def test_the_name_may_stand_elsewhere(content):
     assert directions(content) == ["higher"]
 
 
-@pytest.mark.parametrize("name", ["kv_cache_size", "memory_limit", "unused", "peak_free_memory"])
+@pytest.mark.parametrize("name", ["kv_cache_size", "memory_limit", "unused", "peak_free_memory", "idle_memory"])
 def test_where_it_is_unclear_the_flag_decides_and_spares_the_others(name):
     assert "pass --better" in refusal(table(name))
     assert directions(table(name, "peak_memory", "free_memory"), better="higher") == ["higher", "lower", "higher"]
@@ -47,6 +49,11 @@ def test_where_it_is_unclear_the_flag_decides_and_spares_the_others(name):
 
 def test_the_flag_overrules_a_name_that_stands_alone():
     assert directions(table("free_memory"), better="lower") == ["lower"]
+
+
+@pytest.mark.parametrize("name", ["reduction", "sum_reduction_memory", "shared_memory_reduction"])
+def test_a_kernel_that_reduces_is_no_saving(name):
+    assert directions(f"benchmark,n,memory_mib\n{name},1,5\n{name},2,6\n") == ["lower"]
 
 
 def test_a_result_goes_by_its_names_too():
