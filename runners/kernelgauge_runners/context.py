@@ -170,8 +170,9 @@ def _require_checked_out(sha: str, in_git: bool, repository: Repository) -> None
     head = repository.resolve("HEAD")
     if head is None or sha == head:
         return
-    # A shallow clone knows of the commit before its own, though it lacks it.
-    if in_git or (len(sha) >= _SHORTEST_SHA and any(one.startswith(sha) for one in repository.parents(head)[:1])):
+    # A shallow clone knows of the commit before its own, though it lacks it, and HEAD~2 is no other repository's.
+    is_parent = len(sha) >= _SHORTEST_SHA and any(one.startswith(sha) for one in repository.parents(head)[:1])
+    if in_git or is_parent or sha.startswith(("HEAD~", "HEAD^")):
         raise UserError(
             f"--commit names {sha[:10]}, but {head[:10]} is checked out and would be measured; "
             "check that commit out first, or leave --commit out."
