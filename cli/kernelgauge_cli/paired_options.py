@@ -62,9 +62,10 @@ RetimeOption = Annotated[
     bool, typer.Option("--retime", help="Replace Triton's timers with cupti-cold.", rich_help_panel=_SCRIPTS)
 ]
 UnitOption = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option("--unit", metavar="UNIT", help="Where a report's ylabel does not say.", rich_help_panel=_SCRIPTS),
 ]
 BetterOption = Annotated[
-    BetterChoice | None, typer.Option("--better", help="For a unit such as tokens/s.", rich_help_panel=_SCRIPTS)
+    list[BetterChoice] | None,
+    typer.Option("--better", metavar="lower|higher", help="For a unit such as tokens/s.", rich_help_panel=_SCRIPTS),
 ]

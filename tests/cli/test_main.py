@@ -96,6 +96,11 @@ def test_no_help_shows_a_python_type(capsys):
         "import a.csv --unit ms b.csv --unit us",
         "import a.csv --commit a b.csv --commit b",
         "trigger --gpu H100 --commit a --commit b",
+        "import a.csv --benchmark-column op --benchmark-column variant",
+        "run --shard 1/4 --shard 2/4",
+        "capture a.py --unit ms b.py --unit us",
+        "ab main --script a.py --better lower --script b.py --better higher",
+        "bisect v1 main --script a.py --unit ms --script b.py --unit us",
         "check --commit a --commit b",
         "accept --pull-request 1 --pull-request 2",
         "compare main --gpu H200 --base-gpu A100 --base-gpu H100",
@@ -104,5 +109,7 @@ def test_no_help_shows_a_python_type(capsys):
 )
 def test_a_flag_that_cannot_combine_is_not_replaced_in_silence(words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for script in ("a.py", "b.py"):
+        (tmp_path / script).touch()
     with pytest.raises(UserError, match=f"{words.split()[-2]} takes one value"):
         build_app()(words.split())

@@ -33,8 +33,8 @@ def ab(
     device: paired.DeviceOption = None,
     timers: paired.TimersOption = None,
     retime: paired.RetimeOption = False,
-    unit: paired.UnitOption = None,
-    better: paired.BetterOption = None,
+    units: paired.UnitOption = None,
+    directions: paired.BetterOption = None,
     all_rows: Annotated[bool, typer.Option("--all-rows", help="Show every series, unchanged ones too.")] = False,
     output_format: FormatOption = None,
     as_json: JsonOption = False,
@@ -55,6 +55,7 @@ def ab(
     chosen = chosen_format(output_format, as_json)
     contenders = Contender(base, find_interpreter(base_python)), Contender(head, find_interpreter(head_python))
     paired_steps.check_output(output)
+    unit, better = options.only_one("--unit", units), options.only_one("--better", directions)
     wishes = paired_steps.Wishes(
         suites, scripts, quick, expression, builds, min_effect, max_rounds, max_time, cell_timeout,
         device.value if device else None, timers, retime, unit, better.value if better else None,

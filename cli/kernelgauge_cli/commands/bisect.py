@@ -28,8 +28,8 @@ def bisect(
     device: paired.DeviceOption = None,
     timers: paired.TimersOption = None,
     retime: paired.RetimeOption = False,
-    unit: paired.UnitOption = None,
-    better: paired.BetterOption = None,
+    units: paired.UnitOption = None,
+    directions: paired.BetterOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the outcome and every step as JSON.")] = False,
 ) -> None:
     """Find the commit that made cells slower, or made them fail, by paired A/Bs on this machine. Needs no server.
@@ -40,6 +40,7 @@ def bisect(
     from kernelgauge_runners.paired.bisecting import bisect_commits
 
     expression = options.joined_filter(filters)
+    unit, better = options.only_one("--unit", units), options.only_one("--better", directions)
     wishes = paired_steps.Wishes(
         suites, scripts, quick, expression, builds, min_effect, max_rounds, max_time, cell_timeout,
         device.value if device else None, timers, retime, unit, better.value if better else None,

@@ -47,11 +47,12 @@ def capture(
     cell_timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="When a cell counts as hung.")] = None,
     all_rows: Annotated[bool, typer.Option("--all-rows", help="Do not shorten long tables.")] = False,
     output: options.OutputOption = None,
-    unit: Annotated[
-        str | None, typer.Option("--unit", metavar="UNIT", help="Such as us or GB/s.", rich_help_panel=_LABELS)
+    units: Annotated[
+        list[str] | None, typer.Option("--unit", metavar="UNIT", help="Such as us or GB/s.", rich_help_panel=_LABELS)
     ] = None,
-    better: Annotated[
-        options.BetterChoice | None, typer.Option(help="For a unit such as tokens/s.", rich_help_panel=_LABELS)
+    directions: Annotated[
+        list[options.BetterChoice] | None,
+        typer.Option("--better", metavar="lower|higher", help="For a unit such as tokens/s.", rich_help_panel=_LABELS),
     ] = None,
     server: options.ServerOption = None,
     project: options.ProjectOption = None,
@@ -81,6 +82,7 @@ def capture(
     jobs = _jobs(scripts or [], command, settings.scripts)
     if quick and full:
         raise UserError("--quick and --full exclude each other.")
+    unit, better = options.only_one("--unit", units), options.only_one("--better", directions)
     if unit is not None and not (unit.strip() and unit.isprintable()):
         raise UserError("--unit needs a unit, such as us or GB/s.")
     capturing = CaptureOptions(

@@ -59,8 +59,12 @@ def import_(
         list[str] | None,
         _option(_TABLES, "The columns that are results; in JSON, further counters. Repeatable.", "A,B", "--values"),
     ] = None,
-    benchmark_column: Annotated[str | None, _option(_TABLES, "The column that names each benchmark.", "NAME")] = None,
-    provider_column: Annotated[str | None, _option(_TABLES, "The column that names each provider.", "NAME")] = None,
+    benchmark_column: Annotated[
+        list[str] | None, _option(_TABLES, "The column that names each benchmark.", "NAME")
+    ] = None,
+    provider_column: Annotated[
+        list[str] | None, _option(_TABLES, "The column that names each provider.", "NAME")
+    ] = None,
     decimal: Annotated[DecimalChoice | None, _option(_TABLES, "The decimal mark, where 1,234 leaves it open.")] = None,
     repeats: Annotated[RepeatsChoice | None, _option(_TABLES, "What a case that appears twice is.")] = None,
     server: options.ServerOption = None,
@@ -94,8 +98,8 @@ def import_(
         benchmark=name,
         axes=steps.split_names(axes) if axes else None,
         values=steps.split_names(values or ()),
-        benchmark_column=benchmark_column,
-        provider_column=provider_column,
+        benchmark_column=options.only_one("--benchmark-column", benchmark_column),
+        provider_column=options.only_one("--provider-column", provider_column),
         decimal=decimal.value if decimal else None,
         repeats=repeats.value if repeats else None,
     )

@@ -35,8 +35,9 @@ def run(
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Only each axis' quick values.")] = False,
     filters: options.FilterOption = None,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N|auto", help="Only share I of N, from 1; auto asks the scheduler or CI.")
+    shards: Annotated[
+        list[str] | None,
+        typer.Option("--shard", metavar="I/N|auto", help="Only share I of N, from 1; auto asks the scheduler or CI."),
     ] = None,
     list_only: Annotated[bool, typer.Option("--list", help="Print the cells and measure nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="With --list: as a JSON array.")] = False,
@@ -73,7 +74,7 @@ def run(
     from kernelgauge_runners.settings import load_settings
     from kernelgauge_runners.spool import Spool
 
-    expression = options.joined_filter(filters)
+    expression, shard = options.joined_filter(filters), options.only_one("--shard", shards)
     if as_json and not list_only:
         raise UserError("--json goes with --list; for a run's results as JSON, pass --output - instead.")
     settings = load_settings()
