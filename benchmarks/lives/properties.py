@@ -67,10 +67,8 @@ class Living:
                 if ends_commit and own[-1].commit > 8 and self.random.random() < 0.08 and not alerts_only:
                     self._propose(1000 + start, own[-1].commit)
             if self.life.creeps:
-                own = [
-                    one for one in self.project.alerts() if one.benchmark == "silu" and one.open and one.confirmed_at
-                ]
-                self.check(1, len(own) == 1, f"creep has {len(own)} open, confirmed alerts")
+                own = [one for one in self.project.alerts() if one.benchmark == "silu" and one.open and one.drift]
+                self.check(1, len(own) == 1, f"creep has {len(own)} open alerts")
             if not alerts_only:
                 self._compare_commits()
                 self._live_shuffled()

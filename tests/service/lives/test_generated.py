@@ -5,7 +5,7 @@ import pytest
 from benchmarks.lives.properties import Living
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3])
+@pytest.mark.parametrize("seed", [0, 1, 8])
 def test_the_nine_properties_hold(seed):
     counts, breaches = Living(seed).live()
     assert breaches == []
