@@ -70,8 +70,12 @@ class _Comparison:
         for row, run in enumerate(sides.head, len(sides.past)):
             self._groups[run.environment].append(row)
         self._lanes = {one: rank_lanes(one, sides.past, sides.base) or [0] for one in self._groups}
-        head = [run._replace(lane=self._lanes[run.environment][0]) for run in sides.head]
-        self._names = lane_names(head)
+        # An environment that the base's branch does not know borrows a lane's history, but is not part of that lane.
+        known = {run.environment for run in sides.past}
+        self._own_lane = {
+            one: lanes[0] if one in known else -n for n, (one, lanes) in enumerate(self._lanes.items(), 2)
+        }
+        self._names = lane_names(run._replace(lane=self._own_lane[run.environment]) for run in sides.head)
 
     def items(self) -> list[Item]:
         sides, measured = self._sides, np.isfinite(self._window.values)
@@ -82,7 +86,7 @@ class _Comparison:
         failed: set[int] = set()
         # Of a lane's several environments, the base's own shows best what the head did, and otherwise the newest.
         for environment in sorted(self._groups, key=lambda one: (one not in at_base, -self._groups[one][0])):
-            rows, done = self._groups[environment], taken[self._lanes[environment][0]]
+            rows, done = self._groups[environment], taken[self._own_lane[environment]]
             outcomes = self._standing([self._runs[row] for row in rows], np.asarray(measured[rows].any(0)))
             stopped = np.isin(self._columns.cell_ids, list(outcomes))
             own = np.flatnonzero(measured[rows].any(0) & ~done & ~stopped)
@@ -154,7 +158,7 @@ class _Comparison:
         ]
         case = np.argmax([flags for flags, _, _ in cases], axis=0)
         items = self._new_items(columns, _numbers(found, head, tainted, itself), commits)
-        lane = self._names.get(self._lanes[environment][0])
+        lane = self._names.get(self._own_lane[environment])
         for item, index, series in zip(items, case.tolist(), head.series, strict=True):
             _, item.verdict, item.reason = cases[index]
             item.lane = lane
@@ -234,7 +238,9 @@ class _Comparison:
         of_cell: dict[int, list[Item]] = defaultdict(list)
         for column, item in zip(columns.tolist(), self._without_value(columns, usable, "skipped"), strict=True):
             of_cell[self._columns.cell_ids[column]].append(item)
-        at_base = self._last_outcomes(environment, outcomes, worked)
+        at_base = self._next_failures(environment, outcomes, worked) | self._last_outcomes(
+            environment, outcomes, worked
+        )
         for key, outcome in outcomes.items():
             cell, old = outcome.cell, at_base.get(key)
             gates = self._gates(cell.benchmark, cell.provider)
@@ -242,7 +248,7 @@ class _Comparison:
             never_ran = outcome.status == "skipped" and (old is None or old.status == "skipped")
             for item in of_cell[key] or ([] if never_ran else [bare]):
                 item.status, item.note = outcome.status, outcome.note
-                item.lane = self._names.get(self._lanes[environment][0])
+                item.lane = self._names.get(self._own_lane[environment])
                 if outcome.status == "skipped":
                     item.reason = "skipped at the base" if old and old.status == "skipped" else "skipped"
                 else:
@@ -269,6 +275,23 @@ class _Comparison:
             last = max([*ran, *(commit_of[one.run] for one in own)])
             found |= standing_outcomes((one for one in own if commit_of[one.run] == last), [key] * (last in ran))
         return found
+
+    def _next_failures(self, environment: Environment, new: Mapping[int, Outcome], worked: Ints) -> dict[int, Outcome]:
+        """Of the cells that the base did not try, and that have not worked on its branch since."""
+        sides, lane = self._sides, self._lanes[environment][0]
+        later = {run.id for run in sides.past if run.commit > sides.base and run.lane == lane}
+        later -= {run.id for run in sides.head}
+        commit_of = {run.id: run.commit for run in sides.past}
+        first = np.where(self._past.usable & ~self._earlier, self._past.commits[:, None], np.inf).min(0, initial=np.inf)
+        found = (
+            one
+            for one in sides.outcomes
+            if one.run in later and one.key in new and one.status in FAILED_STATUSES
+            if all(
+                worked[c] < sides.base and commit_of[one.run] < first[c] for c in self._columns_of_cell.get(one.key, ())
+            )
+        )
+        return standing_outcomes((one for one in found if one.key in self._columns_of_cell), ())
 
     def _excuses(self, old: Outcome, new: Outcome) -> bool:
         """A timeout at the base does not excuse wrong results, nor a script's old crash a new one that costs cells."""
@@ -303,6 +326,7 @@ class _Comparison:
             }
             tried = [item for item in own if item.gates and item.reason not in ("not measured", "skipped at the base")]
             unanswered = bool(axes) and not any(map(_is_answered, tried))
+            answered = {item.metric for item in tried if _is_answered(item)}
             lacks_some = any(item.reason == "not measured" for item in own)
             for item in tried:
                 if item.reason == "new" and (frozenset(item.params.items()), item.provider, item.metric) in timed:
@@ -316,6 +340,7 @@ class _Comparison:
                 item.unjudged |= (
                     unanswered or item.reason in _ALWAYS or (item.reason == "tainted baseline" and item.base is None)
                 )
+                item.unjudged |= item.reason == "tainted" and item.base is not None and item.metric not in answered
                 item.note = item.note if item.status or not item.reason else REASON_NOTES[item.reason]
             for item in own:
                 item.unjudged &= item.gates and self._sides.exact is not None

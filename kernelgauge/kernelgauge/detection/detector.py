@@ -123,6 +123,8 @@ def _changes(baseline: Baseline, steps: Steps, events: list[Event], moves: Moves
             cause = "unknown"
         if machine[own].mean() > 0.5 or (base == commit and cause == "unknown"):
             needed = T.persistent_runs
+        elif base == commit:  # a lane that has just joined looks the same at first
+            needed = T.confirm_runs_amid_outliers
         evidence = [table[step] for step in event.steps if (table[step].sigmas > 0) == worse]
         runs = max((step.runs for step in evidence), default=T.plain_runs)
         shown, confirmed = _firmness(event, evidence, needed, effects[own[0]]) if evidence else (True, True)

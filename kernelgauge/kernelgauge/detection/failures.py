@@ -76,7 +76,8 @@ def _episodes(history: History, cell_id: int, tried: Tries, rows: list[int], wro
         base = runs[rows[own[0] - 1]] if own[0] else _run_before(history, first)
         flaky = bool(own[0]) and _is_repeat(base, first) and base.round == first.round
         if confirmed or (own[0] == len(rows) - 1 and not flaky):
-            upgraded = bool(own[0]) and base.environment.differs_from(first.environment)
+            elsewhere = [runs[row] for row in np.flatnonzero(tried.worked) if runs[row].lane != first.lane]
+            upgraded = any(run.environment.differs_from(first.environment) for run in ([base] if own[0] else elsewhere))
             cause: Cause = "environment" if upgraded else "code" if base.commit < first.commit else "unknown"
             cell = AlertCell(cell_id, base.id, first.id, failure=min(statuses.values()))  # an error before a timeout
             yield _Episode(first, base, confirmed, cause, cell._replace(lane=_lane_name(history, tried, first)))

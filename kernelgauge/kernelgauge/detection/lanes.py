@@ -106,6 +106,19 @@ class Timeline:
     def run(self, run_id: int) -> Run:
         return self.runs[self.order[run_id]]
 
+    def are_side_by_side(self, *run_ids: int) -> bool:
+        """Whether two runs' environments have turned out to be lanes that measure the same commits."""
+        one, other = map(self.run, run_ids)
+        apart = one.lane != other.lane and one.environment.differs_from(other.environment)
+        return apart and len(self._commits_of_lane[one.lane] & self._commits_of_lane[other.lane]) > 1
+
+    @cached_property
+    def _commits_of_lane(self) -> dict[int, set[int]]:
+        commits = defaultdict(set)
+        for run in self.runs:
+            commits[run.lane].add(run.commit)
+        return commits
+
 
 def own_packages(runs: Sequence[Run], known: Collection[str]) -> set[str]:
     """The `known` ones in any spelling, and those whose version changes with most commits and never without one."""
@@ -156,7 +169,8 @@ def _link(spans: list[list[int]], timed: Sequence[Run]) -> list[list[int]]:
         stop = bisect_left(ends, span[0])
         for earlier in ended[max(stop - _PREDECESSORS, 0) : stop]:
             apart = distance(timed[earlier[0]].environment, timed[span[0]].environment)
-            links.append((apart, span[0] - earlier[-1], earlier[0], span[0]))
+            beside = timed[earlier[-1]].round == timed[span[0]].round  # more likely another job of the same commit
+            links.append((beside, apart, span[0] - earlier[-1], earlier[0], span[0]))
     previous: dict[int, int] = {}
     followed: set[int] = set()
     for *_, earlier_start, start in sorted(links):

@@ -119,7 +119,8 @@ class _Revision:
     def _check_evidence(self, alert: AlertState) -> None:
         """Take from the alert the cells that no longer count, and note whether it is a fact or in doubt."""
         timeline, excluded = self._timeline, self._policy.excluded_runs
-        runs = {run for cell in alert.cells for run in (cell.base_run_id, cell.run_id)}
+        pairs = {(cell.base_run_id, cell.run_id) for cell in alert.cells}
+        runs = {run for ends in pairs for run in ends}
         present = {run for run in runs if run in timeline.order and timeline.run(run).lane != NO_LANE}
         measured = [cell for cell in alert.cells if cell.base_run_id in present and cell.run_id in present]
         kept = [cell for cell in measured if self._policy.counts(alert.benchmark, cell)]
@@ -129,6 +130,8 @@ class _Revision:
             self._doubts[alert] = "left the branch" if runs.isdisjoint(excluded) else "excluded"
         elif not kept or kind_of(kept) != alert.kind:
             self._doubts[alert] = "settings"
+        elif alert.kind != "failure" and runs == present and all(timeline.are_side_by_side(*ends) for ends in pairs):
+            self._doubts[alert] = "not borne out"
         else:
             if len(kept) < len(alert.cells):
                 self._set[alert] = None

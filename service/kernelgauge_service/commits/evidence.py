@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 
 from kernelgauge.document import PullRequest, Shard
 from kernelgauge_service.history.branches import Branch, PlacedRun, load_branches, tracked_branch_names
-from kernelgauge_service.history.refs import CommitRef, merge_base_on
+from kernelgauge_service.history.refs import CommitRef, find_ref, merge_base_on
 from kernelgauge_service.history.runs import Run, find_runs
 from kernelgauge_service.projects import Project
 from kernelgauge_service.storage.bulk import chunks, rows_among
@@ -133,6 +133,13 @@ def usual_base(
     branch = next((branch for branch in branches if head.id in branch.position_of_id), None)
     stated = None if branch and any(found.is_history for found in measured) else stated_base(measured)
     fork = merge_base_on(connection, project, branches, stated) if stated else None
+    stacked = find_ref(connection, project, stated) if stated and fork else None
+    if (
+        stacked
+        and stacked != head
+        and any(not m.dirty for m in measured_runs(connection, project, [stacked.id]).values())
+    ):
+        return stacked  # it may be another pull request's head
     if fork is None and branch:
         # A changed working tree stands on its own commit.
         position = branch.position_of_id[head.id] - (0 if measured and all(found.dirty for found in measured) else 1)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
-_NEXT_DAY = timedelta(hours=20)
+_NIGHTS = 3  # on which a quiet branch's new tip is measured before it counts as built on
 
 
 class Times(NamedTuple):
@@ -72,9 +72,8 @@ def _survivor(sides: list[_Side]) -> str:
     """A newer side takes the branch over once later runs build on it. A single run may be of a stale local branch."""
     best, *newer = sorted(sides)
     for side in newer:
-        amends = best.size == 1 and not best.established
         outranked = best.established and best.named and not side.named
-        best = side if (side.established or amends) and not outranked else best
+        best = side if side.established and not outranked else best
     return best.start
 
 
@@ -85,7 +84,7 @@ def _side(start: str, children: Mapping[str | None, list[str]], measured: Mappin
     times = [measured[sha] for sha in shas if sha in measured]
     # A clock set to the future must not win for ever.
     newest = max(min(t.stated[0] if t.stated else _time(t), t.received) for t in times)
-    established = len(times) > 1 or any(last - times[0].stated[0] >= _NEXT_DAY for last in times[0].stated[-1:])
+    established = len(times) > 1 or len({time.date() for time in times[0].stated}) >= _NIGHTS
     return _Side(newest, len(shas), max(t.received for t in times), start, established, any(t.named for t in times))
 
 

@@ -36,12 +36,12 @@ def test_without_any_commit_time_the_first_run_decides():
     assert order({"a": None, "b": None}, received={"a": 2, "b": 1}) == "ba"
 
 
-def test_a_newer_side_takes_over_once_it_is_built_on_or_if_it_amends_the_tip():
+def test_a_newer_side_takes_over_once_it_is_built_on():
     assert order({"a": 1, "b": 2, "c": 3, "x": 4}, "ba cb xa") == "abc"
     assert order({"a": 1, "b": 2, "c": 3, "x": 4, "y": 5}, "ba cb xa yx") == "axy"
-    assert order({"a": 1, "b": 2, "x": 4}, "ba xa") == "ax"
+    assert order({"a": 1, "b": 2, "x": 4}, "ba xa") == "ab"
     assert order({"a": 1, "b": 2, "c": 5, "x": 4}, "ba cb xa") == "abc"
-    assert order({"a": 1, "x": 9000, "b": 3}, "xa ba", received={"x": 2}) == "ab"
+    assert order({"a": 1, "x": 9000, "b": 3, "c": 4}, "xa ba cb", received={"x": 2}) == "abc"
 
 
 SHAS = st.sampled_from("abcdefgh")

@@ -283,3 +283,85 @@ def test_an_unknown_parameter_is_refused_with_the_nearest(team, path, wrong, nea
     response = team.http.get(f"/api/v1/projects/kernels{path}", params={wrong: uuid.uuid4().hex})
     assert (response.status_code, response.json()["field"]) == (422, wrong)
     assert nearest in response.json()["detail"].partition(";")[0]
+
+
+def test_a_run_on_a_local_main_that_is_one_commit_behind(team):
+    store_at_once(team, (at(i, cells() if i < 12 else broken("incorrect")) for i in range(13)))
+    for hour in (14, 40):
+        team.store(at(500, cells(), hour=hour, on={"parents": [sha(11)]}))
+        assert blamed(team, open=True) == [12]
+
+
+def test_a_quiet_branch_follows_an_amended_tip_on_the_third_night(team):
+    store_at_once(team, (at(i, cells() if i < 12 else broken("incorrect")) for i in range(13)))
+    team.store(*(at(500, cells(), hour=24 * day, on={"parents": [sha(11)]}) for day in (1, 2, 3)))
+    assert blamed(team, open=True) == []
+
+
+def test_a_driver_upgrade_under_two_lanes_whose_jobs_finish_in_any_order(team):
+    for i in range(14):
+        for k, (version, scale) in enumerate([("3.6.0", 1), ("3.7.0", 0.8)][:: -1 if i == 10 else 1]):
+            environment = {"triton": version, "driver": "550.1" if i < 10 else "570.2"}
+            team.store(at(i, cells(scale), environment, hour=i + k / 10))
+    assert (team.items("/alerts"), events(team)) == ([], [])
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["finishing first", "before a spool is flushed"])
+def test_a_slower_lane_that_joins_is_no_regression(team, late):
+    store_at_once(team, (at(i, cells()) for i in range(10)))
+    old = [at(i, cells(), hour=i + 0.2 * (i == 11)) for i in range(10, 16)]
+    new = [at(i, cells(1.4), NIGHTLY, hour=i + 0.1) for i in range(10, 16)]
+    for document in new + old if late else sorted(old + new, key=lambda document: document["measured_at"]):
+        team.store(document)
+    assert team.items("/alerts") == []
+    assert late or events(team) == []
+
+
+def test_a_lane_that_crashes_from_its_first_run_blames_no_commit(team):
+    store_at_once(team, (at(i, cells()) for i in range(10)))
+    team.store(*(one for i in (10, 11, 12) for one in (at(i, cells()), at(i, broken("error"), NIGHTLY, hour=i + 0.1))))
+    assert only_alert(team)["cause"] == "environment"
+
+
+@pytest.mark.parametrize("found", ["slower in another lane", "wrong", "slower where the push skips"])
+def test_a_pushs_run_hides_nothing_that_the_pull_requests_found(team, found):
+    store_at_once(team, (at(i, cells(), environment) for i in range(12) for environment in (STABLE, NIGHTLY)))
+    results = broken("incorrect") if found == "wrong" else cells(2)
+    team.store(pull(900, 11, results, environment=NIGHTLY if "lane" in found else STABLE))
+    team.store(at(900, broken("skipped") if "skips" in found else cells(), on={"parents": [sha(11)], "branch": "b"}))
+    assert gate(team, 900) == "fail"
+
+
+def test_a_toolchain_that_only_the_pull_request_has_is_judged_too(team):
+    store_at_once(team, (at(i, cells()) for i in range(12)))
+    team.store(pull(900, 11, cells(3), environment=NIGHTLY), pull(900, 11, cells(), hour=901))
+    assert gate(team, 900) == "no answer"
+
+
+def test_memory_does_not_answer_for_tainted_times(team):
+    store_at_once(team, (at(i, cells() + cells(unit="MB", metric="peak_memory")) for i in range(12)))
+    team.store(pull(900, 11, cells(tainted="thermal slowdown") + cells(unit="MB", metric="peak_memory")))
+    assert gate(team, 900) == "no answer"
+
+
+@pytest.mark.parametrize(("base", "verdict"), [(20, "fail"), (29, "pass")])
+def test_a_nightly_crash_on_main_is_inherited_from_a_base_that_did_not_try_it(team, base, verdict):
+    nightly = {i: cells(name="large") for i in (0, 10, 20)} | {30: broken("error", "large")}
+    store_at_once(team, (at(i, cells() + nightly.get(i, [])) for i in range(31)))
+    team.store(pull(900, base, cells() + broken("error", "large")))
+    assert (gate(team, 900), gate(team, 30)) == (verdict, "fail")
+
+
+def test_a_pull_request_on_top_of_another(team):
+    store_at_once(team, (at(i, cells()) for i in range(12)))
+    team.store(pull(900, 11, cells(1.5)), pull(901, 900, cells(1.5)), pull(902, 900, cells(3)))
+    assert [gate(team, index) for index in (900, 901, 902)] == ["fail", "pass", "fail"]
+
+
+def test_two_gpu_models_are_compared_in_their_nightly_benchmarks_too(team):
+    for scale, fields in ((1, {}), (2, {"device": {"name": H200}})):
+        results = (cells(scale) + (cells(scale, "large") if i % 4 == 0 else []) for i in range(8))
+        store_at_once(team, (at(i, own, **fields) for i, own in enumerate(results)))
+    for gpu, verdict in (("H200", "slower"), ("H100", "same")):
+        items = team.items("/compare", base_gpu="H100", gpu=gpu)
+        assert {(item["benchmark"], item["verdict"]) for item in items} == {("norm", verdict), ("large", verdict)}

@@ -40,6 +40,7 @@ from kernelgauge_service.verdicts.alerts.tables import alerts
 _ROUNDS_AFTER = 4  # tell whether the base was an outlier, and whether the head is
 _ENOUGH_VALUES = 6
 _OUTCOME_SEARCHES = 3
+_RARE_WITHIN = 200  # runs; a series that is older has been retired
 
 _compared: Memory[list[Item]] = Memory(size=8)  # for the next page, another filter, or a check that asks again
 
@@ -61,7 +62,9 @@ class Comparer:
 
         def work() -> list[Item]:
             at = branch.position_of_id[own[0].commit_id] if branch and own else 0
-            sides = self._stored_head([PlacedRun(at, run) for run in own], len(head.runs) if head else 0, history)
+            sides = self._stored_head(
+                [PlacedRun(at, run) for run in own], len(head.runs if head and branch else own), history
+            )
             return compare_sides(self._with_past(sides))
 
         return _compared.recall(self.connection, self.project, subject, inputs, work)
@@ -85,14 +88,14 @@ class Comparer:
         other, rows = replace(self, gpu=gpu), nearest_runs(head.history(gpu.id), head.position)
 
         def work() -> list[Item]:
-            sides = other._stored_head(rows, len(rows), [])
+            sides = other._stored_head([*rows, *other._rarer_runs(head, rows)], len(rows), [])
             twins = dict(zip(_keys(sides.columns), sides.columns.ids.tolist(), strict=True))
             own, past = self._catalog(), self._with_past(replace(sides, columns=self._catalog(), vectors={}, head=[]))
             ids = np.array(
                 [twins.get(key, old) for key, old in zip(_keys(own), own.ids.tolist(), strict=True)], np.int32
             )
             vectors = {run: _renumbered(v, ids[own.ids.searchsorted(v.series_ids)]) for run, v in past.vectors.items()}
-            columns = _joined(sides.columns, own.pick(np.flatnonzero(ids == own.ids)))
+            columns = _joined(sides.columns, own.pick(np.flatnonzero(~np.isin(ids, sides.columns.ids))))
             both = replace(past, vectors={**vectors, **sides.vectors}, columns=columns, head=sides.head)
             return compare_sides(replace(both, gpu=gpu.name, other_model=True))
 
@@ -100,6 +103,14 @@ class Comparer:
         return _compared.recall(
             self.connection, self.project, subject, self.base and self.base.digest(self.gpu.id), work
         )
+
+    def _rarer_runs(self, lineage: Lineage, newest: Sequence[PlacedRun]) -> list[PlacedRun]:
+        """The last runs of the series that `newest` lack, such as a nightly benchmark's."""
+        earlier = [one for one in lineage.history(self.gpu.id) if one.position <= lineage.position][::-1]
+        reader, runs = Reader(self.connection), describe_runs(self.connection, earlier[: _RARE_WITHIN + len(newest)])
+        reader.read(runs[: len(newest)])
+        reader.search(runs, self._catalog().ids, 1, 1)
+        return [one for one in earlier[len(newest) :] if one.run.id in reader.vectors][::-1]
 
     def _catalog(self) -> Columns:
         return all_columns(self.connection, self.project, self.gpu.id)
@@ -153,7 +164,8 @@ class Comparer:
             stopped = [one for one in sides.outcomes if one.run in own]
             lanes = rank_lanes(environment, timeline.runs, base)
             wanted.append(self._search(reader, timeline, lanes, catalog, [sides.vectors[run] for run in own], stopped))
-            found += self._earlier_outcomes(reader, [run for run in earlier if run.lane in lanes[:1]], stopped)
+            for side in (earlier, timeline.runs[len(earlier) :]):
+                found += self._nearest_outcomes(reader, [run for run in side if run.lane in lanes[:1]], stopped)
         past = [run for run in timeline.runs if run.id in reader.vectors]
         sources, exact = dict(sides.sources), self.exact
         if self.base and exact == base and self.base.line[base].id in self._refuted().values():
@@ -204,18 +216,16 @@ class Comparer:
         reader.search([run for run in reversed(timeline.runs) if run.commit <= base], others, 1, 1)
         return np.concatenate([wanted, others])
 
-    def _earlier_outcomes(self, reader: Reader, earlier: Sequence[Run], stopped: Sequence[Outcome]) -> list[Outcome]:
-        """Where the cells that have no number at the head last had none."""
+    def _nearest_outcomes(self, reader: Reader, nearby: Sequence[Run], stopped: Sequence[Outcome]) -> list[Outcome]:
+        """Where else the cells that have no number at the head had none. `nearby` has the nearest run first."""
         found: list[Outcome] = []
         lacking = {one.key for one in stopped}
         for _ in range(_OUTCOME_SEARCHES):
-            holders = runs_that_may_hold(
-                self.connection, (run.id for run in earlier), outcomes.c.cell_id, list(lacking)
-            )
-            earlier = [run for run in earlier if run.id in holders]
-            reader.read(batch := [run for run in earlier if run.commit == earlier[0].commit])
+            holders = runs_that_may_hold(self.connection, (run.id for run in nearby), outcomes.c.cell_id, list(lacking))
+            nearby = [run for run in nearby if run.id in holders]
+            reader.read(batch := [run for run in nearby if run.commit == nearby[0].commit])
             found += [one for one in load_outcomes(self.connection, [run.id for run in batch]) if one.key in lacking]
-            earlier, lacking = earlier[len(batch) :], lacking - {one.key for one in found}
+            nearby, lacking = nearby[len(batch) :], lacking - {one.key for one in found}
         return found
 
     def _refuted(self) -> dict[str, int]:
