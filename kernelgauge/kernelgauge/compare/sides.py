@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelgauge.compare.coverage import IF_SLOWER, mark_unjudged
 from kernelgauge.compare.outcomes import Outcome, clean_runs, is_crash, is_same_error, standing_outcomes, undone_crashes
 from kernelgauge.compare.report import REASON_NOTES, Item, ItemVerdict, Reason
 from kernelgauge.compare.significance import Differences, Neighbours, find_differences
@@ -22,10 +23,6 @@ from kernelgauge.detection.window import Flags, Floats, Ints, Window
 from kernelgauge.document import FAILED_STATUSES
 
 NEW_IDS = 2**30  # from here on, ids stand for series and cells that no server has
-
-# These keep the gate from passing if the cell looks slower, and the others whatever its value.
-_IF_SLOWER: tuple[Reason, ...] = ("disturbed", "other environment", "distant baseline", "tainted baseline", "tainted")
-_ALWAYS: tuple[Reason, ...] = ("skipped", "other timer", "no baseline")
 
 
 @dataclass(frozen=True)
@@ -96,7 +93,8 @@ class _Comparison:
         left_out = measured[: len(sides.past)][self._past.commits == nearest].any(0)
         left_out &= ~np.any([*taken.values(), np.isin(self._columns.cell_ids, list(failed))], axis=0)
         items += self._without_value(np.flatnonzero(left_out), self._earlier & self._past.usable, "not measured")
-        self._relate_to_benchmarks(items)
+        known = compress(self._columns.series, (self._past.usable & self._earlier).any(0).tolist())
+        mark_unjudged(items, known, is_gated=sides.exact is not None)
         return items
 
     def _history_for(self, environment: Environment) -> tuple[Flags, Flags]:
@@ -164,7 +162,7 @@ class _Comparison:
             item.lane = lane
             if item.reason:
                 item.note = REASON_NOTES[item.reason]
-                item.unjudged = item.reason in _IF_SLOWER and item.worsening >= series.min_effect
+                item.unjudged = item.reason in IF_SLOWER and item.worsening >= series.min_effect
         return items
 
     def _neighbours(self, environment: Environment, columns: Ints) -> Neighbours:
@@ -305,51 +303,6 @@ class _Comparison:
         measured, commits = np.isfinite(self._window.values), self._past.commits
         at_base = measured[: len(commits)][commits == commits[commits <= self._sides.base].max(initial=-1)].any(0)
         return bool((at_base & ~measured[len(commits) : len(commits) + len(self._sides.head)].any(0)).any())
-
-    def _relate_to_benchmarks(self, items: list[Item]) -> None:
-        """Say why a series has no baseline, and mark what keeps the gate from passing."""
-        open_ones = {item.benchmark for item in items if item.reason and item.reason != "not measured"}
-        of_benchmark: dict[str, list[Item]] = defaultdict(list)
-        for item in (item for item in items if item.benchmark in open_ones):
-            of_benchmark[item.benchmark].append(item)
-        known = defaultdict(list)
-        for series in compress(self._columns.series, self._past.rows(self._earlier[:, 0]).has_value.tolist()):
-            if series.benchmark in open_ones:
-                known[series.benchmark].append(series)
-        for benchmark, own in of_benchmark.items():
-            axes = {frozenset(series.params) for series in known[benchmark]}
-            timed = {(frozenset(s.params.items()), s.provider, s.metric) for s in known[benchmark]}
-            timed -= {
-                (frozenset(i.params.items()), i.provider, i.metric)
-                for i in own
-                if i.base is not None and i.head is not None
-            }
-            tried = [item for item in own if item.gates and item.reason not in ("not measured", "skipped at the base")]
-            unanswered = bool(axes) and not any(map(_is_answered, tried))
-            answered = {item.metric for item in tried if _is_answered(item)}
-            lacks_some = any(item.reason == "not measured" for item in own)
-            for item in tried:
-                if item.reason == "new" and (frozenset(item.params.items()), item.provider, item.metric) in timed:
-                    item.reason = "other timer"
-                elif (
-                    item.reason == "new" and axes and frozenset(item.params) not in axes and (unanswered or lacks_some)
-                ):
-                    item.reason, item.unjudged = "other axes", True
-                elif item.reason == "new" and unanswered:
-                    item.reason = "no baseline"
-                item.unjudged |= (
-                    unanswered or item.reason in _ALWAYS or (item.reason == "tainted baseline" and item.base is None)
-                )
-                item.unjudged |= item.reason == "tainted" and item.base is not None and item.metric not in answered
-                item.note = item.note if item.status or not item.reason else REASON_NOTES[item.reason]
-            for item in own:
-                item.unjudged &= item.gates and self._sides.exact is not None
-
-
-def _is_answered(item: Item) -> bool:
-    if item.reason in ("unconfirmed", "disturbed", "other environment", "distant baseline", "tainted baseline"):
-        return item.worsening < 0
-    return item.reason in (None, "inherited", "timer revised") or item.already_failed
 
 
 def _numbers(found: Differences, head: Window, tainted: Flags, itself: Flags) -> list[Floats]:
