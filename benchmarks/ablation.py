@@ -1,9 +1,10 @@
 """Switch each mechanism of the detector off in turn, and score what is left.
 
-    python -m benchmarks.ablation [RUNS.jsonl...] [--seeds 4] [--lives 5] [--only NAME] [--jobs 2]
+    python -m benchmarks.ablation [RUNS.jsonl...] [--seeds 3] [--lives 4] [--only NAME...] [--every-score] [--jobs 2]
 
-The scores are those of the replay, of the real histories given, and of generated lives. A mechanism without which no
-score gets worse has no place in the detector.
+The scores are those of the mishaps, the replay, the real histories given, and generated lives. Each is a count of what
+is right and a count of what is wrong. They are tried in that order until one is worse on balance, where a wrong counts
+as much as a right. A mechanism without which none is has no place in the detector.
 """
 
 import argparse
@@ -11,13 +12,12 @@ import itertools
 import math
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.lives import histories
+from benchmarks.lives import histories, mishaps
 from benchmarks.lives.properties import Living
 from benchmarks.replay import replay, score
 from kernelgauge.detection.thresholds import T
@@ -39,7 +39,6 @@ def no_move(_baseline, moves, *_):
 
 
 MECHANISMS = {
-    "nothing": ExitStack,
     "lanes": replaced("lanes.assign_lanes", lambda runs: [0] * len(runs)),
     "card offsets": replaced("baseline.card_offsets", lambda *_, **__: {}),
     "doubt of a new card": replaced("detector._only_new_cards", no_move),
@@ -68,41 +67,67 @@ MECHANISMS = {
 }
 
 
-def replayed(timer, seeds):
+def on_mishaps(_args):
+    total = sum(itertools.starmap(mishaps.score, itertools.product(mishaps.MISHAPS, range(6))), Counter())
+    return total["found"], total["false"]
+
+
+def on_replay(timer, args):
+    """Right: raised at once, and confirmed in time. Wrong: falsely confirmed, and a tenth for each falsely raised."""
     total = Counter()
-    for gpu, seed in itertools.product(("h100", "h200"), range(FIRST_SEED, FIRST_SEED + seeds)):
+    for gpu, seed in itertools.product(("h100", "h200"), range(FIRST_SEED, FIRST_SEED + args.seeds)):
         history = replay.build_history(gpu, timer, seed)
-        shown = list(score.detector_alerts(history, True, []))
-        total.update(score.score(history, shown))
-        confirmed = {(commit, name) for alerts in shown for commit, name, is_confirmed in alerts if is_confirmed}
-        total["ever"] += sum(history.changes.get(key, 0) > 0 for key in confirmed)
-    names = ("raised_at_once", "confirmed_in_time", "ever", "false_raised", "false_confirmed")
-    return " / ".join(str(total[name]) for name in names)
+        total.update(score.score(history, score.detector_alerts(history, True, [])))
+    return total["raised_at_once"] + total["confirmed_in_time"], total["false_confirmed"] + total["false_raised"] / 10
 
 
-def row(name, args):
+def on_histories(args):
+    """Wrong: stale alerts, and a tenth for each confirmed one, as nobody knows which of those are false."""
+    total = sum(map(histories.score, args.histories), Counter())
+    return total["found"], total["stale"] + total["confirmed"] / 10
+
+
+def on_lives(args):
+    lived = [Living(seed).live(alerts_only=True) for seed in range(args.lives)]
+    return sum(counts["planted"] for counts, _ in lived), sum(len(breaches) for _, breaches in lived)
+
+
+SCORES = {
+    "mishaps": on_mishaps,
+    **{f"`{timer}`": partial(on_replay, timer) for timer in replay.MUST_FIND},
+    "histories": on_histories,
+    "lives": on_lives,
+}
+
+
+def row(name, args, usual):
+    cells, is_worse = [], False
     with MECHANISMS[name]():
-        replays = [replayed(timer, args.seeds) for timer in replay.MUST_FIND]
-        real = sum(map(histories.score, args.histories), Counter())
-        lived = [Living(seed).live(alerts_only=True) for seed in range(args.lives)]
-    false = sum(counts["false"] for counts, _ in lived)
-    lives = f"{sum(len(breaches) for _, breaches in lived) - false} / {false}"
-    return f"| {name} | {' | '.join(replays)} | {real['found']} / {real['stale']} / {real['confirmed']} | {lives} |"
+        for scorer, (usually_right, usually_wrong) in zip(SCORES.values(), usual, strict=True):
+            if is_worse and not args.every_score:
+                cells.append("")
+                continue
+            right, wrong = scorer(args)
+            worse = round(right - wrong - usually_right + usually_wrong, 1) < 0
+            is_worse |= worse
+            cells.append(f"**{right} / {wrong:g}**" if worse else f"{right} / {wrong:g}")
+    return f"| {name} | {' | '.join(cells)} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("histories", nargs="*", help="run documents, as `kernelgauge import --output` writes them")
-    parser.add_argument("--seeds", type=int, default=4, help="of the replay")
-    parser.add_argument("--lives", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3, help="of the replay")
+    parser.add_argument("--lives", type=int, default=4)
     parser.add_argument("--only", nargs="+", default=list(MECHANISMS), choices=list(MECHANISMS))
+    parser.add_argument("--every-score", action="store_true")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    print("Replay: raised at once / confirmed in time / true ones ever confirmed / false raised / false confirmed")
-    print("Histories: plain steps found / stale / confirmed. Lives: breaches / false confirmed\n")
-    print("| switched off | `graph` | `do_bench` | histories | lives |\n|---|---|---|---|---|")
+    usual = [scorer(args) for scorer in SCORES.values()]
+    print(f"| switched off | {' | '.join(SCORES)} |\n{'|---' * (len(SCORES) + 1)}|")
+    print(f"| nothing | {' | '.join(f'{right} / {wrong:g}' for right, wrong in usual)} |", flush=True)
     with ProcessPoolExecutor(args.jobs) as pool:
-        for line in pool.map(partial(row, args=args), args.only):
+        for line in pool.map(partial(row, args=args, usual=usual), args.only):
             print(line, flush=True)
 
 
