@@ -137,6 +137,8 @@ class _Comparison:
         distant = moved & (commits < (sides.base if sides.exact is None else sides.exact)) & (not sides.other_model)
         crossed = of_base_run(lambda run: sides.exact is not None and run.environment.differs_from(environment))
         gpu_is_new = not (self._past.usable & self._earlier).any()
+        # On the base's own branch, the later value may be the head's or follow from it.
+        on_branch = bool(sides.beside) or any(run.id in in_head for run in sides.past)
         cases: list[tuple[Flags, ItemVerdict, Reason | None]] = [
             (itself, "same", None),
             (tainted, "unknown", "tainted"),
@@ -145,7 +147,7 @@ class _Comparison:
             (~has_base, "unknown", "no baseline" if gpu_is_new else "new"),
             (found.same, "same", None),
             (~moved, "unknown", "too noisy"),
-            (distant & found.later_as_head, "unknown", "inherited"),
+            (distant & found.later_as_head & (not on_branch), "unknown", "inherited"),
             (~found.firm & found.disturbed, "unknown", "disturbed"),
             (~found.firm, "unknown", "unconfirmed"),
             (distant & ~found.later_as_base & spoilt, "unknown", "tainted baseline"),

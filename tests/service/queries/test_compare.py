@@ -42,8 +42,8 @@ def test_every_verdict_is_counted_and_the_worst_comes_first(server):
         ("never_ran", "failed", "incorrect: off by 3"),
         ("taint", "unknown", "tainted"),
         ("new", "unknown", "no baseline"),
-        ("gone", "missing", "not measured"),
         ("skip", "missing", "skipped: needs FP8"),
+        ("gone", "missing", "not measured"),
     ]
     assert [(item["benchmark"], item["change"]) for item in answer["items"] if not item["note"]] == [
         (name, pytest.approx(change))
@@ -89,6 +89,7 @@ def test_each_series_finds_its_nearest_measured_ancestor_however_far_back(server
     assert answer["notes"] == [
         f"{H100}: the base was not measured; its nearest measured ancestor is {sha(69)[:8]}, 3 commits back."
     ]
+    assert server.json("/gate", commit=sha(73))["verdict"] == "no answer"
 
 
 def test_a_pull_request_is_compared_with_its_merge_base(server):
