@@ -101,14 +101,10 @@ def load_branches(connection: Connection, project: Project, names: Collection[st
     def line_of(name: str) -> _Line:
         found = find_runs(connection, project, IS_CLEAN_HISTORY, on_branch(project, name))
         line = _line(known(), found, name) if found else []
-        if name == default and line:  # under another name now, it keeps the history that it had
-            for former in set(DEFAULT_BRANCHES) - project.default_names:
-                found = (
-                    []
-                    if is_tracked(project, former)
-                    else find_runs(connection, project, IS_CLEAN_HISTORY, on_branch(project, former))
-                )
-                line = _graft(line, _line(known(), found, former))[0] if found else line
+        formers = [former for former in DEFAULT_BRANCHES if not is_tracked(project, former)]
+        if name == default and line and formers:  # under another name now, it keeps the history that it had
+            found = find_runs(connection, project, IS_CLEAN_HISTORY, runs.c.branch.in_(formers))
+            line = _graft(line, _line(known(), found, formers[0]))[0] if found else line
         return line
 
     branches = {}
