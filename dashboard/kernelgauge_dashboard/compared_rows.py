@@ -44,10 +44,14 @@ def sorted_rows(items: list[Item], column: Column | None, descending: bool) -> l
         return items
     if column == "cell":
         return sorted(items, key=_by_cell(items), reverse=descending)
-    value = attrgetter(column)
-    key = attrgetter("unit", column) if column in ("base", "head") else value
+    value = shown_change if column == "change" else attrgetter(column)
+    key: Callable[[Item], Any] = attrgetter("unit", column) if column in ("base", "head") else value
     filled = sorted((item for item in items if value(item) is not None), key=key, reverse=descending)
     return filled + [item for item in items if value(item) is None]
+
+
+def shown_change(item: Item) -> float | None:
+    return item.expected_change if item.rests_on_history else item.change
 
 
 def _by_cell(items: list[Item]) -> Callable[[Item], Any]:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kernelgauge.compare.report import Item, ItemVerdict
+from kernelgauge_dashboard.compared_rows import shown_change
 from kernelgauge_dashboard.figures.style import BETTER, MUTED, WORSE, Part, axis, figure, hover, named_ticks, rounded
 
 # In percent. Bins widen outwards, so that one outlier does not squeeze all else into a single bar.
@@ -22,7 +23,7 @@ _LOOKS = {"faster": _LOOKS["improved"], **_LOOKS, "slower": _LOOKS["regressed"]}
 
 
 def histogram_figure(items: Sequence[Item]) -> Part | None:
-    changes = ((i.verdict, i.expected_change if i.rests_on_history else i.change) for i in items)
+    changes = ((i.verdict, shown_change(i)) for i in items)
     counts = Counter((verdict, bisect_right(_EDGES, change * 100)) for verdict, change in changes if change is not None)
     if not counts:
         return None
