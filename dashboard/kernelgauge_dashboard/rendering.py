@@ -47,6 +47,7 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_as
 _templates.filters.update(
     age=wording.age,
     change=format_change,
+    clock=wording.clock,
     counted=counted,
     duration=wording.duration,
     exact_time=wording.exact_time,

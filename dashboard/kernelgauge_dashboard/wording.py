@@ -29,6 +29,10 @@ def short_card(uuid: str) -> str:
     return uuid.removeprefix("GPU-")[:8] if len(uuid) > 20 else uuid
 
 
+def clock(mhz: float) -> str:
+    return f"{mhz:,.0f} MHz"
+
+
 def subject(message: str | None) -> str:
     """The first line of a commit message."""
     return shorten((message or "").strip().partition("\n")[0], 200)

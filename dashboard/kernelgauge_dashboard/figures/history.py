@@ -14,7 +14,7 @@ from kernelgauge.units import display_unit, format_change, format_value, parse_u
 from kernelgauge_dashboard.figures import style
 from kernelgauge_dashboard.figures.style import Part, axis, hover, label, line_style, linked, rounded, upright_line
 from kernelgauge_dashboard.links import Links
-from kernelgauge_dashboard.wording import exact_time, move_look, short_card, short_sha
+from kernelgauge_dashboard.wording import clock, exact_time, move_look, short_card, short_sha
 from kernelgauge_service.series.band import Band, noise_band
 from kernelgauge_service.series.history import Point
 from kernelgauge_service.verdicts.alerts.of_series import Move
@@ -174,6 +174,7 @@ class _Drawing:
 
 def _describe(point: Point, line_name: str | None) -> str:
     value, commit = format_value(point.value, point.unit), f"{short_sha(point.commit)} {point.subject}"
+    value += f" at {clock(point.sm_clock_mhz)}" if point.sm_clock_mhz else ""
     if line_name:
         return hover(f"{value} · {line_name}", commit)
     facts = [exact_time(point.committed_at)] if point.committed_at else []

@@ -9,6 +9,7 @@ from kernelgauge.cells import Scalar, format_scalar
 from kernelgauge.document import Fingerprint, KernelLaunch
 
 _LAUNCH_FIELDS = {
+    "config": "autotuner's choice",  # first, as it explains the others
     "registers": "registers",
     "spills": "spills",
     "shared_memory": "shared memory",

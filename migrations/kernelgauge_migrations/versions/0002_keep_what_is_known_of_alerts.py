@@ -1,4 +1,4 @@
-"""Keep each series' confirmed level, why an alert was dismissed, and what its triage was given for."""
+"""Keep each series' confirmed level, why an alert was dismissed, what its triage was for, and each value's clock."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("gpu_id", "branch", name=op.f("pk_levels")),
     )
     op.add_column("pending_analyses", sa.Column("silent", sa.Boolean(), server_default=sa.false(), nullable=False))
+    op.add_column("measurements", sa.Column("sm_clock_mhz", sa.Double(), nullable=True))
     op.add_column("alerts", sa.Column("dismissal", sa.Text(), nullable=True))
     op.add_column("alerts", sa.Column("unmeasured", sa.Boolean(), server_default=sa.false(), nullable=False))
     for name in ("lanes", "schedules", "triaged_cells"):

@@ -129,7 +129,8 @@ def _results(
     connection: Connection, project: Project, name: str, matrix: _Matrix, bandwidths: dict[int, float | None]
 ) -> list[CellResult]:
     repeats: dict[int, list[Sequence[Any]]] = defaultdict(list)
-    query = select(*measurements.c["series_id", "run_id", "value", "tainted", "bytes_moved", "flops", "message"])
+    columns = ("series_id", "run_id", "value", "tainted", "bytes_moved", "flops", "message", "sm_clock_mhz")
+    query = select(*measurements.c[columns])
     for run_id in bandwidths:
         of_run = query.where(measurements.c.run_id == run_id)
         for row in rows_among(connection, of_run, measurements.c.series_id, matrix.series):
@@ -145,10 +146,12 @@ def _results(
         cell_id, metric, timer, unit, better, params, provider = matrix.series[series_id]
         if cell_id not in standing:
             trusted = [row for row in rows if row[3] is None] or rows
-            _, run_id, _, tainted, bytes_moved, flops, message = trusted[-1]
+            _, run_id, _, tainted, bytes_moved, flops, message, _ = trusted[-1]
             value = statistics.median(row[2] for row in trusted)
+            clocks = [row[7] for row in trusted if row[7] is not None]
+            clock = statistics.median(clocks) if clocks else None
             rates = derive_rates(metric, unit, value, bytes_moved, flops, bandwidths[run_id])
-            measured = (series_id, metric, timer, unit, better, value, tainted, bytes_moved, flops, *rates)
+            measured = (series_id, metric, timer, unit, better, value, tainted, bytes_moved, flops, *rates, clock)
             placed.append(
                 ((cell_id, series_id), CellResult(name, parse_params(params), provider, "ok", message, *measured))
             )

@@ -116,7 +116,8 @@ def _store_results(connection: Connection, project_id: int, gpu_id: int, run_id:
         value = (result.value or 0.0) * scale
         samples = pack_samples([sample * scale for sample in result.samples]) if result.samples else None
         work = (result.bytes_moved, result.flops)
-        rows.append((run_id, series_id, value, *work, fingerprint_id, samples, result.tainted, result.message))
+        remarks = (result.tainted, result.message, result.sm_clock_mhz)
+        rows.append((run_id, series_id, value, *work, fingerprint_id, samples, *remarks))
     insert_rows(connection, measurements, measurements.c.keys(), rows)
 
     vector = vector_of(list(measured.values()), series_ids, fingerprint_ids)

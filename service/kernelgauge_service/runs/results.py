@@ -47,6 +47,7 @@ class CellResult:
     bandwidth: Annotated[float | None, Field(description="GB/s.")] = None
     bandwidth_share: Annotated[float | None, Field(description="Of the card's copy bandwidth: 0.9 is 90%.")] = None
     flop_rate: Annotated[float | None, Field(description="TFLOP/s.")] = None
+    sm_clock_mhz: Annotated[float | None, Field(description="The clock that the timed calls really had.")] = None
 
 
 @dataclass(slots=True)
@@ -96,6 +97,7 @@ def _measured(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterat
             *(row.series_id, row.metric, row.timer, row.unit, row.better, row.value, row.tainted),
             *work,
             *derive_rates(row.metric, row.unit, row.value, *work, device.get("copy_bandwidth")),
+            sm_clock_mhz=row.sm_clock_mhz,
             samples=unpack_samples(row.samples) or None,
             fingerprint=Fingerprint.model_validate_json(row.content) if row.content else None,
         )

@@ -36,6 +36,7 @@ class Point:
     card: str | None
     environment_changes: Annotated[list[str], Field(description="Since the point before in its lane.")]
     lane: Annotated[str | None, Field(description="Its newest versions, where the series has several lanes.")]
+    sm_clock_mhz: Annotated[float | None, Field(description="The clock that the timed calls really had.")]
 
 
 class History(Page[Point]):
@@ -50,13 +51,9 @@ def series_history(
     info = get_series(connection, project, series_id)
     line = load_branch(connection, project, branch)
     history = line.history(connection.execute(select(series.c.gpu_id).where(series.c.id == series_id)).scalar_one())
-    probe = select(*measurements.c["run_id", "value", "tainted"]).where(measurements.c.series_id == series_id)
-    values = {
-        run_id: (value, tainted)
-        for run_id, value, tainted in rows_among(
-            connection, probe, measurements.c.run_id, (run.id for _, run in history)
-        )
-    }
+    probe = select(*measurements.c["run_id", "value", "tainted", "sm_clock_mhz"])
+    probe = probe.where(measurements.c.series_id == series_id)
+    values = {row[0]: row for row in rows_among(connection, probe, measurements.c.run_id, (r.id for _, r in history))}
     measured = [run for run in load_timeline(connection, project, history).runs if run.id in values]
     names, described = lane_names(run for run in measured if run.lane != NO_LANE), {}
     previous = previous_runs(measured)
@@ -66,9 +63,9 @@ def series_history(
     subject_of = subjects(connection, {run.commit_id for _, run in shown})
     points = []
     for position, run in shown:
-        commit, (value, tainted) = line.commits[position], values[run.id]
+        commit, (_, value, tainted, clock) = line.commits[position], values[run.id]
         place = (commit.sha, position, commit.committed_at, subject_of[commit.id])
-        points.append(Point(*place, run.document_id, value, info.unit, tainted, run.card, *described[run.id]))
+        points.append(Point(*place, run.document_id, value, info.unit, tainted, run.card, *described[run.id], clock))
     return History(items=points, next=following, series=info, branch=line.name)
 
 

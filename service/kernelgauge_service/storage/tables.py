@@ -134,6 +134,7 @@ measurements = Table(
     Column("samples", LargeBinary),  # see vectors.py
     Column("tainted", Text),
     Column("message", Text),
+    Column("sm_clock_mhz", Double),  # shown, and never judged
     sqlite_with_rowid=False,
 )
 

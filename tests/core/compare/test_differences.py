@@ -14,6 +14,12 @@ SILU = {"name": "silu", "registers": 64, "grid": [8, 1, 1], "code_hash": "a"}
         ([SILU], [{"name": "silu"}], []),
         ([SILU], [{**SILU, "registers": 72, "grid": [4, 2, 1]}], ["registers 64 → 72", "grid 8×1×1 → 4×2×1"]),
         ([SILU], [{**SILU, "code_hash": "b"}], ["the compiled code changed"]),
+        (
+            [{**SILU, "config": "BLOCK=512"}],
+            [{**SILU, "config": "BLOCK=1024", "registers": 72}],
+            ["autotuner's choice BLOCK=512 → BLOCK=1024", "registers 64 → 72"],
+        ),
+        ([SILU], [{**SILU, "config": "BLOCK=512"}], []),
         ([SILU], [{"name": "gelu"}], ["a different kernel is launched: silu → gelu"]),
         ([SILU], [{**SILU, "registers": 72}, {"name": "copy"}], ["also launches copy", "silu: registers 64 → 72"]),
         ([{"name": "copy"}, SILU], [SILU], ["no longer launches copy"]),

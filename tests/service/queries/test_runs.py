@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.support.documents import H100, H200, commit, result, run, sha
-from tests.support.histories import exclude
+from tests.support.histories import exclude, history, only_alert, setting, store_at_once
 
 
 def test_a_run_is_found_by_any_id(server):
@@ -75,3 +75,29 @@ def test_an_export_has_every_row_and_keeps_formulas_as_text(sqlite_server):
     assert [(row["benchmark"], row["params"], row["value"]) for row in rows] == [
         ("'=1+1", f"n={n}", "10.0") for n in range(150)
     ]
+
+
+def test_a_results_clock_is_read_back_everywhere(server):
+    clocks = {"first": 1980, "second": 1410.5, "third": 1755, "without": None}
+    server.store(*(run(0, [result(sm_clock_mhz=mhz)], id=name) for name, mhz in clocks.items()))
+
+    assert {name: server.items("/results", run=name)[0]["sm_clock_mhz"] for name in clocks} == clocks
+    assert {point["run"]: point["sm_clock_mhz"] for point in server.items("/series/1/history")} == clocks
+    assert server.json("/values", benchmark="silu_and_mul")["items"][0]["sm_clock_mhz"] == 1755
+    for path, query in (("/results", {"run": "first"}), ("/series/1/history", {})):
+        exported = server.get(path, params={"format": "csv", **query}).text
+        assert next(csv.DictReader(io.StringIO(exported)))["sm_clock_mhz"] == "1980.0"
+
+
+def test_a_clock_neither_raises_an_alert_nor_excuses_one_and_a_changed_tuning_is_named(sqlite_server):
+    def at(mhz, block):
+        return setting(sm_clock_mhz=mhz, fingerprint={"kernels": [{"name": "silu", "config": f"BLOCK={block}"}]})
+
+    store_at_once(sqlite_server, history(range(8), edit=at(1980, 512)) + history(range(8, 14), edit=at(1500, 512)))
+    assert sqlite_server.items("/alerts") == []
+    store_at_once(sqlite_server, history(range(14, 19), {14: 1.5}, edit=at(1000, 64)))
+
+    alert = only_alert(sqlite_server, status="confirmed")
+    assert alert["change"] == pytest.approx(0.5, abs=0.01)
+    assert (alert["before"]["sm_clock_mhz"], alert["after"]["sm_clock_mhz"]) == (1500, 1000)
+    assert [one["text"] for one in alert["fingerprint_changes"]] == ["autotuner's choice BLOCK=512 → BLOCK=64"]

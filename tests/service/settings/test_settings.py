@@ -12,6 +12,7 @@ def test_a_change_keeps_what_it_leaves_out(server):
         "min_effect": 0.02,
         "comparison_providers": [],
         "tracked_branches": [],
+        "own_packages": [],
         "daily_gpu_minutes": 60,
         "benchmarks": {},
         "default_branch": "main",

@@ -103,15 +103,17 @@ def _side(
 ) -> tuple[CellEvidence, Fingerprint | None, dict[str, Any]]:
     """Also the series' fingerprint in that run, and the run's details."""
     measured = (measurements.c.run_id == runs.c.id) & (measurements.c.series_id == series_id)
+    own = measurements.c["value", "samples", "sm_clock_mhz"]
     query = (
-        select(*runs.c["document_id", "card", "details"], *measurements.c["value", "samples"], fingerprints.c.content)
+        select(*runs.c["document_id", "card", "details"], *own, fingerprints.c.content)
         .outerjoin_from(runs, measurements, measured)
         .outerjoin(fingerprints, fingerprints.c.id == measurements.c.fingerprint_id)
     )
     row = connection.execute(query.where(runs.c.id == run_id)).one()
     samples = unpack_samples(row.samples) or ([] if row.value is None else [row.value])
     fingerprint = Fingerprint.model_validate_json(row.content) if row.content else None
-    return CellEvidence(run=row.document_id, card=row.card, samples=samples), fingerprint, row.details
+    evidence = CellEvidence(run=row.document_id, card=row.card, samples=samples, sm_clock_mhz=row.sm_clock_mhz)
+    return evidence, fingerprint, row.details
 
 
 def _candidates(connection: Connection, project: Project, shas: list[str]) -> list[Candidate]:

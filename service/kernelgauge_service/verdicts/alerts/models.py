@@ -80,6 +80,7 @@ class CellEvidence(BaseModel):
     run: str
     card: str | None
     samples: list[float]
+    sm_clock_mhz: float | None = Field(description="The clock that the timed calls really had.")
 
 
 class OtherGpu(BaseModel):
