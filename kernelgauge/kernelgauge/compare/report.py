@@ -154,7 +154,10 @@ class _Kind(NamedTuple):
     is_new: bool
 
 
-def build_report(base: Side | None, head: Side, items: Iterable[Item], notes: Iterable[str]) -> Report:
+def build_report(
+    base: Side | None, head: Side, items: Iterable[Item], notes: Iterable[str], *, as_gate: bool = False
+) -> Report:
+    """Only `as_gate` are new series alone clean: two sides that somebody chose must have something to compare."""
     by_fields: dict[tuple[ItemVerdict, bool, bool, bool, bool], list[Item]] = defaultdict(list)
     for item in items:
         by_fields[item.verdict, item.gates, item.already_failed, item.unjudged, item.is_new].append(item)
@@ -168,7 +171,7 @@ def build_report(base: Side | None, head: Side, items: Iterable[Item], notes: It
     return Report.model_construct(
         base=base,
         head=head,
-        verdict=_verdict(groups),
+        verdict=_verdict(groups, as_gate),
         summary=Summary(**counts),
         notes=list(dict.fromkeys(notes)),
         items=ranked,
@@ -180,7 +183,7 @@ def _tier(kind: _Kind) -> tuple[int, bool]:
     return rank, rank <= _RANK_OF_OLD_FAILURE and not kind.gates
 
 
-def _verdict(kinds: Collection[_Kind]) -> Verdict:
+def _verdict(kinds: Collection[_Kind], as_gate: bool) -> Verdict:
     gating = {kind.verdict for kind in kinds if kind.gates and not (kind.already_failed or kind.unjudged)}
     if "failed" in gating:
         return "failed"
@@ -191,6 +194,6 @@ def _verdict(kinds: Collection[_Kind]) -> Verdict:
     if "improved" in gating:
         return "improved"
     found = {kind.verdict for kind in kinds}
-    if found & {"same", "regressed", "improved", "slower", "faster"} or any(kind.is_new for kind in kinds):
+    if found & {"same", "regressed", "improved", "slower", "faster"} or (as_gate and any(k.is_new for k in kinds)):
         return "clean"
     return "unknown" if found - {"missing"} else "not measured"

@@ -163,7 +163,7 @@ def compare_commits(
             )
             notes += [f"{one.name}: {note}." for note in (*shards, *baseline.notes_on_runs(one, found))]
     base_side = Side(name=base or baseline.commit.sha, commit=baseline.commit.sha) if baseline.commit else None
-    return build_report(base_side, Side(name=head, commit=head_ref.sha), items, notes)
+    return build_report(base_side, Side(name=head, commit=head_ref.sha), items, notes, as_gate=baseline.is_usual)
 
 
 def compare_gpus(
