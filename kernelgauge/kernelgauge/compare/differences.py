@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -9,7 +10,6 @@ from kernelgauge.cells import Scalar, format_scalar
 from kernelgauge.document import Fingerprint, KernelLaunch
 
 _LAUNCH_FIELDS = {
-    "config": "autotuner's choice",  # first, as it explains the others
     "registers": "registers",
     "spills": "spills",
     "shared_memory": "shared memory",
@@ -58,7 +58,7 @@ def _kernel_differences(gone: list[str], added: list[str]) -> list[Difference]:
 
 
 def _launch_differences(prefix: str, old: KernelLaunch, new: KernelLaunch) -> list[Difference]:
-    found = []
+    found = [_choice_difference(prefix, old.config, new.config)] if old.config and new.config else []
     for field, label in _LAUNCH_FIELDS.items():
         sides = [getattr(old, field), getattr(new, field)]
         if None not in sides and sides[0] != sides[1]:
@@ -67,6 +67,13 @@ def _launch_differences(prefix: str, old: KernelLaunch, new: KernelLaunch) -> li
     if old.code_hash and new.code_hash and old.code_hash != new.code_hash:
         found.append(Difference(f"{prefix}code", old.code_hash, new.code_hash, f"{prefix}the compiled code changed"))
     return found
+
+
+def _choice_difference(prefix: str, old: str, new: str) -> Difference:
+    """Without the settings that both have, if each then has some left."""
+    sides = [re.split(r", (?=\w+=)", side) for side in (old, new)]
+    own = [", ".join(setting for setting in side if setting not in other) for side, other in (sides, sides[::-1])]
+    return _difference(f"{prefix}autotuner's choice", *(own if all(own) else (old, new)))
 
 
 def _by_name(kernels: Iterable[KernelLaunch]) -> dict[str, list[KernelLaunch]]:
