@@ -4,10 +4,13 @@ import random
 from datetime import datetime, timedelta, timezone
 
 from tests.support.documents import H100, H200, commit, result, run, sha
+from tests.support.histories import history, measured
+from tests.support.proposals import left_out, proposed
 
 COMMITS = 20
 UPGRADE, SLOWDOWN, BREAKAGE = 6, 12, 16
 PULL_REQUEST_SHA = "feedface" * 5
+LANES = ("3.6.0", "3.7.0")
 STOPPED_GPU = "NVIDIA A100"
 HOSTILE = "<img src=x onerror=alert(1)></script><a href='//x.invalid'>a</a><b>&amp;\"%{x}{{7*7}}/../?#"
 
@@ -103,3 +106,20 @@ def odd_story():
         yield run(index, results, shard={"group": "job", "index": 0, "count": 2})
     yield run(gpu="CPU", commit={"sha": "unversioned", "dirty": True}, purpose="local")
     yield run(3, [], gpu="Empty GPU")
+
+
+def lanes_story():
+    """Two versions of Triton at every commit, and a slice gets slower under the newer one alone."""
+    for index in range(16):
+        for seed, version in enumerate(LANES):
+            yield measured(index, 1.25 if seed and index >= 8 else 1, seed=seed, environment={"triton": version})
+
+
+def stopped_story():
+    """A slice gets slower, and is then dropped from the suite."""
+    return [*history(range(12), {8: 1.2}), *history(range(12, 30), edit=left_out)]
+
+
+def outlier_story():
+    """A pull request is as slow as its merge base happened to read once."""
+    return [*history(range(16), {12: 1.3, 13: 1}), *(proposed(100, 12, 1.3, seed=seed) for seed in range(2))]

@@ -20,7 +20,7 @@ from tests.dashboard.story import (
     odd_story,
 )
 from tests.support.documents import H100, H200, commit, result, run, sha
-from tests.support.histories import history, store_at_once, verdicts
+from tests.support.histories import history, only_alert, store_at_once, verdicts
 from tests.support.servers import PROJECT, server_in_process
 
 SILU = "silu_and_mul"
@@ -232,7 +232,8 @@ def test_a_series_has_its_band_and_markers_and_takes_overlays(storied):
 
 
 def test_a_series_is_marked_with_what_it_did_itself(sqlite_server):
-    levels = {"gains": (9.7, 9.7, 10), "is back early": (15, 10, 10), "is back late": (20, 20, 10)}
+    levels = {"gains": (9.7, 9.7, 9.88), "gains much": (8, 8, 10)}
+    levels |= {"is back early": (15, 10, 10), "is back late": (20, 20, 10)}
 
     def results(index):
         stage = (index - 8) // 5
@@ -240,10 +241,11 @@ def test_a_series_is_marked_with_what_it_did_itself(sqlite_server):
 
     sqlite_server.store(*(run(index, results(index)) for index in range(23)))
 
-    cells = sqlite_server.json(f"/alerts/{regression(sqlite_server)['id']}")["cells"]
+    cells = only_alert(sqlite_server, commit=sha(8))["cells"]
     pages = {cell["params"]["cell"]: read(sqlite_server, f"/series/{cell['series_id']}") for cell in cells}
     assert {name: flags(page.figures[0]) for name, page in pages.items()} == {
         "gains": {"improved": [8], "gain undone": [18]},
+        "gains much": {"improved": [8], "regressed": [18]},
         "is back early": {"regressed": [8], "recovered": [13]},
         "is back late": {"regressed": [8], "recovered": [18]},
     }
@@ -269,7 +271,7 @@ def test_a_history_breaks_where_its_cell_failed(sqlite_server):
         ({"base": sha(0), "gpu": H100, "match": "Torch batch=1"}, "4 values"),
         ({"base": sha(0), "gpu": H100, "match": "provider=triton, dim=64"}, "1 value"),
         ({"head": "wider-tiles", "gpu": H200}, "4 regressed"),
-        ({"base_gpu": H100, "gpu": H200}, "4 improved"),
+        ({"base_gpu": H100, "gpu": H200}, "4 faster"),
     ],
 )
 def test_what_a_comparison_counts(storied, params, expected):

@@ -134,7 +134,7 @@ def _tiles(alert: AlertDetail, compared: Sequence[Item]) -> list[Tile]:
         for c in alert.cells
         if c.lane == alert.cells[0].lane
     ]
-    for item in compared:
+    for item in sorted(compared, key=lambda item: item.lane != alert.cells[0].lane):
         if item.provider not in providers or item.head is None or item.series_id in shown:
             continue
         shown.add(item.series_id)  # in one lane only

@@ -49,6 +49,7 @@ def overview(
         lines = sorted(trends(connection, project, branch=branch, count=_COMMITS), key=lambda line: row[line.gpu])
         refs = list_refs(connection, project)
         cards = list_cards(connection, project) if view.recorded else []
+        stopped = AlertFilter(status=["no longer measured"], branch=branch)
         return view.render(
             "overview.html",
             branch=branch,
@@ -56,6 +57,7 @@ def overview(
             pull_requests=[ref for ref in refs if ref.kind == "pull_request"][:_OTHER_REFS],
             open_alerts=_most_pressing(connection, project, branch),
             open_count=len(find_marks(connection, project, AlertFilter(open=True, branch=branch))),
+            stopped_count=len(find_marks(connection, project, stopped)),
             gpus=gpus,
             recorded_gpus={card.gpu for card in cards if card.host == EXAMPLE_HOST},
             live_gpus={card.gpu for card in cards if card.host != EXAMPLE_HOST},

@@ -9,7 +9,9 @@ from functools import partial
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
-from kernelgauge.compare.report import Summary, Verdict
+from kernelgauge.compare.gate import UNSETTLED, judge_items
+from kernelgauge.compare.gate_text import gap_sentence
+from kernelgauge.compare.report import Report, Summary, Verdict
 from kernelgauge.document import FAILED_STATUSES
 from kernelgauge.shards import ShardGroup, join_shards
 from kernelgauge_service.catalog.gpus import Gpu
@@ -24,6 +26,7 @@ from kernelgauge_service.verdicts.alerts.listing import AlertFilter, AlertMark, 
 from kernelgauge_service.verdicts.analysis.tables import pending_analyses
 from kernelgauge_service.verdicts.compare.queries import compare_commits
 
+_MOST_REASONS = 5
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "regressed", "suspected", "improved", "clean")
 
 
@@ -92,11 +95,7 @@ def with_comparison(connection: Connection, project: Project, commit: CommitRef,
     if not by_alerts.run_count:
         return by_alerts
     report = compare_commits(connection, project, None, commit.sha, gpu=by_alerts.gpu)
-    compared: dict[str, object] = {
-        "base": report.base and report.base.commit,
-        "summary": report.summary,
-        "notes": report.notes,
-    }
+    compared = _fields_from(report, by_alerts.gpu)
     if by_alerts.verdict in ("clean", "improved") and report.verdict in ("failed", "regressed", "unknown"):
         compared["verdict"] = "suspected" if report.verdict == "regressed" else report.verdict
     return by_alerts.model_copy(update=compared)
@@ -104,8 +103,19 @@ def with_comparison(connection: Connection, project: Project, commit: CommitRef,
 
 def _compared(connection: Connection, project: Project, gpu: Gpu, commit: CommitRef, found: Measured) -> GpuVerdict:
     report = compare_commits(connection, project, None, commit.sha, gpu=gpu.name)
-    compared = {"base": report.base and report.base.commit, "summary": report.summary, "notes": report.notes}
-    return _verdict(gpu, report.verdict, found, run_count=len(found.runs), **compared)
+    return _verdict(gpu, report.verdict, found, run_count=len(found.runs), **_fields_from(report, gpu.name))
+
+
+def _fields_from(report: Report, gpu: str) -> dict[str, object]:
+    """Its notes begin with what keeps it from an answer."""
+    findings, gaps = judge_items(gpu, report.items) if report.verdict == "unknown" else ([], [])
+    reasons = [gap_sentence(gap, str) for gap in gaps if gap.benchmark is not None]
+    reasons += [
+        f"Not judged: {f.benchmark}, {f.summary} ({f.cells[0].note})." for f in findings if f.standing in UNSETTLED
+    ]
+    if len(reasons) > _MOST_REASONS:
+        reasons[_MOST_REASONS:] = [f"And {len(reasons) - _MOST_REASONS:,} more."]
+    return {"base": report.base and report.base.commit, "summary": report.summary, "notes": [*reasons, *report.notes]}
 
 
 def _verdict(gpu: Gpu, verdict: Verdict, found: Measured, **more: object) -> GpuVerdict:
