@@ -93,8 +93,10 @@ def _ask(client: Client, refs: Sequence[str], wanted: Wanted) -> Report:
         raise ServerError(f"{client.server} answered, but not with a comparison that this version can read.") from None
     if len(reports) == 1:
         return first
-    items = {(item.gpu, item.series_key): item for report in reports for item in report.items}
-    return build_report(first.base, first.head, items.values(), (note for report in reports for note in report.notes))
+    items = {(item.gpu, item.series_key, item.lane): item for report in reports for item in report.items}
+    notes = (note for report in reports for note in report.notes)
+    as_gate = any(report.verdict == "clean" for report in reports)
+    return build_report(first.base, first.head, items.values(), notes, as_gate=as_gate)
 
 
 def _read(name: str, gpus: Sequence[str], benchmarks: Sequence[str]) -> Documents:

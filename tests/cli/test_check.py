@@ -55,6 +55,24 @@ def test_a_slowdown_fails_until_it_is_accepted_and_one_comment_follows(gated, gi
     assert "nothing" in call(gated, "accept", "--pull-request", 7, "silu_and_mul", "--withdraw").stdout
 
 
+def test_a_benchmark_that_is_skipped_on_purpose_passes_once_it_is_waived(gated, github):
+    gated.server.store(gated.proposal(edit=ending_in("skipped")))
+    job = gated.github_job(github)
+
+    unanswered = call(gated, "check", env=job)
+    assert last_line(unanswered) == (2, "No answer: a benchmark could not be judged.")
+
+    suggested = unanswered.stdout.partition("can waive it: kernelgauge ")[2].splitlines()[0].split()
+    assert suggested == ["accept", "--pull-request", "7", "silu_and_mul"]
+    assert "- silu_and_mul, waived, by local user: Needs fp8" in call(gated, *suggested, "--reason", "Needs fp8").stdout
+    assert last_line(call(gated, "check", env=job)) == (
+        0,
+        "Passed: nothing blocks in 16 series (benchmarks: 1 waived).",
+    )
+    assert [one["state"] for one in github.statuses] == ["error", "success"]
+    assert "Waived for pull request 7, by `local user`: `Needs fp8`" in github.comments[0]["body"]
+
+
 def test_it_waits_for_the_last_shard(gated):
     first, second = (gated.proposal(shard={"group": "job", "index": index, "count": 2}) for index in range(2))
     gated.server.store(first)
@@ -167,6 +185,25 @@ def run_of(tmp_path):
     return run
 
 
+def test_in_a_changed_tree_it_judges_that_trees_run_and_with_commit_the_commit(tmp_path, sqlite_server, run_of):
+    gated = Gated.create(tmp_path, sqlite_server, {"bench.py": SCRIPT, "cost": "10"}, run_of=run_of)
+    gated.repository.git("switch", "main")
+
+    def verdict_with(cost, *flags, measure=False):
+        (gated.repository.path / "cost").write_text(cost)
+        if measure:
+            assert call(gated, "capture", "bench.py").returncode == 0
+        finished = call(gated, "check", "--timeout", 0, *flags)
+        return finished.returncode, finished.stdout
+
+    assert verdict_with("15", measure=True)[0] == 1
+    assert verdict_with("15", "--commit", "HEAD")[0] == 0
+    code, said = verdict_with("10.0")
+    assert (code, "no run is of this changed working tree" in said) == (2, True)
+    assert verdict_with("10.0", measure=True)[0] == 0
+    assert verdict_with("15")[0] == 1  # a later run of another tree does not speak for this one
+
+
 BESIDE_A_SUITE = {"kernelgauge.toml": 'scripts = ["bench.py"]\nsuites = ["relu2"]'}
 # The repository has a package where no import finds it, so both sides get the installed one of that name.
 INSTALLED = {"odd/place/idna/__init__.py": "", "bench.py": f"import idna\n{SCRIPT}"}
@@ -245,7 +282,8 @@ def test_bad_input_is_refused_with_its_cause(gated, tmp_path):
     assert_refused(call(gated, "check", "--results", "../run.json", "--commit", "main"), "The results are of")
     assert_refused(kernelgauge("check", cwd=tmp_path, env=gated.access), "no commit to check")
     assert_refused(call(gated, "accept", "--pull-request", 7, "rope", "--up-to", "10"), "such as 10%")
-    assert_refused(call(gated, "accept", "--pull-request", 7, "rope"), "either --up-to or --withdraw")
+    for words in (["rope", "--up-to", "10%", "--withdraw"], ["--up-to", "10%"], ["--withdraw"]):
+        assert_refused(call(gated, "accept", "--pull-request", 7, *words), "either --up-to or --withdraw")
 
 
 def test_a_comment_holds_no_secret_that_another_runner_left_in_a_message(gated, github):

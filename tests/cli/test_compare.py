@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.dashboard.story import lanes_story
 from tests.support.commands import assert_refused, kernelgauge
 from tests.support.documents import H200, result, run, sha
 from tests.support.git import ScratchRepository
@@ -134,3 +135,17 @@ def test_several_gpus_and_benchmarks_combine_alike_for_files_and_a_server(sqlite
         kernelgauge("compare", "0.jsonl", "1.jsonl", *flags, cwd=tmp_path),
     ):
         assert sorted((item["gpu"], item["benchmark"]) for item in json.loads(finished.stdout)["items"]) == expected
+
+
+def test_several_benchmarks_keep_every_lane(sqlite_server):
+    store_at_once(sqlite_server, lanes_story())
+
+    finished = on(sqlite_server, sha(8), "--benchmark=silu_and_mul", "--benchmark=rope")
+
+    assert (finished.returncode, finished.stdout.splitlines()[-1]) == (1, "Regressed (2 regressed, 22 same).")
+
+
+def test_a_new_benchmark_alone_passes_against_the_merge_base_but_no_other(sqlite_server):
+    store_at_once(sqlite_server, [*history(range(4)), proposed(100, 3) | {"results": [result(benchmark="new")]}])
+
+    assert [on(sqlite_server, *base, "topic").returncode for base in ([], [sha(1)])] == [0, 2]
