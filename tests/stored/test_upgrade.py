@@ -1,0 +1,84 @@
+"""A team's database as the first release left it. Today's judge finds more in it, and must tell nobody."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.stored.record_team import COMMITS, team_run
+from tests.stored.test_formats import copy_unmigrated, only_what_was_in
+from tests.support.histories import configure, events, number
+from tests.support.servers import server_in_thread
+from tests.support.waiting import eventually
+
+FOLDER = Path(__file__).parent / "team_1"
+RECORDED = json.loads(gzip.decompress((FOLDER / "answers.json.gz").read_bytes()))
+TOLD = [tuple(event) for event in RECORDED["events"]]
+KEPT = ("benchmark", "kind", "status", "open", "commit", "recovered_commit", "confirmed_at", "triage", "triage_history")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def old_database(request, tmp_path):
+    file = tmp_path / "kernelgauge.db"
+    file.write_bytes(gzip.decompress((FOLDER / "kernelgauge.db.gz").read_bytes()))
+    if request.param == "sqlite":
+        return f"sqlite:///{file}"
+    copy_unmigrated(f"sqlite:///{file}", url := request.getfixturevalue("postgres").create_database())
+    return url
+
+
+def is_idle(server):
+    from sqlalchemy import select
+
+    from kernelgauge_service.verdicts.analysis.tables import pending_analyses
+
+    with server.database.read() as connection:
+        return connection.execute(select(pending_analyses)).first() is None
+
+
+def new_alerts(server):
+    standing = {alert_id for alert_id, alert in RECORDED["alerts"].items() if alert["status"] != "dismissed"}
+    found = (alert for alert in server.items("/alerts") if alert["id"] not in standing)
+    return {alert["benchmark"]: (number(alert["commit"]), alert["status"]) for alert in found}
+
+
+def assert_nothing_is_lost(server):
+    assert [one["id"] for one in server.items("/runs")][-COMMITS:] == RECORDED["runs"]
+    for name in ("acceptances", "exclusions"):
+        assert only_what_was_in(RECORDED[name], server.items(f"/{name}")) == RECORDED[name]
+    for alert_id, before in RECORDED["alerts"].items():
+        after = server.json(f"/alerts/{alert_id}")
+        kept = ("benchmark", "kind", "commit") if before["benchmark"] == "nightly" else KEPT
+        assert {name: after[name] for name in kept} == {name: before[name] for name in kept}
+
+
+def test_an_upgrade_keeps_everything_and_finds_what_was_missed_without_a_word(old_database):
+    with server_in_thread(old_database) as server:
+        eventually(lambda: is_idle(server))
+
+        assert_nothing_is_lost(server)
+        assert new_alerts(server) == {"nightly": (120, "confirmed"), "wrong": (0, "confirmed")}
+        assert events(server) == TOLD
+
+        configure(server, min_effect=0.03)  # judges the whole history again
+        server.store(*map(team_run, range(COMMITS, COMMITS + 3)), team_run(210))
+
+        assert_nothing_is_lost(server)
+        assert events(server) == TOLD
+
+
+def test_a_regression_that_arrives_during_the_upgrade_is_told(old_database, monkeypatch):
+    from kernelgauge_service.verdicts.analysis import worker
+
+    with monkeypatch.context() as stalled:
+        stalled.setattr(worker, "next_gpu", lambda *_: None)
+        with server_in_thread(old_database) as server:
+            for index in range(COMMITS, COMMITS + 4):
+                server.post("/runs", json=team_run(index, steady=1.3)).raise_for_status()
+
+    with server_in_thread(old_database) as server:
+        eventually(lambda: is_idle(server))
+
+        (alert,) = server.items("/alerts", benchmark="steady")
+        assert events(server) == [*TOLD, (alert["id"], "confirmed")]
