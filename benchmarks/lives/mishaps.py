@@ -24,14 +24,8 @@ SERIES = [
 ]
 NORM, NORM_TRITON = slice(8), slice(4)
 MISHAPS = (
-    "new card",
-    "slow host",
-    "slow benchmark",
-    "interrupted",
-    "two in a row",
-    "rebuilt",
-    "early",
-    "three at once",
+    *("new card", "slow host", "slow benchmark", "interrupted"),
+    *("two in a row", "rebuilt", "early", "three at once", "exact", "faint"),
 )
 
 
@@ -54,11 +48,17 @@ def build(mishap, seed):
     elif mishap == "rebuilt":
         values[at:, 0] *= 1 + max(4 * noise, 0.025)
         fingerprints[:], fingerprints[at:, 0], regressions = 1, 2, [(at, "norm")]
+    elif mishap == "exact":  # as memory is
+        at, spreads[:], values[:] = at - 6, np.nan, 1
+        values[at:, 0], regressions = 1.03, [(at, "norm")]
+    elif mishap == "faint":  # in no cell alone
+        values, spreads[:], regressions = rng.normal(1, 0.015, shape), 0.015, [(at, "norm")]
+        values[at:, NORM] *= 1.035
     elif mishap == "three at once":  # a commit to code that they share
         regressions = [(at, name) for name in BENCHMARKS[:3]]
     else:
         regressions = [(at, "norm"), (at + 1, "norm")][: 1 + (mishap == "two in a row")]
-    for commit, name in regressions if mishap != "rebuilt" else ():
+    for commit, name in regressions if mishap not in ("rebuilt", "exact", "faint") else ():
         values[commit:, [one.benchmark == name and one.provider == "triton" for one in SERIES]] *= 1.1
 
     ids = np.arange(1, len(SERIES) + 1, dtype=np.int32)
