@@ -93,7 +93,7 @@ class _Comparison:
         left_out = measured[: len(sides.past)][self._past.commits == nearest].any(0)
         left_out &= ~np.any([*taken.values(), np.isin(self._columns.cell_ids, list(failed))], axis=0)
         items += self._without_value(np.flatnonzero(left_out), self._earlier & self._past.usable, "not measured")
-        known = compress(self._columns.series, (self._past.usable & self._earlier).any(0).tolist())
+        known = compress(self._columns.series, np.asarray((self._past.usable & self._earlier).any(0)).tolist())
         mark_unjudged(items, known, is_gated=sides.exact is not None)
         return items
 
