@@ -122,7 +122,7 @@ def test_pruning_keeps_values_alerts_and_live_pull_requests(server):
 
     assert "Would drop 1 pull-request run" in db("prune", "--dry-run", url=server.database_url)
     assert contents(server) == before[0]
-    assert "samples of 11 runs" in db("prune", "--compact", url=server.database_url)
+    assert "samples of 10 runs" in db("prune", "--compact", url=server.database_url)
 
     assert [point["value"] for point in server.items(f"/series/{series['id']}/history")] == [10] * 8 + [13] * 4
     assert server.items("/alerts") == before[1]
@@ -130,7 +130,7 @@ def test_pruning_keeps_values_alerts_and_live_pull_requests(server):
     with server.database.read() as connection:
         query = select(runs.c.document_id).join(measurements, measurements.c.run_id == runs.c.id)
         with_samples = set(connection.scalars(query.where(measurements.c.samples.is_not(None))))
-    assert with_samples == {"main-7", "main-8", "live-new"}
+    assert with_samples == {"main-0", "main-7", "main-8", "live-new"}  # relu2 has an alert from its first run
 
 
 def test_compacting_beside_a_server_leaves_no_second_copy_in_the_log(sqlite_server):
