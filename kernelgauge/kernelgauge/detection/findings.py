@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from kernelgauge.detection.alerts import AlertCell, AlertState, CellKey, Finding, key_of, standing, worst_first
@@ -64,7 +64,7 @@ def _cell(history: History, column: int, base_run: int, run: int, before: float,
 
 
 def without_reverts(
-    timeline: Timeline, findings: Sequence[Finding], facts: Iterable[AlertState], min_effect: float
+    timeline: Timeline, findings: Sequence[Finding], facts: Collection[AlertState], min_effect: float
 ) -> tuple[list[Finding], list[Claim]]:
     """One benchmark's findings without the cells that only came back, and those cells with the changes they undid.
 
@@ -74,6 +74,7 @@ def without_reverts(
     for claim in (Claim(cell, alert) for alert in facts for cell in alert.cells if cell.worse):
         earlier[key_of(claim.cell, timeline)].append(claim)
     news, reverts = [], []
+    fixed: dict[int, set[int]] = defaultdict(set)  # by commit, those whose regressions it undoes
     for finding in sorted(findings, key=lambda one: timeline.order[one.cells[0].run_id]):
         undoing, rest = [], []
         for cell in finding.cells:
@@ -88,10 +89,20 @@ def without_reverts(
         for cell in (cell for cell in rest if finding.brief or cell.worse):
             earlier[key_of(cell, timeline)].append(Claim(cell, finding))
         reverts += undoing if finding.confirmed else []
+        fixed[finding.commit] |= {timeline.run(one.cells[0].run_id).commit for cell, one in undoing if not cell.worse}
         finding.cells = rest
         if rest and (finding.confirmed or not _has_passed(finding)):
             news.append(finding)
-    return news, reverts
+    changes: list[Finding | AlertState] = [*findings, *facts]
+    moves = (cell for one in changes for cell in one.cells if not cell.worse)
+    gains = {(timeline.run(cell.run_id).commit, key_of(cell._replace(worse=True), timeline)) for cell in moves}
+
+    def gives_back(finding: Finding) -> bool:
+        """A regression often speeds a few shapes up a little, and its revert is not to blame for losing that."""
+        lost = [c for c in finding.cells if any((at, key_of(c, timeline)) in gains for at in fixed[finding.commit])]
+        return 2 * len(lost) >= len(finding.cells) and all(cell.is_faint(min_effect) for cell in finding.cells)
+
+    return [finding for finding in news if not gives_back(finding)], reverts
 
 
 def _undoes(timeline: Timeline, cell: AlertCell, old: AlertCell, min_effect: float) -> bool:

@@ -18,6 +18,14 @@ def test_a_revert_in_noise_recovers_the_alert_and_leaves_no_other(seed):
     assert [alert for alert in history.alerts() if alert[1] == "norm"] == [(25, "norm", "regression", "recovered")]
 
 
+@pytest.mark.parametrize("gain", [0.97, 0.978])
+def test_a_revert_may_give_back_the_little_that_the_regression_gained(gain):
+    history = History(40).scale(slice(10, 20), 1.2, "norm", batch=(256, 1024))
+    history.scale(slice(10, 20), gain, "norm", batch=1)
+    assert history.alerts() == [(10, "norm", "regression", "recovered")]
+    assert {alert[0] for alert in history.ever(15)} == {10}
+
+
 @pytest.mark.parametrize(
     ("runs", "factor", "benchmark"),
     [(slice(10, 20), 0.9, "norm"), (slice(15, 20), 0.97, "norm"), (20, 1.03, "norm"), (slice(10, 20), 0.97, "rope")],
