@@ -41,7 +41,7 @@ planted = kg.benchmark(name="planted", providers={"triton": product})(make_case)
 
 def calibrate():
     """The whole number of steps that comes closest."""
-    from kernelgauge_runners.timers.interleaved import time_interleaved
+    from kernelgauge_runners.timers.graph import time_interleaved
 
     shares = [steps / STEPS for steps in (0, *range(5, 13))]
     functions = {share: lambda a, w, share=share: product(a, w, share) for share in shares}

@@ -41,7 +41,7 @@ planted = kg.benchmark(name="planted", providers={"triton": double}, reference=l
 
 def calibrate():
     """So that the worst cell is 3% slower, and none is easier to find than the target says."""
-    from kernelgauge_runners.timers.interleaved import time_interleaved
+    from kernelgauge_runners.timers.graph import time_interleaved
 
     def slowdown(case):
         timings = time_interleaved({"plain": double, "slow": lambda x: double(x, SLOWDOWN)}, case)

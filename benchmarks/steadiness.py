@@ -50,7 +50,7 @@ def costs(cells):
     from kernelgauge_runners.measuring.compiling import compile_cell
     from kernelgauge_runners.timers.copies import Inputs
     from kernelgauge_runners.timers.eager import EagerCalls
-    from kernelgauge_runners.timers.workload import try_out
+    from kernelgauge_runners.timers.workload import run_trial
     from kernelgauge_runners.workers.messages import Measure
 
     for planned in cells:
@@ -63,7 +63,7 @@ def costs(cells):
     for planned in cells:
         benchmark, cell = planned.benchmark, planned.cell
         inputs = Inputs(benchmark.make_case(cell, "cuda"))
-        calls = EagerCalls(try_out(benchmark.make_function(cell, "cuda"), inputs, "cuda").workload)
+        calls = EagerCalls(run_trial(benchmark.make_function(cell, "cuda"), inputs, "cuda").workload)
         calls.restore()
         started = time.perf_counter()
         do_bench(calls.replay)

@@ -32,13 +32,13 @@ from kernelgauge_runners.measuring.fresh_state import seed
 from kernelgauge_runners.plan import select_cells
 from kernelgauge_runners.planned_cell import PlannedCell
 from kernelgauge_runners.timers import GRAPH_COLD
+from kernelgauge_runners.timers.clock import throttle_guard
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.cupti import time_with_cupti
 from kernelgauge_runners.timers.eager import EagerCalls
 from kernelgauge_runners.timers.graph import GraphSampler
 from kernelgauge_runners.timers.sampling import sample_interleaved
-from kernelgauge_runners.timers.sm_clock import current_pacer
-from kernelgauge_runners.timers.workload import Workload, try_out
+from kernelgauge_runners.timers.workload import Workload, run_trial
 from kernelgauge_runners.workers.messages import Finished, Measure, Reply
 
 Record = dict[str, Any]
@@ -67,14 +67,14 @@ def whole_cell(planned: PlannedCell) -> Record:
 def timing_alone(timer: Callable[[Workload], float], planned: PlannedCell) -> Record:
     seed(planned.cell, "cuda")
     inputs = Inputs(planned.benchmark.make_case(planned.cell, "cuda"))
-    workload = try_out(planned.benchmark.make_function(planned.cell, "cuda"), inputs, "cuda").workload
+    workload = run_trial(planned.benchmark.make_function(planned.cell, "cuda"), inputs, "cuda").workload
     started = time.perf_counter()
     microseconds = timer(workload)
     return {"us": microseconds, "cost_ms": (time.perf_counter() - started) * 1000}
 
 
 def graph_cold(workload: Workload) -> float:
-    return sample_interleaved({0: GraphSampler(workload, cold=True)}, current_pacer())[0].median
+    return sample_interleaved({0: GraphSampler(workload, cold=True)}, throttle_guard())[0].median
 
 
 def peer(name: str, workload: Workload) -> float:

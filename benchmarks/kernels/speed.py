@@ -29,11 +29,11 @@ from kernelgauge.suite import Skip
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.measuring.checking import find_difference
 from kernelgauge_runners.timers.capture import timing_stream
+from kernelgauge_runners.timers.clock import throttle_guard
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.graph import GraphSampler
 from kernelgauge_runners.timers.sampling import sample_interleaved
-from kernelgauge_runners.timers.sm_clock import current_pacer
-from kernelgauge_runners.timers.workload import call_once, try_out
+from kernelgauge_runners.timers.workload import call_once, run_trial
 
 PACKAGES = ["torch", "triton", "flashinfer-python", "liger-kernel", "sglang", "sglang-kernel"]
 NEIGHBOURS = 3  # cases that differ only in block_size or pdl go to one process, which compiles their peers once
@@ -70,16 +70,16 @@ class Contest:
         workloads = {}
         for provider, function in self.functions.items():
             inputs = self.inputs(provider)
-            trial = try_out(function, inputs, "cuda")
+            trial = run_trial(function, inputs, "cuda")
             if difference := find_difference(trial.outcome, call_once(self.benchmark.reference, inputs), inputs):
                 self.failed[provider] = difference
             else:
                 workloads[provider] = trial.workload
         case = self.inputs("triton").case
         for name, (function, its_case) in yardsticks(self.benchmark.name, self.params, case).items():
-            workloads[name] = try_out(function, Inputs(its_case), "cuda").workload
+            workloads[name] = run_trial(function, Inputs(its_case), "cuda").workload
         samplers = {name: GraphSampler(one, cold=True) for name, one in workloads.items()}
-        timings = sample_interleaved(samplers, current_pacer())
+        timings = sample_interleaved(samplers, throttle_guard())
         return {
             "benchmark": self.benchmark.name,
             "params": self.params,

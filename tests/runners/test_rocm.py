@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from kernelgauge_runners.agent.cards import _describe_cards
-from kernelgauge_runners.timers.l2_cache import flush_bytes
+from kernelgauge_runners.timers.gpu import flush_bytes
 
 MIB = 2**20
 

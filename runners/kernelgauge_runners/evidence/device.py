@@ -12,7 +12,7 @@ from kernelgauge.errors import UserError
 from kernelgauge.suite import Case
 from kernelgauge_runners.evidence.cpu import describe_cpu
 from kernelgauge_runners.evidence.gpu_name import gpu_name
-from kernelgauge_runners.timers.interleaved import time_interleaved
+from kernelgauge_runners.timers.graph import time_interleaved
 
 _COPY_BYTES = 2**30
 

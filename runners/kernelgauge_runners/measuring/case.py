@@ -31,24 +31,23 @@ from kernelgauge_runners.timers import (
     SUSTAINED,
     metric_of,
 )
-from kernelgauge_runners.timers.autotuning import noting_configs, tuning_steadily, with_configs
+from kernelgauge_runners.timers.autotuning import record_configs, steady_autotuning, with_configs
 from kernelgauge_runners.timers.capture import NotCapturableError
+from kernelgauge_runners.timers.clock import throttle_guard
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.cupti import NoGpuWorkError, ProfiledCall, profile_interleaved
-from kernelgauge_runners.timers.eager import EagerCalls
+from kernelgauge_runners.timers.eager import EagerCalls, WallClockSampler
 from kernelgauge_runners.timers.graph import GraphSampler
 from kernelgauge_runners.timers.sampling import Timing, sample_interleaved
-from kernelgauge_runners.timers.sm_clock import current_pacer
 from kernelgauge_runners.timers.sustained import sustain
-from kernelgauge_runners.timers.wall_clock import WallClockSampler
 from kernelgauge_runners.timers.workload import (
     Outcome,
     Trial,
     Workload,
-    as_timed,
     call_once,
+    rerun_if_lazy,
+    run_trial,
     synchronize,
-    try_out,
     warm_up,
 )
 from kernelgauge_runners.workers.messages import Compiled, Finished, Measure, Reply, Working
@@ -155,12 +154,12 @@ class _CaseRun:
         if seconds := meter.seconds():
             self._reply(Compiled(cell, seconds))
         seed(cell, self._device)
-        with noting_configs() as configs:
-            trial = try_out(function, inputs, self._device)
+        with record_configs() as configs:
+            trial = run_trial(function, inputs, self._device)
         if expected and (difference := find_difference(trial.outcome, expected, inputs)):
             self._end(cell, "incorrect", difference)
             return
-        trial = as_timed(trial, self._device)
+        trial = rerun_if_lazy(trial, self._device)
         entrant = _Entrant(cell, trial.workload, trial.peak_bytes, configs)
         if self._device == "cuda" and CUPTI_COLD not in self._timers:
             self._capture(entrant, trial)
@@ -169,7 +168,7 @@ class _CaseRun:
         self._entrants[cell] = entrant
 
     def _tuning(self) -> AbstractContextManager[None]:
-        return tuning_steadily() if self._device == "cuda" else nullcontext()
+        return steady_autotuning() if self._device == "cuda" else nullcontext()
 
     def _capture(self, entrant: _Entrant, trial: Trial) -> None:
         wanted = [timer for timer in self._timers if timer in _WITH_A_GRAPH]
@@ -196,7 +195,7 @@ class _CaseRun:
                 cell: found for cell, one in entrants if (found := one.graphs.get(timer) or one.clocks.get(timer))
             }
             for cell, timing in sample_interleaved(
-                samplers, current_pacer() if timer in _WITH_A_GRAPH else None
+                samplers, throttle_guard() if timer in _WITH_A_GRAPH else None
             ).items():
                 self._entrants[cell].add_timing(timer, timing)
 

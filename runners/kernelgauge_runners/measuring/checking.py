@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from kernelgauge.suite import Case
-from kernelgauge_runners.timers.copies import Inputs, bare
+from kernelgauge_runners.timers.copies import Inputs, as_base_tensor
 from kernelgauge_runners.timers.nested import leaves, walk
 from kernelgauge_runners.timers.workload import Outcome
 
@@ -94,7 +94,7 @@ def _compare(actual: Any, expected: Any, case: Case) -> str | None:
 
 def _as_tensor(value: Any) -> torch.Tensor | None:
     if isinstance(value, torch.Tensor):
-        return bare(value).detach() if value.layout == torch.strided else value.detach().to_dense()
+        return as_base_tensor(value).detach() if value.layout == torch.strided else value.detach().to_dense()
     if isinstance(value, np.ndarray | np.bool_ | numbers.Number):
         return torch.from_numpy(np.array(value))
     return None

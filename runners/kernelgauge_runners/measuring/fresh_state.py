@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from kernelgauge.cells import Cell
-from kernelgauge_runners.timers.autotuning import forget_choices
+from kernelgauge_runners.timers.autotuning import clear_autotuned_configs
 from kernelgauge_runners.timers.capture import timing_stream
 
 # What benchmarks commonly set for the whole process: how to read each, and how to set it.
@@ -57,7 +57,7 @@ def _try(read: Callable[[], Any]) -> Any:
 def begin_case(device: str) -> None:
     if device == "cuda":
         torch.cuda.set_stream(timing_stream())
-    forget_choices()
+    clear_autotuned_configs()
     # Dynamo compiles a second shape as dynamic, and after eight it silently stops compiling.
     dynamo = sys.modules.get("torch._dynamo.utils")
     if dynamo and dynamo.counters["stats"].pop("unique_graphs", 0):

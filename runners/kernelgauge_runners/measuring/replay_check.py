@@ -12,7 +12,7 @@ from kernelgauge_runners.timers.workload import Outcome, Trial, new_tensors
 
 def check_replay(sampler: GraphSampler, trial: Trial) -> None:
     """A replay into poisoned outputs must give what a plain call gave."""
-    replayed = sampler.replay_into_poison()
+    replayed = sampler.replay_with_poisoned_outputs()
     if find_difference(replayed, trial.outcome, trial.workload.inputs) is None:
         return
     if not (_poisoned(replayed) <= _poisoned(trial.outcome) and _disagrees_with_itself(trial)):

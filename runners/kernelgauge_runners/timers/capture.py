@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +11,6 @@ from functools import cache
 import torch
 
 from kernelgauge_runners.timers import cuda_driver
-from kernelgauge_runners.timers.collector import collector_paused
 
 
 class NotCapturableError(Exception):
@@ -23,7 +23,7 @@ def timing_stream() -> torch.cuda.Stream:
 
 
 @contextmanager
-def capturing(*, own_pool: bool, after: torch.cuda.CUDAGraph | None = None) -> Iterator[torch.cuda.CUDAGraph]:
+def capture_graph(*, own_pool: bool, after: torch.cuda.CUDAGraph | None = None) -> Iterator[torch.cuda.CUDAGraph]:
     """Capture on the current stream, without the cost of `torch.cuda.graph`, which always empties torch's cache.
 
     A graph that is always replayed `after` another shares that one's pool.
@@ -34,18 +34,18 @@ def capturing(*, own_pool: bool, after: torch.cuda.CUDAGraph | None = None) -> I
         _release_old_pools()
         pool = None
     else:
-        pool = _pool_keeper(torch.cuda.current_device()).pool()
+        pool = _shared_pool_owner(torch.cuda.current_device()).pool()
     stream = torch.cuda.current_stream().cuda_stream
     graph = torch.cuda.CUDAGraph()
     # The collector could destroy an older graph, which is not allowed during a capture.
-    with collector_paused(), warnings.catch_warnings():
+    with gc_paused(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The CUDA Graph is empty")
         graph.capture_begin(pool, capture_error_mode="thread_local")
         try:
             yield graph
             graph.capture_end()
         except Exception as error:
-            _abandon(graph, stream)
+            _abort_capture(graph, stream)
             if isinstance(error, torch.cuda.OutOfMemoryError):
                 raise
             raise NotCapturableError(str(error).partition("\n")[0]) from error
@@ -58,7 +58,7 @@ def _release_old_pools() -> None:
         torch.cuda.empty_cache()
 
 
-def _abandon(graph: torch.cuda.CUDAGraph, stream: int) -> None:
+def _abort_capture(graph: torch.cuda.CUDAGraph, stream: int) -> None:
     # Torch takes its allocator and random generators out of capture mode only when a capture ends well.
     with suppress(cuda_driver.DriverError):
         cuda_driver.restart_capture(stream)
@@ -79,10 +79,21 @@ def _timing_stream(index: int) -> torch.cuda.Stream:
 
 
 @cache
-def _pool_keeper(index: int) -> torch.cuda.CUDAGraph:
+def _shared_pool_owner(index: int) -> torch.cuda.CUDAGraph:
     """A graph that keeps one memory pool alive for others, which saves each a cudaMalloc and a cudaFree."""
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin(capture_error_mode="thread_local")
     torch.zeros(1, device=f"cuda:{index}")
     graph.capture_end()
     return graph
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -17,8 +17,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from kernelgauge_runners.timers.copies import Slab, bare, has_storage, storage_key, storages_of
-from kernelgauge_runners.timers.nested import SCALARS, is_machinery, is_open, parts
+from kernelgauge_runners.timers.copies import Slab, as_base_tensor, has_storage, storage_key, storages_of
+from kernelgauge_runners.timers.nested import SCALARS, is_stdlib_or_triton, is_transparent, parts
 
 _Call = TypeVar("_Call")
 
@@ -56,7 +56,7 @@ class Closure:
 class Rotation:
     """Copies of a closure's storages for `count` calls, the smallest first, as far as they fit in `room` bytes.
 
-    `unmoved` names the tensors that all calls share.
+    `not_rotated` names the tensors that all calls share.
     """
 
     def __init__(self, closure: Closure, count: int, room: int) -> None:
@@ -68,10 +68,11 @@ class Rotation:
         moved = [tensor for tensor in closure.movable if storage_key(tensor) in slabs]
         # The last call has the tensor's own memory, since that is where its outcome is looked for.
         self._memory = [
-            (tensor, [*slabs[storage_key(tensor)].views(tensor, count - 1), bare(tensor).detach()]) for tensor in moved
+            (tensor, [*slabs[storage_key(tensor)].views(tensor, count - 1), as_base_tensor(tensor).detach()])
+            for tensor in moved
         ]
         rotated = set(map(id, moved))
-        self.unmoved = [
+        self.not_rotated = [
             name
             for name, tensor in closure.tensors.items()
             if count > 1 and tensor.is_cuda and id(tensor) not in rotated and _has_values(tensor)
@@ -138,7 +139,7 @@ def _reached_from(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, type):
         own = (base for base in value.__mro__ if _is_project_code(base.__module__))
         return [(f".{name}", part) for base in own for name, part in vars(base).items()]
-    if isinstance(value, ModuleType) or (not is_open(value) and _is_torch_or_machinery(kind.__module__)):
+    if isinstance(value, ModuleType) or (not is_transparent(value) and _is_framework(kind.__module__)):
         return []
     return [*parts(value), ("", kind)]
 
@@ -173,11 +174,11 @@ def _names(code: CodeType) -> list[str]:
 
 
 @cache
-def _is_torch_or_machinery(module: str | None) -> bool:
-    return is_machinery(module) or str(module).partition(".")[0] == "torch"
+def _is_framework(module: str | None) -> bool:
+    return is_stdlib_or_triton(module) or str(module).partition(".")[0] == "torch"
 
 
 @cache
 def _is_project_code(module: str | None) -> bool:
     file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    return not _is_torch_or_machinery(module) and {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+    return not _is_framework(module) and {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)

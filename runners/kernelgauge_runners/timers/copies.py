@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from kernelgauge.suite import Case, Function, SuiteError
-from kernelgauge_runners.timers.nested import CONTAINERS, attributes, is_open, is_simple_tensor, parts, walk
+from kernelgauge_runners.timers.nested import CONTAINERS, attributes, is_simple_tensor, is_transparent, parts, walk
 
 _ALIGNMENT = 512  # that of torch's CUDA allocator
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -44,7 +44,7 @@ def has_storage(tensor: torch.Tensor) -> bool:
         return _is_strided(tensor) and tensor.data_ptr() != 0
 
 
-def bare(tensor: torch.Tensor) -> torch.Tensor:
+def as_base_tensor(tensor: torch.Tensor) -> torch.Tensor:
     """The same memory, without a subclass's behaviour."""
     if type(tensor) in _PLAIN_TYPES or not has_storage(tensor):
         return tensor
@@ -53,12 +53,14 @@ def bare(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def storage_key(tensor: torch.Tensor) -> int:
-    return bare(tensor).untyped_storage().data_ptr()
+    return as_base_tensor(tensor).untyped_storage().data_ptr()
 
 
 def storages_of(tensors: Iterable[torch.Tensor]) -> dict[int, torch.Tensor]:
     """The bytes of each, by its key."""
-    found = {storage.data_ptr(): storage for storage in (bare(tensor).untyped_storage() for tensor in tensors)}
+    found = {
+        storage.data_ptr(): storage for storage in (as_base_tensor(tensor).untyped_storage() for tensor in tensors)
+    }
     return {key: torch.empty(0, dtype=torch.uint8, device=one.device).set_(one) for key, one in found.items()}
 
 
@@ -89,13 +91,15 @@ class Inputs:
         holders = set(map(id, self.copied.values()))
         if len(others) > len(self.copied):
             holders = _holders(contents.values(), holders)
-        self.shared = {path: value for path, value in others.items() if not (id(value) in holders or _has_room(value))}
+        self.shared = {
+            path: value for path, value in others.items() if not (id(value) in holders or _may_receive_tensors(value))
+        }
         self.has_objects = len(others) > len(self.shared) + len(self.copied)
         self.by_id = {id(tensor): tensor for tensor in self.copied.values()}
         self.storage_keys = {key: storage_key(tensor) for key, tensor in self.by_id.items() if has_storage(tensor)}
         self.storages = storages_of(map(self.by_id.__getitem__, self.storage_keys))
         # For the others, a view of other memory is the whole copy.
-        self.elaborate = {
+        self.non_simple = {
             key: tensor
             for key, tensor in self.by_id.items()
             if key not in self.storage_keys or not is_simple_tensor(tensor)
@@ -107,7 +111,7 @@ def _holders(values: Iterable[Any], tensors: Iterable[int]) -> set[int]:
     """The tensors' ids, and those of the values that lead to one."""
     owners = defaultdict(list)
     for value in values:
-        if is_open(value) and not isinstance(value, torch.Tensor):
+        if is_transparent(value) and not isinstance(value, torch.Tensor):
             for _, part in parts(value):
                 owners[id(part)].append(id(value))
     found, pending = set(), list(tensors)
@@ -117,12 +121,12 @@ def _holders(values: Iterable[Any], tensors: Iterable[int]) -> set[int]:
     return found
 
 
-def _has_room(value: Any) -> bool:
+def _may_receive_tensors(value: Any) -> bool:
     """Whether a call may put a tensor into it, as into a cache that starts empty."""
     if isinstance(value, torch.nn.Module | SimpleNamespace):
-        return is_open(value)
+        return is_transparent(value)
     frozen = getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False)
-    if frozen or callable(value) or isinstance(value, torch.Tensor) or not is_open(value):
+    if frozen or callable(value) or isinstance(value, torch.Tensor) or not is_transparent(value):
         return False
     return any(part is None or (isinstance(part, list | dict) and not part) for part in attributes(value).values())
 
@@ -140,15 +144,15 @@ class Copies:
 
     def arguments(self, index: int = 0) -> Arguments:
         """New objects around that set's memory, without the gradients and attributes that earlier calls have set."""
-        elaborate = self._inputs.elaborate
+        non_simple = self._inputs.non_simple
         memo: dict[int, Any] = {id(value): value for value in self._inputs.shared.values()}
         for key, views in self._views.items():
-            if key not in elaborate:  # but an earlier call may have asked for its gradient
+            if key not in non_simple:  # but an earlier call may have asked for its gradient
                 memo[key] = views[index].detach() if views[index].requires_grad else views[index]
         try:
-            for tensor in elaborate.values():
+            for tensor in non_simple.values():
                 self._copy_tensor(tensor, index, memo)
-            for key, tensor in elaborate.items():
+            for key, tensor in non_simple.items():
                 _copy_attributes(tensor, memo[key], memo)
             args, kwargs = self._inputs.arguments
             return Arguments(
@@ -184,7 +188,7 @@ class Copies:
 
     def written(self) -> frozenset[int]:
         """The keys of the storages whose first copy no longer has the case's bytes."""
-        return frozenset(key for key, slab in self._slabs.items() if not slab.is_pristine())
+        return frozenset(key for key, slab in self._slabs.items() if not slab.is_unchanged())
 
     def changed(self, tensors: dict[str, torch.Tensor], index: int, written: Collection[int]) -> frozenset[str]:
         """The paths at which a call on that set has written to a tensor, or left a new one."""
@@ -197,7 +201,7 @@ class Copies:
                 is_clone = type(tensor) is torch.Tensor and not tensor.is_inference()
                 return not (has_storage(tensor) or (is_clone and tensor._version))
             view = self._views[id(original)][index]
-            in_place = tensor is view or (has_storage(tensor) and bare(tensor).is_set_to(view))
+            in_place = tensor is view or (has_storage(tensor) and as_base_tensor(tensor).is_set_to(view))
             return in_place and self._inputs.storage_keys[id(original)] not in written
 
         return frozenset(path for path, tensor in tensors.items() if not is_unchanged(path, tensor))
@@ -241,14 +245,14 @@ class Slab:
     def restore(self) -> None:
         self._rows.copy_(self._content)
 
-    def is_pristine(self) -> bool:
+    def is_unchanged(self) -> bool:
         return torch.equal(self._rows[0], self._content)
 
     def holds(self, address: int) -> bool:
         return address in self._addresses
 
     def views(self, like: torch.Tensor, count: int) -> list[torch.Tensor]:
-        like = bare(like)
+        like = as_base_tensor(like)
         layout = (like.storage_offset(), tuple(like.shape), like.stride())
         storages = self._storages * (count // len(self._storages))
         return [like.new_empty(0).set_(storage, *layout) for storage in storages]

@@ -88,7 +88,7 @@ def captured_launches(stream: int) -> list[Launch]:
         return []
     nodes = (c_void_p * count.value)()
     _call("cuGraphGetNodes", graph, nodes, byref(count))
-    names = None if _can_name_functions() else _names_in_drawing(graph)
+    names = None if _can_name_functions() else _names_from_dot_dump(graph)
     return [launch for node in nodes if (launch := _describe_node(c_void_p(node), names))]
 
 
@@ -118,7 +118,7 @@ def _can_name_functions() -> bool:
     return hasattr(_library(), "cuFuncGetName")  # from driver 545 on
 
 
-def _names_in_drawing(graph: c_void_p) -> dict[int | None, str]:
+def _names_from_dot_dump(graph: c_void_p) -> dict[int | None, str]:
     """The kernel of each node, from the graph as the driver draws it for Graphviz."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph.dot")

@@ -21,10 +21,10 @@ from typing import Any
 import torch
 from torch.profiler import ProfilerActivity, profile, record_function
 
+from kernelgauge_runners.timers.clock import measure_clock, throttle_guard
 from kernelgauge_runners.timers.cuda_driver import Launch
-from kernelgauge_runners.timers.l2_cache import flush_l2
+from kernelgauge_runners.timers.gpu import flush_l2
 from kernelgauge_runners.timers.sampling import Sample, StoppingRule, Timing, sample_interleaved
-from kernelgauge_runners.timers.sm_clock import clocking, current_pacer
 
 Event = Mapping[str, Any]
 
@@ -64,8 +64,8 @@ def time_with_cupti(call: Callable[[], object], prepare: Callable[[], object] = 
         call()
         torch.cuda.synchronize()
         seconds = time.perf_counter() - started
-        if pacer := current_pacer():
-            pacer.rest_after(seconds * 1e6)
+        if guard := throttle_guard():
+            guard.rest_after(seconds * 1e6)
     rule = replace(_RULE, budget_us=0, round=_RULE.round * (2 if seconds < _QUICK_SECONDS else 1))
     (profiled,) = profile_interleaved([ProfiledCall(call, prepare)], rule)
     if not profiled.timing.samples:
@@ -76,7 +76,7 @@ def time_with_cupti(call: Callable[[], object], prepare: Callable[[], object] = 
 def profile_interleaved(calls: Sequence[ProfiledCall], rule: StoppingRule = _RULE) -> list[Profiled]:
     trace = _Trace()
     samplers = {index: _Sampler(call, rule, trace) for index, call in enumerate(calls)}
-    timings = sample_interleaved(samplers, current_pacer(), trace.recording)
+    timings = sample_interleaved(samplers, throttle_guard(), trace.recording)
     return [Profiled(timings[index], sampler.launches) for index, sampler in samplers.items()]
 
 
@@ -113,7 +113,7 @@ class _Sampler:
     def take(self, *, clocked: bool) -> Callable[[], Sample | None]:
         self._call.prepare()
         flush_l2()
-        with clocking(clocked) as mhz:
+        with measure_clock(clocked) as mhz:
             torch.cuda.synchronize()  # or a dependent launch would start during the flush, and count its wait
             started = time.perf_counter()
             with record_function(_LABEL):

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import torch
 
+from kernelgauge.suite import Case, Function
 from kernelgauge_runners.timers import cuda_driver
-from kernelgauge_runners.timers.capture import NotCapturableError, capturing
+from kernelgauge_runners.timers.capture import NotCapturableError, capture_graph, timing_stream
+from kernelgauge_runners.timers.clock import throttle_guard
 from kernelgauge_runners.timers.closures import Rotation
-from kernelgauge_runners.timers.copies import Copies
-from kernelgauge_runners.timers.events import between_events
-from kernelgauge_runners.timers.l2_cache import flush_l2, l2_bytes
-from kernelgauge_runners.timers.launch_gap import settle_launch_gap
-from kernelgauge_runners.timers.sampling import Sample, StoppingRule
-from kernelgauge_runners.timers.sm_clock import current_pacer
-from kernelgauge_runners.timers.workload import MEMORY_FOR_COPIES, Outcome, Workload, new_tensors
+from kernelgauge_runners.timers.copies import Copies, Inputs
+from kernelgauge_runners.timers.gpu import flush_l2, l2_bytes, settle_launch_gap, time_with_events
+from kernelgauge_runners.timers.sampling import Sample, StoppingRule, Timing, sample_interleaved
+from kernelgauge_runners.timers.workload import MEMORY_FOR_COPIES, Outcome, Workload, new_tensors, run_trial, warm_up
 
 _INTEGER_POISON = 0x5B
 _NOTABLE_TEMPORARY_BYTES = 2**20
@@ -57,13 +56,13 @@ class GraphSampler:
         self._copies = Copies(workload.inputs, count, shared=shared)
         self._calls = workload.calls_on(self._copies)
         self._rotation = Rotation(workload.closure, count if self._cold else 1, MEMORY_FOR_COPIES)
-        self.caveat = _caveat(self._rotation.unmoved)
+        self.caveat = _caveat(self._rotation.not_rotated)
         self.launches: list[cuda_driver.Launch] | None = None
         self._returned: list[Any] = []
         self._preparation = None
         try:
             if workload.output_gradients:
-                with capturing(own_pool=True) as self._preparation:
+                with capture_graph(own_pool=True) as self._preparation:
                     for call in self._rotation.each(self._calls):
                         call.prepare()
             self._capture_calls()
@@ -76,7 +75,7 @@ class GraphSampler:
         # A temporary at the address of one just freed is found in the L2 cache. In a shared pool, whether that
         # happens depends on the blocks that earlier cells left there, and can move a result by 10%.
         own_pool = self._workload.temporary_bytes >= _NOTABLE_TEMPORARY_BYTES
-        with capturing(own_pool=own_pool, after=self._preparation) as self._graph:
+        with capture_graph(own_pool=own_pool, after=self._preparation) as self._graph:
             for call in self._rotation.each(self._calls):
                 if not self._cold:
                     self._returned.clear()
@@ -89,7 +88,7 @@ class GraphSampler:
     def needs_restoring(self) -> bool:
         return bool(self._workload.written or self._preparation)
 
-    def replay_into_poison(self) -> Outcome:
+    def replay_with_poisoned_outputs(self) -> Outcome:
         """The last call's outcome, from the graph alone."""
         torch.cuda.synchronize()  # work that escaped the capture must not land after the poison
         outcome = self._calls[-1].outcome(self._returned[-1], self._copies, self._workload.written)
@@ -101,7 +100,7 @@ class GraphSampler:
         return outcome
 
     def take(self, *, clocked: bool) -> Callable[[], Sample]:
-        return between_events(self.prepare, self._graph.replay, self.calls, clocked=clocked)
+        return time_with_events(self.prepare, self._graph.replay, self.calls, clocked=clocked)
 
     def replay(self) -> None:
         self._graph.replay()
@@ -123,8 +122,8 @@ class GraphSampler:
 
 def _rest_after(load_us: float) -> None:
     """Calls that are only checked can lower the clock too, and a rest is shorter than the wait after that."""
-    if load_us > _NOTABLE_LOAD_US and (pacer := current_pacer()):
-        pacer.rest_after(load_us)
+    if load_us > _NOTABLE_LOAD_US and (guard := throttle_guard()):
+        guard.rest_after(load_us)
 
 
 def poison(outputs: list[torch.Tensor]) -> None:
@@ -136,9 +135,9 @@ def poison_for(tensor: torch.Tensor) -> float:
     return float("nan") if tensor.is_floating_point() or tensor.is_complex() else _INTEGER_POISON
 
 
-def _caveat(unmoved: list[str]) -> str | None:
-    names = ", ".join(unmoved[:_MOST_NAMES]) + (" and others" if unmoved[_MOST_NAMES:] else "")
-    return f"Not cold: all calls share {names}, which may stay in the L2 cache." if unmoved else None
+def _caveat(not_rotated: list[str]) -> str | None:
+    names = ", ".join(not_rotated[:_MOST_NAMES]) + (" and others" if not_rotated[_MOST_NAMES:] else "")
+    return f"Not cold: all calls share {names}, which may stay in the L2 cache." if not_rotated else None
 
 
 def _warm_calls(workload: Workload) -> int:
@@ -146,3 +145,18 @@ def _warm_calls(workload: Workload) -> int:
     written_bytes = sum(workload.inputs.storages[key].numel() for key in workload.written)
     fitting = l2_bytes() // 2 // written_bytes if written_bytes else 0
     return min(workload.calls, fitting) or workload.calls
+
+
+def time_interleaved(functions: Mapping[str, Function], case: Case) -> dict[str, Timing]:
+    """Each function's timing, on its own copies of the case's arguments.
+
+    Raises NotCapturableError for a function that synchronises or uses the default stream.
+    """
+    torch.cuda.synchronize()
+    with torch.cuda.stream(timing_stream()):
+        inputs = Inputs(case)
+        samplers = {}
+        for name, function in functions.items():
+            warm_up(function, inputs)
+            samplers[name] = GraphSampler(run_trial(function, inputs, "cuda").workload, cold=True)
+        return sample_interleaved(samplers, throttle_guard())

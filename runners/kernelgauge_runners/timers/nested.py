@@ -16,8 +16,8 @@ import torch
 SCALARS = (int, float, str, bytes, type(None), torch.dtype, torch.device)
 CONTAINERS = (tuple, list, dict, set, frozenset, deque)
 
-_ALWAYS_OPEN = (*CONTAINERS, torch.Tensor, partial, MethodType, SimpleNamespace, Namespace, UserDict)
-_MODULE_REGISTERS = ("_parameters", "_buffers", "_modules")
+_TRANSPARENT_TYPES = (*CONTAINERS, torch.Tensor, partial, MethodType, SimpleNamespace, Namespace, UserDict)
+_MODULE_DICTS = ("_parameters", "_buffers", "_modules")
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -48,7 +48,7 @@ def walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         if isinstance(value, SCALARS):
             continue
         yield path, value
-        if id(value) not in entered and not is_simple_tensor(value) and is_open(value):
+        if id(value) not in entered and not is_simple_tensor(value) and is_transparent(value):
             entered.add(id(value))
             pending += [(path + step, part) for step, part in reversed(parts(value))]
 
@@ -58,20 +58,20 @@ def is_simple_tensor(value: Any) -> bool:
     return type(value) is torch.Tensor and not (value.requires_grad or vars(value)) and value.grad is None
 
 
-def is_open(value: Any) -> bool:
+def is_transparent(value: Any) -> bool:
     """Whether it consists of its items and attributes, so that a copy of those is a copy of it.
 
     That is not so for a handle to something outside Python, or for an object that releases one when it dies.
     """
     kind: Any = type(value)
-    if issubclass(kind, _ALWAYS_OPEN):
+    if issubclass(kind, _TRANSPARENT_TYPES):
         return True
     if hasattr(kind, "__del__") or kind.__new__ is not object.__new__ or issubclass(kind, torch.jit.ScriptModule):
         return False
-    return dataclasses.is_dataclass(kind) or not is_machinery(kind.__module__)
+    return dataclasses.is_dataclass(kind) or not is_stdlib_or_triton(kind.__module__)
 
 
-def is_machinery(module: object) -> bool:
+def is_stdlib_or_triton(module: object) -> bool:
     """Loggers, locks, compiled kernels and their like lead to many objects, and to none of a benchmark's tensors."""
     package = str(module).partition(".")[0]
     return package == "triton" or package in sys.stdlib_module_names
@@ -92,7 +92,7 @@ def parts(value: Any) -> list[tuple[str, Any]]:
         return found
     named = attributes(value)
     if isinstance(value, torch.nn.Module):
-        named = {name: item for register in _MODULE_REGISTERS for name, item in named.pop(register).items()} | named
+        named = {name: item for register in _MODULE_DICTS for name, item in named.pop(register).items()} | named
     elif isinstance(value, torch.Tensor) and value.is_leaf:
         named["grad"] = value.grad
     return found + [(f".{name}", item) for name, item in named.items()]

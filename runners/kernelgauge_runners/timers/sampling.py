@@ -13,13 +13,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
-from kernelgauge_runners.timers.pacing import Pacer
+from kernelgauge_runners.timers.clock import ThrottleGuard
 
 _Key = TypeVar("_Key")
 
 _MOST_SAMPLES = 60
 # Under load the clock sags at once, and by as much as the call draws: 1% for a copy, 18% for a matrix product.
-_HUNGRY_SAG = 0.05
+_POWER_HUNGRY_CLOCK_DROP = 0.05
 _ROUND_US = 40_000
 _SHORTEST_ROUND = 4
 _RESTED_SAMPLES = 12
@@ -89,14 +89,14 @@ def relative_error(samples: Sequence[float]) -> float:
 
 def sample_interleaved(
     samplers: Mapping[_Key, Sampler],
-    pacer: Pacer | None = None,
+    guard: ThrottleGuard | None = None,
     around_round: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> dict[_Key, Timing]:
-    """Taking turns spreads any drift in temperature over all of them alike. Without a pacer, no clock is looked at."""
-    series = {key: _Series(sampler, pacer) for key, sampler in samplers.items()}
+    """Taking turns spreads any drift in temperature over all of them alike. Without a guard, no clock is looked at."""
+    series = {key: _Series(sampler, guard) for key, sampler in samplers.items()}
     if light := [one for one in series.values() if not one.rests]:
         _take_rounds(light, around_round)
-        if pacer and not pacer.is_at_full_clock():
+        if guard and not guard.is_at_full_clock():
             for one in light:
                 one.start_again_with_rests()
     _take_rounds([one for one in series.values() if one.rests], around_round)
@@ -118,20 +118,20 @@ def _take_rounds(active: list[_Series], around_round: Callable[[], AbstractConte
 class _Series:
     """One sampler's samples. A first one, which is dropped, warms up and shows whether the others need rests."""
 
-    def __init__(self, sampler: Sampler, pacer: Pacer | None) -> None:
+    def __init__(self, sampler: Sampler, guard: ThrottleGuard | None) -> None:
         self._sampler = sampler
-        self._pacer = pacer
+        self._guard = guard
         self._idle_clocks: list[float] = []
         self._duration = self._waited_us = 0.0
-        if pacer:
-            self._get_ready(pacer)
-        self._first = sampler.take(clocked=pacer is not None)() or Sample(0.0)
+        if guard:
+            self._wait_for_clock(guard)
+        self._first = sampler.take(clocked=guard is not None)() or Sample(0.0)
         self._duration = self._first.us * sampler.calls
         self.samples: list[Sample] = []
         self.round = sampler.rule.round
         self.rests = False
-        if pacer and self._first.mhz and self._first.mhz < (1 - _HUNGRY_SAG) * self._idle_clocks[0]:
-            pacer.rest_after(self._duration)
+        if guard and self._first.mhz and self._first.mhz < (1 - _POWER_HUNGRY_CLOCK_DROP) * self._idle_clocks[0]:
+            guard.rest_after(self._duration)
             self.start_again_with_rests()
 
     def start_again_with_rests(self) -> None:
@@ -139,18 +139,18 @@ class _Series:
         self.round = min(max(int(_ROUND_US / (self._duration + 1)), _SHORTEST_ROUND), self.round)
 
     def take(self) -> Callable[[], Sample | None]:
-        if not (self.rests and self._pacer):
+        if not (self.rests and self._guard):
             return self._sampler.take(clocked=False)
-        self._get_ready(self._pacer)
+        self._wait_for_clock(self._guard)
         read = self._sampler.take(clocked=True)
-        self._pacer.rest_after(self._duration)
+        self._guard.rest_after(self._duration)
         return read
 
-    def _get_ready(self, pacer: Pacer) -> None:
-        self._waited_us -= pacer.waited_us
-        self._idle_clocks.append(pacer.wait_for_full_clock())
-        self._waited_us += pacer.waited_us
-        pacer.lead_in(self._duration)
+    def _wait_for_clock(self, guard: ThrottleGuard) -> None:
+        self._waited_us -= guard.waited_us
+        self._idle_clocks.append(guard.wait_for_full_clock())
+        self._waited_us += guard.waited_us
+        guard.delay_start(self._duration)
 
     def is_done(self) -> bool:
         if self._waited_us > _LONGEST_WAIT_US:  # as beside a neighbour that keeps the clock moving
@@ -162,7 +162,9 @@ class _Series:
     def timing(self) -> Timing:
         times = [sample.us for sample in self.samples]
         clocks = [sample.mhz for sample in (self.samples if self.rests else [self._first]) if sample.mhz]
-        unsteady = self._pacer and self._idle_clocks and self._pacer.shortfall(statistics.median(self._idle_clocks))
+        unsteady = (
+            self._guard and self._idle_clocks and self._guard.throttling_reason(statistics.median(self._idle_clocks))
+        )
         if len(clocks) > 1 and min(relative_error(clocks), relative_error(times)) > _UNSTEADY_ERROR:
             unsteady = f"the GPU's clock varied between {min(clocks):,.0f} and {max(clocks):,.0f} MHz despite rests"
         return Timing(times, round(statistics.median(clocks)) if clocks else None, unsteady or None)

@@ -13,7 +13,7 @@ from typing import Protocol, TypeVar
 
 import torch
 
-from kernelgauge_runners.timers.sm_clock import clocking
+from kernelgauge_runners.timers.clock import measure_clock
 
 _Item = TypeVar("_Item")
 
@@ -52,14 +52,14 @@ class Sustained:
 def sustain(calls: Replayable, joules: Callable[[], float | None]) -> Sustained:
     """`joules` reads the card's energy counter."""
     load = _Load(calls)
-    load.keep_up(_WARM_UP_SECONDS)
+    load.run_for(_WARM_UP_SECONDS)
     stopped = threading.Event()
     # On a thread, since a reading can take 20 ms, in which the GPU would run out of work.
     with ThreadPoolExecutor(1) as thread:
         polling = thread.submit(_poll, joules, stopped)
         try:
-            with clocking() as mhz:
-                times = load.keep_up(_SECONDS)
+            with measure_clock() as mhz:
+                times = load.run_for(_SECONDS)
         finally:
             stopped.set()
     torch.cuda.synchronize()
@@ -100,7 +100,7 @@ class _Load:
         replay_us = min(self._time(self._queue()) for _ in range(2)) * calls.calls
         self._replays = max(int(_BATCH_US / max(replay_us, 1)), 1)
 
-    def keep_up(self, seconds: float) -> list[float]:
+    def run_for(self, seconds: float) -> list[float]:
         """Microseconds a call, in each batch that has ended meanwhile."""
         times: list[float] = []
         end = time.monotonic() + seconds

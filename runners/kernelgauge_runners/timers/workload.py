@@ -37,8 +37,8 @@ class Outcome:
 class Workload:
     """`output_gradients` go with the tensors that the function returns, where the case asks for a backward pass.
 
-    If it `sets_up`, the first call on a copy of the arguments adds something to them, such as a table or a plan.
-    `call_us` is at least what a call takes on the device.
+    If it `initializes_lazily`, the first call on a copy of the arguments adds something to them, such as a table or a
+    plan. `call_us` is at least what a call takes on the device.
     """
 
     function: Function
@@ -48,7 +48,7 @@ class Workload:
     temporary_bytes: int = 0
     closure: Closure = Closure({})  # noqa: RUF009 - it stays empty
     output_gradients: tuple[torch.Tensor | None, ...] = ()
-    sets_up: bool = False
+    initializes_lazily: bool = False
     call_us: float = 0.0
 
     @property
@@ -63,9 +63,9 @@ class Workload:
     def calls_on(self, copies: Copies) -> list[Call]:
         """A call for each set, on new objects. What earlier calls have written is still to be restored."""
         sets = [copies.arguments(index) for index in range(copies.count)]
-        if self.sets_up:
+        if self.initializes_lazily:
             for arguments in sets:
-                Call(self, arguments).rehearse()
+                Call(self, arguments).initialize()
         return [Call(self, arguments) for arguments in sets]
 
 
@@ -98,7 +98,7 @@ class Call:
             leaf.grad = None
         return returned
 
-    def rehearse(self) -> None:
+    def initialize(self) -> None:
         """Make the call, and take back the gradients that it leaves."""
         without = [tensor for tensor in self.arguments.tensors().values() if tensor.is_leaf and tensor.grad is None]
         self.prepare()
@@ -134,19 +134,19 @@ def call_once(function: Function, inputs: Inputs) -> Outcome:
     return call.outcome(call.run(), copies, copies.written())
 
 
-def try_out(function: Function, inputs: Inputs, device: str) -> Trial:
+def run_trial(function: Function, inputs: Inputs, device: str) -> Trial:
     """Call a function that has already compiled, tuned itself and made its workspaces."""
     workload = replace(_workload(function, inputs), closure=Closure({"provider": function, **inputs.shared}))
     workload.closure.drop_gradients_of(lambda: warm_up(function, inputs))
-    return _try(workload, device)
+    return _run_trial(workload, device)
 
 
-def as_timed(trial: Trial, device: str) -> Trial:
+def rerun_if_lazy(trial: Trial, device: str) -> Trial:
     """The trial of a call as the timers make it, which is the second on its arguments if the first sets them up."""
-    return _try(trial.workload, device) if trial.workload.sets_up else trial
+    return _run_trial(trial.workload, device) if trial.workload.initializes_lazily else trial
 
 
-def _try(workload: Workload, device: str) -> Trial:
+def _run_trial(workload: Workload, device: str) -> Trial:
     copies = Copies(workload.inputs)
     (call,) = workload.calls_on(copies)
     copies.restore(workload.written)
@@ -172,7 +172,7 @@ def _try(workload: Workload, device: str) -> Trial:
         written=outcome.written | workload.written,
         output_bytes=output_bytes + prepared,
         temporary_bytes=max((peak or 0) - output_bytes, 0),
-        sets_up=workload.sets_up or _has_grown(call.arguments, workload.inputs),
+        initializes_lazily=workload.initializes_lazily or _has_new_attributes(call.arguments, workload.inputs),
         call_us=call_us,
     )
     return Trial(found, outcome, peak)
@@ -202,7 +202,7 @@ def _gradient_for(output: torch.Tensor, position: int) -> torch.Tensor | None:
     return torch.empty_like(output).copy_(values)
 
 
-def _has_grown(arguments: Arguments, inputs: Inputs) -> bool:
+def _has_new_attributes(arguments: Arguments, inputs: Inputs) -> bool:
     def paths(of: Arguments) -> set[str]:
         return {path for path, _ in of.contents() if not path.endswith(".grad")}
 

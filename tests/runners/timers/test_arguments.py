@@ -17,7 +17,7 @@ from kernelgauge_runners.measuring.checking import find_difference
 from kernelgauge_runners.timers.closures import Closure, Rotation
 from kernelgauge_runners.timers.copies import Copies, Inputs
 from kernelgauge_runners.timers.eager import EagerCalls
-from kernelgauge_runners.timers.workload import as_timed, call_once, try_out
+from kernelgauge_runners.timers.workload import call_once, rerun_if_lazy, run_trial
 
 TABLE = {"weight": torch.arange(4.0)}
 
@@ -91,7 +91,7 @@ HOLDERS = {
 
 def difference(provider, reference, *args, **options):
     inputs = Inputs(Case(args=args, **options))
-    return find_difference(try_out(provider, inputs, "cpu").outcome, call_once(reference, inputs), inputs)
+    return find_difference(run_trial(provider, inputs, "cpu").outcome, call_once(reference, inputs), inputs)
 
 
 @pytest.mark.parametrize("kind", HOLDERS)
@@ -173,7 +173,7 @@ def test_every_timed_call_starts_from_the_cases_state():
         cache.length += 1
 
     calls = EagerCalls(
-        try_out(append, Inputs(Case(args=(SimpleNamespace(k=torch.zeros(2), length=0),))), "cpu").workload, 2
+        run_trial(append, Inputs(Case(args=(SimpleNamespace(k=torch.zeros(2), length=0),))), "cpu").workload, 2
     )
     for _ in range(3):
         calls.restore()
@@ -189,7 +189,7 @@ def test_what_a_first_call_sets_up_is_not_timed():
             made.append(layer)
             layer.k = torch.ones(4)
 
-    trial = as_timed(try_out(lookup, Inputs(Case(args=(Slotted(None),))), "cpu"), "cpu")
+    trial = rerun_if_lazy(run_trial(lookup, Inputs(Case(args=(Slotted(None),))), "cpu"), "cpu")
     calls = EagerCalls(trial.workload, 2)
     calls.restore()
     made.clear()
@@ -252,4 +252,4 @@ def test_a_tensor_that_is_no_argument_gets_other_memory_for_each_call(function):
 
 def test_a_closures_weights_count_as_traffic():
     weight = torch.empty(10**7)
-    assert try_out(lambda: weight[:1], Inputs(Case(bytes_moved=4 * 10**7)), "cpu").workload.calls == 5
+    assert run_trial(lambda: weight[:1], Inputs(Case(bytes_moved=4 * 10**7)), "cpu").workload.calls == 5

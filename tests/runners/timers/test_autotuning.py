@@ -4,7 +4,12 @@ import random
 
 import pytest
 
-from kernelgauge_runners.timers.autotuning import forget_choices, noting_configs, tuning_steadily, with_configs
+from kernelgauge_runners.timers.autotuning import (
+    clear_autotuned_configs,
+    record_configs,
+    steady_autotuning,
+    with_configs,
+)
 from kernelgauge_runners.timers.cuda_driver import Launch
 
 triton = pytest.importorskip("triton")
@@ -26,7 +31,7 @@ class Tuned:
         self.us = self.times[BLOCK]
 
     def choose(self, noise=lambda: 1):
-        with tuning_steadily(lambda launch: launch() or self.us * noise()):
+        with steady_autotuning(lambda launch: launch() or self.us * noise()):
             self.tuner[(1,)](8)
         return self.tuner.best_config.kwargs["BLOCK"]
 
@@ -35,7 +40,7 @@ class Tuned:
 def test_noise_does_not_decide_between_equals(times, chosen):
     generator, tuned = random.Random(0), Tuned(times)
     for _ in range(50):
-        forget_choices()
+        clear_autotuned_configs()
         assert tuned.choose(lambda: generator.gauss(1, 0.0015)) == chosen
     assert tuned.tuner.do_bench is triton.testing.do_bench
 
@@ -46,7 +51,7 @@ def test_a_choice_does_not_outlive_its_case_but_the_authors_own_entries_do():
     assert tuned.choose() == 1
     tuned.times = [1, 2]
     assert tuned.choose() == 1
-    forget_choices()
+    clear_autotuned_configs()
     assert list(tuned.tuner.cache) == ["by hand"]
     assert tuned.choose() == 0
 
@@ -58,7 +63,7 @@ def test_the_authors_own_timer_is_kept():
 
 def test_the_choice_goes_with_its_kernels_launch():
     tuned = Tuned([2, 1])
-    with noting_configs() as configs:
+    with record_configs() as configs:
         tuned.choose()
     other, own = with_configs([Launch("memset"), Launch("kernel")], configs)
     assert other.config is None

@@ -8,7 +8,7 @@ from kernelgauge import Case
 from kernelgauge.suite import SuiteError
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.eager import EagerCalls
-from kernelgauge_runners.timers.workload import try_out
+from kernelgauge_runners.timers.workload import run_trial
 from tests.runners.timers.test_arguments import difference
 
 PASSES = ["backward", "forward+backward"]
@@ -34,7 +34,7 @@ def square(factor=2, log=None, in_place=False):
 
 
 def eager_calls(function, *args, **options):
-    return EagerCalls(try_out(function, Inputs(Case(args=args, **options)), "cpu").workload, 2)
+    return EagerCalls(run_trial(function, Inputs(Case(args=args, **options)), "cpu").workload, 2)
 
 
 @pytest.mark.parametrize("passes", PASSES)

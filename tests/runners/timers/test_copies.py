@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kernelgauge import Case
 from kernelgauge_runners.timers.copies import Copies, Inputs
-from kernelgauge_runners.timers.workload import Workload, try_out
+from kernelgauge_runners.timers.workload import Workload, run_trial
 
 
 @given(
@@ -60,7 +60,7 @@ def test_tensors_are_found_in_containers_and_the_rest_is_passed_as_it_is():
 
 def test_only_new_tensors_count_as_output():
     inputs = Inputs(Case(args=(torch.zeros(10),)))
-    assert try_out(lambda x: (x[2:], x[:5] + 1), inputs, "cpu").workload.output_bytes == 20
+    assert run_trial(lambda x: (x[2:], x[:5] + 1), inputs, "cpu").workload.output_bytes == 20
 
 
 @pytest.mark.parametrize(

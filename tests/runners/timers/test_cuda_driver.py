@@ -20,4 +20,4 @@ MEMCPY
 
 def test_kernels_are_named_from_the_drivers_drawing(monkeypatch):
     monkeypatch.setattr(cuda_driver, "_call", lambda name, graph, path, flags: Path(path.decode()).write_text(DRAWING))
-    assert cuda_driver._names_in_drawing(None) == {0xA0: "_Z4fillPf", 0xC0: "_relu2"}
+    assert cuda_driver._names_from_dot_dump(None) == {0xA0: "_Z4fillPf", 0xC0: "_relu2"}

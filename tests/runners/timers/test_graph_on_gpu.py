@@ -9,7 +9,7 @@ from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.capture import timing_stream
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.graph import GraphSampler
-from kernelgauge_runners.timers.workload import try_out
+from kernelgauge_runners.timers.workload import run_trial
 
 pytestmark = pytest.mark.gpu
 
@@ -24,7 +24,7 @@ def on_timing_stream():
 
 def capture(function, call_us=0):
     inputs = Inputs(Case(args=(torch.ones(8, device="cuda"),), bytes_moved=32))
-    return GraphSampler(replace(try_out(function, inputs, "cuda").workload, call_us=call_us), cold=True)
+    return GraphSampler(replace(run_trial(function, inputs, "cuda").workload, call_us=call_us), cold=True)
 
 
 def filled(size):

@@ -4,9 +4,8 @@ import statistics
 
 import pytest
 
-from kernelgauge_runners.timers.pacing import Pacer
+from kernelgauge_runners.timers.clock import ThrottleGuard, mhz_between
 from kernelgauge_runners.timers.sampling import Sample, StoppingRule, relative_error, sample_interleaved
-from kernelgauge_runners.timers.sm_clock import mhz_between
 from kernelgauge_runners.timers.sustained import mean_power
 
 FULL = 1980
@@ -34,18 +33,19 @@ class Card:
     def __init__(self, seed=0, ceiling=FULL):
         self.random = random.Random(seed)
         self.ceiling = ceiling
-        self.now = self.overshoot = 0.0
+        self.now = self.overshoots_until = 0.0
         self._watts = 120.0
         self._lowered_at = -1e9
 
     @property
     def mhz(self):
         since = self.now - self._lowered_at
-        return min(self.ceiling, 1500 if since < 50e3 else 1860 if since < 120e3 else 1965 if since < 420e3 else FULL)
+        allowed = 1500 if since < 50e3 else 1860 if since < 120e3 else 1965 if since < 420e3 else FULL
+        return min(self.ceiling, allowed) + 60 * (self.now < self.overshoots_until)
 
     def read(self):
         self.draw(120, 40)
-        return (self.mhz + self.overshoot) * self.random.gauss(1, 0.0005)
+        return self.mhz * self.random.gauss(1, 0.0005)
 
     def idle(self, us):
         self.draw(120, us)
@@ -71,8 +71,8 @@ class Kernel:
         return lambda: Sample(us, FULL * speed * (1 - self._sag) if clocked else None)
 
 
-def time(card, *kernels, pacer=None):
-    return list(sample_interleaved(dict(enumerate(kernels)), pacer or Pacer(card)).values())
+def time(card, *kernels, guard=None):
+    return list(sample_interleaved(dict(enumerate(kernels)), guard or ThrottleGuard(card)).values())
 
 
 def test_samplers_take_turns_and_each_stops_for_its_own_reason():
@@ -117,35 +117,44 @@ def test_a_light_kernel_is_not_rested_and_a_hungry_one_never_has_to_wait():
     card = Card()
     (light,) = time(card, Kernel(card, 100, watts=500, sag=0.01))
     assert card.now < 100 * (len(light.samples) + 1) + 400
-    pacer = Pacer(card)
-    (hungry,) = time(card, Kernel(card, 5000), pacer=pacer)
-    assert pacer.waited_us == 0
+    guard = ThrottleGuard(card)
+    (hungry,) = time(card, Kernel(card, 5000), guard=guard)
+    assert guard.waited_us == 0
     assert (light.mhz, hungry.mhz) == (1960, 1624)
 
 
 def test_a_locked_clock_costs_one_wait_and_taints_nothing():
     card = Card(ceiling=1410)
-    pacer = Pacer(card)
-    timings = [time(card, Kernel(card, 100, sag=0), pacer=pacer)[0] for _ in range(5)]
+    guard = ThrottleGuard(card)
+    timings = [time(card, Kernel(card, 100, sag=0), guard=guard)[0] for _ in range(5)]
     assert {(timing.mhz, timing.unsteady) for timing in timings} == {(1410, None)}
-    assert pacer.waited_us == pytest.approx(600e3, rel=0.01)
+    assert guard.waited_us == pytest.approx(600e3, rel=0.01)
 
 
-@pytest.mark.parametrize(("ceiling", "waits"), [(FULL, 0), (1410, 1)])
-def test_a_clock_that_overshoots_is_not_waited_for_afterwards_and_taints_nothing(ceiling, waits):
-    card = Card(ceiling=ceiling)
-    pacer = Pacer(card)
-    for card.overshoot in (0, 15, 75, 60, 0, 15, 0):  # as on an H100, between matrix products
-        assert time(card, Kernel(card, 1000), Kernel(card, 10, sag=0), pacer=pacer)[0].unsteady is None
-    assert pacer.waited_us == pytest.approx(waits * 600e3, rel=0.01)
+def test_an_overshoot_is_waited_out_and_taints_nothing():
+    card = Card()
+    guard = ThrottleGuard(card)
+    for lasts in (0, 200e3, 0, 100e3, 0):  # as on an H100, between matrix products
+        card.overshoots_until = card.now + lasts
+        (timing,) = time(card, Kernel(card, 1000), guard=guard)
+        assert (timing.median, timing.unsteady) == (pytest.approx(1000, rel=0.004), None)
+    assert guard.waited_us == pytest.approx(300e3, rel=0.05)
+
+
+def test_a_card_that_boosts_above_its_rated_clock_costs_one_wait_and_taints_nothing():
+    card = Card()
+    guard = ThrottleGuard(card)
+    for card.overshoots_until in (1e9, 1e9, 0, 1e9):
+        assert time(card, Kernel(card, 1000), guard=guard)[0].unsteady is None
+    assert guard.waited_us == pytest.approx(600e3, rel=0.01)
 
 
 def test_cells_are_tainted_for_as_long_as_the_clock_stays_down():
     card = Card()
-    pacer = Pacer(card)
+    guard = ThrottleGuard(card)
     reasons = []
     for card.ceiling in (FULL, 1700, 1700, FULL):
-        reasons.append(time(card, Kernel(card, 100), pacer=pacer)[0].unsteady)
+        reasons.append(time(card, Kernel(card, 100), guard=guard)[0].unsteady)
     assert [bool(reason) for reason in reasons] == [False, True, True, False]
     assert "stayed at 1,70" in reasons[1] or "stayed at 1,69" in reasons[1]
 

@@ -18,10 +18,10 @@ def tuning() -> AbstractContextManager[None]:
     if not current_recorder().instructions.retime or process.rank_and_world_size()[1] > 1 or "torch" not in sys.modules:
         return nullcontext()
 
-    from kernelgauge_runners.timers.autotuning import forget_choices, tuning_steadily
+    from kernelgauge_runners.timers.autotuning import clear_autotuned_configs, steady_autotuning
 
-    forget_choices()
-    return tuning_steadily()
+    clear_autotuned_configs()
+    return steady_autotuning()
 
 
 def retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[..., Any]) -> Any:
@@ -30,7 +30,7 @@ def retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[
         current_recorder().note(f"--retime leaves Triton's timers alone {obstacle}.")
         return None
 
-    from kernelgauge_runners.timers.autotuning import noting_configs, with_configs
+    from kernelgauge_runners.timers.autotuning import record_configs, with_configs
     from kernelgauge_runners.timers.cupti import NoGpuWorkError, time_with_cupti
 
     def clear_gradients() -> None:
@@ -48,7 +48,7 @@ def retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[
         from kernelgauge_runners.evidence.fingerprint import fingerprint_of
 
         clear_gradients()
-        with noting_configs() as configs:
+        with record_configs() as configs:
             launches = identify(profiled.launches, arguments["fn"])
         fingerprint = fingerprint_of(with_configs(launches, configs)).model_dump()
         current.fingerprint = None if current.timers else fingerprint  # of two calls, either may be the one reported
