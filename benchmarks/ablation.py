@@ -59,10 +59,11 @@ MECHANISMS = {
     "fingerprints": thresholds(rebuilt_odds=1),
     "a third run amid outliers": thresholds(confirm_runs_amid_outliers=2),
     "a step against a line": replaced("steps._line", lambda values, _: values + NEVER),
-    "a sure commit": thresholds(sure_log_odds=0),
+    "a sure commit": thresholds(sure_certainty=2),
     "late confirmation": thresholds(late_certainty=2),
     "confirmation with a range": thresholds(plain_sigmas=NEVER),
     "plain steps": thresholds(plain_size=NEVER),
+    "slight gains": replaced("findings._gives_back", lambda *_: False),
     "creep": thresholds(creep_effects=NEVER),
 }
 

@@ -59,7 +59,8 @@ class Living:
                 self.project.store(*(run.document for run in own))
                 for run in own:
                     self._count(run)
-                self._check_alerts(self.project.alerts(), own[-1].commit)
+                newest = max(run.commit for run in runs[: start + batch])
+                self._check_alerts(self.project.alerts(), newest)
                 following = runs[start + batch : start + batch + 1]
                 ends_commit = own[-1].on_branch and all(
                     run.on_branch and run.commit > own[-1].commit for run in following
@@ -216,6 +217,7 @@ def score(seeds, run=map):
     for counts, own in run(live, seeds):
         total.update(counts)
         breaches += own
+        print(*(f"{breach}\n" for breach in own), sep="", end="", flush=True)
     return total, breaches
 
 
@@ -227,7 +229,6 @@ def main():
     args = parser.parse_args()
     with ProcessPoolExecutor(args.jobs) as pool:
         total, breaches = score(range(args.first_seed, args.first_seed + args.seeds), pool.map)
-    print(*breaches, sep="\n")
     print(f"{args.seeds} lives, {total['runs']:,} runs, {total['planted']:,} planted changes")
     for number in (1, *range(3, 10)):
         count = sum(f"property {number}:" in breach for breach in breaches)

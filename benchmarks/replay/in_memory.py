@@ -25,10 +25,10 @@ def recorded(history, named_cards=True):
     return Columns(ids, series, ids.tolist(), ["us"] * count), runs, vectors
 
 
-def follow(columns, runs, vectors):
-    """Yields the tracker after each run. A commit's id is its position plus 1."""
+def follow(columns, runs, vectors, first=0):
+    """Yields the tracker after each run from the `first` on. A commit's id is its position plus 1."""
     tracker = Tracker([], np.empty(0, LEVEL))
-    for at in range(len(runs)):
+    for at in range(first, len(runs)):
         timeline = Timeline(runs[: at + 1], range(1, runs[at].commit + 2))
         start = max(at - T.depth, 0)
         loaded = Loaded(timeline.runs[start:], vectors, columns, range(start, at + 1))

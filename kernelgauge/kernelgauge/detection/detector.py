@@ -143,7 +143,9 @@ def _firmness(event: Event, evidence: list[_Step], needed_runs: int, effects: fl
     sure = fresh and certainty >= T.sure_certainty and effects >= T.sure_effects
 
     def bar(runs: int) -> float:
-        least = T.persistent_log_odds if fresh and runs >= T.persistent_runs else T.confirm_log_odds
+        if not fresh:  # each look at it was another chance for noise to pass
+            return T.confirm_log_odds + math.log(strongest.age / T.fresh_runs)
+        least = T.persistent_log_odds if runs >= T.persistent_runs else T.confirm_log_odds
         return least - T.sure_log_odds * (sure and runs > T.confirm_runs)
 
     firm = [step for step in evidence if step.runs >= needed_runs and step.log_odds >= bar(step.runs)]

@@ -94,15 +94,21 @@ def without_reverts(
         if rest and (finding.confirmed or not _has_passed(finding)):
             news.append(finding)
     changes: list[Finding | AlertState] = [*findings, *facts]
-    moves = (cell for one in changes for cell in one.cells if not cell.worse)
-    gains = {(timeline.run(cell.run_id).commit, key_of(cell._replace(worse=True), timeline)) for cell in moves}
+    return [one for one in news if not _gives_back(timeline, one, fixed[one.commit], changes, min_effect)], reverts
 
-    def gives_back(finding: Finding) -> bool:
-        """A regression often speeds a few shapes up a little, and its revert is not to blame for losing that."""
-        lost = [c for c in finding.cells if any((at, key_of(c, timeline)) in gains for at in fixed[finding.commit])]
-        return 2 * len(lost) >= len(finding.cells) and all(cell.is_faint(min_effect) for cell in finding.cells)
 
-    return [finding for finding in news if not gives_back(finding)], reverts
+def _gives_back(
+    timeline: Timeline,
+    finding: Finding,
+    undone: Collection[int],
+    changes: Sequence[Finding | AlertState],
+    min_effect: float,
+) -> bool:
+    """A regression often speeds a few shapes up a little. A commit that undoes it is not to blame for losing that."""
+    moves = (cell for one in changes for cell in one.cells if not cell.worse) if undone else ()
+    gains = {key_of(c._replace(worse=True), timeline) for c in moves if timeline.run(c.run_id).commit in undone}
+    lost = sum(key_of(cell, timeline) in gains for cell in finding.cells)
+    return 2 * lost >= len(finding.cells) and all(cell.is_faint(min_effect) for cell in finding.cells)
 
 
 def _undoes(timeline: Timeline, cell: AlertCell, old: AlertCell, min_effect: float) -> bool:

@@ -92,10 +92,12 @@ class Matcher:
         return _Tie.SAME_CELLS if same_way and stands and not closed and alert not in self._doubted else None
 
     def _replaces(self, finding: Finding, alert: AlertState, base: int, commit: int) -> bool:
-        """A rebase can put a commit anywhere after its old base."""
-        shared = {(c.cell_id, c.worse) for c in alert.cells} & {(c.cell_id, c.worse) for c in finding.cells}
+        """A rebase can put a commit anywhere after its old base, but leaves the size of its change alone."""
+        moved = {(cell.cell_id, cell.worse) for cell in finding.cells}
+        shared = [cell for cell in alert.cells if (cell.cell_id, cell.worse) in moved]
         near = finding.commit > base and (commit < 0 or finding.base_commit <= commit + T.nearby_runs)
-        return bool(shared) and near and not outgrows(finding.cells, alert.cells, self._min_effect)
+        sizes = ((finding.cells, alert.cells), (shared, finding.cells))
+        return bool(shared) and near and not any(outgrows(one, other, self._min_effect) for one, other in sizes)
 
     def _key(self, cell: AlertCell) -> CellKey:
         return key_of(cell, self._timeline)

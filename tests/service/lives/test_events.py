@@ -365,3 +365,26 @@ def test_two_gpu_models_are_compared_in_their_nightly_benchmarks_too(team):
     for gpu, verdict in (("H200", "slower"), ("H100", "same")):
         items = team.items("/compare", base_gpu="H100", gpu=gpu)
         assert {(item["benchmark"], item["verdict"]) for item in items} == {("norm", verdict), ("large", verdict)}
+
+
+def test_an_old_failure_keeps_its_commit_beside_a_longer_one_that_began_amid_it(team):
+    def results(i):
+        return [
+            *(broken("timeout") if 3 <= i < 9 else cells()),
+            *(broken("error", "rope") if 6 <= i < 20 else cells(1, "rope")),
+        ]
+
+    store_at_once(team, [at(i, results(i)) for i in range(80)])
+    team.store(at(80, results(80)))
+    assert blamed(team, status="recovered") == [3, 6]
+
+
+def test_a_small_step_does_not_inherit_the_alert_of_a_large_one_that_was_pushed_away(team):
+    store_at_once(team, [at(i, cells(1.3 if i >= 12 else 1)) for i in range(15)])
+    pushed_away = only_alert(team)["id"]
+    for i in range(112, 117):
+        team.store(at(i, cells(1.04), on={"parents": [sha(i - 1 if i > 112 else 11)]}))
+    assert blamed(team) == [112]
+    assert [(one["id"], one["dismissal"]) for one in team.items("/alerts", status="dismissed")] == [
+        (pushed_away, "left the branch")
+    ]

@@ -56,10 +56,17 @@ class WindowLoader:
 
         is_due = np.isin(self.catalog.ids, measured_series(reader.vectors[run.id] for run in own))
         tried = {*cell_ids[is_due].tolist(), *(one.key for one in failing)}
-        cited = self._read_failed_runs(reader, alerts, tried)
+        start = min((run.commit for run in runs if run.id in reader.vectors), default=0)
+        cited = self._read_failed_runs(reader, alerts, tried, start)
         sources = self._read_last_clean_runs(reader, failing, cited, earlier)
         rows = [run for run in runs if run.id in reader.vectors]
-        outcomes = [one for one in load_failures(self.connection, [run.id for run in rows]) if one.key in tried | cited]
+        # An older run was read for one failure's sake. Any other that is under way there would seem to begin there.
+        outcomes = [
+            one
+            for one in load_failures(self.connection, [run.id for run in rows])
+            if one.run in cited.get(one.key, ())
+            or ((one.key in tried or one.key in cited) and self.timeline.run(one.run).commit >= start)
+        ]
 
         names = {self.catalog.series[column].benchmark for column in np.flatnonzero(is_due).tolist()}
         names.update(one.cell.benchmark for one in failing)
@@ -72,10 +79,11 @@ class WindowLoader:
         failed_cells = {one.key: one.cell for one in outcomes}
         return Window(history, self._tries(history, reader, outcomes, sources), failed_cells, own)
 
-    def _read_failed_runs(self, reader: Reader, alerts: Sequence[AlertState], tried: Collection[object]) -> set[int]:
-        """Read where the failures began that reach into the window. Returns their cells."""
+    def _read_failed_runs(
+        self, reader: Reader, alerts: Sequence[AlertState], tried: Collection[object], start: int
+    ) -> Mapping[int, Collection[int]]:
+        """Read where the failures began that reach the commit at `start`. Returns those runs by cell."""
         timeline, known = self.timeline, set(self.catalog.cell_ids)
-        start = min((timeline.run(run).commit for run in reader.vectors if run in timeline.order), default=0)
 
         def reaches(recovered_commit_id: int | None) -> bool:
             return not 0 <= timeline.position(recovered_commit_id) < start
@@ -87,8 +95,11 @@ class WindowLoader:
             for cell in alert.cells
             if (cell.cell_id in tried or cell.cell_id not in known) and reaches(cell.recovered_commit_id)
         ]
-        reader.read(timeline.run(run) for c in cells for run in (c.base_run_id, c.run_id) if run in timeline.order)
-        return {cell.cell_id for cell in cells}
+        cited: dict[int, set[int]] = defaultdict(set)
+        for cell in cells:
+            cited[cell.cell_id] |= {cell.base_run_id, cell.run_id} & timeline.order.keys()
+        reader.read(timeline.run(run) for own in cited.values() for run in own)
+        return cited
 
     def _read_last_clean_runs(
         self, reader: Reader, failing: Sequence[Outcome], cited: Collection[int], earlier: Sequence[Run]
