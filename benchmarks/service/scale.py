@@ -3,8 +3,8 @@
     python benchmarks/service/scale.py --db sqlite:////tmp/short.db --long-db sqlite:////tmp/long.db
     python benchmarks/service/scale.py --db postgresql://user@host/short --long-db postgresql://user@host/long
 
-It starts `kernelgauge serve` on each database, which must be empty, and fills them through the API: the first with 200
-commits, and the other, if given, with 800 more before the same 200. The two take turns to be timed, because a shared
+It starts `kernelgauge serve` on each database, which must be empty, and fills them through the API: the first with 100
+commits, and the other, if given, with 900 more before the same 100. The two take turns to be timed, because a shared
 host's speed drifts. All this takes about 20 minutes. Times are medians over HTTP. Memory is read from Linux's /proc.
 """
 
@@ -32,7 +32,7 @@ from synthetic_project import COPY_BANDWIDTH, SyntheticProject
 from kernelgauge_service.storage.database import Database
 
 GPU = next(iter(COPY_BANDWIDTH))
-COMMITS, LONG_COMMITS = 200, 1000
+COMMITS, LONG_COMMITS = 100, 1000
 REPEATS = 9
 RUNNERS = 32
 PAGES = ("", "/alerts", "/benchmarks")
@@ -128,7 +128,7 @@ def measure_in_turns(sites: Sequence[Site]) -> None:
         "compare two runs": lambda server, turn: server.get(
             "/compare", base=project.sha(turn - 50), head=project.sha(turn)
         ),
-        "one series' history": lambda server, turn: server.get(f"/series/{turn * 7}/history", limit=1000),
+        "a series' last 200 values": lambda server, turn: server.get(f"/series/{turn * 7}/history", limit=200),
     }
     for what, request in requests.items():
         short, *longer = medians_in_turns([partial(request, site.server, turn) for site in sites] for turn in turns)
@@ -203,7 +203,7 @@ def main() -> None:
             parser.error("each database must be empty")
         for server, _, project in sites:
             fill(server, "scale", project, range(project.oldest, COMMITS))
-        print("| measure | result |\n|---|--:|")
+        print("| measure | result |\n|---|--:|", flush=True)
         measure_in_turns(sites)
         server, database, project = sites[0]
         measure_crowd(server, project, range(COMMITS + REPEATS, COMMITS + REPEATS + RUNNERS))
