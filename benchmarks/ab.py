@@ -22,7 +22,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
-from kernelgauge_runners.git import Repository
+from kernelgauge_runners.context.git import Repository
 from kernelgauge_runners.measuring import MeasureOptions
 from kernelgauge_runners.paired.alternating import Budget, alternate
 from kernelgauge_runners.paired.recipe import Recipe

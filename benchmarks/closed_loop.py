@@ -21,7 +21,7 @@ from pathlib import Path
 from standardwebhooks import Webhook
 
 from kernelgauge.client import Client
-from kernelgauge_runners.git import Repository
+from kernelgauge_runners.context.git import Repository
 
 KERNELGAUGE = [sys.executable, "-m", "kernelgauge_cli"]
 PROJECT = "closed-loop"

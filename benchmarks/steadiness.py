@@ -23,8 +23,7 @@ from pathlib import Path
 from kernelgauge.document import Commit, RunDocument
 from kernelgauge_runners.measuring import MeasureOptions
 from kernelgauge_runners.measuring.session import open_session
-from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.planning.suites import PlannedCell, load_suite
 
 LONG_US = 50
 

@@ -29,8 +29,8 @@ from kernelgauge_runners.evidence.environment import describe_environment
 from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
 from kernelgauge_runners.measuring.case import measure_case
 from kernelgauge_runners.measuring.fresh_state import seed
-from kernelgauge_runners.plan import select_cells
-from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.planning.plan import select_cells
+from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import GRAPH_COLD
 from kernelgauge_runners.timers.clock import throttle_guard
 from kernelgauge_runners.timers.copies import Inputs

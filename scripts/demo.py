@@ -15,7 +15,7 @@ from example_repository import ENVIRONMENT, EXAMPLE, build
 
 from kernelgauge.client import Client, dashboard_url
 from kernelgauge.errors import UserError
-from kernelgauge_runners.document_files import read_documents
+from kernelgauge_runners.delivery.files import read_documents
 
 PROJECT = "demo"
 RECORDINGS = sorted(EXAMPLE.glob("*.jsonl.gz"))

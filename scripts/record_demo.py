@@ -30,8 +30,8 @@ from example_repository import ENVIRONMENT, EXAMPLE, Commit, build, git
 from kernelgauge_dashboard.example import EXAMPLE_HOST
 from kernelgauge_runners.measuring import MeasureOptions
 from kernelgauge_runners.measuring.compile_ahead import compile_ahead
-from kernelgauge_runners.plan import select_cells
-from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.planning.plan import select_cells
+from kernelgauge_runners.planning.suites import PlannedCell
 
 SUITE = "suite.py"
 CORES = min(os.cpu_count() or 1, 16)

@@ -17,9 +17,9 @@ from kernelgauge_runners.agent.cards import find_cards
 from kernelgauge_runners.agent.loop import Shift
 from kernelgauge_runners.agent.mirror import Mirror, full_refs
 from kernelgauge_runners.agent.setup import Setup
-from kernelgauge_runners.git import GitError, Repository, repository_name
+from kernelgauge_runners.context.git import GitError, Repository, repository_name
+from kernelgauge_runners.context.settings import load_settings
 from kernelgauge_runners.paired.folders import default_cache
-from kernelgauge_runners.settings import load_settings
 
 
 def make_shift(name: str | None, once: bool, max_time: float | None, job_timeout: float) -> Shift:

@@ -54,9 +54,9 @@ def each_combination(**filters: Sequence[str] | None) -> Iterator[dict[str, str 
 @contextmanager
 def connect(server: str | None, project: str | None, token: str | None) -> Iterator[Client]:
     from kernelgauge.client import ServerError
-    from kernelgauge_runners.context import local_repository_name
-    from kernelgauge_runners.destination import require_destination
-    from kernelgauge_runners.settings import load_settings
+    from kernelgauge_runners.context.run_context import local_repository_name
+    from kernelgauge_runners.context.settings import load_settings
+    from kernelgauge_runners.delivery.destination import require_destination
 
     destination = require_destination(server, project, token, load_settings(), local_repository_name())
     with destination.client() as client:
@@ -68,7 +68,7 @@ def connect(server: str | None, project: str | None, token: str | None) -> Itera
 
 def from_git(ref: str) -> str:
     """`HEAD~2` means something only here. Branches and tags are left to the server, whose are the newer."""
-    from kernelgauge_runners.git import GitError, Repository
+    from kernelgauge_runners.context.git import GitError, Repository
 
     if not _GIT_EXPRESSION.search(ref):
         return ref

@@ -19,7 +19,7 @@ from kernelgauge.errors import UserError
 from kernelgauge.gpu_names import matching_names
 from kernelgauge_cli.answers import Format, connect, each_combination, from_git, print_table
 from kernelgauge_cli.terminal import printable
-from kernelgauge_runners.document_files import read_documents
+from kernelgauge_runners.delivery.files import read_documents
 
 _MOST_ROWS = 20
 _NUMBERS = ("base", "expected", "head", "change", "95% interval")

@@ -15,10 +15,10 @@ from kernelgauge.document_json import dump_document
 from kernelgauge.errors import UserError
 from kernelgauge.wording import counted
 from kernelgauge_cli.terminal import note
-from kernelgauge_runners.atomic_file import write_atomically
-from kernelgauge_runners.destination import Destination
-from kernelgauge_runners.spool import AddressedRun, Spool
-from kernelgauge_runners.upload import Outcome, Uploader
+from kernelgauge_runners.delivery.destination import Destination
+from kernelgauge_runners.delivery.files import write_atomically
+from kernelgauge_runners.delivery.spool import AddressedRun, Spool
+from kernelgauge_runners.delivery.upload import Outcome, Uploader
 
 STANDARD_OUTPUT = "-"
 _STANDARD_OUTPUT_PATHS = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")

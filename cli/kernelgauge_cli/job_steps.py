@@ -13,8 +13,8 @@ from kernelgauge.jobs import is_sha
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.answers import print_table
 from kernelgauge_cli.terminal import note, printable
-from kernelgauge_runners.context import NO_BRANCH, NO_COMMIT, Overrides, detect_context
-from kernelgauge_runners.upload import may_pass
+from kernelgauge_runners.context.run_context import NO_BRANCH, NO_COMMIT, Overrides, detect_context
+from kernelgauge_runners.delivery.upload import may_pass
 
 Job = dict[str, Any]
 

@@ -43,7 +43,7 @@ FilterOption = Annotated[
 
 def joined_filter(expressions: Sequence[str] | None) -> str | None:
     """A cell must match all of them."""
-    from kernelgauge_runners.cell_filter import parse_filter
+    from kernelgauge_runners.planning.cell_filter import parse_filter
 
     given = [parse_filter(text).text for text in expressions or () if text]
     return " and ".join(f"({text})" for text in given) if len(given) > 1 else next(iter(given), None)

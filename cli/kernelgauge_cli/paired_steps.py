@@ -18,17 +18,17 @@ from kernelgauge.units import Better
 from kernelgauge_cli.run_steps import measure_options
 from kernelgauge_cli.terminal import note
 from kernelgauge_kernels import SUITES
-from kernelgauge_runners.atomic_file import write_atomically
 from kernelgauge_runners.capture.options import CaptureOptions
-from kernelgauge_runners.cell_filter import parse_filter
-from kernelgauge_runners.git import GitError, Repository
+from kernelgauge_runners.context.git import GitError, Repository
+from kernelgauge_runners.context.settings import Settings, load_settings
+from kernelgauge_runners.delivery.files import write_atomically
 from kernelgauge_runners.measuring.interruption import StoppedError, catching_signals
 from kernelgauge_runners.paired.alternating import Budget
 from kernelgauge_runners.paired.comparing import Comparison
 from kernelgauge_runners.paired.recipe import Recipe
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Workshop
-from kernelgauge_runners.settings import Settings, load_settings
+from kernelgauge_runners.planning.cell_filter import parse_filter
 
 EXIT_REGRESSION = 1
 EXIT_NO_ANSWER = 2

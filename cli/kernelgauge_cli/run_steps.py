@@ -20,14 +20,14 @@ from kernelgauge_cli.progress import show_progress
 from kernelgauge_cli.result_table import print_results
 from kernelgauge_cli.terminal import note, output_to_stderr, printable
 from kernelgauge_kernels import SUITES
-from kernelgauge_runners.cell_filter import parse_filter
-from kernelgauge_runners.context import Context
+from kernelgauge_runners.context.run_context import Context
+from kernelgauge_runners.context.settings import Settings
 from kernelgauge_runners.measuring import Measurement, MeasureOptions, measure
 from kernelgauge_runners.measuring.interruption import catching_signals
-from kernelgauge_runners.plan import Unavailable, select_cells, split_available
-from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.settings import Settings
-from kernelgauge_runners.shards import parse_shard, take_shard
+from kernelgauge_runners.planning.cell_filter import parse_filter
+from kernelgauge_runners.planning.plan import Unavailable, select_cells, split_available
+from kernelgauge_runners.planning.shards import parse_shard, take_shard
+from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import check_timer_names
 
 EXIT_FAILED_CELL = 1

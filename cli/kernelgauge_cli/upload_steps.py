@@ -12,13 +12,13 @@ from kernelgauge.errors import UserError
 from kernelgauge.wording import counted
 from kernelgauge_cli.delivery import describe_undelivered, report_delivered
 from kernelgauge_cli.terminal import note, printable
-from kernelgauge_runners.context import local_repository_name
-from kernelgauge_runners.destination import Access, require_destination
-from kernelgauge_runners.document_files import read_documents
-from kernelgauge_runners.git import repository_name
-from kernelgauge_runners.settings import Settings
-from kernelgauge_runners.spool import SUFFIX, AddressedRun, Spool, read_spooled
-from kernelgauge_runners.upload import Uploader
+from kernelgauge_runners.context.git import repository_name
+from kernelgauge_runners.context.run_context import local_repository_name
+from kernelgauge_runners.context.settings import Settings
+from kernelgauge_runners.delivery.destination import Access, require_destination
+from kernelgauge_runners.delivery.files import read_documents
+from kernelgauge_runners.delivery.spool import SUFFIX, AddressedRun, Spool, read_spooled
+from kernelgauge_runners.delivery.upload import Uploader
 
 
 def upload_files(names: Sequence[str], spool: Spool, access: Access, project: str | None, settings: Settings) -> None:

@@ -8,7 +8,7 @@ import venv
 import pytest
 
 from kernelgauge.paired import judge_rounds, rounds_of
-from kernelgauge_runners.document_files import read_documents
+from kernelgauge_runners.delivery.files import read_documents
 from tests.support.capturing import MARKER_STAND_IN, REPORT
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.paired import CRASHES_ONCE, SCRIPT, CostedProject

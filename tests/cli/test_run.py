@@ -10,7 +10,7 @@ import pytest
 
 from kernelgauge.document_json import parse_document
 from kernelgauge_kernels import SUITES
-from kernelgauge_runners.spool import AddressedRun, Spool
+from kernelgauge_runners.delivery.spool import AddressedRun, Spool
 from tests.support import documents
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.requirements import ROOT

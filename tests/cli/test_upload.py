@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from kernelgauge_runners.spool import AddressedRun, Spool
+from kernelgauge_runners.delivery.spool import AddressedRun, Spool
 from tests.support import documents
 from tests.support.commands import assert_refused, kernelgauge
 from tests.support.scripted_server import STORED, scripted_server

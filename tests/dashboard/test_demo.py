@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from kernelgauge_runners.document_files import read_documents
+from kernelgauge_runners.delivery.files import read_documents
 from scripts.example_repository import EXAMPLE, build, git
 from tests.dashboard.reading import Document
 

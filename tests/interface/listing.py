@@ -8,7 +8,7 @@ import typer
 
 import kernelgauge
 from kernelgauge_cli.main import build_app
-from kernelgauge_runners.settings import Settings
+from kernelgauge_runners.context.settings import Settings
 from tests.support.servers import server_in_thread
 
 PUBLIC = Path(__file__).with_name("public.txt")

@@ -3,7 +3,7 @@
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.measuring.checking import find_difference
 from kernelgauge_runners.measuring.fresh_state import seed
-from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.planning.suites import load_suite
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.workload import call_once
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from kernelgauge.cells import Cell, format_params
 from kernelgauge.errors import UserError
-from kernelgauge_runners.cell_filter import parse_filter
+from kernelgauge_runners.planning.cell_filter import parse_filter
 
 CELL = Cell(
     "silu_and_mul",

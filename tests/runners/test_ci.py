@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.context import NO_BRANCH, Overrides, detect_context
+from kernelgauge_runners.context.run_context import NO_BRANCH, Overrides, detect_context
 from tests.support.git import ScratchRepository
 
 QUEUE_BRANCH = "gh-readonly-queue/main/pr-7-0123abcd"

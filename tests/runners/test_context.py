@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.context import NO_BRANCH, NO_COMMIT, Overrides, detect_context
-from kernelgauge_runners.git import repository_name, web_url
+from kernelgauge_runners.context.git import repository_name, web_url
+from kernelgauge_runners.context.run_context import NO_BRANCH, NO_COMMIT, Overrides, detect_context
 from tests.support.git import ScratchRepository
 
 

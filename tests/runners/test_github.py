@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from kernelgauge_runners.github import GitHub, GitHubError
+from kernelgauge_runners.delivery.github import GitHub, GitHubError
 from tests.support.documents import sha
 from tests.support.github import (
     BOT,

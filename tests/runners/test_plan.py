@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.cell_filter import parse_filter
-from kernelgauge_runners.plan import Unavailable, select_cells, split_available
+from kernelgauge_runners.planning.cell_filter import parse_filter
+from kernelgauge_runners.planning.plan import Unavailable, select_cells, split_available
 
 SUITE = """
 import kernelgauge as kg

@@ -1,7 +1,7 @@
 import pytest
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.settings import Settings, load_settings
+from kernelgauge_runners.context.settings import Settings, load_settings
 
 
 def test_kernelgauge_toml_wins_over_pyproject(tmp_path):

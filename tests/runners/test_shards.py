@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from kernelgauge.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.shards import join_shards
-from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.shards import ShardRequest, parse_shard, take_shard
+from kernelgauge_runners.planning.shards import ShardRequest, parse_shard, take_shard
+from kernelgauge_runners.planning.suites import PlannedCell
 
 GITLAB = {"GITLAB_CI": "true", "CI_PIPELINE_ID": "77"}
 BUILDKITE = {"BUILDKITE": "true", "BUILDKITE_BUILD_ID": "b1"}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from kernelgauge_runners.destination import Access
-from kernelgauge_runners.spool import AddressedRun, Spool
-from kernelgauge_runners.upload import BACKOFF_SECONDS, Uploader
+from kernelgauge_runners.delivery.destination import Access
+from kernelgauge_runners.delivery.spool import AddressedRun, Spool
+from kernelgauge_runners.delivery.upload import BACKOFF_SECONDS, Uploader
 from tests.support import documents
 from tests.support.scripted_server import HANG_UP, STORED, closed_port, scripted_server
 from tests.support.servers import PROJECT

@@ -12,7 +12,7 @@ from alembic.config import Config
 from sqlalchemy import MetaData, func, insert, select
 
 from kernelgauge.document_json import dump_document, parse_document
-from kernelgauge_runners.spool import Spool, read_spooled
+from kernelgauge_runners.delivery.spool import Spool, read_spooled
 from kernelgauge_service.storage.database import Database
 from tests.support.commands import kernelgauge
 from tests.support.histories import configure, history, verdicts

@@ -18,8 +18,8 @@ from kernelgauge.document_json import dump_document
 from kernelgauge.errors import UserError
 from kernelgauge.gpu_names import matching_names
 from kernelgauge_cli.terminal import note
-from kernelgauge_runners.document_files import read_documents
-from kernelgauge_runners.upload import may_pass
+from kernelgauge_runners.delivery.files import read_documents
+from kernelgauge_runners.delivery.upload import may_pass
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0  # seconds
 _FAILURES_IN_A_ROW = 5

@@ -12,8 +12,8 @@ from kernelgauge.compare import gate_text as wording
 from kernelgauge.compare.gate import Gate, GateVerdict
 from kernelgauge.compare.gate_text import Pages, to_markdown
 from kernelgauge_cli.terminal import note
-from kernelgauge_runners.context import Context
-from kernelgauge_runners.github import COMMENT_BYTES, GitHub, GitHubError, State
+from kernelgauge_runners.context.run_context import Context
+from kernelgauge_runners.delivery.github import COMMENT_BYTES, GitHub, GitHubError, State
 
 SUMMARY_BYTES = 2**20  # of a step's summary on GitHub, and of an annotation on Buildkite
 

@@ -15,8 +15,8 @@ from kernelgauge.redaction import redact
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.paired_steps import Wishes, prepare
 from kernelgauge_cli.terminal import note, output_to_stderr
+from kernelgauge_runners.context.settings import load_settings
 from kernelgauge_runners.paired.comparing import Contender, compare_commits
-from kernelgauge_runners.settings import load_settings
 
 
 def remeasure(gate: Gate, client: Client, suites: Sequence[str]) -> Gate:

@@ -19,8 +19,8 @@ from kernelgauge_cli.checking.asking import read_results, verdict_on_results, wa
 from kernelgauge_cli.checking.printing import print_gate
 from kernelgauge_cli.checking.publishing import SUMMARY_BYTES, Publication
 from kernelgauge_cli.terminal import note
-from kernelgauge_runners.context import NO_COMMIT, Context, Overrides, detect_context, local_changes
-from kernelgauge_runners.github import GitHub, GitHubError
+from kernelgauge_runners.context.run_context import NO_COMMIT, Context, Overrides, detect_context, local_changes
+from kernelgauge_runners.delivery.github import GitHub, GitHubError
 
 _EXIT_CODES: dict[GateVerdict, int] = {"pass": 0, "fail": 1, "no answer": 2}
 

@@ -70,11 +70,11 @@ def capture(
     from kernelgauge_cli.delivery import Delivery
     from kernelgauge_runners.capture import supervisor
     from kernelgauge_runners.capture.options import CaptureOptions
-    from kernelgauge_runners.context import Overrides, detect_context
-    from kernelgauge_runners.destination import find_destination
+    from kernelgauge_runners.context.run_context import Overrides, detect_context
+    from kernelgauge_runners.context.settings import load_settings
+    from kernelgauge_runners.delivery.destination import find_destination
+    from kernelgauge_runners.delivery.spool import Spool
     from kernelgauge_runners.measuring.interruption import catching_signals
-    from kernelgauge_runners.settings import load_settings
-    from kernelgauge_runners.spool import Spool
 
     expression = options.joined_filter(filters)
     settings = load_settings()

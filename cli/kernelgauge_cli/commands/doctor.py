@@ -24,8 +24,8 @@ def doctor(
     from rich.text import Text
 
     from kernelgauge_cli.run_steps import measure_options
+    from kernelgauge_runners.context.settings import load_settings
     from kernelgauge_runners.measuring.fitness import examine
-    from kernelgauge_runners.settings import load_settings
 
     settings = load_settings().model_copy(update={"timers": []})
     note("Timing three copies in several fresh processes.")

@@ -85,7 +85,7 @@ def import_(
     from kernelgauge.importers.reading import Hints
     from kernelgauge_cli.importing import steps
     from kernelgauge_cli.importing.placing import Placer
-    from kernelgauge_runners.context import Overrides
+    from kernelgauge_runners.context.run_context import Overrides
 
     # `a.csv --gpu H100 b.csv --gpu H200` must not put both on the H200.
     named = {"commit": commit, "gpu": gpu, "unit": unit, "benchmark": benchmark}

@@ -69,10 +69,10 @@ def run(
     """Measure suites, and send the results to a server if one is named."""
     from kernelgauge_cli import run_steps
     from kernelgauge_cli.delivery import Delivery
-    from kernelgauge_runners.context import Overrides, detect_context
-    from kernelgauge_runners.destination import find_destination
-    from kernelgauge_runners.settings import load_settings
-    from kernelgauge_runners.spool import Spool
+    from kernelgauge_runners.context.run_context import Overrides, detect_context
+    from kernelgauge_runners.context.settings import load_settings
+    from kernelgauge_runners.delivery.destination import find_destination
+    from kernelgauge_runners.delivery.spool import Spool
 
     expression, shard = options.joined_filter(filters), options.only_one("--shard", shards)
     if as_json and not list_only:

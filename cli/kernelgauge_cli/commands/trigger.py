@@ -34,7 +34,7 @@ def trigger(
 ) -> None:
     """Have agents measure this commit. It needs no GPU here, and prints each job's id."""
     from kernelgauge_cli import job_steps
-    from kernelgauge_runners.context import NO_BRANCH, Overrides
+    from kernelgauge_runners.context.run_context import NO_BRANCH, Overrides
 
     if not timeout > 0:
         raise UserError(f"--timeout must be a number of seconds above zero, not {timeout:g}.")

@@ -29,9 +29,9 @@ def upload(
 ) -> None:
     """Send run documents; with no file, what is left in the spool."""
     from kernelgauge_cli.upload_steps import upload_files, upload_spool
-    from kernelgauge_runners.destination import Access
-    from kernelgauge_runners.settings import load_settings
-    from kernelgauge_runners.spool import Spool
+    from kernelgauge_runners.context.settings import load_settings
+    from kernelgauge_runners.delivery.destination import Access
+    from kernelgauge_runners.delivery.spool import Spool
 
     if redirect and (files or not server):
         raise UserError("--redirect sends the spool to another server, so it needs --server and takes no file.")

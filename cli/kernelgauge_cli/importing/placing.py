@@ -17,9 +17,9 @@ from kernelgauge.errors import DocumentError, UserError
 from kernelgauge.importers.identity import content_id
 from kernelgauge.importers.reading import FoundRun
 from kernelgauge.importers.text import clean_name
-from kernelgauge_runners.ci import detect_ci
-from kernelgauge_runners.context import NO_BRANCH, NO_COMMIT, Context, Overrides, detect_context
-from kernelgauge_runners.git import GitError, Repository
+from kernelgauge_runners.context.ci import detect_ci
+from kernelgauge_runners.context.git import GitError, Repository
+from kernelgauge_runners.context.run_context import NO_BRANCH, NO_COMMIT, Context, Overrides, detect_context
 
 UNKNOWN_GPU = "unknown"
 RELEASES_BRANCH = "(releases)"

@@ -22,11 +22,11 @@ from kernelgauge_cli.delivery import STANDARD_OUTPUT, Delivery
 from kernelgauge_cli.importing.placing import Placer
 from kernelgauge_cli.importing.summary import summarise
 from kernelgauge_cli.terminal import note, printable
-from kernelgauge_runners.context import local_repository_name
-from kernelgauge_runners.destination import Destination, find_destination
-from kernelgauge_runners.git import repository_name
-from kernelgauge_runners.settings import load_settings
-from kernelgauge_runners.spool import Spool
+from kernelgauge_runners.context.git import repository_name
+from kernelgauge_runners.context.run_context import local_repository_name
+from kernelgauge_runners.context.settings import load_settings
+from kernelgauge_runners.delivery.destination import Destination, find_destination
+from kernelgauge_runners.delivery.spool import Spool
 
 _NOT_FOUND = 404
 

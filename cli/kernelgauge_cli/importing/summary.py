@@ -9,7 +9,7 @@ from kernelgauge.document import FAILED_STATUSES, Result, RunDocument
 from kernelgauge.importers.reading import list_some
 from kernelgauge.units import format_value
 from kernelgauge.wording import counted
-from kernelgauge_runners.context import NO_COMMIT
+from kernelgauge_runners.context.run_context import NO_COMMIT
 
 _MOST_BENCHMARKS = 5
 

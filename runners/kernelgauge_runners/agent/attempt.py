@@ -20,8 +20,8 @@ from kernelgauge.jobs import LOG_TAIL, Heartbeat, Order, Phase, Progress, Report
 from kernelgauge.redaction import redacted_tail
 from kernelgauge_runners.agent.processes import module_command
 from kernelgauge_runners.agent.setup import Assignment, News, Setup
+from kernelgauge_runners.delivery.upload import may_pass
 from kernelgauge_runners.measuring.failures import storable
-from kernelgauge_runners.upload import may_pass
 from kernelgauge_runners.workers.worker import _fate as fate
 
 _HEARTBEAT_SECONDS = 5.0

@@ -21,7 +21,8 @@ from kernelgauge_runners.agent.cards import take_card
 from kernelgauge_runners.agent.mirror import NotAllowedError
 from kernelgauge_runners.agent.setup import Assignment, News
 from kernelgauge_runners.capture.options import CaptureOptions
-from kernelgauge_runners.context import Overrides, detect_context
+from kernelgauge_runners.context.run_context import Overrides, detect_context
+from kernelgauge_runners.context.settings import WHAT_TO_CONFIGURE, Settings
 from kernelgauge_runners.measuring.failures import storable
 from kernelgauge_runners.measuring.interruption import Interruption, StoppedError, catching_signals
 from kernelgauge_runners.measuring.options import DeviceKind, MeasureOptions
@@ -32,7 +33,6 @@ from kernelgauge_runners.paired.sides import open_side
 from kernelgauge_runners.paired.suite_side import LoadError
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Checkout, Workshop
-from kernelgauge_runners.settings import WHAT_TO_CONFIGURE, Settings
 from kernelgauge_runners.timers import check_timer_names
 
 

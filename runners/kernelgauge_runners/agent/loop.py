@@ -19,8 +19,8 @@ from kernelgauge.jobs import LEASE_SECONDS, Lease, Order, Registration
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_runners.agent.attempt import Attempt
 from kernelgauge_runners.agent.setup import Setup
+from kernelgauge_runners.delivery.upload import may_pass
 from kernelgauge_runners.measuring.interruption import Interruption
-from kernelgauge_runners.upload import may_pass
 
 _POLL_SECONDS = 2.0
 _TICK_SECONDS = 0.05

@@ -14,9 +14,9 @@ from kernelgauge.errors import UserError
 from kernelgauge.jobs import Order, Phase, Report
 from kernelgauge_runners.agent.cards import Card
 from kernelgauge_runners.agent.mirror import Mirror
-from kernelgauge_runners.git import GitError
+from kernelgauge_runners.context.git import GitError
+from kernelgauge_runners.context.settings import Settings, load_settings
 from kernelgauge_runners.paired.recipe import Recipe
-from kernelgauge_runners.settings import Settings, load_settings
 
 _OWN_FILE = "kernelgauge.toml"
 

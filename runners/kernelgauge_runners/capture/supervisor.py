@@ -15,8 +15,8 @@ from kernelgauge_runners.capture.launching import check_job, hook_folder, start_
 from kernelgauge_runners.capture.merging import merge
 from kernelgauge_runners.capture.options import Capture, CaptureOptions, Job
 from kernelgauge_runners.capture.processes import end_tree, process_tree
-from kernelgauge_runners.cell_filter import parse_filter
 from kernelgauge_runners.measuring.interruption import Interruption, catching_signals
+from kernelgauge_runners.planning.cell_filter import parse_filter
 
 _TICK_SECONDS = 0.1
 

@@ -17,7 +17,7 @@ from kernelgauge.document import Device
 from kernelgauge.errors import UserError
 from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.measuring.options import MeasureOptions
-from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.workers.messages import Compile, Compiled, Prepare
 from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError
 

@@ -12,7 +12,7 @@ import torch
 
 from kernelgauge.suite import Skip
 from kernelgauge_runners.measuring.fresh_state import begin_case, restoring_settings, seed
-from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.workload import synchronize, warm_up
 

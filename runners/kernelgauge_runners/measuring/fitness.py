@@ -15,8 +15,7 @@ from kernelgauge_runners.evidence.nvml import SUSPECT_REASONS
 from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.measuring.session import open_session
-from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.planning.suites import PlannedCell, load_suite
 from kernelgauge_runners.workers.messages import Described
 
 _SUITE = "kernelgauge_runners.measuring.noise_suite"

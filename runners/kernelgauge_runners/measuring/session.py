@@ -18,7 +18,7 @@ from kernelgauge_runners.measuring.failures import without_timing
 from kernelgauge_runners.measuring.interruption import Interruption, StoppedError, catching_signals
 from kernelgauge_runners.measuring.ledger import Ledger, OnCell
 from kernelgauge_runners.measuring.options import MeasureOptions
-from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import CUPTI_COLD, LATE_TIMERS, check_timer_names, choose_timers
 from kernelgauge_runners.workers.messages import Compiled, Describe, Described, Finished, Measure, Prepare, Working
 from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError

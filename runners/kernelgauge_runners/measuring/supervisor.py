@@ -11,7 +11,7 @@ from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.measuring.ledger import OnCell
 from kernelgauge_runners.measuring.options import Measurement, MeasureOptions
 from kernelgauge_runners.measuring.session import Session, open_session
-from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.planning.suites import PlannedCell
 
 _PATIENCE_SECONDS = 10
 

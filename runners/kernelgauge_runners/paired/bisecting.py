@@ -9,7 +9,7 @@ from kernelgauge.compare.report import Item, Report
 from kernelgauge.errors import UserError
 from kernelgauge.paired import Mark, halfway_effects, mark_commit, next_step, worst_items
 from kernelgauge.wording import counted, short_sha
-from kernelgauge_runners.git import GitError, Repository
+from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.paired.alternating import Budget
 from kernelgauge_runners.paired.builds import BuildError

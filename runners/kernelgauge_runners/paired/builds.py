@@ -20,8 +20,8 @@ from pathlib import Path
 
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
-from kernelgauge_runners.atomic_file import write_atomically
-from kernelgauge_runners.git import Repository, without_git_location
+from kernelgauge_runners.context.git import Repository, without_git_location
+from kernelgauge_runners.delivery.files import write_atomically
 from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.paired import worktrees
 from kernelgauge_runners.paired.folders import lock_file, remove_folder, try_lock

@@ -14,13 +14,13 @@ from kernelgauge.document import Commit
 from kernelgauge.errors import UserError
 from kernelgauge.paired import BASE, HEAD, overall_verdict
 from kernelgauge.wording import counted
-from kernelgauge_runners.git import Repository
+from kernelgauge_runners.context.git import Repository
+from kernelgauge_runners.context.settings import WHAT_TO_CONFIGURE
 from kernelgauge_runners.paired.alternating import Budget, PairedRun, alternate
 from kernelgauge_runners.paired.sides import Side, open_side
 from kernelgauge_runners.paired.workload import Workload
 from kernelgauge_runners.paired.workshop import Checkout, Workshop
 from kernelgauge_runners.paired.worktrees import snapshot
-from kernelgauge_runners.settings import WHAT_TO_CONFIGURE
 
 _WORKING_TREE = "the working tree"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kernelgauge.errors import UserError
 from kernelgauge_runners.capture.launching import link_own_packages
-from kernelgauge_runners.git import Repository
+from kernelgauge_runners.context.git import Repository
 from kernelgauge_runners.paired import import_guard, worktrees
 from kernelgauge_runners.paired.folders import remove_folder
 from kernelgauge_runners.paired.recipe import Recipe

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.settings import Settings, load_settings
+from kernelgauge_runners.context.settings import Settings, load_settings
 
 
 @dataclass(frozen=True)

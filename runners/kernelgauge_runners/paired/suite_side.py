@@ -11,7 +11,7 @@ from kernelgauge.cells import Cell
 from kernelgauge.document import Conditions, Result
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
-from kernelgauge_runners.cell_filter import parse_filter
+from kernelgauge_runners.context.settings import is_file_name
 from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.measuring.session import Session
@@ -20,8 +20,8 @@ from kernelgauge_runners.paired.guarding import report_imports
 from kernelgauge_runners.paired.interpreters import require_worker_packages
 from kernelgauge_runners.paired.workload import Workload, place_file, working_folder
 from kernelgauge_runners.paired.workshop import Checkout
-from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.suites import is_file_name
+from kernelgauge_runners.planning.cell_filter import parse_filter
+from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import HOST, check_timer_names
 from kernelgauge_runners.workers.messages import Call, Describe, Described, Plan, Planned, Reply, Request
 from kernelgauge_runners.workers.preloading import PRELOAD_VARIABLE

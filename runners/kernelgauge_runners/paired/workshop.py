@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
-from kernelgauge_runners.git import Repository
+from kernelgauge_runners.context.git import Repository
 from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.paired import worktrees
 from kernelgauge_runners.paired.builds import BuildCache

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kernelgauge_runners.git import GitError, Repository
+from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.paired.folders import remove_folder
 
 _LARGEST_UNTRACKED_BYTES = 16 * 2**20

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kernelgauge.cells import Cell
 from kernelgauge.document import Device, Result
 from kernelgauge_runners.evidence.environment import Environment
-from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.planning.suites import PlannedCell
 
 
 @dataclass(frozen=True)

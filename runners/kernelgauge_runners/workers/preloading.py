@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.planning.suites import load_suite
 
 PRELOAD_VARIABLE = "KERNELGAUGE_PRELOAD"  # a JSON list of suites
 

@@ -13,8 +13,8 @@ from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
 from kernelgauge_runners.measuring.case import measure_case
 from kernelgauge_runners.measuring.compiling import compile_cell
 from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory
-from kernelgauge_runners.plan import select_cells, split_available
-from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.planning.plan import select_cells, split_available
+from kernelgauge_runners.planning.suites import load_suite
 from kernelgauge_runners.timers.capture import timing_stream
 from kernelgauge_runners.workers import messages
 

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from kernelgauge_runners.measuring import MeasureOptions, measure
-from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.suites import load_suite
+from kernelgauge_runners.planning.suites import PlannedCell, load_suite
 
 
 def cells_of(suite, *names):

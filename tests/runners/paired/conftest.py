@@ -1,6 +1,6 @@
 import pytest
 
-from kernelgauge_runners.git import Repository
+from kernelgauge_runners.context.git import Repository
 from kernelgauge_runners.paired.recipe import Recipe
 from kernelgauge_runners.paired.workshop import Workshop
 from tests.support.git import ScratchRepository

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.git import Repository
+from kernelgauge_runners.context.git import Repository
 from kernelgauge_runners.measuring.interruption import StoppedError
 from kernelgauge_runners.paired import builds
 from kernelgauge_runners.paired.builds import BuildError

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from kernelgauge.cells import Cell
-from kernelgauge_runners.cell_filter import parse_filter
+from kernelgauge_runners.planning.cell_filter import parse_filter
 from kernelgauge_service.history.branches import load_branch
 from kernelgauge_service.projects import get_project
 from kernelgauge_service.verdicts.alerts.of_series import moves_of_series

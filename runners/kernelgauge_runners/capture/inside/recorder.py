@@ -19,7 +19,7 @@ from kernelgauge_runners.capture import journal
 from kernelgauge_runners.capture.inside import process
 from kernelgauge_runners.capture.inside.params import as_name, as_params
 from kernelgauge_runners.capture.journal import Outcome, Timing
-from kernelgauge_runners.cell_filter import parse_filter
+from kernelgauge_runners.planning.cell_filter import parse_filter
 
 
 @dataclass(frozen=True)

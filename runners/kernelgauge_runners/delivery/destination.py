@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from kernelgauge.client import Client, ServerError, server_address
 from kernelgauge.errors import UserError
-from kernelgauge_runners.settings import Settings
+from kernelgauge_runners.context.settings import Settings
 
 _UNAUTHORISED = 401
 

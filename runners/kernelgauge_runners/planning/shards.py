@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from kernelgauge import limits
 from kernelgauge.document import Shard
 from kernelgauge.errors import UserError
-from kernelgauge_runners.ci import detect_ci
-from kernelgauge_runners.planned_cell import PlannedCell
+from kernelgauge_runners.context.ci import detect_ci
+from kernelgauge_runners.planning.suites import PlannedCell
 
 
 @dataclass(frozen=True)

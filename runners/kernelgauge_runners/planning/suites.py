@@ -7,16 +7,31 @@ import importlib.util
 import os
 import sys
 import traceback
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from kernelgauge.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Benchmark, SuiteError
+from kernelgauge_runners.context.settings import is_file_name
 
 
 class UnknownSuiteError(UserError):
     """A name is no module."""
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    """A cell, and the suite in which a worker process finds its benchmark."""
+
+    source: str
+    cell: Cell
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return load_suite(self.source)[self.cell.benchmark]
 
 
 @cache
@@ -39,10 +54,6 @@ def load_suite(source: str) -> dict[str, Benchmark]:
     if not found:
         raise UserError(f"The suite {source} has no function marked with @kernelgauge.benchmark.")
     return found
-
-
-def is_file_name(source: str) -> bool:
-    return source.endswith(".py") or "/" in source
 
 
 def _make_importable(folder: Path) -> None:

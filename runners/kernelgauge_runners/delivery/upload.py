@@ -11,8 +11,8 @@ from typing import Literal
 
 from kernelgauge.client import Client, ServerError
 from kernelgauge.errors import UserError
-from kernelgauge_runners.destination import Access
-from kernelgauge_runners.spool import AddressedRun, DamagedFileError, Spool, read_spooled
+from kernelgauge_runners.delivery.destination import Access
+from kernelgauge_runners.delivery.spool import AddressedRun, DamagedFileError, Spool, read_spooled
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4)
 PATIENCE_SECONDS = 120  # a GPU is reserved while we wait

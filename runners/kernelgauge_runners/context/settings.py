@@ -13,7 +13,6 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 from kernelgauge.document import Name, Text
 from kernelgauge.document_json import describe_error
 from kernelgauge.errors import UserError
-from kernelgauge_runners.suites import is_file_name
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -60,6 +59,11 @@ def load_settings(folder: Path | None = None) -> Settings:
         if (place / ".git").exists():
             break
     return Settings()
+
+
+def is_file_name(source: str) -> bool:
+    """Whether a suite is named by its file, and not as a module or a built-in benchmark."""
+    return source.endswith(".py") or "/" in source
 
 
 def _read_table(path: Path) -> Any:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kernelgauge_runners.git import web_url
+from kernelgauge_runners.context.git import web_url
 
 _QUEUE_BRANCH = re.compile(r"gh-readonly-queue/(?P<target>.+)/pr-(?P<number>\d{1,9})-\w+")
 _SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")

@@ -21,7 +21,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.atomic_file import write_atomically
+from kernelgauge_runners.delivery.files import write_atomically
 
 FORMAT = 1
 SUFFIX = ".run.gz"

@@ -15,8 +15,8 @@ from kernelgauge.document import SCHEMA_VERSION, Commit, PullRequest, Purpose, R
 from kernelgauge.document_json import validate_document
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact_document
-from kernelgauge_runners.ci import CiJob, Request, detect_ci
-from kernelgauge_runners.git import ForeignCheckoutError, GitError, Repository, repository_name
+from kernelgauge_runners.context.ci import CiJob, Request, detect_ci
+from kernelgauge_runners.context.git import ForeignCheckoutError, GitError, Repository, repository_name
 
 # An absent branch means the tracked one, so whatever is on no branch gets a name that git forbids for a branch.
 NO_BRANCH = "(no branch)"

@@ -14,9 +14,8 @@ from pathlib import Path
 from kernelgauge.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Benchmark
-from kernelgauge_runners.cell_filter import CellFilter
-from kernelgauge_runners.planned_cell import PlannedCell
-from kernelgauge_runners.suites import UnknownSuiteError, load_suite
+from kernelgauge_runners.planning.cell_filter import CellFilter
+from kernelgauge_runners.planning.suites import PlannedCell, UnknownSuiteError, load_suite
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What surrounds a run: the repository's settings, its git checkout and the CI job."""
