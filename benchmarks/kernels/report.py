@@ -1,6 +1,7 @@
 """Prints the tables of docs/kernels.md from the timings that speed.py saved. Exits with 1 on a miss or a failure."""
 
 import json
+import math
 import statistics
 import sys
 from pathlib import Path
@@ -9,11 +10,12 @@ from kernelgauge_kernels import SUITES
 
 OURS = ["triton", "filtered"]
 PEERS = ["compile", "flashinfer", "liger", "sglang", "sgl_kernel"]
-YARDSTICKS = ["copy", "lookup", "gaps"]
+BASELINES = ["copy", "in_place", "lookup", "gaps"]
 
 LARGE_BYTES = 64e6
 SHARE_OF_COPY = 0.95
 TIMES_COPY = 1.2
+TIMES_PEER = 1.03
 LEAD_OVER_PEERS = {"qknorm": 1.3, "rope": 1.1}
 
 
@@ -35,8 +37,12 @@ def lead(rows, names):
     return statistics.geometric_mean(ratios) if ratios else None
 
 
-def share(row, yardstick="copy"):
-    return row["us"][yardstick] / ours(row)
+def share(row):
+    return row["us"]["copy"] / ours(row)
+
+
+def time_over_peer(row):
+    return ours(row) / min((row["us"][name] for name in PEERS if name in row["us"]), default=math.inf)
 
 
 def print_table(header, lines):
@@ -54,10 +60,11 @@ def judged(text, misses, count):
 
 
 def judge(name, rows):
-    """The line of the table, the cases that miss a copy target, and whether the lead over the peers holds."""
+    """The line of the table, the cases that miss a target, and whether the lead over the peers holds."""
     large = at_best_block_size([row for row in rows if row["bytes"] >= LARGE_BYTES])
     under = [row for row in large if share(row) < SHARE_OF_COPY]
     over = [row for row in rows if 1 / share(row) > TIMES_COPY]
+    behind = [row for row in rows if time_over_peer(row) > TIMES_PEER]
     shares = [share(row) for row in large]
     over_peers, target = lead(rows, PEERS), LEAD_OVER_PEERS.get(name, 1.0)
     leads = over_peers is not None and over_peers >= target
@@ -67,8 +74,9 @@ def judge(name, rows):
         judged(f"{min(shares):.1%} to {max(shares):.1%}", under, len(large)) if large else "",
         judged(times(max(1 / share(row) for row in rows)), over, len(rows)),
         f"{times(over_peers)} ({'' if leads else '**misses** '}{target}×)",
+        judged(times(max(map(time_over_peer, rows)) or None), behind, len(rows)),
     ]
-    return line, [row for row in rows if row in under or row in over], leads
+    return line, [row for row in rows if row in under + over + behind], leads
 
 
 def label(row):
@@ -83,7 +91,14 @@ def print_report(path):
     groups = {name: group for name in SUITES if (group := [row for row in rows if row["benchmark"] == name])}
     verdicts = [judge(*group) for group in groups.items()]
     print_table(
-        ["benchmark", "cases", "speed of copy, from 64 MB", "time over copy, worst", "over fastest peer (target)"],
+        [
+            "benchmark",
+            "cases",
+            "speed of copy, from 64 MB",
+            "time over copy, worst",
+            "lead over fastest peer (target)",
+            "time over fastest peer, worst",
+        ],
         [line for line, _, _ in verdicts],
     )
     others = [name for name in [*PEERS, "two_streams", "unfiltered"] if lead(rows, [name])]
@@ -92,10 +107,11 @@ def print_report(path):
         [[f"`{name}`", *(times(lead(group, [other])) for other in others)] for name, group in groups.items()],
     )
     if misses := [row for _, missed, _ in verdicts for row in missed]:
+        shown = [name for name in BASELINES + PEERS if any(name in row["us"] for row in misses)]
         print_table(
-            ["missed case", "MB", "ours, µs", *(f"{name}, µs" for name in YARDSTICKS)],
+            ["missed case", "MB", "ours, µs", *shown],
             [
-                [label(row), f"{row['bytes'] / 1e6:.2f}", ours(row), *(row["us"].get(name, "") for name in YARDSTICKS)]
+                [label(row), f"{row['bytes'] / 1e6:.2f}", ours(row), *(row["us"].get(name, "") for name in shown)]
                 for row in misses
             ],
         )

@@ -21,8 +21,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
+from baselines import baselines
 from report import OURS, PEERS, print_report
-from yardsticks import yardsticks
 
 from kernelgauge.cells import Cell
 from kernelgauge.suite import Skip
@@ -39,7 +39,7 @@ PACKAGES = ["torch", "triton", "flashinfer-python", "liger-kernel", "sglang", "s
 NEIGHBOURS = 3  # cases that differ only in block_size or pdl go to one process, which compiles their peers once
 
 
-class Contest:
+class CaseRun:
     """One case, with the functions that take part and the reasons why the others do not."""
 
     def __init__(self, name, params):
@@ -47,7 +47,7 @@ class Contest:
         self.params = params
         self.functions, self.skipped, self.failed = {}, {}, {}
 
-    def enter(self, provider):
+    def compile(self, provider):
         declared = self.benchmark.providers.get(provider)
         if declared is None or not all(map(importlib.util.find_spec, declared.requires)):
             return
@@ -76,7 +76,7 @@ class Contest:
             else:
                 workloads[provider] = trial.workload
         case = self.inputs("triton").case
-        for name, (function, its_case) in yardsticks(self.benchmark.name, self.params, case).items():
+        for name, (function, its_case) in baselines(self.benchmark.name, self.params, case).items():
             workloads[name] = run_trial(function, Inputs(its_case), "cuda").workload
         samplers = {name: GraphSampler(one, cold=True) for name, one in workloads.items()}
         timings = sample_interleaved(samplers, throttle_guard())
@@ -94,14 +94,14 @@ def benchmark_called(name):
     return getattr(importlib.import_module(SUITES[name]), name)
 
 
-def work(cases, all_compiled, gpu, journal):
+def work(cases, peers, all_compiled, gpu, journal):
     started = time.monotonic()
     try:
         torch.cuda.set_stream(timing_stream())
-        contests = [Contest(*case) for case in cases]
-        for provider in ["compile", *OURS, "unfiltered", "two_streams", *(one for one in PEERS if one != "compile")]:
-            for contest in contests:
-                contest.enter(provider)
+        runs = [CaseRun(*case) for case in cases]
+        for provider in [*OURS, "unfiltered", "two_streams", *peers]:
+            for run in runs:
+                run.compile(provider)
         torch.cuda.synchronize()
         torch.cuda.empty_cache()
         print(f"Compiled {len(cases)} cases in {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
@@ -110,8 +110,8 @@ def work(cases, all_compiled, gpu, journal):
         raise
     all_compiled.wait()
     with gpu, journal.open("a", buffering=1) as lines:
-        for contest in contests:
-            print(json.dumps(contest.measure()), file=lines)
+        for run in runs:
+            print(json.dumps(run.measure()), file=lines)
         torch.cuda.empty_cache()
 
 
@@ -125,6 +125,7 @@ def main():
     parser.add_argument("output", type=Path, help="JSON lines: the machine, then one line a case")
     parser.add_argument("benchmarks", nargs="*", help="all by default")
     parser.add_argument("--quick", action="store_true", help="only the quick cases")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="all that are installed by default")
     parser.add_argument("--processes", type=int, default=min(os.cpu_count(), 16))
     options = parser.parse_args()
     if unknown := set(options.benchmarks) - set(SUITES):
@@ -142,7 +143,7 @@ def main():
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(count, context) as pool:
         shared = (manager.Barrier(count), manager.Lock(), options.output)
-        for future in [pool.submit(work, share, *shared) for share in shares]:
+        for future in [pool.submit(work, share, options.peers, *shared) for share in shares]:
             future.result()
     return print_report(options.output)
 

@@ -59,6 +59,18 @@ def test_sustained_load_has_a_time_an_energy_and_a_clock():
         assert not any(result.tainted for result in series.values())
 
 
+def test_sustained_load_leaves_out_restoring_and_the_forward_pass():
+    cells = [planned for planned in cells_of("training_suite.py", "doubling") if planned.cell.provider == "in place"]
+    results = Run(cells, device="cuda", timers=("graph-cold", "sustained")).measurement.results
+    rested, sustained = (
+        [result.value for result in results if (result.timer, result.metric) == (timer, "latency")]
+        for timer in ("graph-cold", "sustained")
+    )
+    print(rested, sustained)
+    assert len(sustained) == 2
+    assert sustained == pytest.approx(rested, rel=0.25)
+
+
 def test_the_examples_are_correct_and_an_autotuners_choice_is_in_the_fingerprint():
     files = sorted((ROOT / "examples/model_kernels").glob("*.py"))
     run = Run([cell for file in files for cell in cells_of(file)], device="cuda")

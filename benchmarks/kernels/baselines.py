@@ -11,7 +11,7 @@ import kernelgauge as kg
 BLOCK = 1024
 
 
-def yardsticks(benchmark, params, case):
+def baselines(benchmark, params, case):
     """Name -> (function, case). Only `copy` is a target; the others show what an access pattern costs."""
     elements = -(-int(case.bytes_moved) // 64) * 16  # read and written, in whole vectors
     device = next(one.device for one in case.args if isinstance(one, torch.Tensor))
@@ -19,6 +19,8 @@ def yardsticks(benchmark, params, case):
     source = random(elements)
     # Not `copy_`, which a graph turns into a memcpy node instead of a kernel.
     found = {"copy": (torch.neg, source)}
+    if benchmark in ("qknorm", "rope"):
+        found["in_place"] = (torch.neg_, source)
     if benchmark == "rope":
         found["lookup"] = (copy_after_lookup, source, torch.zeros(1, dtype=torch.int64, device=device))
         head_dim, width = params["head_dim"], params["rotary_dim"]
