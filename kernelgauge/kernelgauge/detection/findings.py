@@ -128,16 +128,28 @@ def _has_passed(finding: Finding) -> bool:
     return not left or (finding.cause == "unknown" and 2 * left < len(finding.cells))
 
 
-def one_for_each_commit(timeline: Timeline, findings: Iterable[Finding]) -> list[Finding]:
+def one_for_each_commit(timeline: Timeline, findings: Sequence[Finding]) -> list[Finding]:
     """Of one benchmark. A commit that helps some cells and hurts others is one regression."""
     groups: dict[object, list[Finding]] = defaultdict(list)
     for one in findings:
-        worst = one.cells[0]
-        moment = timeline.run(worst.run_id).round if one.base_commit == one.commit else one.commit
-        groups[moment, bool(worst.failure), one.drift, one.drift and worst.worse].append(one)
+        groups[_moment(timeline, _narrowest(one, findings))].append(one)
     leads = []
     for group in groups.values():
-        leads.append(lead := max(group, key=lambda one: (one.cells[0].worse, one.confirmed)))
+        leads.append(lead := max(group, key=lambda one: (one.cells[0].worse, one.confirmed, -one.commit)))
         cells = (cell for one in (*group, lead) for cell in one.cells)
         lead.cells = worst_first({key_of(cell, timeline)[:3]: cell for cell in cells}.values())
     return leads
+
+
+def _moment(timeline: Timeline, finding: Finding) -> object:
+    worst = finding.cells[0]
+    place = timeline.run(worst.run_id).round if finding.base_commit == finding.commit else finding.commit
+    return place, bool(worst.failure), finding.drift, finding.drift and worst.worse
+
+
+def _narrowest(finding: Finding, findings: Sequence[Finding]) -> Finding:
+    """A confirmed step within its range in which the same series went the same way in another lane, or else itself."""
+    moves = {(cell.series_id, cell.worse) for cell in finding.cells if cell.series_id and not finding.drift}
+    within = (one for one in findings if finding.base_commit <= one.base_commit < one.commit < finding.commit)
+    alike = (one for one in within if any((cell.series_id, cell.worse) in moves for cell in one.cells))
+    return next((one for one in alike if one.confirmed and not one.drift), finding)
