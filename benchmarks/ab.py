@@ -22,13 +22,13 @@ from itertools import pairwise
 from pathlib import Path
 
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
+from kernelgauge_runners.ab.builds import Recipe
+from kernelgauge_runners.ab.checkouts import CheckoutCache
+from kernelgauge_runners.ab.rounds import Budget, alternate
+from kernelgauge_runners.ab.sides import open_side
+from kernelgauge_runners.ab.workload import Workload
 from kernelgauge_runners.context.git import Repository
-from kernelgauge_runners.measuring import MeasureOptions
-from kernelgauge_runners.paired.alternating import Budget, alternate
-from kernelgauge_runners.paired.recipe import Recipe
-from kernelgauge_runners.paired.sides import open_side
-from kernelgauge_runners.paired.workload import Workload
-from kernelgauge_runners.paired.workshop import Workshop
+from kernelgauge_runners.measuring.options import MeasureOptions
 
 SMALL_CELLS = "provider=triton and (benchmark=planted or dim in (1024, 4096) and batch_size<=2048)"
 KINDS = ("slower", "identical")
@@ -136,7 +136,7 @@ def main():
         repository, shas = make_repository(Path(scratch).resolve() / "repository", suite, redone)
         if args.only_slower:
             del shas["identical"]
-        workshop = Workshop(repository, Recipe(), print, cache=Path(scratch, "cache"))
+        workshop = CheckoutCache(repository, Recipe(), print, cache=Path(scratch, "cache"))
         running = run_tries(workshop, workload, shas, args.tries, args.in_a_row)
         for one in running:
             tries.append(one)

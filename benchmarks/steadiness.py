@@ -21,7 +21,7 @@ from itertools import combinations
 from pathlib import Path
 
 from kernelgauge.document import Commit, RunDocument
-from kernelgauge_runners.measuring import MeasureOptions
+from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.measuring.session import open_session
 from kernelgauge_runners.planning.suites import PlannedCell, load_suite
 
@@ -29,7 +29,7 @@ LONG_US = 50
 
 
 def measure(session, cells, name, folder):
-    session.retire_worker()
+    session.end_worker()
     results, started = [], time.monotonic()
     session.measure(cells, lambda _, found: results.extend(found))
     print(f"Run {name}: {len(cells)} cells in {time.monotonic() - started:.1f} s.", file=sys.stderr)
@@ -45,12 +45,12 @@ def costs(cells):
     """Seconds for each cell, with inputs and checks, and for `do_bench` alone. Compiling and tuning are left out."""
     from triton.testing import do_bench
 
-    from kernelgauge_runners.measuring.case import measure_case
-    from kernelgauge_runners.measuring.compiling import compile_cell
+    from kernelgauge_runners.measuring.messages import Measure
+    from kernelgauge_runners.measuring.worker.case import measure_case
+    from kernelgauge_runners.measuring.worker.compiling import compile_cell
     from kernelgauge_runners.timers.copies import Inputs
     from kernelgauge_runners.timers.eager import EagerCalls
     from kernelgauge_runners.timers.workload import run_trial
-    from kernelgauge_runners.workers.messages import Measure
 
     for planned in cells:
         compile_cell(planned, "cuda")  # what is tuned here counts as the suite's own, and is kept
@@ -138,7 +138,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, open_session(MeasureOptions(device="cuda"), [args.suite]) as session:
         folder = args.save or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        session.wait_for_calm(5)
+        session.wait_until_undisturbed(5)
         full = [measure(session, cells, f"full-{number}", folder) for number in range(args.processes)]
         alone = [
             measure(session, [one for one in cells if one.cell.provider == provider], provider, folder)

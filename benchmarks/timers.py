@@ -27,8 +27,9 @@ from kernelgauge_kernels import SUITES
 from kernelgauge_runners.evidence.device import describe_device
 from kernelgauge_runners.evidence.environment import describe_environment
 from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
-from kernelgauge_runners.measuring.case import measure_case
-from kernelgauge_runners.measuring.fresh_state import seed
+from kernelgauge_runners.measuring.messages import Finished, Measure, Reply
+from kernelgauge_runners.measuring.worker.case import measure_case
+from kernelgauge_runners.measuring.worker.fresh_state import seed
 from kernelgauge_runners.planning.plan import select_cells
 from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import GRAPH_COLD
@@ -39,7 +40,6 @@ from kernelgauge_runners.timers.eager import EagerCalls
 from kernelgauge_runners.timers.graph import GraphSampler
 from kernelgauge_runners.timers.sampling import sample_interleaved
 from kernelgauge_runners.timers.workload import Workload, run_trial
-from kernelgauge_runners.workers.messages import Finished, Measure, Reply
 
 Record = dict[str, Any]
 

@@ -28,8 +28,8 @@ from typing import Any
 from example_repository import ENVIRONMENT, EXAMPLE, Commit, build, git
 
 from kernelgauge_dashboard.example import EXAMPLE_HOST
-from kernelgauge_runners.measuring import MeasureOptions
 from kernelgauge_runners.measuring.compile_ahead import compile_ahead
+from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.planning.plan import select_cells
 from kernelgauge_runners.planning.suites import PlannedCell
 

@@ -27,7 +27,7 @@ from report import OURS, PEERS, print_report
 from kernelgauge.cells import Cell
 from kernelgauge.suite import Skip
 from kernelgauge_kernels import SUITES
-from kernelgauge_runners.measuring.checking import find_difference
+from kernelgauge_runners.measuring.worker.checking import find_difference
 from kernelgauge_runners.timers.capture import timing_stream
 from kernelgauge_runners.timers.clock import throttle_guard
 from kernelgauge_runners.timers.copies import Inputs

@@ -14,21 +14,21 @@ from kernelgauge.errors import UserError
 from kernelgauge.redaction import remember_secrets_in
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.agent.cards import find_cards
-from kernelgauge_runners.agent.loop import Shift
+from kernelgauge_runners.agent.loop import AgentOptions
 from kernelgauge_runners.agent.mirror import Mirror, full_refs
 from kernelgauge_runners.agent.setup import Setup
+from kernelgauge_runners.cache import default_cache
 from kernelgauge_runners.context.git import GitError, Repository, repository_name
 from kernelgauge_runners.context.settings import load_settings
-from kernelgauge_runners.paired.folders import default_cache
 
 
-def make_shift(name: str | None, once: bool, max_time: float | None, job_timeout: float) -> Shift:
+def make_shift(name: str | None, once: bool, max_time: float | None, job_timeout: float) -> AgentOptions:
     for flag, seconds in (("--max-time", max_time), ("--job-timeout", job_timeout)):
         if seconds is not None and not seconds > 0:
             raise UserError(f"{flag} must be a number of seconds above zero, not {seconds:g}.")
     if name is not None and not (name.strip() and name.isprintable() and len(name) <= limits.NAME_LENGTH):
         raise UserError(f"--name needs 1 to {limits.NAME_LENGTH} printable characters.")
-    return Shift(name or socket.gethostname(), once, max_time or math.inf, job_timeout)
+    return AgentOptions(name or socket.gethostname(), once, max_time or math.inf, job_timeout)
 
 
 def choose_repository(named: str | None) -> str:

@@ -14,8 +14,8 @@ from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.answers import Format, print_table
 from kernelgauge_cli.compare_steps import print_report
 from kernelgauge_cli.terminal import note, printable
+from kernelgauge_runners.ab.bisect import Bisection, Probe
 from kernelgauge_runners.context.git import Repository
-from kernelgauge_runners.paired.bisecting import Bisection, Probe
 
 _MOST_SUSPECTS = 20
 

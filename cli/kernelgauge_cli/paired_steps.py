@@ -18,16 +18,16 @@ from kernelgauge.units import Better
 from kernelgauge_cli.run_steps import measure_options
 from kernelgauge_cli.terminal import note
 from kernelgauge_kernels import SUITES
+from kernelgauge_runners.ab.builds import Recipe
+from kernelgauge_runners.ab.checkouts import CheckoutCache
+from kernelgauge_runners.ab.compare import Comparison
+from kernelgauge_runners.ab.rounds import Budget
+from kernelgauge_runners.ab.workload import Workload
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.context.settings import Settings, load_settings
 from kernelgauge_runners.delivery.files import write_atomically
-from kernelgauge_runners.measuring.interruption import StoppedError, catching_signals
-from kernelgauge_runners.paired.alternating import Budget
-from kernelgauge_runners.paired.comparing import Comparison
-from kernelgauge_runners.paired.recipe import Recipe
-from kernelgauge_runners.paired.workload import Workload
-from kernelgauge_runners.paired.workshop import Workshop
+from kernelgauge_runners.interruption import StoppedError, catching_signals
 from kernelgauge_runners.planning.cell_filter import parse_filter
 
 EXIT_REGRESSION = 1
@@ -57,7 +57,7 @@ class Wishes:
 
 
 @contextmanager
-def prepare(wishes: Wishes) -> Iterator[tuple[Workshop, Workload, Budget]]:
+def prepare(wishes: Wishes) -> Iterator[tuple[CheckoutCache, Workload, Budget]]:
     """For the repository around the working directory. Inside the block, a signal stops the work at a safe point."""
     try:
         repository = Repository.containing(Path.cwd())
@@ -70,7 +70,7 @@ def prepare(wishes: Wishes) -> Iterator[tuple[Workshop, Workload, Budget]]:
     workload, budget = _workload(wishes, settings, repository), _budget(wishes, settings)
     with catching_signals() as stop:
         try:
-            yield Workshop(repository, recipe, note, stop), workload, budget
+            yield CheckoutCache(repository, recipe, note, stop), workload, budget
         except (StoppedError, UserError) as error:
             if stop.asked or isinstance(error, StoppedError):
                 raise UserError("Stopped before there was an answer.") from None

@@ -22,8 +22,9 @@ from kernelgauge_cli.terminal import note, output_to_stderr, printable
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.context.run_context import Context
 from kernelgauge_runners.context.settings import Settings
-from kernelgauge_runners.measuring import Measurement, MeasureOptions, measure
-from kernelgauge_runners.measuring.interruption import catching_signals
+from kernelgauge_runners.interruption import catching_signals
+from kernelgauge_runners.measuring.options import Measurement, MeasureOptions
+from kernelgauge_runners.measuring.session import measure
 from kernelgauge_runners.planning.cell_filter import parse_filter
 from kernelgauge_runners.planning.plan import Unavailable, select_cells, split_available
 from kernelgauge_runners.planning.shards import parse_shard, take_shard

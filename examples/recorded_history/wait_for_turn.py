@@ -11,7 +11,7 @@ from pathlib import Path
 
 from suite import rms_norm, softmax, swiglu  # noqa: F401
 
-if "kernelgauge_runners.workers.serving" in sys.modules:
+if "kernelgauge_runners.measuring.worker.serving" in sys.modules:
     with suppress(ImportError):
         from triton.runtime.cache import triton_key
 

@@ -1,8 +1,8 @@
 """Finds the built-in benchmarks, and checks one of their cells as the runner does."""
 
 from kernelgauge_kernels import SUITES
-from kernelgauge_runners.measuring.checking import find_difference
-from kernelgauge_runners.measuring.fresh_state import seed
+from kernelgauge_runners.measuring.worker.checking import find_difference
+from kernelgauge_runners.measuring.worker.fresh_state import seed
 from kernelgauge_runners.planning.suites import load_suite
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.workload import call_once

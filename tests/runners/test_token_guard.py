@@ -12,7 +12,7 @@ TOKEN = "made-up-0123456789"
 SYS_PTRACE = 1 << 19
 AGENT = """
 import subprocess, sys, threading
-from kernelgauge_runners.agent.processes import guard_token
+from kernelgauge_runners.agent.token_guard import guard_token
 
 guard_token(sys.argv[1])
 look = "id -u; grep CapEff /proc/self/status; cat /proc/$PPID/environ /proc/$PPID/cmdline; : < /proc/$PPID/mem && echo"

@@ -15,8 +15,8 @@ from kernelgauge.redaction import redact
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli.paired_steps import Wishes, prepare
 from kernelgauge_cli.terminal import note, output_to_stderr
+from kernelgauge_runners.ab.compare import SideSpec, compare_commits
 from kernelgauge_runners.context.settings import load_settings
-from kernelgauge_runners.paired.comparing import Contender, compare_commits
 
 
 def remeasure(gate: Gate, client: Client, suites: Sequence[str]) -> Gate:
@@ -56,12 +56,12 @@ def _measure(
         if workload.suites and not suites and (scripts := load_settings().scripts):
             workloads.append(replace(workload, suites=(), scripts=tuple(scripts)))
         # At HEAD it is the working tree that was measured, with any changes that it has.
-        contender = Contender(None if workshop.repository.resolve("HEAD") == head else head)
+        contender = SideSpec(None if workshop.repository.resolve("HEAD") == head else head)
         budget = replace(budget, min_effect=min_effect)
         items: list[Item] = []
         for usual in workloads:
             narrowed = replace(usual, cells=cells).timed_by(i.timer or "" for i in wanted if i.cell in cells)
-            comparison = compare_commits(workshop, Contender(base), contender, narrowed, budget)
+            comparison = compare_commits(workshop, SideSpec(base), contender, narrowed, budget)
             items += comparison.conclusive_items
             if not (cells := cells - {item.cell for item in items}):
                 break

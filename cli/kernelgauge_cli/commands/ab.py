@@ -48,12 +48,12 @@ def ab(
     """
     from kernelgauge_cli import paired_steps
     from kernelgauge_cli.compare_steps import print_report
-    from kernelgauge_runners.paired.comparing import Contender, compare_commits
-    from kernelgauge_runners.paired.interpreters import find_interpreter
+    from kernelgauge_runners.ab.compare import SideSpec, compare_commits
+    from kernelgauge_runners.ab.interpreters import find_interpreter
 
     expression = options.joined_filter(filters)
     chosen = chosen_format(output_format, as_json)
-    contenders = Contender(base, find_interpreter(base_python)), Contender(head, find_interpreter(head_python))
+    contenders = SideSpec(base, find_interpreter(base_python)), SideSpec(head, find_interpreter(head_python))
     paired_steps.check_output(output)
     unit, better = options.only_one("--unit", units), options.only_one("--better", directions)
     wishes = paired_steps.Wishes(

@@ -68,8 +68,8 @@ def agent(
     from kernelgauge_cli.answers import connect
     from kernelgauge_cli.terminal import note
     from kernelgauge_runners.agent.loop import Agent
-    from kernelgauge_runners.agent.processes import guard_token
-    from kernelgauge_runners.measuring.interruption import catching_signals
+    from kernelgauge_runners.agent.token_guard import guard_token
+    from kernelgauge_runners.interruption import catching_signals
 
     guard_token(token)
     shift = agent_steps.make_shift(name, once, max_time, job_timeout)

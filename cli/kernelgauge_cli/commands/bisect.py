@@ -37,7 +37,7 @@ def bisect(
     Exits 0 if it names one commit, and 2 if it cannot.
     """
     from kernelgauge_cli import bisect_report, paired_steps
-    from kernelgauge_runners.paired.bisecting import bisect_commits
+    from kernelgauge_runners.ab.bisect import bisect_commits
 
     expression = options.joined_filter(filters)
     unit, better = options.only_one("--unit", units), options.only_one("--better", directions)

@@ -74,7 +74,7 @@ def capture(
     from kernelgauge_runners.context.settings import load_settings
     from kernelgauge_runners.delivery.destination import find_destination
     from kernelgauge_runners.delivery.spool import Spool
-    from kernelgauge_runners.measuring.interruption import catching_signals
+    from kernelgauge_runners.interruption import catching_signals
 
     expression = options.joined_filter(filters)
     settings = load_settings()

@@ -25,7 +25,7 @@ def doctor(
 
     from kernelgauge_cli.run_steps import measure_options
     from kernelgauge_runners.context.settings import load_settings
-    from kernelgauge_runners.measuring.fitness import examine
+    from kernelgauge_runners.measuring.doctor import examine
 
     settings = load_settings().model_copy(update={"timers": []})
     note("Timing three copies in several fresh processes.")

@@ -18,11 +18,11 @@ from kernelgauge.document import RunDocument
 from kernelgauge.document_json import dump_document
 from kernelgauge.jobs import LOG_TAIL, Heartbeat, Order, Phase, Progress, Report
 from kernelgauge.redaction import redacted_tail
-from kernelgauge_runners.agent.processes import module_command
 from kernelgauge_runners.agent.setup import Assignment, News, Setup
+from kernelgauge_runners.agent.token_guard import module_command
 from kernelgauge_runners.delivery.upload import may_pass
 from kernelgauge_runners.measuring.failures import storable
-from kernelgauge_runners.workers.worker import _fate as fate
+from kernelgauge_runners.measuring.worker_handle import _fate as fate
 
 _HEARTBEAT_SECONDS = 5.0
 _TICK_SECONDS = 0.1

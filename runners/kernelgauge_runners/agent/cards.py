@@ -15,10 +15,10 @@ from pydantic import TypeAdapter
 
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import AgentCard
-from kernelgauge_runners.agent.processes import module_command
+from kernelgauge_runners.agent.token_guard import module_command
+from kernelgauge_runners.cache import lock_file, try_lock
 from kernelgauge_runners.evidence.cpu import describe_cpu
-from kernelgauge_runners.measuring.interruption import Interruption
-from kernelgauge_runners.paired.folders import lock_file, try_lock
+from kernelgauge_runners.interruption import Interruption
 
 _RETRY_SECONDS = 0.1
 

@@ -17,22 +17,22 @@ from kernelgauge.jobs import Report
 from kernelgauge.paired import BASE, HEAD
 from kernelgauge.redaction import redact
 from kernelgauge.wording import counted
+from kernelgauge_runners.ab.builds import BuildError
+from kernelgauge_runners.ab.checkouts import Checkout, CheckoutCache
+from kernelgauge_runners.ab.compare import conclusive_items
+from kernelgauge_runners.ab.rounds import Budget, alternate
+from kernelgauge_runners.ab.sides import open_side
+from kernelgauge_runners.ab.suite_side import LoadError
+from kernelgauge_runners.ab.workload import Workload
 from kernelgauge_runners.agent.cards import take_card
 from kernelgauge_runners.agent.mirror import NotAllowedError
 from kernelgauge_runners.agent.setup import Assignment, News
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.context.run_context import Overrides, detect_context
 from kernelgauge_runners.context.settings import WHAT_TO_CONFIGURE, Settings
+from kernelgauge_runners.interruption import Interruption, StoppedError, catching_signals
 from kernelgauge_runners.measuring.failures import storable
-from kernelgauge_runners.measuring.interruption import Interruption, StoppedError, catching_signals
 from kernelgauge_runners.measuring.options import DeviceKind, MeasureOptions
-from kernelgauge_runners.paired.alternating import Budget, alternate
-from kernelgauge_runners.paired.builds import BuildError
-from kernelgauge_runners.paired.comparing import conclusive_items
-from kernelgauge_runners.paired.sides import open_side
-from kernelgauge_runners.paired.suite_side import LoadError
-from kernelgauge_runners.paired.workload import Workload
-from kernelgauge_runners.paired.workshop import Checkout, Workshop
 from kernelgauge_runners.timers import check_timer_names
 
 
@@ -85,7 +85,7 @@ class _Job:
                 _check_measurable(settings)
         except UserError as error:
             raise LoadError(f"At {sha[:10]}: {error}") from None
-        workshop = Workshop(self._mirror.repository, recipe, _note, self._stop, self._mirror.cache)
+        workshop = CheckoutCache(self._mirror.repository, recipe, _note, self._stop, self._mirror.cache)
         return _Built(stack.enter_context(workshop.checkout(sha)), settings)
 
     def _workloads(self, settings: Settings) -> Iterator[Workload]:

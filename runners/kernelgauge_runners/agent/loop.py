@@ -20,7 +20,7 @@ from kernelgauge.wording import counted, short_sha
 from kernelgauge_runners.agent.attempt import Attempt
 from kernelgauge_runners.agent.setup import Setup
 from kernelgauge_runners.delivery.upload import may_pass
-from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.interruption import Interruption
 
 _POLL_SECONDS = 2.0
 _TICK_SECONDS = 0.05
@@ -29,7 +29,7 @@ _NOT_FOUND = 404
 
 
 @dataclass(frozen=True)
-class Shift:
+class AgentOptions:
     """With `once`, it ends when the queue is empty."""
 
     name: str
@@ -39,7 +39,7 @@ class Shift:
 
 
 class Agent:
-    def __init__(self, client: Client, setup: Setup, shift: Shift, note: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, setup: Setup, shift: AgentOptions, note: Callable[[str], None]) -> None:
         self._client = client
         self._setup = setup
         self._shift = shift

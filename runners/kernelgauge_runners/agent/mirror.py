@@ -11,9 +11,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from kernelgauge.errors import UserError
+from kernelgauge_runners.cache import lock_file
 from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.context.run_context import NO_BRANCH
-from kernelgauge_runners.paired.folders import lock_file
 
 DEFAULT_REFS = ("refs/heads/*",)
 

@@ -12,11 +12,11 @@ from pydantic import BaseModel
 from kernelgauge.document import RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import Order, Phase, Report
+from kernelgauge_runners.ab.builds import Recipe
 from kernelgauge_runners.agent.cards import Card
 from kernelgauge_runners.agent.mirror import Mirror
 from kernelgauge_runners.context.git import GitError
 from kernelgauge_runners.context.settings import Settings, load_settings
-from kernelgauge_runners.paired.recipe import Recipe
 
 _OWN_FILE = "kernelgauge.toml"
 

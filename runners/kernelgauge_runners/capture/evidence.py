@@ -7,17 +7,17 @@ from contextlib import closing, suppress
 
 from kernelgauge.document import Conditions, Device, GpuState, Result
 from kernelgauge.errors import UserError
-from kernelgauge_runners.capture.company import Company
 from kernelgauge_runners.capture.journal import Platform
 from kernelgauge_runners.capture.options import CaptureOptions
-from kernelgauge_runners.capture.processes import count_cuda_users
 from kernelgauge_runners.evidence.cpu import describe_cpu
+from kernelgauge_runners.evidence.monitor import GpuMonitor
 from kernelgauge_runners.evidence.nvml import Card, driver_version
-from kernelgauge_runners.evidence.watch import Watch
-from kernelgauge_runners.measuring.interruption import Interruption, StoppedError
+from kernelgauge_runners.evidence.other_processes import OtherProcesses
+from kernelgauge_runners.interruption import Interruption, StoppedError
+from kernelgauge_runners.measuring.messages import Describe, Described
 from kernelgauge_runners.measuring.options import Measurement
-from kernelgauge_runners.workers.messages import Describe, Described
-from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError
+from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Worker, WorkerLostError
+from kernelgauge_runners.processes import count_cuda_users
 
 
 class Evidence:
@@ -89,8 +89,8 @@ class Evidence:
 class _WatchedCard:
     def __init__(self, card: Card) -> None:
         self._card = card
-        self._company = Company(card.count_processes, lambda: count_cuda_users(os.getpid()))
-        self.watch = Watch(card, self._company.count)
+        self._company = OtherProcesses(card.count_processes, lambda: count_cuda_users(os.getpid()))
+        self.watch = GpuMonitor(card, self._company.count)
         self.first_state = self.state()
 
     def state(self) -> GpuState:

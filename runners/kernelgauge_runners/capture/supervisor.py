@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import functools
+import os
+import shutil
 import subprocess
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import kernelgauge
+import kernelgauge_runners
 from kernelgauge.errors import UserError
-from kernelgauge_runners.capture.following import Findings, Follower
-from kernelgauge_runners.capture.journal import Reader
-from kernelgauge_runners.capture.launching import check_job, hook_folder, start_job
-from kernelgauge_runners.capture.merging import merge
+from kernelgauge_runners.capture.journal import FOLDER_VARIABLE, Instructions, Reader
+from kernelgauge_runners.capture.monitor import Findings, JobMonitor
 from kernelgauge_runners.capture.options import Capture, CaptureOptions, Job
-from kernelgauge_runners.capture.processes import end_tree, process_tree
-from kernelgauge_runners.measuring.interruption import Interruption, catching_signals
+from kernelgauge_runners.capture.results import merge
+from kernelgauge_runners.interruption import Interruption, catching_signals
 from kernelgauge_runners.planning.cell_filter import parse_filter
+from kernelgauge_runners.processes import end_tree, process_tree
 
 _TICK_SECONDS = 0.1
 
@@ -60,7 +65,7 @@ def _run_job(job: Job, options: CaptureOptions, findings: Findings, stop: Interr
         except UserError as error:
             findings.problems[str(error)] = None
             return
-        follower = Follower(job, process.pid, options, findings)
+        follower = JobMonitor(job, process.pid, options, findings)
         try:
             while process.returncode is None and not stop.asked:
                 with suppress(subprocess.TimeoutExpired):
@@ -76,7 +81,7 @@ def _run_job(job: Job, options: CaptureOptions, findings: Findings, stop: Interr
         follower.finish(None if stop.asked else code)
 
 
-def _end_overdue(follower: Follower, process: subprocess.Popen[bytes], moment: float) -> None:
+def _end_overdue(follower: JobMonitor, process: subprocess.Popen[bytes], moment: float) -> None:
     """Only the process that hangs, so that a suite runner can go on with its next script."""
     for began in follower.overdue(moment):
         if process.returncode is not None:
@@ -86,3 +91,61 @@ def _end_overdue(follower: Follower, process: subprocess.Popen[bytes], moment: f
             end_tree(began.pid)
         else:
             follower.lose(began)
+
+
+_RUN_SCRIPT = "from kernelgauge_runners.capture.inside.script_main import main; main()"
+# SGLang went by the last two before it had a variable of its own, and its older scripts still do.
+_CI_VARIABLES = ("SGLANG_IS_IN_CI", "CI", "GITHUB_ACTIONS")
+
+
+def check_job(job: Job, options: CaptureOptions) -> None:
+    """Before any job runs, so that a typo costs no GPU time."""
+    name = job.words[0]
+    path = (options.directory or Path.cwd()) / name
+    if not job.is_script:
+        if not shutil.which(path if os.sep in name else name):
+            raise UserError(f"Cannot run {name}: there is no such program, or it is not executable.")
+    elif os.path.isdir(path):  # noqa: PTH112 - Path raises on a name that is too long
+        raise UserError(f"{name} is a folder; name its scripts, as in {Path(name, 'bench_*.py')}.")
+    elif not os.path.isfile(path):  # noqa: PTH113
+        hint = "; put a command after --" if shutil.which(name) else ""
+        raise UserError(f"There is no script called {name}{hint}.")
+
+
+@contextmanager
+def hook_folder(options: CaptureOptions) -> Iterator[Path]:
+    """For PYTHONPATH. The links let any interpreter import the hooks, without bringing it our other packages."""
+    with tempfile.TemporaryDirectory(prefix="kernelgauge-capture-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        (folder / "sitecustomize.py").symlink_to(Path(__file__).resolve().parent / "inside" / "startup.py")
+        link_own_packages(folder)
+        Instructions(options.cell_filter, options.retime, list(options.packages)).write(folder)
+        yield folder
+
+
+def link_own_packages(folder: Path) -> None:
+    for package in (kernelgauge, kernelgauge_runners):
+        (folder / package.__name__).symlink_to(Path(package.__path__[0]).resolve())
+
+
+def start_job(job: Job, folder: Path, options: CaptureOptions) -> subprocess.Popen[bytes]:
+    command = [options.python, "-c", _RUN_SCRIPT, *job.words] if job.is_script else list(job.words)
+    try:
+        variables, output = _variables(folder, options), options.output
+        return subprocess.Popen(command, cwd=options.directory, env=variables, stdout=output, stderr=output)
+    except OSError as error:
+        raise UserError(f"Cannot run {command[0]}: {error.strerror}.") from error
+
+
+def _variables(folder: Path, options: CaptureOptions) -> dict[str, str]:
+    # Unbuffered, a script that crashes still shows what it printed. A plot's window would wait for a person.
+    variables = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", **os.environ, **options.variables}
+    inherited = variables["PYTHONPATH"].split(os.pathsep) if variables.get("PYTHONPATH") else []
+    kept = [entry for entry in inherited if entry != variables.get(FOLDER_VARIABLE)]  # an enclosing capture's
+    variables |= {"PYTHONPATH": os.pathsep.join([str(folder), *kept]), FOLDER_VARIABLE: str(folder)}
+    if options.sweep == "quick":
+        variables |= dict.fromkeys(_CI_VARIABLES[:2], "true")
+        variables.pop("SGLANG_JIT_BENCHMARK_FORCE_FULL", None)
+    elif options.sweep == "full":
+        variables = {name: value for name, value in variables.items() if name not in _CI_VARIABLES}
+    return variables

@@ -1,6 +1,1 @@
-"""Measures planned cells. Importing this needs no torch."""
-
-from kernelgauge_runners.measuring.options import Measurement, MeasureOptions
-from kernelgauge_runners.measuring.supervisor import measure
-
-__all__ = ["MeasureOptions", "Measurement", "measure"]
+"""Measures planned cells. `session.measure` does the whole job."""

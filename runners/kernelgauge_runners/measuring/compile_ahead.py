@@ -15,11 +15,11 @@ from contextlib import closing, suppress
 
 from kernelgauge.document import Device
 from kernelgauge.errors import UserError
-from kernelgauge_runners.measuring.interruption import StoppedError
+from kernelgauge_runners.interruption import StoppedError
+from kernelgauge_runners.measuring.messages import Compile, Compiled, Prepare
 from kernelgauge_runners.measuring.options import MeasureOptions
+from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Worker, WorkerLostError
 from kernelgauge_runners.planning.suites import PlannedCell
-from kernelgauge_runners.workers.messages import Compile, Compiled, Prepare
-from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError
 
 _PATIENCE_SECONDS = 3.0
 _PATIENCE_CELLS = 3  # the first calls of a warm run also start programs

@@ -4,16 +4,16 @@ from itertools import chain, repeat
 
 import pytest
 
-from kernelgauge_runners.capture import company
-from kernelgauge_runners.capture.company import Company
-from kernelgauge_runners.capture.processes import CudaUsers
+from kernelgauge_runners.evidence import other_processes
+from kernelgauge_runners.evidence.other_processes import OtherProcesses
+from kernelgauge_runners.processes import CudaUsers
 
 
 @pytest.fixture
 def naps(monkeypatch):
     taken = []
-    monkeypatch.setattr(company.time, "sleep", taken.append)
-    monkeypatch.setattr(company.time, "monotonic", lambda: sum(taken))
+    monkeypatch.setattr(other_processes.time, "sleep", taken.append)
+    monkeypatch.setattr(other_processes.time, "monotonic", lambda: sum(taken))
     return taken
 
 
@@ -21,7 +21,7 @@ def looks(listed, own):
     """Each of `listed` lasts for one look, and the last of `own` for good."""
     users = (CudaUsers(*counts) for counts in chain(own, repeat(own[-1])))
     begun, counts = [], []
-    watched = Company(lambda: begun[-1], users.__next__)
+    watched = OtherProcesses(lambda: begun[-1], users.__next__)
     for count in listed:
         begun.append(count)
         counts.append(watched.count())
@@ -46,7 +46,7 @@ def test_a_child_does_not_take_the_place_of_an_outsider_that_left_during_the_wai
     def listed():
         return 1 + (1 <= sum(naps) < 2.5) + (sum(naps) >= 2.9)
 
-    watched = Company(listed, lambda: CudaUsers(2, 0) if sum(naps) >= 3 else CudaUsers(1, 1))
+    watched = OtherProcesses(listed, lambda: CudaUsers(2, 0) if sum(naps) >= 3 else CudaUsers(1, 1))
     counts = []
     for moment in (0, 1, 2.7, 2.95, 4):
         naps.append(moment - sum(naps))

@@ -73,6 +73,6 @@ def test_the_cell_in_which_a_process_is_lost_is_to_blame(tmp_path, trouble, stat
 
 def test_an_interpreter_with_none_of_our_dependencies(tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
-    script = marker_script(tmp_path, ending="import kernelgauge_runners.capture.inside.triton_hooks; speed.run()")
+    script = marker_script(tmp_path, ending="import kernelgauge_runners.capture.libraries.triton; speed.run()")
     captured = capture(tmp_path, "--filter", "size=2", "--", tmp_path / "bare/bin/python", script)
     assert (captured.returncode, [result.value for result in captured.results]) == (0, pytest.approx([8, 8]))

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from kernelgauge_runners.capture import processes
+from kernelgauge_runners import processes
 
 USER = """
 import mmap, sys

@@ -8,13 +8,13 @@ import pytest
 
 from kernelgauge.cells import Cell
 from kernelgauge.document import GpuState
-from kernelgauge_runners.capture.company import Company
-from kernelgauge_runners.capture.processes import CudaUsers
 from kernelgauge_runners.evidence import nvml
-from kernelgauge_runners.evidence.watch import Watch
+from kernelgauge_runners.evidence.monitor import GpuMonitor
+from kernelgauge_runners.evidence.other_processes import OtherProcesses
 from kernelgauge_runners.measuring.failures import result_of
-from kernelgauge_runners.measuring.ledger import Ledger
-from kernelgauge_runners.workers.messages import Finished
+from kernelgauge_runners.measuring.messages import Finished
+from kernelgauge_runners.measuring.pending import PendingResults
+from kernelgauge_runners.processes import CudaUsers
 
 CELL = Cell("copy", {}, "torch")
 
@@ -46,7 +46,7 @@ def card(monkeypatch):
 @pytest.fixture
 def watch(card):
     watched = nvml.Card("GPU-1")
-    watch = Watch(watched, lambda: watched.other_processes(1))
+    watch = GpuMonitor(watched, lambda: watched.other_processes(1))
     watch.look()
     return watch
 
@@ -75,7 +75,7 @@ def test_each_query_fails_alone_and_a_list_without_us_is_unknown(card, listed, o
 )
 def test_timings_are_tainted_by_trouble_that_is_seen_only_afterwards(card, watch, change, trouble):
     reported = []
-    ledger = Ledger(watch, ("graph-cold",), lambda cell, results: reported.extend(results))
+    ledger = PendingResults(watch, ("graph-cold",), lambda cell, results: reported.extend(results))
     results = [result_of(CELL, timer="graph-cold", unit="us", value=1.0), result_of(CELL, unit="B", value=1.0)]
     ledger.add(Finished(CELL, results), time.monotonic())
     assert reported == []
@@ -86,10 +86,10 @@ def test_timings_are_tainted_by_trouble_that_is_seen_only_afterwards(card, watch
 
 def test_trouble_lasts_until_the_first_calm_look(card, watch):
     card.processes = 2
-    assert not watch.wait_for_calm(0, lambda: None)
+    assert not watch.wait_until_undisturbed(0, lambda: None)
     card.processes = 1
     meanwhile = time.monotonic()
-    assert watch.wait_for_calm(0, lambda: None)
+    assert watch.wait_until_undisturbed(0, lambda: None)
     afterwards = time.monotonic()
     watch.look()
     assert watch.trouble_since(meanwhile)
@@ -98,7 +98,7 @@ def test_trouble_lasts_until_the_first_calm_look(card, watch):
 
 def test_a_cell_that_was_not_captured_is_reported_once_with_the_profilers_timing(watch):
     reported = []
-    ledger = Ledger(watch, ("graph-cold",), lambda cell, results: reported.append(results))
+    ledger = PendingResults(watch, ("graph-cold",), lambda cell, results: reported.append(results))
     memory = result_of(CELL, unit="B", value=1.0)
     ledger.add(Finished(CELL, [memory], not_captured="it synchronises"), 0.0)
     ledger.settle()
@@ -113,14 +113,17 @@ def test_under_wsl_neighbours_are_unknown_and_taint_nothing(card, tmp_path, monk
     card.processes = 2
     monkeypatch.setattr(nvml, "_WSL_DEVICE", tmp_path)
     known = nvml.Card("GPU-1")
-    for count in (lambda: known.other_processes(1), Company(known.count_processes, lambda: CudaUsers(0, 0)).count):
-        assert Watch(known, count).wait_for_calm(0, lambda: None)
+    for count in (
+        lambda: known.other_processes(1),
+        OtherProcesses(known.count_processes, lambda: CudaUsers(0, 0)).count,
+    ):
+        assert GpuMonitor(known, count).wait_until_undisturbed(0, lambda: None)
         assert count() is None
 
 
 def test_late_timers_are_joined_and_keep_their_own_taint(watch):
     reported = []
-    ledger = Ledger(watch, ("sustained", "graph-cold"), lambda cell, results: reported.append(results))
+    ledger = PendingResults(watch, ("sustained", "graph-cold"), lambda cell, results: reported.append(results))
     for timer, tainted in (("graph-cold", "the clock varied"), ("sustained", None)):
         assert (ledger.awaiting("cupti-cold"), reported) == (set(), [])
         results = [

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from kernelgauge_runners.measuring import MeasureOptions, measure
+from kernelgauge_runners.measuring.options import MeasureOptions
+from kernelgauge_runners.measuring.session import measure
 from kernelgauge_runners.planning.suites import PlannedCell, load_suite
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from kernelgauge import Case
-from kernelgauge_runners.measuring import checking
+from kernelgauge_runners.measuring.worker import checking
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.workload import call_once
 

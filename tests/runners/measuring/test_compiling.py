@@ -7,7 +7,7 @@ import pytest
 COMPILING_WORKER = """
 import pickle, sys, torch
 from torch._inductor.runtime.autotune_cache import AutotuneCache
-from kernelgauge_runners.measuring.compiling import _keep_tuning_off_disk
+from kernelgauge_runners.measuring.worker.compiling import _keep_tuning_off_disk
 
 torch.version.cuda = "13.0"
 _keep_tuning_off_disk()

@@ -1,7 +1,7 @@
 import pytest
 
 from kernelgauge.document import Fingerprint, GpuState, KernelLaunch, Result
-from kernelgauge_runners.measuring.fitness import judge_fingerprints, judge_results, judge_state
+from kernelgauge_runners.measuring.doctor import judge_fingerprints, judge_results, judge_state
 
 
 def verdicts(findings):

@@ -1,6 +1,6 @@
 import torch
 
-from kernelgauge_runners.measuring.fresh_state import restoring_settings
+from kernelgauge_runners.measuring.worker.fresh_state import restoring_settings
 
 
 def test_the_default_device_is_restored_case_after_case_as_torch_2_6_needs(monkeypatch):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from kernelgauge_runners.measuring import supervisor
+from kernelgauge_runners.measuring import session
 from tests.runners.measuring.running import Run, cells_of
 
 pytestmark = pytest.mark.gpu
@@ -107,7 +107,7 @@ def test_a_fault_a_hang_and_lack_of_memory_fail_only_their_cells():
 
 def test_a_busy_neighbour_taints_cells_until_it_leaves(neighbour, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(supervisor, "_PATIENCE_SECONDS", 0.2)
+        patch.setattr(session, "_PATIENCE_SECONDS", 0.2)
         stays = Run(cells_of("gpu_suite.py", "plain"), device="cuda").measurement
     assert {result.tainted for result in stays.results if result.timer} == {"another process was on the GPU"}
     assert stays.conditions.before.other_processes == 1

@@ -1,8 +1,8 @@
 import pytest
 
+from kernelgauge_runners.ab.builds import Recipe
+from kernelgauge_runners.ab.checkouts import CheckoutCache
 from kernelgauge_runners.context.git import Repository
-from kernelgauge_runners.paired.recipe import Recipe
-from kernelgauge_runners.paired.workshop import Workshop
 from tests.support.git import ScratchRepository
 
 
@@ -19,6 +19,6 @@ def notes():
 @pytest.fixture
 def workshop(project, notes, tmp_path):
     def make(*recipe, root=project.path, **named):
-        return Workshop(Repository(root), Recipe(*recipe, **named), notes.append, cache=tmp_path / "cache")
+        return CheckoutCache(Repository(root), Recipe(*recipe, **named), notes.append, cache=tmp_path / "cache")
 
     return make

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kernelgauge.errors import UserError
+from kernelgauge_runners.ab import builds
+from kernelgauge_runners.ab.builds import BuildError
+from kernelgauge_runners.ab.worktrees import snapshot
 from kernelgauge_runners.context.git import Repository
-from kernelgauge_runners.measuring.interruption import StoppedError
-from kernelgauge_runners.paired import builds
-from kernelgauge_runners.paired.builds import BuildError
-from kernelgauge_runners.paired.worktrees import snapshot
+from kernelgauge_runners.interruption import StoppedError
 from tests.support.git import ScratchRepository
 from tests.support.waiting import eventually
 
@@ -120,8 +120,8 @@ def test_what_a_killed_process_left_is_cleared(project, workshop, tmp_path):
     sha = project.commit(files={"a": "a"})
     code = f"""
 import os, pathlib
-from kernelgauge_runners.paired.workshop import *
-shop = Workshop(Repository(pathlib.Path.cwd()), Recipe(), print, cache=pathlib.Path({str(tmp_path / "cache")!r}))
+from kernelgauge_runners.ab.checkouts import *
+shop = CheckoutCache(Repository(pathlib.Path.cwd()), Recipe(), print, cache=pathlib.Path({str(tmp_path / "cache")!r}))
 with shop.checkout("{sha}"), shop.checkout("{sha}"):
     os._exit(0)
 """

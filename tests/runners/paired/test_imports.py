@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from kernelgauge_runners.paired.guarding import ForeignImportError
+from kernelgauge_runners.ab.guard_setup import ForeignImportError
 
 PYPROJECT = '[project]\nname = "mylib"\nversion = "1"\n[tool.setuptools]\npackages = ["mylib"]\npackage-dir = {%s}\n'
 SHOW = "import mylib.kernel; print(mylib.kernel.AGE)"

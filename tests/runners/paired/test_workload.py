@@ -1,5 +1,5 @@
-from kernelgauge_runners.measuring import MeasureOptions
-from kernelgauge_runners.paired.workload import Workload
+from kernelgauge_runners.ab.workload import Workload
+from kernelgauge_runners.measuring.options import MeasureOptions
 
 
 def test_a_suite_is_timed_as_its_series_were():

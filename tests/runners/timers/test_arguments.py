@@ -13,7 +13,7 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 from kernelgauge import Case
 from kernelgauge.suite import SuiteError
-from kernelgauge_runners.measuring.checking import find_difference
+from kernelgauge_runners.measuring.worker.checking import find_difference
 from kernelgauge_runners.timers.closures import Closure, Rotation
 from kernelgauge_runners.timers.copies import Copies, Inputs
 from kernelgauge_runners.timers.eager import EagerCalls

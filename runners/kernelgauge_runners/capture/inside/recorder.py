@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import inspect
 import os
+import platform
+import socket
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,12 +16,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from kernelgauge.cells import Cell
-from kernelgauge.redaction import redact_command
+from kernelgauge.cells import Cell, Scalar
+from kernelgauge.redaction import redact, redact_command
 from kernelgauge_runners.capture import journal
-from kernelgauge_runners.capture.inside import process
 from kernelgauge_runners.capture.inside.params import as_name, as_params
-from kernelgauge_runners.capture.journal import Outcome, Timing
+from kernelgauge_runners.capture.journal import Outcome, Platform, Timing
+from kernelgauge_runners.evidence.gpu_name import gpu_name
 from kernelgauge_runners.planning.cell_filter import parse_filter
 
 
@@ -67,7 +70,7 @@ class Recorder:
         self.meet_script()
 
     def meet_script(self) -> None:
-        self._script = process.main_script()
+        self._script = main_script()
         self._has_arguments = len(sys.argv) > 1
         redact_command(sys.argv)  # the arguments that a launcher gives it are known only here
 
@@ -86,7 +89,7 @@ class Recorder:
 
     def select(self, report: Report, arguments: Mapping[str, object], provider: str) -> Cell | None:
         """None if the filter leaves the cell out. Every rank gets the same answer, so collectives stay in step."""
-        _, world_size = process.rank_and_world_size()
+        _, world_size = rank_and_world_size()
         params = as_params({**arguments} if world_size == 1 else {"world_size": world_size, **arguments})
         cell = Cell(report.benchmark, params, provider)
         if self._filter is None or self._filter.matches(cell):
@@ -104,7 +107,7 @@ class Recorder:
             params=cell.params,
             provider=cell.provider,
             script=self._script if self._is_repeatable() else None,
-            quick=process.is_quick_sweep(),
+            quick=is_quick_sweep(),
             **vars(report),
         )
         self._write(began)
@@ -113,7 +116,7 @@ class Recorder:
             yield current
         except (Exception, SystemExit) as error:
             if current.outcome is None and not (isinstance(error, SystemExit) and not error.code):
-                current.outcome = Outcome("error", process.describe_error(error))
+                current.outcome = Outcome("error", describe_error(error))
                 self._reported_error = error
             raise
         finally:
@@ -127,21 +130,21 @@ class Recorder:
     def report_exit(self) -> None:
         if self._script is None:
             return
-        error = process.fatal_error()
-        message = process.describe_error(error) if error and error is not self._reported_error else None
+        error = fatal_error()
+        message = describe_error(error) if error and error is not self._reported_error else None
         if message:
             self._describe_platform()
         self._write(journal.Exited(os.getpid(), os.getppid(), self._script, message, self._is_repeatable()))
 
     def _is_repeatable(self) -> bool:
         is_a_test = "pytest" in sys.modules and "PYTEST_CURRENT_TEST" in os.environ
-        return process.rank_and_world_size()[1] == 1 and not is_a_test and not self._has_arguments
+        return rank_and_world_size()[1] == 1 and not is_a_test and not self._has_arguments
 
     def _describe_platform(self) -> None:
-        if self._described_for != (now := (os.getpid(), process.uses_gpu())):
+        if self._described_for != (now := (os.getpid(), uses_gpu())):
             self._described_for = now
             with suppress(RuntimeError):  # CUDA answers nothing after an illegal access
-                self._write(process.describe_platform(self.instructions.packages))
+                self._write(describe_platform(self.instructions.packages))
 
     def _write_once(self, event: journal.Event) -> None:
         if repr(event) not in self._said:
@@ -149,7 +152,7 @@ class Recorder:
             self._write(event)
 
     def _write(self, event: journal.Event) -> None:
-        if process.rank_and_world_size()[0] == 0:
+        if rank_and_world_size()[0] == 0:
             with suppress(FileNotFoundError):  # a process that has outlived the capture
                 journal.append(self._folder, event)
 
@@ -170,3 +173,91 @@ def numbers_in(returned: Any) -> list[float]:
         for item in items:
             numbers.append(float(item))
     return numbers
+
+
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages", "kernelgauge_runners"}
+
+
+def rank_and_world_size() -> tuple[int, int]:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    for names in (("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")):
+        with suppress(KeyError, ValueError):
+            return int(os.environ[names[0]]), int(os.environ[names[1]])
+    return 0, 1
+
+
+def is_quick_sweep() -> bool:
+    """SGLang's CI mode. Its older scripts go by CI=true, which means nothing to others, so they are asked."""
+    if decided := sys.modules.get("sglang.kernels.jit.benchmark.marker.config"):
+        with suppress(AttributeError):
+            return bool(decided.CI_MODE)  # SGLang 1.0 can be told to run the full sweep in CI
+    if os.environ.get("SGLANG_IS_IN_CI", "").lower() in ("true", "1", "yes", "y"):
+        return True
+    older = getattr(sys.modules.get("sglang.jit_kernel.benchmark.utils"), "is_in_ci", None)
+    return getattr(sys.modules["__main__"], "IS_CI", None) is True or bool(older and older())
+
+
+def main_script() -> str | None:
+    """The user's file that this process runs, if it runs one. Ask before the script can change its folder."""
+    name = sys.argv[0] if sys.argv else ""
+    return str(Path(name).absolute()) if name.endswith(".py") and _is_users(name) else None
+
+
+def fatal_error() -> Exception | None:
+    """The exception that is ending this process. pytest leaves a failed test's in the same place."""
+    error = getattr(sys, "last_value", None)
+    if not (isinstance(error, Exception) and error.__traceback__):
+        return error if isinstance(error, SyntaxError) else None
+    return error if error.__traceback__.tb_frame.f_globals.get("__name__") in ("__main__", "runpy") else None
+
+
+def describe_error(error: BaseException) -> str:
+    text = redact(str(error).strip())  # here, as the script may have set variables of its own
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
+    first, _, rest = f"{type(error).__name__}{': ' if text else ''}{text}".partition("\n")
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{first}{place}\n{rest}".strip()
+
+
+def uses_gpu() -> bool:
+    cuda = sys.modules.get("torch.cuda")
+    return bool(cuda and cuda.is_initialized())
+
+
+def describe_platform(packages: list[str]) -> Platform:
+    try:
+        return _describe_in_full(packages)
+    except ImportError:  # an interpreter that has none of kernelgauge's dependencies
+        versions: dict[str, Scalar] = {"python": platform.python_version()}
+        for name in ("torch", "triton", *packages):
+            if version := getattr(sys.modules.get(name), "__version__", None):
+                versions[name] = str(version)
+        gpu = None
+        if uses_gpu():
+            gpu = {"name": gpu_name(sys.modules["torch"].cuda.current_device()), "host": socket.gethostname()}
+        return Platform(os.getpid(), gpu, sys.executable, versions, [])
+
+
+def _describe_in_full(packages: list[str]) -> Platform:
+    from kernelgauge_runners.evidence.environment import describe_environment, describe_package
+
+    if "torch" not in sys.modules:
+        found = {name: describe_package(name) for name in ("triton", *packages)}
+        versions: dict[str, Scalar] = {"python": platform.python_version()}
+        versions |= {name: version for name, (version, _) in found.items()}
+        return Platform(
+            os.getpid(), None, sys.executable, versions, [name for name, (_, is_local) in found.items() if is_local]
+        )
+
+    from kernelgauge_runners.evidence.device import describe_device
+
+    gpu = describe_device("cuda").model_dump() if uses_gpu() else None
+    environment = describe_environment("cuda" if gpu else "cpu", packages)
+    return Platform(os.getpid(), gpu, sys.executable, environment.versions, environment.local_builds)
+
+
+def _is_users(file: str) -> bool:
+    in_standard_library = file.startswith(("<", f"{Path(os.__file__).parent}/"))
+    return not (in_standard_library or _LIBRARY_FOLDERS.intersection(Path(file).parts))

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 _HOOKS = {
-    "triton.testing": "triton_hooks",
-    "sglang.kernels.jit.benchmark.marker": "marker_hooks",
-    "sglang.jit_kernel.benchmark.marker": "marker_hooks",
-    "kernelgauge.recording": "record_hooks",
+    "triton.testing": "triton",
+    "sglang.kernels.jit.benchmark.marker": "sglang",
+    "sglang.jit_kernel.benchmark.marker": "sglang",
+    "kernelgauge.recording": "record",
 }
-_PACKAGE = "kernelgauge_runners.capture.inside."
+_PACKAGE = "kernelgauge_runners.capture"
 _FOLDER = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow to import
 
 
@@ -61,12 +61,12 @@ class _Loader:
 
 
 def _install(module: Any) -> None:
-    import_module(_PACKAGE + _HOOKS[module.__name__]).install(module)
+    import_module(f"{_PACKAGE}.libraries.{_HOOKS[module.__name__]}").install(module)
 
 
 def _report_exit() -> None:
     if sys.argv and sys.argv[0].endswith(".py"):
-        import_module(_PACKAGE + "recorder").current_recorder().report_exit()
+        import_module(f"{_PACKAGE}.inside.recorder").current_recorder().report_exit()
 
 
 def _start() -> None:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from kernelgauge_runners.cache import remove_folder
 from kernelgauge_runners.context.git import GitError, Repository
-from kernelgauge_runners.paired.folders import remove_folder
 
 _LARGEST_UNTRACKED_BYTES = 16 * 2**20
 _SUBMODULE = "160000"

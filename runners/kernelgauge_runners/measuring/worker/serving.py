@@ -10,13 +10,13 @@ import torch
 from kernelgauge_runners.evidence.device import choose_device, describe_device, measure_copy_bandwidth
 from kernelgauge_runners.evidence.environment import describe_environment
 from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
-from kernelgauge_runners.measuring.case import measure_case
-from kernelgauge_runners.measuring.compiling import compile_cell
+from kernelgauge_runners.measuring import messages
 from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory
+from kernelgauge_runners.measuring.worker.case import measure_case
+from kernelgauge_runners.measuring.worker.compiling import compile_cell
 from kernelgauge_runners.planning.plan import select_cells, split_available
 from kernelgauge_runners.planning.suites import load_suite
 from kernelgauge_runners.timers.capture import timing_stream
-from kernelgauge_runners.workers import messages
 
 
 def serve(connection: Connection) -> None:

@@ -15,11 +15,11 @@ from kernelgauge_runners.evidence.device import describe_device
 from kernelgauge_runners.evidence.fingerprint import fingerprint_of
 from kernelgauge_runners.evidence.nvml import Card
 from kernelgauge_runners.evidence.triton_code import identify
-from kernelgauge_runners.measuring.checking import find_difference
-from kernelgauge_runners.measuring.compiling import CompileMeter
 from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory, result_of, storable, without_timing
-from kernelgauge_runners.measuring.fresh_state import begin_case, restoring_settings, seed
-from kernelgauge_runners.measuring.replay_check import check_replay
+from kernelgauge_runners.measuring.messages import Compiled, Finished, Measure, Reply, Working
+from kernelgauge_runners.measuring.worker.checking import check_replay, find_difference
+from kernelgauge_runners.measuring.worker.compiling import CompileMeter
+from kernelgauge_runners.measuring.worker.fresh_state import begin_case, restoring_settings, seed
 from kernelgauge_runners.timers import (
     CPU_WALL,
     CUPTI_COLD,
@@ -50,7 +50,6 @@ from kernelgauge_runners.timers.workload import (
     synchronize,
     warm_up,
 )
-from kernelgauge_runners.workers.messages import Compiled, Finished, Measure, Reply, Working
 
 _WITH_A_GRAPH = (GRAPH_COLD, GRAPH_WARM, SUSTAINED)
 

@@ -12,14 +12,13 @@ from pathlib import Path
 
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
+from kernelgauge_runners.ab import worktrees
+from kernelgauge_runners.ab.builds import BuildCache, Recipe
+from kernelgauge_runners.ab.guard_setup import Guard, guard_imports
+from kernelgauge_runners.ab.interpreters import search_path
+from kernelgauge_runners.cache import default_cache, free_slot, lock_file, remove_folder, try_lock
 from kernelgauge_runners.context.git import Repository
-from kernelgauge_runners.measuring.interruption import Interruption
-from kernelgauge_runners.paired import worktrees
-from kernelgauge_runners.paired.builds import BuildCache
-from kernelgauge_runners.paired.folders import default_cache, free_slot, lock_file, remove_folder, try_lock
-from kernelgauge_runners.paired.guarding import Guard, guard_imports
-from kernelgauge_runners.paired.interpreters import search_path
-from kernelgauge_runners.paired.recipe import Recipe
+from kernelgauge_runners.interruption import Interruption
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Checkout:
 
 
 @dataclass(frozen=True)
-class Workshop:
+class CheckoutCache:
     """The repository may be bare. A build prints to standard error, and ends with StoppedError once `stop` is asked."""
 
     repository: Repository
@@ -70,7 +69,7 @@ class Workshop:
         if recipe.command:
             builds = BuildCache(home / "builds", self.repository, recipe, self.note, self.stop)
             build = stack.enter_context(builds.built(tree, sha, python))
-        guard = guard_imports(slot / "guard", tree, self.repository, recipe, home, build)
+        guard = guard_imports(slot / "guard", tree, self.repository, recipe.import_roots, home, build)
         # Torch and FlashInfer keep what they compile under a name alone: the sides would overwrite each other's.
         variables = {**guard.variables, "PATH": search_path(python), "TORCH_EXTENSIONS_DIR": str(slot / "extensions")}
         if (tree.root / "flashinfer").is_dir():

@@ -11,9 +11,11 @@ import numpy as np
 import torch
 
 from kernelgauge.suite import Case
-from kernelgauge_runners.timers.copies import Inputs, as_base_tensor
-from kernelgauge_runners.timers.nested import leaves, walk
-from kernelgauge_runners.timers.workload import Outcome
+from kernelgauge_runners.timers.capture import NotCapturableError
+from kernelgauge_runners.timers.copies import Copies, Inputs, as_base_tensor, is_plain
+from kernelgauge_runners.timers.graph import GraphSampler, poison, poison_for
+from kernelgauge_runners.timers.nested import leaves, tensors, walk
+from kernelgauge_runners.timers.workload import Outcome, Trial, new_tensors
 
 _RTOL = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}
 _PRIVATE = re.compile(r"\._[^.]*$")  # in a path, its last attribute
@@ -160,3 +162,37 @@ def _default_rtol(dtype: torch.dtype) -> float:
 def _typical_size(values: torch.Tensor) -> float:
     """The scale of the default `atol`. A fixed one would pass zeros in place of a softmax's small values."""
     return min(float(values.abs().float().nan_to_num(0, 0, 0).mean()), 1.0)
+
+
+def check_replay(sampler: GraphSampler, trial: Trial) -> None:
+    """A replay into poisoned outputs must give what a plain call gave."""
+    replayed = sampler.replay_with_poisoned_outputs()
+    if find_difference(replayed, trial.outcome, trial.workload.inputs) is None:
+        return
+    if not (_poisoned(replayed) <= _poisoned(trial.outcome) and _disagrees_with_itself(trial)):
+        raise NotCapturableError("a replay does not give the result that a plain call gives")
+
+
+def _disagrees_with_itself(trial: Trial) -> bool:
+    """As a call does that draws random numbers, or leaves padding unwritten. It need only have written something."""
+    workload = trial.workload
+    copies = Copies(workload.inputs)
+
+    def call_again() -> Outcome:
+        (call,) = workload.calls_on(copies)
+        copies.restore(workload.written)
+        call.prepare()
+        return call.outcome(call.run(), copies, workload.written)
+
+    poison(new_tensors(call_again().returned, copies))  # the next call is given this memory again
+    return find_difference(call_again(), trial.outcome, workload.inputs) is not None
+
+
+def _poisoned(outcome: Outcome) -> set[int]:
+    """Which of the returned tensors and gradients hold nothing but poison."""
+    returned = [tensor for tensor in tensors([outcome.returned, outcome.gradients]) if is_plain(tensor)]
+    return {
+        index
+        for index, tensor in enumerate(returned)
+        if ((tensor != tensor) | (tensor == poison_for(tensor))).all()  # NaN alone differs from itself
+    }

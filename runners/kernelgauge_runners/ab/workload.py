@@ -10,9 +10,9 @@ from pathlib import Path
 
 from kernelgauge.cells import Cell
 from kernelgauge.wording import short_sha
+from kernelgauge_runners.ab.checkouts import Checkout
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.measuring.options import MeasureOptions
-from kernelgauge_runners.paired.workshop import Checkout
 from kernelgauge_runners.timers import CUPTI_COLD, TIMERS
 
 

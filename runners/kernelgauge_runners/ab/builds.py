@@ -20,15 +20,15 @@ from pathlib import Path
 
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
+from kernelgauge_runners.ab import worktrees
+from kernelgauge_runners.ab.guard_setup import Guard, guard_imports
+from kernelgauge_runners.ab.interpreters import installed_packages, search_path
+from kernelgauge_runners.cache import lock_file, remove_folder, try_lock
 from kernelgauge_runners.context.git import Repository, without_git_location
+from kernelgauge_runners.context.settings import Settings, load_settings
 from kernelgauge_runners.delivery.files import write_atomically
-from kernelgauge_runners.measuring.interruption import Interruption
-from kernelgauge_runners.paired import worktrees
-from kernelgauge_runners.paired.folders import lock_file, remove_folder, try_lock
-from kernelgauge_runners.paired.guarding import Guard, guard_imports
-from kernelgauge_runners.paired.interpreters import installed_packages, search_path
-from kernelgauge_runners.paired.recipe import Recipe
-from kernelgauge_runners.workers.worker import _fate as fate
+from kernelgauge_runners.interruption import Interruption
+from kernelgauge_runners.measuring.worker_handle import _fate as fate
 
 KEPT_BUILDS = 12
 
@@ -40,6 +40,41 @@ _COMPILER_SUFFIXES = ("_ARCH_LIST", "_ARCHS", "FLAGS")
 
 class BuildError(UserError):
     """This commit does not build."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The shell runs `command` in `folder`, which is relative to the checkout, and which the other paths start from.
+
+    The command runs again when a file changes that one of `sources`, git's pathspecs, matches; without any, when any
+    file does. `import_paths` hold the project's packages, where they are not found by themselves.
+    """
+
+    command: str | None = None
+    sources: tuple[str, ...] = ()
+    import_paths: tuple[str, ...] = ()
+    folder: Path = Path()
+    is_binding: bool = True  # else a commit's own command comes first
+
+    @property
+    def import_roots(self) -> list[Path]:
+        """`import_paths`, relative to the checkout."""
+        return [self.folder / path for path in self.import_paths]
+
+    @classmethod
+    def of(cls, settings: Settings, root: Path) -> Recipe:
+        folder = settings.folder.relative_to(root) if settings.folder else Path()
+        return cls(settings.build, tuple(settings.build_sources), tuple(settings.import_paths), folder)
+
+    def at(self, root: Path) -> Recipe:
+        """For the checkout at `root`. A commit that changes a compiler flag must be measured with that change."""
+        if self.is_binding:
+            return self
+        try:
+            own = load_settings(root / self.folder)
+        except UserError:
+            return self
+        return Recipe.of(own, root) if own.build and own.build != self.command else self
 
 
 @dataclass(frozen=True)
@@ -91,7 +126,9 @@ class BuildCache:
         self.note(f"Building {short_sha(sha)}: {self.recipe.command}")
         try:
             tree = worktrees.add_worktree(self.repository, sha, entry / "tree")
-            guard = guard_imports(entry / "guard", tree, self.repository, self.recipe, self.folder.parent, None)
+            guard = guard_imports(
+                entry / "guard", tree, self.repository, self.recipe.import_roots, self.folder.parent, None
+            )
             self._run_command(sha, tree.root / self.recipe.folder, _build_variables(python, guard))
             if installed_packages(python) != packages:
                 raise UserError(

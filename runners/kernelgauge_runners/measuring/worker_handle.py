@@ -17,7 +17,7 @@ from pathlib import Path
 
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact
-from kernelgauge_runners.workers.messages import Broken, Done, Reply, Request
+from kernelgauge_runners.measuring.messages import Broken, Done, Reply, Request
 
 START_SECONDS = 600  # importing torch from a cold network disk can take minutes
 
@@ -29,7 +29,7 @@ _REMEMBERED = 100_000  # holds a whole report of a crash
 _START = (
     "import importlib.util, runpy, sys; sys.path[:] = filter(None, sys.path); "
     "importlib.util.find_spec('torch') or sys.exit(f'Measuring needs torch, which {sys.executable} lacks.'); "
-    "runpy.run_module('kernelgauge_runners.workers.nursery', run_name='__main__')"
+    "runpy.run_module('kernelgauge_runners.measuring.worker.fork_server', run_name='__main__')"
 )
 
 

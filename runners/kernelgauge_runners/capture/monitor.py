@@ -16,11 +16,10 @@ from kernelgauge.units import parse_unit
 from kernelgauge_runners.capture.evidence import Evidence
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.journal import Began, Ended, Event, Exited, LeftOut, Note, Outcome, Platform
-from kernelgauge_runners.capture.merging import Author, Entry
 from kernelgauge_runners.capture.options import CaptureOptions, Job
-from kernelgauge_runners.capture.readings import read_result, unit_of
+from kernelgauge_runners.capture.results import Author, Entry, read_result, unit_of
 from kernelgauge_runners.measuring.failures import without_timing
-from kernelgauge_runners.workers.worker import _fate as fate
+from kernelgauge_runners.measuring.worker_handle import _fate as fate
 
 _LONGEST_SOURCE = 255  # bytes: a source is tried as a file's name first
 
@@ -39,7 +38,7 @@ class Findings:
     quick: bool = False
 
 
-class Follower:
+class JobMonitor:
     def __init__(self, job: Job, pid: int, options: CaptureOptions, findings: Findings) -> None:
         self._job = job
         self._pid = pid

@@ -11,21 +11,20 @@ from kernelgauge.cells import Cell
 from kernelgauge.document import Conditions, Result
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
+from kernelgauge_runners.ab.checkouts import Checkout
+from kernelgauge_runners.ab.guard_setup import report_imports
+from kernelgauge_runners.ab.interpreters import require_worker_packages
+from kernelgauge_runners.ab.workload import Workload, place_file, working_folder
 from kernelgauge_runners.context.settings import is_file_name
-from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.interruption import Interruption
+from kernelgauge_runners.measuring.messages import Call, Describe, Described, Plan, Planned, Reply, Request
 from kernelgauge_runners.measuring.options import Measurement
-from kernelgauge_runners.measuring.session import Session
-from kernelgauge_runners.measuring.supervisor import repeat_tainted
-from kernelgauge_runners.paired.guarding import report_imports
-from kernelgauge_runners.paired.interpreters import require_worker_packages
-from kernelgauge_runners.paired.workload import Workload, place_file, working_folder
-from kernelgauge_runners.paired.workshop import Checkout
+from kernelgauge_runners.measuring.session import Session, repeat_tainted
+from kernelgauge_runners.measuring.worker.fork_server import PRELOAD_VARIABLE
+from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Worker, WorkerLostError
 from kernelgauge_runners.planning.cell_filter import parse_filter
 from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import HOST, check_timer_names
-from kernelgauge_runners.workers.messages import Call, Describe, Described, Plan, Planned, Reply, Request
-from kernelgauge_runners.workers.preloading import PRELOAD_VARIABLE
-from kernelgauge_runners.workers.worker import START_SECONDS, Worker, WorkerLostError
 
 _LINGER_SECONDS = 2  # for NVML to forget the other side's worker
 _ROUNDS_OF_THE_FIRST_NURSERY = 2
@@ -87,7 +86,7 @@ class SuiteSide:
         found: dict[Cell, list[Result]] = {}
         wanted = None if cells is None else set(cells)
         planned = [one for one in self._cells if wanted is None or one.cell in wanted]
-        session.wait_for_calm(_LINGER_SECONDS)
+        session.wait_until_undisturbed(_LINGER_SECONDS)
         before = session.gpu_state()
         session.measure(planned, found.__setitem__)
         if self._workload.repeats_tainted:

@@ -16,15 +16,14 @@ from kernelgauge.errors import UserError
 from kernelgauge.paired.rounds import FINISHED
 from kernelgauge.redaction import redacted_tail
 from kernelgauge.wording import short_sha
-from kernelgauge_runners.capture.launching import check_job
+from kernelgauge_runners.ab.checkouts import Checkout
+from kernelgauge_runners.ab.suite_side import LoadError
+from kernelgauge_runners.ab.workload import Workload, place_file, working_folder
 from kernelgauge_runners.capture.options import Capture, Job
-from kernelgauge_runners.capture.supervisor import capture
+from kernelgauge_runners.capture.supervisor import capture, check_job
+from kernelgauge_runners.interruption import Interruption
 from kernelgauge_runners.measuring.failures import result_of
-from kernelgauge_runners.measuring.interruption import Interruption
 from kernelgauge_runners.measuring.options import Measurement
-from kernelgauge_runners.paired.suite_side import LoadError
-from kernelgauge_runners.paired.workload import Workload, place_file, working_folder
-from kernelgauge_runners.paired.workshop import Checkout
 
 _MOST_FILTERED_CELLS = 500  # beyond this, matching each cell against the filter costs more than it saves
 _SHOWN_CHARACTERS = 2_000

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from kernelgauge_runners.capture.processes import CudaUsers
+from kernelgauge_runners.processes import CudaUsers
 
 _CONTEXT_SECONDS = 3.0
 _POLL_SECONDS = 0.02
 
 
-class Company:
+class OtherProcesses:
     def __init__(self, count_listed: Callable[[], int | None], count_own: Callable[[], CudaUsers]) -> None:
         self._count_listed = count_listed
         self._count_own = count_own

@@ -9,14 +9,14 @@ from kernelgauge.compare.report import Item, Report
 from kernelgauge.errors import UserError
 from kernelgauge.paired import Mark, halfway_effects, mark_commit, next_step, worst_items
 from kernelgauge.wording import counted, short_sha
+from kernelgauge_runners.ab.builds import BuildError
+from kernelgauge_runners.ab.checkouts import CheckoutCache
+from kernelgauge_runners.ab.compare import SideSpec, compare_commits, find_commit
+from kernelgauge_runners.ab.rounds import Budget
+from kernelgauge_runners.ab.suite_side import LoadError
+from kernelgauge_runners.ab.workload import Workload
 from kernelgauge_runners.context.git import GitError, Repository
-from kernelgauge_runners.measuring.interruption import StoppedError
-from kernelgauge_runners.paired.alternating import Budget
-from kernelgauge_runners.paired.builds import BuildError
-from kernelgauge_runners.paired.comparing import Contender, compare_commits, find_commit
-from kernelgauge_runners.paired.suite_side import LoadError
-from kernelgauge_runners.paired.workload import Workload
-from kernelgauge_runners.paired.workshop import Workshop
+from kernelgauge_runners.interruption import StoppedError
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Bisection:
 
 
 def bisect_commits(
-    workshop: Workshop, good: str, bad: str, workload: Workload, budget: Budget, on_probe: Callable[[Probe], None]
+    workshop: CheckoutCache, good: str, bad: str, workload: Workload, budget: Budget, on_probe: Callable[[Probe], None]
 ) -> Bisection:
     """After an interruption the suspects are those that were left, and there is no proof."""
     chain = _chain(workshop.repository, good, bad)
@@ -93,15 +93,15 @@ def _chain(repository: Repository, good: str, bad: str) -> list[str]:
     return [first, *repository.run("rev-list", "--first-parent", "--reverse", last, f"^{first}", "--").split()]
 
 
-def _compare(workshop: Workshop, base: str, head: str, workload: Workload, budget: Budget) -> Report:
-    comparison = compare_commits(workshop, Contender(base), Contender(head), workload, budget)
+def _compare(workshop: CheckoutCache, base: str, head: str, workload: Workload, budget: Budget) -> Report:
+    comparison = compare_commits(workshop, SideSpec(base), SideSpec(head), workload, budget)
     if comparison.run.interrupted:
         raise StoppedError
     return comparison.report
 
 
 def _probe(
-    workshop: Workshop, good: str, sha: str, followed: Sequence[Item], workload: Workload, budget: Budget
+    workshop: CheckoutCache, good: str, sha: str, followed: Sequence[Item], workload: Workload, budget: Budget
 ) -> Probe:
     try:
         items = _compare(workshop, good, sha, workload, budget).items

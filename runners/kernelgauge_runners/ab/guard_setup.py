@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgauge.errors import UserError
-from kernelgauge_runners.capture.launching import link_own_packages
+from kernelgauge_runners.ab import import_guard, worktrees
+from kernelgauge_runners.cache import remove_folder
+from kernelgauge_runners.capture.supervisor import link_own_packages
 from kernelgauge_runners.context.git import Repository
-from kernelgauge_runners.paired import import_guard, worktrees
-from kernelgauge_runners.paired.folders import remove_folder
-from kernelgauge_runners.paired.recipe import Recipe
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LAYOUTS = ("", "src", "python")
@@ -55,7 +54,7 @@ class Guard:
 
 
 def guard_imports(
-    folder: Path, tree: Repository, origin: Repository, recipe: Recipe, cache: Path, build: Path | None
+    folder: Path, tree: Repository, origin: Repository, import_paths: list[Path], cache: Path, build: Path | None
 ) -> Guard:
     """Fills `folder`. Other worktrees of `origin` and all else in `cache` are foreign, except `build`'s binaries."""
     remove_folder(folder)
@@ -63,15 +62,15 @@ def guard_imports(
     (folder / "sitecustomize.py").symlink_to(Path(import_guard.__file__).resolve())
     link_own_packages(folder)
     files = [Path(name) for name in worktrees.list_files(tree)]
-    roots = [recipe.folder / path for path in recipe.import_paths] or _likely_roots(files)
+    roots = import_paths or _likely_roots(files)
     plan = {
         "checkout": str(tree.root),
         "roots": [os.path.normpath(tree.root / root) for root in roots],
-        "roots_go_first": bool(recipe.import_paths),
+        "roots_go_first": bool(import_paths),
         "others": [str(path) for path in worktrees.working_folders(origin) if not path.is_relative_to(cache)],
         "cache": str(cache),
         "build": build and str(build),
-        "packages": [] if recipe.import_paths else _top_packages(files),
+        "packages": [] if import_paths else _top_packages(files),
     }
     (folder / import_guard.PLAN_FILE).write_text(json.dumps(plan))
     inherited = [os.path.abspath(one) for one in os.environ.get("PYTHONPATH", "").split(os.pathsep) if one]  # noqa: PTH100

@@ -15,10 +15,10 @@ from kernelgauge.document import Commit, Pair, RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.paired import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds
 from kernelgauge.wording import counted
+from kernelgauge_runners.ab.sides import Side
 from kernelgauge_runners.context.run_context import Context
-from kernelgauge_runners.measuring.interruption import StoppedError
+from kernelgauge_runners.interruption import StoppedError
 from kernelgauge_runners.measuring.options import Measurement
-from kernelgauge_runners.paired.sides import Side
 
 
 @dataclass(frozen=True)

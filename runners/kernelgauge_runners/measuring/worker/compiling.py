@@ -11,7 +11,7 @@ from functools import cache
 import torch
 
 from kernelgauge.suite import Skip
-from kernelgauge_runners.measuring.fresh_state import begin_case, restoring_settings, seed
+from kernelgauge_runners.measuring.worker.fresh_state import begin_case, restoring_settings, seed
 from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.workload import synchronize, warm_up

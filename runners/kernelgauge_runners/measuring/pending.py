@@ -7,16 +7,16 @@ from dataclasses import replace
 
 from kernelgauge.cells import Cell
 from kernelgauge.document import Result
-from kernelgauge_runners.evidence.watch import Watch
+from kernelgauge_runners.evidence.monitor import GpuMonitor
 from kernelgauge_runners.measuring.failures import storable
+from kernelgauge_runners.measuring.messages import Finished
 from kernelgauge_runners.timers import CUPTI_COLD, LATE_TIMERS, SUSTAINED
-from kernelgauge_runners.workers.messages import Finished
 
 OnCell = Callable[[Cell, list[Result]], None]
 
 
-class Ledger:
-    def __init__(self, watch: Watch, timers: tuple[str, ...], on_cell: OnCell) -> None:
+class PendingResults:
+    def __init__(self, watch: GpuMonitor, timers: tuple[str, ...], on_cell: OnCell) -> None:
         self._watch = watch
         self._timers = timers
         self._on_cell = on_cell

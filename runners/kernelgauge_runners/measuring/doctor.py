@@ -12,13 +12,13 @@ from kernelgauge.cells import Cell
 from kernelgauge.document import FAILED_STATUSES, GpuState, Result
 from kernelgauge.units import format_value
 from kernelgauge_runners.evidence.nvml import SUSPECT_REASONS
-from kernelgauge_runners.measuring.interruption import StoppedError
+from kernelgauge_runners.interruption import StoppedError
+from kernelgauge_runners.measuring.messages import Described
 from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.measuring.session import open_session
 from kernelgauge_runners.planning.suites import PlannedCell, load_suite
-from kernelgauge_runners.workers.messages import Described
 
-_SUITE = "kernelgauge_runners.measuring.noise_suite"
+_SUITE = "kernelgauge_runners.measuring.doctor_suite"
 _PROCESSES = 6
 _LARGEST_SPREAD = 0.01  # a 3% change is then three deviations
 
@@ -37,7 +37,7 @@ def examine(options: MeasureOptions) -> list[Finding]:
         findings = list(_judge_setup(session.described, chosen=options.device is not None))
         try:
             for _ in range(_PROCESSES):
-                session.retire_worker()
+                session.end_worker()
                 session.measure(cells, lambda _, found: results.extend(found))
         except StoppedError:
             return [*findings, Finding("Noise", "problem", "the measurement was cut short")]

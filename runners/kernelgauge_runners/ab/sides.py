@@ -7,12 +7,12 @@ from contextlib import closing, contextmanager
 from typing import Protocol
 
 from kernelgauge.cells import Cell
-from kernelgauge_runners.measuring.interruption import Interruption
+from kernelgauge_runners.ab.checkouts import Checkout
+from kernelgauge_runners.ab.script_side import ScriptSide
+from kernelgauge_runners.ab.suite_side import SuiteSide
+from kernelgauge_runners.ab.workload import Workload
+from kernelgauge_runners.interruption import Interruption
 from kernelgauge_runners.measuring.options import Measurement
-from kernelgauge_runners.paired.script_side import ScriptSide
-from kernelgauge_runners.paired.suite_side import SuiteSide
-from kernelgauge_runners.paired.workload import Workload
-from kernelgauge_runners.paired.workshop import Checkout
 
 
 class Side(Protocol):

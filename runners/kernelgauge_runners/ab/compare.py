@@ -14,19 +14,19 @@ from kernelgauge.document import Commit
 from kernelgauge.errors import UserError
 from kernelgauge.paired import BASE, HEAD, overall_verdict
 from kernelgauge.wording import counted
+from kernelgauge_runners.ab.checkouts import Checkout, CheckoutCache
+from kernelgauge_runners.ab.rounds import Budget, PairedRun, alternate
+from kernelgauge_runners.ab.sides import Side, open_side
+from kernelgauge_runners.ab.workload import Workload
+from kernelgauge_runners.ab.worktrees import snapshot
 from kernelgauge_runners.context.git import Repository
 from kernelgauge_runners.context.settings import WHAT_TO_CONFIGURE
-from kernelgauge_runners.paired.alternating import Budget, PairedRun, alternate
-from kernelgauge_runners.paired.sides import Side, open_side
-from kernelgauge_runners.paired.workload import Workload
-from kernelgauge_runners.paired.workshop import Checkout, Workshop
-from kernelgauge_runners.paired.worktrees import snapshot
 
 _WORKING_TREE = "the working tree"
 
 
 @dataclass(frozen=True)
-class Contender:
+class SideSpec:
     """A revision as git knows it, or None for the working tree, and the interpreter to run it with."""
 
     revision: str | None = None
@@ -45,7 +45,7 @@ class Comparison:
 
 
 def compare_commits(
-    workshop: Workshop, base: Contender, head: Contender, workload: Workload, budget: Budget
+    workshop: CheckoutCache, base: SideSpec, head: SideSpec, workload: Workload, budget: Budget
 ) -> Comparison:
     repository = workshop.repository
     shas = [
@@ -105,7 +105,7 @@ def find_commit(repository: Repository, revision: str) -> str:
     raise UserError(f"This clone has no commit {revision!r}{'; it is shallow, so fetch that first' * is_shallow}.")
 
 
-def _commit(repository: Repository, contender: Contender, sha: str) -> Commit:
+def _commit(repository: Repository, contender: SideSpec, sha: str) -> Commit:
     committed = find_commit(repository, "HEAD") if contender.revision is None else sha
     return repository.commit(committed).model_copy(update={"dirty": committed != sha})
 

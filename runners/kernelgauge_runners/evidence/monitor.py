@@ -11,7 +11,7 @@ from kernelgauge_runners.evidence.nvml import SUSPECT_REASONS, Card
 _INTERVAL_SECONDS = 0.1  # a process cannot make a CUDA context, use it and leave in less
 
 
-class Watch:
+class GpuMonitor:
     """The time between two looks is troubled if either saw trouble, or a throttle counter advanced."""
 
     def __init__(self, card: Card, other_processes: Callable[[], int | None]) -> None:
@@ -39,7 +39,7 @@ class Watch:
         """What may have disturbed the card between a `time.monotonic()` and the last look."""
         return self._last_trouble if self._troubled_until >= moment else None
 
-    def wait_for_calm(self, seconds: float, on_tick: Callable[[], None]) -> bool:
+    def wait_until_undisturbed(self, seconds: float, on_tick: Callable[[], None]) -> bool:
         deadline = time.monotonic() + seconds
         self.look()
         while self.trouble and time.monotonic() < deadline:

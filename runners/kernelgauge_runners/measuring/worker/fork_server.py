@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import faulthandler
 import gc
+import json
 import os
 import signal
 import socket
@@ -11,10 +12,14 @@ import sys
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NoReturn
 
-from kernelgauge_runners.workers.preloading import preload_suites
-from kernelgauge_runners.workers.serving import serve
+import torch
+
+from kernelgauge.errors import UserError
+from kernelgauge_runners.measuring.worker.serving import serve
+from kernelgauge_runners.planning.suites import load_suite
 
 _POLL_SECONDS = 0.02
 
@@ -70,3 +75,41 @@ def _outlive(pid: int, control: Connection) -> int:
 if __name__ == "__main__":
     main(int(sys.argv[1]))
     os._exit(0)  # torch takes a second to shut down
+
+
+PRELOAD_VARIABLE = "KERNELGAUGE_PRELOAD"  # a JSON list of suites
+
+
+def preload_suites() -> None:
+    """Neither CUDA nor a pool of threads survives a fork. If a suite starts one, this process begins again without."""
+    sources = json.loads(os.environ.pop(PRELOAD_VARIABLE, "[]"))
+    if not sources or not Path("/proc/self/task").is_dir():
+        return
+    environment, folder, before = dict(os.environ), Path.cwd(), _what_a_fork_breaks()
+    with suppress(UserError):  # a worker will meet it again, and report it
+        for source in sources:
+            load_suite(source)
+        _hash_triton()
+        if _what_a_fork_breaks() <= before:
+            return
+    os.chdir(folder)
+    os.execve(sys.executable, sys.orig_argv, environment)
+
+
+def _hash_triton() -> None:
+    """Before its first launch Triton hashes its own compiler, hundreds of megabytes, and remembers the result."""
+    if torch.version.cuda or torch.version.hip:
+        with suppress(ImportError):  # none, or one that keeps this elsewhere
+            from triton.runtime.cache import triton_key
+
+            triton_key()
+
+
+def _what_a_fork_breaks() -> set[str]:
+    """Threads, and open GPU devices."""
+    found = {task.name for task in Path("/proc/self/task").iterdir()}
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):
+            if (target := str(descriptor.readlink())).startswith(("/dev/nvidia", "/dev/kfd", "/dev/dxg")):
+                found.add(target)
+    return found

@@ -7,17 +7,25 @@ import inspect
 import math
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
 from kernelgauge_runners.capture.inside.params import as_name, is_anonymous
-from kernelgauge_runners.capture.inside.recorder import OpenCell, Report, current_recorder, numbers_in
-from kernelgauge_runners.capture.inside.retiming import retime, tuning
+from kernelgauge_runners.capture.inside.recorder import (
+    OpenCell,
+    Report,
+    current_recorder,
+    numbers_in,
+    rank_and_world_size,
+    uses_gpu,
+)
 from kernelgauge_runners.capture.journal import Outcome, Timing
-from kernelgauge_runners.evidence.triton_code import watch_kernel_loads
+from kernelgauge_runners.evidence.triton_code import identify, watch_kernel_loads
+from kernelgauge_runners.timers import CUPTI_COLD, REVISIONS
 
 Function = Callable[..., Any]
 
@@ -131,3 +139,58 @@ def _cell_that_asks() -> OpenCell | None:
             return None
         frame = frame.f_back
     return current
+
+
+def tuning() -> AbstractContextManager[None]:
+    """Under `--retime`, the autotuners that run within a cell choose under steady conditions too."""
+    if not current_recorder().instructions.retime or rank_and_world_size()[1] > 1 or "torch" not in sys.modules:
+        return nullcontext()
+
+    from kernelgauge_runners.timers.autotuning import clear_autotuned_configs, steady_autotuning
+
+    clear_autotuned_configs()
+    return steady_autotuning()
+
+
+def retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[..., Any]) -> Any:
+    """What Triton's timer returns for these arguments, or None if it has to do the work itself."""
+    if obstacle := _obstacle():
+        current_recorder().note(f"--retime leaves Triton's timers alone {obstacle}.")
+        return None
+
+    from kernelgauge_runners.timers.autotuning import record_configs, with_configs
+    from kernelgauge_runners.timers.cupti import NoGpuWorkError, time_with_cupti
+
+    def clear_gradients() -> None:
+        for tensor in arguments.get("grad_to_none") or ():
+            tensor.grad = None
+
+    try:
+        profiled = time_with_cupti(arguments["fn"], clear_gradients)
+    except NoGpuWorkError:
+        current_recorder().note(
+            f"--retime leaves Triton's timers alone where the profiler sees no GPU work, in {current.began.benchmark}."
+        )
+        return None
+    with suppress(ImportError):  # an interpreter without pydantic
+        from kernelgauge_runners.evidence.fingerprint import fingerprint_of
+
+        clear_gradients()
+        with record_configs() as configs:
+            launches = identify(profiled.launches, arguments["fn"])
+        fingerprint = fingerprint_of(with_configs(launches, configs)).model_dump()
+        current.fingerprint = None if current.timers else fingerprint  # of two calls, either may be the one reported
+
+    samples = [microseconds / 1000 for microseconds in profiled.timing.samples]
+    current.sm_clock_mhz = None if current.timers else profiled.timing.mhz
+    current.unsteady = current.unsteady or profiled.timing.unsteady
+    current.timer_revision = REVISIONS[CUPTI_COLD]
+    current.timers.append(CUPTI_COLD)
+    return summarize(samples, arguments.get("quantiles"), arguments.get("return_mode", "mean"))
+
+
+def _obstacle() -> str | None:
+    if rank_and_world_size()[1] > 1:
+        # Each would stop after its own number of calls, and a collective would hang.
+        return "in a run with several ranks"
+    return None if uses_gpu() else "in a process that does not use a GPU"
