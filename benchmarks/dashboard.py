@@ -29,13 +29,13 @@ from benchmarks.service.synthetic_project import COPY_BANDWIDTH, SyntheticProjec
 from kernelgauge.client import Client
 from kernelgauge.document_json import content_hash, validate_document
 from kernelgauge_cli.server import calm_garbage_collector
-from kernelgauge_service.ingest.store import store_run
-from kernelgauge_service.projects import get_project
-from kernelgauge_service.series.memory import forget_series
+from kernelgauge_service.catalog.projects import get_project
+from kernelgauge_service.runs.analysis_queue import pending_gpus
+from kernelgauge_service.runs.cache import invalidate_caches
+from kernelgauge_service.runs.ingest import store_run
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.migrate import open_database
 from kernelgauge_service.storage.tables import runs
-from kernelgauge_service.verdicts.analysis.queue import pending_gpus
 from tests.support.servers import server_in_thread
 from tests.support.waiting import eventually
 
@@ -105,7 +105,7 @@ def is_analysed(database: Database) -> bool:
 
 def forget(database: Database) -> None:
     with database.write() as connection:
-        forget_series(connection, get_project(connection, NAME))
+        invalidate_caches(connection, get_project(connection, NAME))
 
 
 def main() -> None:

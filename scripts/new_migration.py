@@ -10,9 +10,8 @@ from pathlib import Path
 from alembic.autogenerate import produce_migrations, render_python_code
 from alembic.runtime.migration import MigrationContext
 
-from kernelgauge_service.features import all_tables
-from kernelgauge_service.storage.columns import UtcTime
 from kernelgauge_service.storage.migrate import open_database
+from kernelgauge_service.storage.tables import UtcTime, metadata
 
 VERSIONS = Path(__file__).parents[1] / "migrations/kernelgauge_migrations/versions"
 TEMPLATE = '''"""{title}."""
@@ -42,7 +41,7 @@ def main(title: str) -> None:
     ):
         context = MigrationContext.configure(connection)
         previous = context.get_current_revision()
-        operations = produce_migrations(context, all_tables()).upgrade_ops
+        operations = produce_migrations(context, metadata).upgrade_ops
     if operations is None or operations.is_empty():
         sys.exit("The migrations already match the tables.")
     code = render_python_code(operations, render_item=render_item)

@@ -18,10 +18,10 @@ from sqlalchemy import select
 
 from benchmarks.lives import in_process
 from kernelgauge_service.catalog.gpus import all_gpus
-from kernelgauge_service.history.branches import load_branch
-from kernelgauge_service.series.directory import all_columns
+from kernelgauge_service.runs.history import load_branch
+from kernelgauge_service.runs.series import load_gpu_columns
 from kernelgauge_service.storage.tables import measurements
-from kernelgauge_service.verdicts.alerts.cells import load_cells
+from kernelgauge_service.verdicts.alerts.listing import load_cells
 
 
 def every_series(connection, project):
@@ -34,7 +34,7 @@ def every_series(connection, project):
             for series_id, value in connection.execute(query.where(measurements.c.run_id == run.id)):
                 if value:
                     values[series_id][branch.commits[position].sha].append(value)
-        columns = all_columns(connection, project, gpu.id)
+        columns = load_gpu_columns(connection, project, gpu.id)
         for series_id, series in zip(columns.ids.tolist(), columns.series, strict=True):
             found[series_id] = gpu.name, series, list(values[series_id]), list(map(median, values[series_id].values()))
     return found

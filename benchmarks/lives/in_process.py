@@ -4,14 +4,14 @@ import tempfile
 from contextlib import closing, contextmanager
 
 from kernelgauge.document_json import validate_document
-from kernelgauge_service.downloads import EVERYTHING
-from kernelgauge_service.features import all_tables
-from kernelgauge_service.ingest.store import store_run
-from kernelgauge_service.projects import changing, get_project
+from kernelgauge_service.catalog.projects import get_project, project_transaction
+from kernelgauge_service.paging import EVERYTHING
+from kernelgauge_service.runs.analysis_queue import next_gpu
+from kernelgauge_service.runs.ingest import store_run
 from kernelgauge_service.storage.database import Database
+from kernelgauge_service.storage.tables import metadata
 from kernelgauge_service.verdicts.alerts.listing import AlertFilter, list_alerts
 from kernelgauge_service.verdicts.analysis.judge import judge_gpu
-from kernelgauge_service.verdicts.analysis.queue import next_gpu
 
 EVERY_STATUS = ("suspected", "confirmed", "recovered", "no longer measured", "dismissed")
 
@@ -35,7 +35,7 @@ class Project:
             return question(connection, get_project(connection, self.name), *arguments, **options)
 
     def change(self, action):
-        with changing(self.database, self.name) as connection:
+        with project_transaction(self.database, self.name) as connection:
             return action(connection, get_project(connection, self.name))
 
     def alerts(self):
@@ -46,5 +46,5 @@ class Project:
 def project(name="kernels"):
     with tempfile.TemporaryDirectory() as folder, closing(Database(f"sqlite:///{folder}/lives.db")) as database:
         with database.write() as connection:
-            all_tables().create_all(connection)
+            metadata.create_all(connection)
         yield Project(database, name)

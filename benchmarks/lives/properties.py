@@ -16,14 +16,13 @@ from concurrent.futures import ProcessPoolExecutor
 from benchmarks.lives import in_process
 from benchmarks.lives.life import CASES, Life
 from kernelgauge.compare.gate_text import to_markdown
-from kernelgauge_service.benchmarks.renaming import rename_benchmark
-from kernelgauge_service.commits.queries import get_commit
-from kernelgauge_service.storage.columns import now
-from kernelgauge_service.verdicts.alerts.models import TriageDecision
-from kernelgauge_service.verdicts.alerts.triage import record_decision
-from kernelgauge_service.verdicts.compare.queries import compare_commits
-from kernelgauge_service.verdicts.gate.acceptances import NewAcceptance, accept
-from kernelgauge_service.verdicts.gate.checking import check_commit
+from kernelgauge_service.actions.admin.renaming import rename_benchmark
+from kernelgauge_service.storage.tables import now
+from kernelgauge_service.verdicts.acceptances import NewAcceptance, accept
+from kernelgauge_service.verdicts.alerts.triage import TriageDecision, record_decision
+from kernelgauge_service.verdicts.commits import get_commit
+from kernelgauge_service.verdicts.compare import compare_commits
+from kernelgauge_service.verdicts.gate import check_commit
 
 FURTHER_RUNS = 5
 FALSE_PER_RUN = 0.003

@@ -22,7 +22,7 @@ from synthetic_project import PULL_REQUEST, SyntheticProject, post_project
 
 from kernelgauge.client import Client
 from kernelgauge_cli.server import build_server, calm_garbage_collector, listen, url_of
-from kernelgauge_service.projects import find_project
+from kernelgauge_service.catalog.projects import find_project
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.migrate import open_database
 

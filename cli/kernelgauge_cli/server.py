@@ -11,10 +11,10 @@ from fastapi import FastAPI
 
 from kernelgauge.errors import UserError
 from kernelgauge_dashboard.app import mount_dashboard
-from kernelgauge_service.access.caller import is_loopback
-from kernelgauge_service.access.tokens import has_ever_had_a_token
-from kernelgauge_service.app import create_app
-from kernelgauge_service.notifications.worker import NotifyOptions
+from kernelgauge_service.actions.notifications.worker import NotifyOptions
+from kernelgauge_service.app.auth import is_loopback
+from kernelgauge_service.app.factory import create_app
+from kernelgauge_service.catalog.access import has_ever_had_a_token
 from kernelgauge_service.storage.database import Database
 
 

@@ -1,12 +1,13 @@
-"""Adds the dashboard to the service."""
+"""Adds the dashboard's pages to the service, and shows a browser's errors as pages."""
 
 from __future__ import annotations
 
-from fastapi import FastAPI
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
 
 from kernelgauge_dashboard import assets
 from kernelgauge_dashboard.pages import (
-    alert,
     alerts,
     benchmarks,
     commit,
@@ -18,12 +19,31 @@ from kernelgauge_dashboard.pages import (
     search,
     series,
 )
-from kernelgauge_dashboard.refusals import render_refusal
+from kernelgauge_dashboard.rendering import View
+from kernelgauge_service.app.problems import render_json
+from kernelgauge_service.errors import RefusalError
+
+_FOR_PROGRAMS = ("/api/", "/static/", "/healthz", "/metrics", "/openapi.json")
 
 
 def mount_dashboard(app: FastAPI) -> None:
     """Add the pages and their static files."""
-    pages = (home, overview, commit, alerts, alert, notifications, benchmarks, series, compare, runners, search)
+    pages = (home, overview, commit, alerts, notifications, benchmarks, series, compare, runners, search)
     for module in (assets, *pages):
         app.include_router(module.router, include_in_schema=False)
     app.state.render_refusal = render_refusal
+
+
+def render_refusal(request: Request, refusal: RefusalError) -> Response:
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", "").rstrip("/"))
+    if path.startswith(_FOR_PROGRAMS):
+        return render_json(request, refusal)
+    view: View = getattr(request.state, "view", View(request))
+    response = view.render(
+        "sign_in.html" if refusal.status == HTTPStatus.UNAUTHORIZED else "error.html",
+        status_code=refusal.status,
+        heading=HTTPStatus(refusal.status).phrase if refusal.status != 422 else "That cannot be shown",
+        detail=str(refusal).encode(errors="backslashreplace").decode(),
+    )
+    response.headers.update(refusal.headers or {})
+    return response

@@ -17,12 +17,11 @@ from kernelgauge.wording import counted
 from kernelgauge_dashboard import wording
 from kernelgauge_dashboard.example import EXAMPLE_HOST
 from kernelgauge_dashboard.links import PROJECT_PAGES, Links, forge_link, outside_link
-from kernelgauge_service.access.caller import Caller
-from kernelgauge_service.access.roles import Permission
-from kernelgauge_service.access.rules import needs
-from kernelgauge_service.catalog.projects import host_of_first_run
-from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
-from kernelgauge_service.projects import Project
+from kernelgauge_service.app.auth import needs
+from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.catalog.access import Caller, Permission
+from kernelgauge_service.catalog.projects import Project
+from kernelgauge_service.runs.activity import host_of_first_run
 
 _HEADERS = {
     # plotly.js adds style elements that differ between its versions. They can load nothing from elsewhere.

@@ -5,11 +5,9 @@ from __future__ import annotations
 from datetime import datetime, timedelta, timezone
 
 from kernelgauge import wording
-from kernelgauge_service.catalog.reporting import GpuInfo
-from kernelgauge_service.commits.verdicts import GpuVerdict
-from kernelgauge_service.verdicts.alerts.listing import AlertMark
-from kernelgauge_service.verdicts.alerts.models import Alert
-from kernelgauge_service.verdicts.alerts.of_series import Move
+from kernelgauge_service.runs.activity import GpuInfo
+from kernelgauge_service.verdicts.alerts.listing import Alert, AlertHeader, Move
+from kernelgauge_service.verdicts.commit_verdicts import GpuVerdict
 
 _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 _DAYS_TOLD_AS_AGE = 30
@@ -42,7 +40,7 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
-def alert_look(alert: Alert | AlertMark) -> str:
+def alert_look(alert: Alert | AlertHeader) -> str:
     """The verdict whose shape and colour the alert has."""
     if alert.kind == "regression":
         return "suspected" if alert.status == "suspected" else "regressed"

@@ -6,9 +6,8 @@ import re
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from fastapi import Depends, Query
 from pydantic import BaseModel
 
 from kernelgauge_service.errors import RefusalError
@@ -25,8 +24,8 @@ class Page(BaseModel, Generic[_Item]):
 
 @dataclass
 class Paging:
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100
-    cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None
+    limit: int = 100
+    cursor: str | None = None
 
     def cut(self, items: Sequence[_Item], key: Callable[[_Item], object]) -> tuple[list[_Item], str | None]:
         """This page of `items`, and the next one's cursor.
@@ -53,4 +52,4 @@ def _mark(key: object) -> str:
     return f"{zlib.crc32(repr(key).encode()):08x}"
 
 
-PagingDep = Annotated[Paging, Depends()]
+EVERYTHING = Paging(limit=2**31)

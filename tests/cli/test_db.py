@@ -8,9 +8,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select, update
 
-from kernelgauge_service.features import all_tables
-from kernelgauge_service.storage.columns import now
-from kernelgauge_service.storage.tables import measurements, runs
+from kernelgauge_service.storage.tables import measurements, metadata, now, runs
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.documents import commit, result, run, sha
 from tests.support.histories import only_alert, store_at_once
@@ -31,7 +29,7 @@ def store_history_with_an_alert(server):
 
 def contents(server):
     with server.database.read() as connection:
-        tables = all_tables().sorted_tables
+        tables = metadata.sorted_tables
         return {table.name: sorted(map(repr, connection.execute(select(table)))) for table in tables}
 
 

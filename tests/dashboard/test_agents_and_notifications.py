@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from kernelgauge_service.notifications.worker import NotifyOptions
+from kernelgauge_service.actions.notifications.worker import NotifyOptions
 from tests.dashboard.reading import PAGES, crawl, read
 from tests.dashboard.story import HOSTILE
 from tests.support.agents import ScriptedAgent, trigger

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import update
 
 from kernelgauge_dashboard.pages import overview as overview_page
-from kernelgauge_service.projects import ensure_project
+from kernelgauge_service.catalog.projects import ensure_project
 from kernelgauge_service.storage.tables import projects
 from tests.dashboard.reading import PAGES, Document, crawl, read
 from tests.dashboard.story import (

@@ -4,11 +4,9 @@ import pytest
 from sqlalchemy import select, update
 
 from kernelgauge_cli.server import build_app
-from kernelgauge_service.access.sessions import COOKIE, CSRF_HEADER, csrf_token
-from kernelgauge_service.access.tables import sessions, tokens
-from kernelgauge_service.access.tokens import revoke_token
-from kernelgauge_service.storage.columns import now
-from kernelgauge_service.storage.tables import projects
+from kernelgauge_service.app.auth import COOKIE, CSRF_HEADER
+from kernelgauge_service.catalog.access import csrf_token, revoke_token
+from kernelgauge_service.storage.tables import now, projects, sessions, tokens
 from tests.support.documents import run
 from tests.support.servers import PROJECT
 

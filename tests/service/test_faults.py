@@ -10,9 +10,7 @@ import pytest
 from sqlalchemy import func, select, text
 
 from kernelgauge_service.storage.database import Database
-from kernelgauge_service.storage.tables import measurements, run_vectors, runs
-from kernelgauge_service.verdicts.alerts.tables import alert_events
-from kernelgauge_service.verdicts.analysis.tables import pending_analyses
+from kernelgauge_service.storage.tables import alert_events, measurements, pending_analyses, run_vectors, runs
 from tests.support.documents import result, run, sha
 from tests.support.postgres import Postgres, find_programs
 from tests.support.requirements import missing

@@ -7,15 +7,14 @@ import pytest
 from sqlalchemy import func, select
 
 from kernelgauge import limits
-from kernelgauge_service.features import all_tables
-from kernelgauge_service.storage.tables import commits, measurements, series
+from kernelgauge_service.storage.tables import commits, measurements, metadata, series
 from kernelgauge_service.storage.vectors import load_vectors, unpack_samples
 from tests.support.documents import H200, commit, result, run, sha
 
 
 def row_counts(server):
     with server.database.read() as connection:
-        tables = all_tables().tables.items()
+        tables = metadata.tables.items()
         return {name: connection.scalar(select(func.count()).select_from(table)) for name, table in tables}
 
 
@@ -146,7 +145,7 @@ def test_a_fault_of_the_server_is_answered_in_json_and_stores_nothing(sqlite_ser
     def fail(*arguments, **options):
         raise RuntimeError("hunter2")
 
-    monkeypatch.setattr("kernelgauge_service.ingest.store.queue_analysis", fail)
+    monkeypatch.setattr("kernelgauge_service.runs.ingest.queue_analysis", fail)
     response = sqlite_server.post("/runs", json=run())
 
     assert response.status_code == 500

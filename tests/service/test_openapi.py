@@ -5,8 +5,8 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis.checks import not_a_server_error
 
-from kernelgauge_service.notifications import worker
-from kernelgauge_service.notifications.sending import Answer
+from kernelgauge_service.actions.notifications import worker
+from kernelgauge_service.actions.notifications.sending import Answer
 from tests.support.documents import result, run, sha
 from tests.support.servers import PROJECT
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelgauge import limits
+from kernelgauge_service.app import body
 from kernelgauge_service.errors import RefusalError
-from kernelgauge_service.ingest import outline
 from tests.support.documents import result, run
 
 texts = st.text('"\\[]{},aµ\n')
@@ -23,8 +23,8 @@ def brackets_and_commas(value):
 
 @given(values, st.integers(1, 9), st.booleans())
 def test_strings_and_escapes_hide_nothing_wherever_a_piece_ends(value, piece_bytes, as_ascii):
-    with mock.patch.object(outline, "_PIECE_BYTES", piece_bytes):
-        pieces = outline._outline(json.dumps(value, ensure_ascii=as_ascii).encode())
+    with mock.patch.object(body, "_OUTLINE_PIECE_BYTES", piece_bytes):
+        pieces = body._outline(json.dumps(value, ensure_ascii=as_ascii).encode())
         assert b"".join(pieces).decode() == brackets_and_commas(value)
 
 
@@ -46,12 +46,12 @@ def padded(results):
     ],
 )
 def test_a_limit_can_be_reached_and_passing_it_is_refused_in_little_memory(make, limit, cause):
-    outline.check_outline(padded(make(limit)))
-    body = padded(make(limit + 1))
+    body.check_outline(padded(make(limit)))
+    data = padded(make(limit + 1))
     tracemalloc.start()
     try:
         with pytest.raises(RefusalError, match=cause):
-            outline.check_outline(body)
+            body.check_outline(data)
         assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
     finally:
         tracemalloc.stop()
@@ -59,14 +59,14 @@ def test_a_limit_can_be_reached_and_passing_it_is_refused_in_little_memory(make,
 
 @pytest.mark.parametrize("character", ["a", "\\", '"', "\N{ROCKET}"])
 def test_a_huge_string_is_refused_unparsed_and_the_longest_allowed_ones_are_not(character):
-    outline.check_outline(padded(json.dumps([character * limits.TEXT_LENGTH] * 9).encode()))
+    body.check_outline(padded(json.dumps([character * limits.TEXT_LENGTH] * 9).encode()))
     with pytest.raises(RefusalError, match="65,536 characters in a string"):
-        outline.check_outline(padded(json.dumps([character * 2**21]).encode()))
+        body.check_outline(padded(json.dumps([character * 2**21]).encode()))
 
 
 def test_the_server_checks_large_bodies(sqlite_server):
-    def post(body):
-        response = sqlite_server.post("/runs", content=body)
+    def post(data):
+        response = sqlite_server.post("/runs", content=data)
         return response.status_code, response.json().get("detail")
 
     too_many = padded(repeated(repeated(b"1", 90_000), 223))

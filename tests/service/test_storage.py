@@ -8,14 +8,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from kernelgauge.errors import UserError
-from kernelgauge_service.features import all_tables
 from kernelgauge_service.storage.migrate import open_database
+from kernelgauge_service.storage.tables import metadata
 from tests.support.commands import kernelgauge
 
 
 def test_the_migrations_match_the_tables(database_url):
     with closing(open_database(database_url)) as database, database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), all_tables()) == []
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 def test_sqlite_uses_a_write_ahead_log(tmp_path):

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kernelgauge_service.notifications.worker import NotifyOptions
+from kernelgauge_service.actions.notifications.worker import NotifyOptions
 from kernelgauge_service.storage.migrate import open_database
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, sha

@@ -31,7 +31,7 @@ def old_database(request, tmp_path):
 def is_idle(server):
     from sqlalchemy import select
 
-    from kernelgauge_service.verdicts.analysis.tables import pending_analyses
+    from kernelgauge_service.storage.tables import pending_analyses
 
     with server.database.read() as connection:
         return connection.execute(select(pending_analyses)).first() is None

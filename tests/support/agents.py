@@ -8,8 +8,7 @@ from kernelgauge.cells import Cell
 from kernelgauge.document import Result
 from kernelgauge.jobs import Report
 from kernelgauge.paired import Round, judge_rounds
-from kernelgauge_service.jobs.tables import job_attempts
-from kernelgauge_service.storage.columns import now
+from kernelgauge_service.storage.tables import job_attempts, now
 from tests.support.documents import H100, commit, result, sha
 from tests.support.histories import chain, is_hit, number
 from tests.support.waiting import eventually

@@ -62,7 +62,7 @@ def events(server):
     """(alert id, event) of everything that is to be told, in order."""
     from sqlalchemy import select
 
-    from kernelgauge_service.verdicts.alerts.tables import alert_events
+    from kernelgauge_service.storage.tables import alert_events
 
     with server.database.read() as connection:
         rows = connection.execute(select(alert_events).order_by(alert_events.c.id))
@@ -72,7 +72,7 @@ def events(server):
 def store_at_once(server, documents):
     """Store the runs before the analyser hears of any, as after a backlog, and wait until all are judged."""
     from kernelgauge.document_json import content_hash, validate_document
-    from kernelgauge_service.ingest.store import store_run
+    from kernelgauge_service.runs.ingest import store_run
     from tests.support.servers import PROJECT
 
     for document in documents:

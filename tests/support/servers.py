@@ -43,7 +43,7 @@ class Server:
         return self.json(path, **{"limit": 1000, **params})["items"]
 
     def token(self, role, **scope):
-        from kernelgauge_service.access.tokens import create_token
+        from kernelgauge_service.catalog.access import create_token
 
         with self.database.write() as connection:
             return create_token(connection, role, **scope)

@@ -21,7 +21,7 @@ _LONGEST_DAYS = 36_500
 @app.command()
 def backup(file: Path, db: DatabaseOption = DEFAULT_DATABASE) -> None:
     """Write everything, as of one moment, to a new SQLite file. The server can keep running."""
-    from kernelgauge_service.maintenance.copying import write_snapshot
+    from kernelgauge_service.actions.admin.snapshots import write_snapshot
 
     with opened(db) as database:
         print(f"Wrote {counted(write_snapshot(database, file), 'run')} to {file}.")
@@ -30,7 +30,7 @@ def backup(file: Path, db: DatabaseOption = DEFAULT_DATABASE) -> None:
 @app.command("import")
 def import_(file: Path, db: DatabaseOption = DEFAULT_DATABASE) -> None:
     """Fill an empty database from a backup or export."""
-    from kernelgauge_service.maintenance.copying import read_snapshot
+    from kernelgauge_service.actions.admin.snapshots import read_snapshot
 
     with opened(db, must_exist=False) as database:
         print(f"Imported {counted(read_snapshot(database, file), 'run')} into {database}.")
@@ -52,7 +52,7 @@ def prune(
     db: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Drop old raw samples and stale pull-request runs. Values and alerts stay."""
-    from kernelgauge_service.maintenance import pruning
+    from kernelgauge_service.actions.admin import pruning
 
     now = datetime.now(timezone.utc)
     with opened(db) as database:

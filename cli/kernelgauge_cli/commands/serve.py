@@ -47,9 +47,9 @@ def serve(
 ) -> None:
     """Migrate the database, then serve the API and the dashboard."""
     from kernelgauge_cli.server import build_server, calm_garbage_collector, listen, url_of
-    from kernelgauge_service.monitoring.logs import log_to_stderr
-    from kernelgauge_service.notifications.worker import NotifyOptions
-    from kernelgauge_service.public_url import check_public_url
+    from kernelgauge_service.actions.notifications.worker import NotifyOptions
+    from kernelgauge_service.app.middleware import check_public_url
+    from kernelgauge_service.app.monitoring import log_to_stderr
     from kernelgauge_service.storage.migrate import open_database
 
     public_url = check_public_url(public_url) if public_url else None

@@ -28,7 +28,7 @@ def create(
     db: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Print a new token. From the first one on, the server needs a token."""
-    from kernelgauge_service.access.tokens import create_token
+    from kernelgauge_service.catalog.access import create_token
 
     role, project = only_one("--role", roles) or "", only_one("--project", projects)
     with opened(db, must_exist=False) as database, database.write() as connection:
@@ -44,7 +44,7 @@ def list_(db: DatabaseOption = DEFAULT_DATABASE) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from kernelgauge_service.access.tokens import list_tokens
+    from kernelgauge_service.catalog.access import list_tokens
 
     table = Table("id", "name", "role", "project", "created", "revoked", box=None)
     with opened(db) as database, database.read() as connection:
@@ -60,7 +60,7 @@ def revoke(
     db: DatabaseOption = DEFAULT_DATABASE,
 ) -> None:
     """Revoke a token, and the browser sessions made with it."""
-    from kernelgauge_service.access.tokens import revoke_token
+    from kernelgauge_service.catalog.access import revoke_token
 
     with opened(db) as database, database.write() as connection:
         revoke_token(connection, token_id)

@@ -15,9 +15,8 @@ from kernelgauge_dashboard.figures import style
 from kernelgauge_dashboard.figures.style import Part, axis, hover, label, line_style, linked, rounded, upright_line
 from kernelgauge_dashboard.links import Links
 from kernelgauge_dashboard.wording import clock, exact_time, move_look, short_card, short_sha
-from kernelgauge_service.series.band import Band, noise_band
-from kernelgauge_service.series.history import Point
-from kernelgauge_service.verdicts.alerts.of_series import Move
+from kernelgauge_service.runs.series_history import Band, Point, noise_band
+from kernelgauge_service.verdicts.alerts.listing import Move
 
 _CARD_SYMBOLS = ("circle", "circle-open", "square", "square-open", "diamond", "diamond-open")
 _ALERT_MARKERS = {

@@ -20,8 +20,8 @@ from kernelgauge_dashboard.figures.style import (
 )
 from kernelgauge_dashboard.links import Links
 from kernelgauge_dashboard.wording import short_gpu, short_sha
-from kernelgauge_service.commits.queries import CommitInfo
-from kernelgauge_service.commits.trend import Trend
+from kernelgauge_service.runs.trends import Trend
+from kernelgauge_service.verdicts.commits import CommitInfo
 
 _LEAST_PERCENT = 2.0  # an axis that hugs a flat line would make its noise look like news
 

@@ -10,19 +10,18 @@ from fastapi import Response
 
 from kernelgauge_dashboard.axes import axis_values, longest_axis, select_line, value_key, varying_axes
 from kernelgauge_dashboard.figures.providers import Curve, providers_figure
-from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.quantities import SPEED_UP, offered_quantities
 from kernelgauge_dashboard.rendering import ViewDep, project_router
-from kernelgauge_dashboard.urgency import urgency
+from kernelgauge_dashboard.sorting import sorted_gpus, urgency
 from kernelgauge_dashboard.wording import short_sha, shorten
-from kernelgauge_service.benchmarks.queries import get_benchmark, list_benchmarks
-from kernelgauge_service.benchmarks.values import benchmark_values, commits_that_measured
+from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.catalog.benchmarks import get_benchmark, list_benchmarks
 from kernelgauge_service.catalog.gpus import find_gpu
-from kernelgauge_service.catalog.reporting import list_gpus
-from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.paging import Paging
+from kernelgauge_service.runs.activity import list_gpus
 from kernelgauge_service.runs.results import CellResult
-from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_marks, list_alerts
+from kernelgauge_service.runs.values import benchmark_values, commits_that_measured
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_alert_headers, list_alerts
 
 router = project_router()
 
@@ -37,7 +36,7 @@ _USUAL_BASELINES = ("torch", "pytorch", "eager", "huggingface")
 def benchmarks_page(view: ViewDep, project: ProjectDep, database: DatabaseDep, cursor: str | None = None) -> Response:
     with database.read() as connection:
         every = list_benchmarks(connection, project)
-        marks = find_marks(connection, project, AlertFilter(open=True))
+        marks = find_alert_headers(connection, project, AlertFilter(open=True))
     open_alerts = defaultdict(list)
     for mark in sorted(marks, key=urgency):
         open_alerts[mark.benchmark].append(mark)
@@ -61,7 +60,7 @@ def benchmark_page(
     with database.read() as connection:
         info = get_benchmark(connection, project, name)
         if not (gpu or commit):
-            active = [one for one in regulars_first(list_gpus(connection, project)) if one.name in info.gpus]
+            active = [one for one in sorted_gpus(list_gpus(connection, project)) if one.name in info.gpus]
             gpu = min(active, key=lambda one: (one.commits_behind is None, one.commits_behind)).name if active else None
         values = benchmark_values(connection, project, info.name, gpu=gpu, commit=commit)
         commits = commits_that_measured(connection, project, info.name, find_gpu(connection, project, values.gpu))

@@ -8,15 +8,15 @@ from fastapi import Response
 
 from kernelgauge.compare.report import ItemVerdict
 from kernelgauge.compare.text import notes
-from kernelgauge_dashboard.compared_rows import Column, matching_rows, sorted_rows
 from kernelgauge_dashboard.figures.histogram import histogram_figure
 from kernelgauge_dashboard.rendering import ViewDep, project_router
+from kernelgauge_dashboard.sorting import Column, matching_rows, sorted_rows
+from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.catalog.gpus import all_gpus
-from kernelgauge_service.catalog.refs import list_refs
-from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.paging import Paging
-from kernelgauge_service.verdicts.compare.queries import compare_commits, compare_gpus
+from kernelgauge_service.runs.refs import list_refs
+from kernelgauge_service.verdicts.compare import compare_commits, compare_gpus
 
 router = project_router()
 

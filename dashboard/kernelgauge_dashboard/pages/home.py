@@ -7,12 +7,12 @@ from fastapi.responses import RedirectResponse
 
 from kernelgauge_dashboard.links import Links
 from kernelgauge_dashboard.rendering import View
-from kernelgauge_service.access.roles import Permission
-from kernelgauge_service.access.rules import CallerDep, needs
-from kernelgauge_service.catalog.projects import list_projects
-from kernelgauge_service.dependencies import DatabaseDep
-from kernelgauge_service.projects import get_project
-from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_marks
+from kernelgauge_service.app.auth import CallerDep, needs
+from kernelgauge_service.app.dependencies import DatabaseDep
+from kernelgauge_service.catalog.access import Permission
+from kernelgauge_service.catalog.projects import get_project
+from kernelgauge_service.runs.activity import list_projects
+from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_alert_headers
 
 router = APIRouter()
 
@@ -26,7 +26,7 @@ def home(request: Request, caller: CallerDep, database: DatabaseDep) -> Response
         if len(projects) == 1:
             return RedirectResponse(Links(request).project(projects[0].name), 302)
         open_alerts = {
-            info.name: len(find_marks(connection, get_project(connection, info.name), AlertFilter(open=True)))
+            info.name: len(find_alert_headers(connection, get_project(connection, info.name), AlertFilter(open=True)))
             for info in projects
         }
     return View(request).render("home.html", projects=projects, open_alerts=open_alerts)

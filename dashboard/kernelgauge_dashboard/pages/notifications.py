@@ -5,11 +5,11 @@ from __future__ import annotations
 from fastapi import Response
 
 from kernelgauge_dashboard.rendering import ViewDep, project_router
-from kernelgauge_service.access.roles import Permission
-from kernelgauge_service.access.rules import needs
-from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
-from kernelgauge_service.notifications.destinations import list_destinations
-from kernelgauge_service.notifications.log import list_deliveries
+from kernelgauge_service.actions.notifications.destinations import list_destinations
+from kernelgauge_service.actions.notifications.outbox import list_deliveries
+from kernelgauge_service.app.auth import needs
+from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.catalog.access import Permission
 from kernelgauge_service.paging import Paging
 
 router = project_router()

@@ -10,19 +10,24 @@ from fastapi import Response
 from kernelgauge.detection.alerts import Status
 from kernelgauge_dashboard.example import EXAMPLE_HOST
 from kernelgauge_dashboard.figures.trend import trend_figure
-from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.rendering import ViewDep, project_router
-from kernelgauge_dashboard.urgency import urgency
-from kernelgauge_service.catalog.refs import list_refs
-from kernelgauge_service.catalog.reporting import list_cards, list_gpus
-from kernelgauge_service.commits.queries import CommitInfo, list_commits
-from kernelgauge_service.commits.trend import trends
-from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_dashboard.sorting import sorted_gpus, urgency
+from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.paging import Paging
-from kernelgauge_service.projects import Project
+from kernelgauge_service.runs.activity import list_cards, list_gpus
+from kernelgauge_service.runs.refs import list_refs
+from kernelgauge_service.runs.trends import trends
 from kernelgauge_service.storage.database import Connection
-from kernelgauge_service.verdicts.alerts.listing import AlertFilter, find_marks, get_alerts, get_marks, list_alerts
-from kernelgauge_service.verdicts.alerts.models import Alert
+from kernelgauge_service.verdicts.alerts.listing import (
+    Alert,
+    AlertFilter,
+    find_alert_headers,
+    get_alert_headers,
+    get_alerts,
+    list_alerts,
+)
+from kernelgauge_service.verdicts.commits import CommitInfo, list_commits
 
 router = project_router()
 
@@ -40,7 +45,7 @@ def overview(
 ) -> Response:
     branch = project.branch_name(branch)
     with database.read() as connection:
-        if not (gpus := regulars_first(list_gpus(connection, project))):
+        if not (gpus := sorted_gpus(list_gpus(connection, project))):
             return view.render("empty.html", section="Overview")
         row = {gpu.name: index for index, gpu in enumerate(gpus)}
         commits = list_commits(connection, project, Paging(_COMMITS, cursor), branch=branch)
@@ -56,8 +61,8 @@ def overview(
             branches=list(dict.fromkeys([*(ref.name for ref in refs if ref.kind == "branch"), branch])),
             pull_requests=[ref for ref in refs if ref.kind == "pull_request"][:_OTHER_REFS],
             open_alerts=_most_pressing(connection, project, branch),
-            open_count=len(find_marks(connection, project, AlertFilter(open=True, branch=branch))),
-            stopped_count=len(find_marks(connection, project, stopped)),
+            open_count=len(find_alert_headers(connection, project, AlertFilter(open=True, branch=branch))),
+            stopped_count=len(find_alert_headers(connection, project, stopped)),
             gpus=gpus,
             recorded_gpus={card.gpu for card in cards if card.host == EXAMPLE_HOST},
             live_gpus={card.gpu for card in cards if card.host != EXAMPLE_HOST},
@@ -80,7 +85,9 @@ def _most_pressing(connection: Connection, project: Project, branch: str) -> lis
 def _alerts_in_cells(connection: Connection, project: Project, commits: Sequence[CommitInfo]) -> dict[str, Alert]:
     """Sorts each cell's alerts by urgency, and describes those that fit."""
     cells = [cell for commit in commits for cell in commit.gpus]
-    rank = {mark.id: urgency(mark) for mark in get_marks(connection, project, [i for c in cells for i in c.alerts])}
+    rank = {
+        mark.id: urgency(mark) for mark in get_alert_headers(connection, project, [i for c in cells for i in c.alerts])
+    }
     for cell in cells:
         cell.alerts.sort(key=rank.__getitem__)
     ids = [alert_id for cell in cells for alert_id in cell.alerts[:_ALERTS_IN_A_CELL]]

@@ -6,16 +6,15 @@ from typing import get_args
 
 from fastapi import Response
 
-from kernelgauge_dashboard.gpu_order import regulars_first
 from kernelgauge_dashboard.rendering import ViewDep, project_router
-from kernelgauge_service.agents.listing import list_agents
-from kernelgauge_service.catalog.reporting import list_cards, list_gpus
-from kernelgauge_service.commits.known import known_commits
-from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
-from kernelgauge_service.jobs.listing import get_job, list_jobs
-from kernelgauge_service.jobs.models import JobStatus
+from kernelgauge_dashboard.sorting import sorted_gpus
+from kernelgauge_service.actions.agents import list_agents
+from kernelgauge_service.actions.jobs.listing import JobStatus, get_job, list_jobs
+from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.app.parameters import PathId
+from kernelgauge_service.catalog.commits import known_commits
 from kernelgauge_service.paging import Paging
-from kernelgauge_service.parameters import PathId
+from kernelgauge_service.runs.activity import list_cards, list_gpus
 
 router = project_router()
 
@@ -37,7 +36,7 @@ def runners_page(
         jobs = list_jobs(connection, project, Paging(_JOBS, cursor), [status] if status else [])
         return view.render(
             "runners.html",
-            gpus=regulars_first(list_gpus(connection, project)),
+            gpus=sorted_gpus(list_gpus(connection, project)),
             cards=cards,
             most_cards=_MOST_CARDS,
             agents=list_agents(connection, project),

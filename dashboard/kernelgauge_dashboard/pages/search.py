@@ -6,8 +6,8 @@ from fastapi import Response
 from fastapi.responses import RedirectResponse
 
 from kernelgauge_dashboard.rendering import ViewDep, project_router
-from kernelgauge_service.catalog.search import search
-from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.runs.search import search
 
 router = project_router()
 

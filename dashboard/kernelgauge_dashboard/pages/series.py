@@ -10,12 +10,12 @@ from kernelgauge_dashboard.axes import value_key
 from kernelgauge_dashboard.figures.history import Line, history_figure
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_dashboard.wording import short_gpu
-from kernelgauge_service.dependencies import DatabaseDep, ProjectDep
-from kernelgauge_service.downloads import EVERYTHING
-from kernelgauge_service.history.branches import load_branch
-from kernelgauge_service.series.history import series_history
-from kernelgauge_service.series.queries import SeriesInfo, get_series, sibling_series
-from kernelgauge_service.verdicts.alerts.of_series import moves_of_series
+from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
+from kernelgauge_service.paging import EVERYTHING
+from kernelgauge_service.runs.history import load_branch
+from kernelgauge_service.runs.series import SeriesInfo, get_series, sibling_series
+from kernelgauge_service.runs.series_history import series_history
+from kernelgauge_service.verdicts.alerts.listing import moves_of_series
 
 router = project_router()
 

@@ -1,1 +1,1 @@
-"""What a server holds: its projects, and their GPUs, cards and refs."""
+"""What runs refer to: projects with their settings and tokens, GPU models, benchmarks and commits."""

@@ -1,4 +1,4 @@
-"""A project's GPU models, by name."""
+"""Finds a project's GPU models by name or alias."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, select
 
 from kernelgauge.gpu_names import matching_names
-from kernelgauge_service.catalog.tables import gpu_aliases
+from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.errors import NotFoundError, RefusalError
-from kernelgauge_service.projects import Project
-from kernelgauge_service.storage.tables import gpus
+from kernelgauge_service.storage.tables import gpu_aliases, gpus
 
 
 @dataclass(frozen=True)
@@ -52,3 +51,13 @@ def chosen_gpus(connection: Connection, project: Project, text: str | None) -> l
 
 def _names(some: list[Gpu]) -> str:
     return ", ".join(repr(gpu.name) for gpu in some)
+
+
+class GpuNames:
+    """A model's own name, whichever alias an agent or a job has for it."""
+
+    def __init__(self, connection: Connection, project: Project) -> None:
+        self.spellings = {name: gpu.name for name, gpu in by_spelling(all_gpus(connection, project)).items()}
+
+    def __call__(self, name: str) -> str:
+        return self.spellings.get(name, name)

@@ -1,23 +1,22 @@
-"""What one run measured."""
+"""Reads one run's results, and derives bandwidth and FLOP rates from them."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 from sqlalchemy import Connection, select
 
 from kernelgauge.cells import Params
 from kernelgauge.document import Fingerprint, Status
-from kernelgauge.units import Better
-from kernelgauge_service.benchmarks.names import current_name
-from kernelgauge_service.history.windows import parse_params
+from kernelgauge.units import BYTE_RATE, TIME, Better
+from kernelgauge_service.catalog.benchmarks import current_name, parse_params
+from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.paging import Page, Paging
-from kernelgauge_service.projects import Project
-from kernelgauge_service.runs.queries import find_run_id
-from kernelgauge_service.runs.rates import derive_rates
+from kernelgauge_service.runs.listing import find_run_id
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, fingerprints, measurements, outcomes, runs, series
 from kernelgauge_service.storage.vectors import unpack_samples
@@ -109,3 +108,24 @@ def _not_ok(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterator
     for row in rows_among(connection, query, outcomes.c.cell_id, ids):
         cell = row.benchmark, parse_params(row.params), row.provider
         yield (row.cell_id, _NO_SERIES), RunResult(*cell, row.status, row.message, tainted=row.tainted)
+
+
+class Rates(NamedTuple):
+    bandwidth: float | None  # GB/s
+    bandwidth_share: float | None
+    flop_rate: float | None  # TFLOP/s
+
+
+def derive_rates(
+    metric: str, unit: str, value: float, bytes_moved: float | None, flops: float | None, copy_bandwidth: float | None
+) -> Rates:
+    """`value` is in its stored unit. Only a latency is the time that the declared work took."""
+    microseconds = value if (metric, unit) == (TIME.metric, TIME.unit) else 0.0
+    bandwidth = value if unit == BYTE_RATE.unit else _ratio(bytes_moved, microseconds * 1e3)
+    return Rates(bandwidth, _ratio(bandwidth, copy_bandwidth), _ratio(flops, microseconds * 1e6))
+
+
+def _ratio(amount: float | None, per: float | None) -> float | None:
+    if amount is None or not per:
+        return None
+    return amount / per if math.isfinite(amount / per) else None

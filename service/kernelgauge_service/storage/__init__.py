@@ -1,1 +1,1 @@
-"""The database: connections, tables and migrations."""
+"""The database: connections, tables, migrations and bulk access."""

@@ -1,4 +1,4 @@
-"""Many rows at once, within both databases' limits on bound values."""
+"""Reads and writes many rows at once, within both databases' limits on bound values."""
 
 from __future__ import annotations
 
@@ -7,8 +7,12 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sqlalchemy import ARRAY, ColumnElement, Connection, Select, Table, any_, literal
+import numpy as np
+from numpy.typing import ArrayLike
+from sqlalchemy import ARRAY, Column, ColumnElement, Connection, Select, Table, any_, func, literal, null, select
 from sqlalchemy.exc import DBAPIError
+
+from kernelgauge_service.storage.tables import runs
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
 _Item = TypeVar("_Item")
 
 _CHUNK = 900  # old SQLite builds stop at 999
+
+_MOST_RANGES = 16
 
 
 def chunks(items: Iterable[_Item], size: int = _CHUNK) -> Iterator[list[_Item]]:
@@ -68,3 +74,21 @@ def _postgres_cursor(connection: Connection) -> Iterator[Any]:
             yield cursor
     except driver_error as error:
         raise DBAPIError.instance(None, None, error, driver_error) from error
+
+
+def runs_that_may_contain(connection: Connection, run_ids: Iterable[int], key: Column[int], ids: ArrayLike) -> set[int]:
+    """Every run with a row whose `key` is one of `ids`, and seldom another. `key` follows `run_id` in a primary key.
+
+    Each run is probed for a few ranges of ids. What arrived together is numbered together, so the ranges are tight.
+    """
+    ordered = np.unique(ids)
+    if not len(ordered):
+        return set()
+    gaps = np.diff(ordered)
+    widest = np.argsort(gaps)[::-1][: _MOST_RANGES - 1]
+    ranges = np.split(ordered, np.sort(widest[gaps[widest] > 1]) + 1)
+    # As EXISTS, PostgreSQL may choose to scan the whole table.
+    first = select(key).where(key.table.c.run_id == runs.c.id).order_by(key).limit(1)
+    probes = [first.where(key.between(int(span[0]), int(span[-1]))).scalar_subquery() for span in ranges]
+    query = select(runs.c.id).where(func.coalesce(*probes, null()).is_not(None))
+    return {run_id for (run_id,) in rows_among(connection, query, runs.c.id, run_ids)}

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, InternalError, OperationalError
 
 from kernelgauge.errors import UserError
 
@@ -21,6 +21,9 @@ __all__ = ["Connection", "Database", "describe_failure", "hold_lock"]
 _SQLITE_BUSY_SECONDS = 60
 # Above the web server's 40 threads, so that no request waits for a connection.
 _POOL = {"pool_size": 8, "max_overflow": 40}
+
+# The last is a PostgreSQL that has turned read-only, as in a failover or when a hosted one's disk is nearly full.
+DATABASE_OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 
 class Database:

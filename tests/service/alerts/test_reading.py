@@ -5,9 +5,9 @@ import pytest
 
 from kernelgauge.cells import Cell
 from kernelgauge_runners.planning.cell_filter import parse_filter
-from kernelgauge_service.history.branches import load_branch
-from kernelgauge_service.projects import get_project
-from kernelgauge_service.verdicts.alerts.of_series import moves_of_series
+from kernelgauge_service.catalog.projects import get_project
+from kernelgauge_service.runs.history import load_branch
+from kernelgauge_service.verdicts.alerts.listing import moves_of_series
 from tests.support.documents import H100, H200, result, run, sha
 from tests.support.histories import history, measured, number, only_alert, store_at_once, triage, verdicts
 from tests.support.servers import PROJECT

@@ -9,11 +9,11 @@ from sqlalchemy import select
 
 from kernelgauge.detection import tracker
 from kernelgauge.document_json import content_hash, validate_document
-from kernelgauge_service.ingest.store import store_run
+from kernelgauge_service.runs.analysis_queue import next_gpu
+from kernelgauge_service.runs.ingest import store_run
 from kernelgauge_service.storage.migrate import open_database
 from kernelgauge_service.storage.tables import gpus
 from kernelgauge_service.verdicts.analysis import judge
-from kernelgauge_service.verdicts.analysis.queue import next_gpu
 from tests.support.documents import H200
 from tests.support.histories import configure, events, history, measured, only_alert, store_at_once, triage, verdicts
 from tests.support.servers import PROJECT, server_in_thread
@@ -113,6 +113,6 @@ def test_an_analysis_that_raises_holds_up_only_its_own_gpu(sqlite_server, monkey
 
 
 def test_a_backlog_is_judged_in_turns(sqlite_server, monkeypatch):
-    monkeypatch.setattr(judge, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(judge, "_BATCH_SECONDS", 0)
     store_at_once(sqlite_server, history(range(180), {20: 1.1, 170: 1.0}))
     assert verdicts(sqlite_server) == [(20, "regression", "recovered")]

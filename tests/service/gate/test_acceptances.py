@@ -1,6 +1,6 @@
 import pytest
 
-from kernelgauge_service.verdicts.gate.merges import request_in_message
+from kernelgauge_service.verdicts.acceptances import request_in_message
 from tests.support.documents import sha
 from tests.support.histories import chain, history, measured, only_alert, store_at_once, triage
 from tests.support.proposals import ending_in, proposed

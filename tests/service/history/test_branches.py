@@ -2,10 +2,10 @@
 
 import pytest
 
-from kernelgauge_service.commits.evidence import tracked_branches
+from kernelgauge_service.catalog.projects import get_project
 from kernelgauge_service.errors import RefusalError
-from kernelgauge_service.history.refs import merge_base_on, resolve_ref
-from kernelgauge_service.projects import get_project
+from kernelgauge_service.runs.history import tracked_branches
+from kernelgauge_service.runs.refs import merge_base_on, resolve_ref
 from tests.support.documents import commit, run, sha
 from tests.support.histories import configure, events, history, measured, only_alert, store_at_once, triage, verdicts
 from tests.support.servers import PROJECT

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta, timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge_service.history.order import Times, order_commits
+from kernelgauge_service.runs.commit_order import Times, order_commits
 
 START = datetime(2026, 1, 1, tzinfo=timezone.utc)
 

@@ -6,9 +6,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from kernelgauge_service.investigations.holding import held_alerts
-from kernelgauge_service.jobs.tables import job_attempts
-from kernelgauge_service.storage.columns import now
+from kernelgauge_service.actions.investigations.scheduling import alerts_being_bisected
+from kernelgauge_service.storage.tables import job_attempts, now
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, H200, sha
 from tests.support.histories import (
@@ -43,7 +42,7 @@ def place(server):
 def held(server):
     ids = [alert["id"] for alert in server.items("/alerts")]
     with server.database.read() as connection:
-        return held_alerts(connection, ids)
+        return alerts_being_bisected(connection, ids)
 
 
 def test_a_range_is_narrowed_to_its_commit_for_good(server):

@@ -5,9 +5,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from kernelgauge_service.investigations.dispatcher import Dispatcher
-from kernelgauge_service.jobs.tables import job_attempts
-from kernelgauge_service.storage.columns import now
+from kernelgauge_service.actions.dispatcher import Dispatcher
+from kernelgauge_service.storage.tables import job_attempts, now
 from tests.support.agents import ScriptedAgent, lose_lease, trigger
 from tests.support.documents import H200, run, sha
 from tests.support.servers import server_in_thread

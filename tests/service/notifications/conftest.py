@@ -1,7 +1,7 @@
 import pytest
 
-from kernelgauge_service.notifications import outbox
-from kernelgauge_service.notifications.worker import Notifier, NotifyOptions
+from kernelgauge_service.actions.notifications import outbox
+from kernelgauge_service.actions.notifications.worker import Notifier, NotifyOptions
 from tests.support.histories import history
 from tests.support.receivers import receiving
 from tests.support.servers import server_in_thread

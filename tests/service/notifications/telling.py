@@ -2,8 +2,7 @@ from datetime import timedelta
 
 from sqlalchemy import select, update
 
-from kernelgauge_service.storage.columns import now
-from kernelgauge_service.verdicts.alerts.tables import alert_events
+from kernelgauge_service.storage.tables import alert_events, now
 from tests.support.waiting import eventually
 
 

@@ -6,10 +6,14 @@ from ipaddress import ip_address
 import httpx
 import pytest
 
+from kernelgauge_service.actions.notifications.sending import (
+    Message,
+    PrivateAddressError,
+    check_address,
+    refuse_private_literal,
+    send,
+)
 from kernelgauge_service.errors import RefusalError
-from kernelgauge_service.notifications.addresses import PrivateAddressError, check_address
-from kernelgauge_service.notifications.destinations import refuse_private_literal
-from kernelgauge_service.notifications.sending import Message, send
 
 PUBLIC, PUBLIC_6 = "93.184.216.34", "2606:2800:220:1::1"
 MESSAGE = Message("slack", "https://hooks.example.org:8443/a", None, "msg_1", "{}")

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from kernelgauge_service.notifications import outbox
-from kernelgauge_service.storage.columns import now
+from kernelgauge_service.actions.notifications import outbox
+from kernelgauge_service.storage.tables import now
 from tests.service.notifications.telling import settled_log, tell
 from tests.support.histories import history
 from tests.support.receivers import HANG_UP, SECRET_PATH, receiving

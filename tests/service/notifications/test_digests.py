@@ -1,8 +1,7 @@
 import pytest
 from sqlalchemy import insert, select, update
 
-from kernelgauge_service.storage.columns import now
-from kernelgauge_service.verdicts.alerts.tables import alert_events, alerts
+from kernelgauge_service.storage.tables import alert_events, alerts, now
 from tests.service.notifications.telling import tell
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, H200, sha

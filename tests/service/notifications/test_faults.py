@@ -5,9 +5,8 @@ from contextlib import ExitStack, closing
 
 from sqlalchemy import update
 
-from kernelgauge_service.notifications.tables import destinations
-from kernelgauge_service.storage.columns import now
 from kernelgauge_service.storage.database import Database
+from kernelgauge_service.storage.tables import destinations, now
 from tests.service.notifications.telling import settled_log
 from tests.support.histories import history
 from tests.support.receivers import receiving

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from kernelgauge_service.notifications import slack, webhook
-from kernelgauge_service.notifications.digests import Digest, News
-from kernelgauge_service.verdicts.alerts.models import Alert
+from kernelgauge_service.actions.notifications import slack, webhook
+from kernelgauge_service.actions.notifications.digests import Digest, DigestEntry
+from kernelgauge_service.verdicts.alerts.listing import Alert
 from tests.support.receivers import slack_problem
 
 PIECES = [
@@ -32,7 +32,7 @@ def digest(text, count=1, event="confirmed", **fields):
     named = dict.fromkeys(("gpu", "branch", "benchmark", "commit", "base_commit", "summary"), text[:512])
     plain = {"id": "1", "kind": "regression", "status": "confirmed", "change": 0.1, "cause": "code", "drift": False}
     alert = Alert.model_construct(**named | plain | {"candidates": ["1", "2"], "recovered_commit": None} | fields)
-    return Digest(SimpleNamespace(name="kernels"), text[:512], text, [News(event, alert)] * count)
+    return Digest(SimpleNamespace(name="kernels"), text[:512], text, [DigestEntry(event, alert)] * count)
 
 
 def sections(body):

@@ -1,8 +1,8 @@
 from urllib.parse import quote
 
-from kernelgauge_service.benchmarks.values import commits_that_measured
 from kernelgauge_service.catalog.gpus import find_gpu
-from kernelgauge_service.projects import get_project
+from kernelgauge_service.catalog.projects import get_project
+from kernelgauge_service.runs.values import commits_that_measured
 from tests.support.documents import H100, H200, commit, result, run, sha
 from tests.support.histories import number
 from tests.support.proposals import ending_in

@@ -1,8 +1,8 @@
 from urllib.parse import quote
 
-from kernelgauge_service.catalog.projects import host_of_first_run
-from kernelgauge_service.catalog.search import search
-from kernelgauge_service.projects import get_project
+from kernelgauge_service.catalog.projects import get_project
+from kernelgauge_service.runs.activity import host_of_first_run
+from kernelgauge_service.runs.search import search
 from tests.support.documents import H100, H200, commit, result, run, sha
 from tests.support.histories import configure, number
 from tests.support.proposals import proposed

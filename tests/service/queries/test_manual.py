@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 from kernelgauge import limits
-from kernelgauge_service.access.roles import PERMISSIONS_OF_ROLE
+from kernelgauge_service.catalog.access import PERMISSIONS_OF_ROLE
 
 MANUAL = (Path(__file__).parents[3] / "docs/api.md").read_text()
 

@@ -1,10 +1,9 @@
 import pytest
 
-from kernelgauge_service.downloads import EVERYTHING
-from kernelgauge_service.projects import get_project
-from kernelgauge_service.series.band import noise_band
-from kernelgauge_service.series.history import series_history
-from kernelgauge_service.series.queries import get_series, sibling_series
+from kernelgauge_service.catalog.projects import get_project
+from kernelgauge_service.paging import EVERYTHING
+from kernelgauge_service.runs.series import get_series, sibling_series
+from kernelgauge_service.runs.series_history import noise_band, series_history
 from tests.support.documents import H100, H200, commit, result, run, sha
 from tests.support.histories import configure, exclude, history, number, store_at_once
 from tests.support.servers import PROJECT

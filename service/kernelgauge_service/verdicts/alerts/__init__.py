@@ -1,1 +1,1 @@
-"""Alerts: how they are stored, read and triaged."""
+"""Reads, explains and triages the alerts that the analysis has stored."""

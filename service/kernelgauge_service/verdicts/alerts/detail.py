@@ -1,35 +1,87 @@
-"""One alert with everything that explains it."""
+"""Explains one alert: its cells, its candidate commits, what else changed, and how to measure it again."""
 
 from __future__ import annotations
 
+import shlex
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
-from kernelgauge.cells import Scalar
-from kernelgauge.compare.differences import environment_differences, fingerprint_differences
+from kernelgauge.cells import Cell, Params, Scalar, format_scalar
+from kernelgauge.compare.differences import Difference, environment_differences, fingerprint_differences
+from kernelgauge.compare.outcomes import is_crash
 from kernelgauge.compare.summaries import rank_axes
 from kernelgauge.detection.alerts import AlertCell
 from kernelgauge.document import Fingerprint
-from kernelgauge_service.history.branches import Branch, load_branch
-from kernelgauge_service.history.windows import load_columns, parse_params
-from kernelgauge_service.investigations.showing import get_investigation
-from kernelgauge_service.projects import Project
+from kernelgauge_service.catalog.benchmarks import parse_params
+from kernelgauge_service.catalog.projects import Project
+from kernelgauge_service.runs.history import Branch, load_branch
+from kernelgauge_service.runs.series import load_columns
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, commits, fingerprints, measurements, outcomes, runs
 from kernelgauge_service.storage.vectors import unpack_samples
-from kernelgauge_service.verdicts.alerts.cells import load_cells
-from kernelgauge_service.verdicts.alerts.command import repeat_command
-from kernelgauge_service.verdicts.alerts.listing import describe_alerts, get_marks
-from kernelgauge_service.verdicts.alerts.models import Alert, AlertDetail, Candidate, CellEvidence, ChangedCell
-from kernelgauge_service.verdicts.alerts.other_gpus import on_other_gpus
-from kernelgauge_service.verdicts.alerts.triage import triage_history
+from kernelgauge_service.verdicts.alerts.listing import Alert, describe_alerts, get_alert_headers, load_cells
+from kernelgauge_service.verdicts.alerts.other_gpus import OtherGpu, on_other_gpus
+from kernelgauge_service.verdicts.alerts.triage import TriageDecision, triage_history
+
+_CPU_TIMER = "cpu-wall"
+_RETIMER = "cupti-cold"
 
 
-def get_alert(connection: Connection, project: Project, alert_id: str) -> AlertDetail:
-    marks = get_marks(connection, project, [alert_id])
+class ChangedCell(BaseModel):
+    """A series that moved, or a cell that failed: then it has a `failure` and no series or values."""
+
+    params: Params
+    provider: str
+    worse: bool
+    recovered_commit: str | None
+    lane: str | None = None
+    failure: str | None = None
+    message: str | None = None
+    series_id: int | None = None
+    metric: str | None = None
+    timer: str | None = None
+    unit: str | None = None
+    before: float | None = None
+    after: float | None = None
+    change: float | None = None
+    interval: tuple[float, float] | None = Field(default=None, description="95%, for `change`.")
+
+
+class Candidate(BaseModel):
+    sha: str
+    message: str | None
+    author: str | None
+
+
+class CellEvidence(BaseModel):
+    """The worst cell's last run before the change, or its first run after."""
+
+    run: str
+    card: str | None
+    samples: list[float]
+    sm_clock_mhz: float | None = Field(description="The clock that the timed calls really had.")
+
+
+class ExplainedAlert(Alert):
+    cells: list[ChangedCell] = Field(description="Worst first.")
+    axes: list[str] = Field(description="The params that vary, first the one that explains the change best.")
+    candidate_commits: list[Candidate] = Field(description="`candidates` with their messages.")
+    candidates_complete: bool = Field(description="False if the range may hold commits that are not listed.")
+    before: CellEvidence
+    after: CellEvidence
+    fingerprint_changes: list[Difference] = Field(description="Of the worst cell.")
+    environment_changes: list[Difference]
+    other_gpus: list[OtherGpu]
+    command: str | None = Field(description="Measures the worst cell again, if the run said where it came from.")
+    triage_history: list[TriageDecision] = Field(description="Oldest first.")
+
+
+def explain_alert(connection: Connection, project: Project, alert_id: str) -> ExplainedAlert:
+    marks = get_alert_headers(connection, project, [alert_id])
     branch = load_branch(connection, project, marks[0].branch)
     (alert,) = describe_alerts(connection, marks, {branch.name: branch})
     moved = load_cells(connection, alert_id)
@@ -40,9 +92,9 @@ def get_alert(connection: Connection, project: Project, alert_id: str) -> AlertD
     matrix = {row[0]: (parse_params(row[1]), row[2]) for row in connection.execute(query.order_by(cells.c.id))}
     described = _describe_cells(connection, project, moved, matrix, branch)
     moved_ids = {cell.cell_id for cell in moved if cell.worse == worst.worse}
-    before, old_print, old_details = _side(connection, worst.base_run_id, worst.series_id)
-    after, new_print, details = _side(connection, worst.run_id, worst.series_id)
-    return AlertDetail(
+    before, old_print, old_details = _evidence(connection, worst.base_run_id, worst.series_id)
+    after, new_print, details = _evidence(connection, worst.run_id, worst.series_id)
+    return ExplainedAlert(
         **dict(alert),
         cells=described,
         axes=rank_axes([params for params, _ in matrix.values()], [i for i, c in enumerate(matrix) if c in moved_ids]),
@@ -54,7 +106,6 @@ def get_alert(connection: Connection, project: Project, alert_id: str) -> AlertD
         environment_changes=environment_differences(old_details.get("environment", {}), details.get("environment", {})),
         other_gpus=on_other_gpus(connection, project, alert, worst, branch),
         command=repeat_command(details.get("origin", {}), alert.benchmark, described[0]),
-        investigation=get_investigation(connection, project, alert_id),
         triage_history=triage_history(connection, alert_id),
     )
 
@@ -98,7 +149,7 @@ def _describe_cells(
     ]
 
 
-def _side(
+def _evidence(
     connection: Connection, run_id: int, series_id: int | None
 ) -> tuple[CellEvidence, Fingerprint | None, dict[str, Any]]:
     """Also the series' fingerprint in that run, and the run's details."""
@@ -126,3 +177,29 @@ def _is_unbroken(branch: Branch, alert: Alert) -> bool:
     """Whether each candidate is known to be the child of the one before."""
     parents = {commit.sha: commit.first_parent for commit in branch.between(alert.base_commit, alert.commit)}
     return all(parents.get(child) == parent for parent, child in pairwise([alert.base_commit, *alert.candidates]))
+
+
+def repeat_command(origin: dict[str, Any], benchmark: str, cell: ChangedCell) -> str | None:
+    """None unless the run's `origin` says where the benchmark came from."""
+    source = origin.get("sources", {}).get(benchmark)
+    if not source or source.startswith("-") or origin["command"] not in ("run", "capture"):
+        return None
+    timer, terms = cell.timer or "", {"provider": cell.provider, **cell.params}
+    if origin["command"] == "capture":
+        # One capture can hold both sweeps, and a series' timer says which was its own. A failed cell has no timer.
+        quick = timer.endswith("quick") if cell.series_id else origin.get("quick")
+        flags = ["--quick" if quick else "--full", *(["--retime"] if timer.startswith(_RETIMER) else [])]
+        if is_crash(Cell(benchmark, cell.params, cell.provider), cell.failure or "ok"):  # no filter would select it
+            return shlex.join(["kernelgauge", "capture", source, *flags])
+    else:
+        terms = {"benchmark": benchmark, **terms}  # a capture names its reports only after it has filtered them
+        flags = ["--quick"] if origin.get("quick") else []  # a quick value need not be in the full matrix
+        flags += ["--device", "cpu"] if timer == _CPU_TIMER else ["--timer", timer] if timer else []
+    wanted = ", ".join(f"{_filter_word(name)}={_filter_word(value)}" for name, value in terms.items())
+    return shlex.join(["kernelgauge", origin["command"], source, *flags, "--filter", wanted])
+
+
+def _filter_word(value: Scalar) -> str:
+    if not isinstance(value, str) or value.isidentifier():
+        return format_scalar(value)
+    return f"'{value}'" if '"' in value else f'"{value}"'

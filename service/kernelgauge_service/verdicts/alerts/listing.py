@@ -1,4 +1,4 @@
-"""Finds alerts and puts them in order."""
+"""Finds, orders and describes alerts."""
 
 from __future__ import annotations
 
@@ -9,26 +9,60 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, RowMapping, case, or_, select
 
-from kernelgauge.detection.alerts import AlertCell, Kind, Status, Triage
-from kernelgauge_service.benchmarks.names import current_name
+from kernelgauge.detection.alerts import AlertCell, Dismissal, Kind, Status, Triage, leading
+from kernelgauge.detection.detector import Cause
+from kernelgauge.units import format_change
+from kernelgauge_service.catalog.benchmarks import current_name
 from kernelgauge_service.catalog.gpus import find_gpu
+from kernelgauge_service.catalog.projects import Project
+from kernelgauge_service.catalog.settings import ProjectSettings, is_tracked
 from kernelgauge_service.errors import NotFoundError
-from kernelgauge_service.history.branches import Branch, load_branches
-from kernelgauge_service.history.refs import find_ref
 from kernelgauge_service.paging import Page, Paging
-from kernelgauge_service.projects import Project
-from kernelgauge_service.settings.model import Rules, is_tracked
+from kernelgauge_service.runs.history import Branch, BranchCommit, load_branches
+from kernelgauge_service.runs.refs import find_ref
 from kernelgauge_service.storage.bulk import rows_among
-from kernelgauge_service.storage.tables import commits, gpus
-from kernelgauge_service.verdicts.alerts.cells import describe_returns
-from kernelgauge_service.verdicts.alerts.models import Alert, AlertStatus
-from kernelgauge_service.verdicts.alerts.tables import alerts
+from kernelgauge_service.storage.tables import alerts, cells, commits, gpus, series
+
+AlertStatus = Literal[Status, "no longer measured"]
 
 _MOST_CANDIDATES = 100
 # Cells can be bulky, so they are read only where some might have come back.
 _MAY_BE_PARTLY_BACK = (alerts.c.status == "confirmed") & (alerts.c.cell_count > 1)
+
+
+class Alert(BaseModel):
+    """One change of one benchmark on one GPU model and branch, however many cells moved."""
+
+    id: str
+    kind: Kind
+    status: AlertStatus
+    dismissal: Dismissal | None = Field(default=None, description="Why it was dismissed.")
+    triage: Triage | None = Field(description="What a person decided.")
+    muted: bool
+    open: bool = Field(description="A regression or failure that stands, and is neither muted, expected nor noise.")
+    gpu: str
+    branch: str
+    benchmark: str
+    commit: str = Field(description="The first measured commit with the change.")
+    commit_message: str | None
+    committed_at: datetime | None
+    base_commit: str = Field(description="The last measured commit without it; `commit`, if no commit lies between.")
+    candidates: list[str] = Field(description="The known commits after `base_commit` up to `commit`; the newest 100.")
+    recovered_commit: str | None
+    superseded_by: str | None = Field(description="The alert that this one was merged into.")
+    change: float | None = Field(description="The worst cell's: 0.12 is 12% more. Null for a failure or from zero.")
+    cause: Cause
+    drift: bool = Field(description="It built up gradually after `base_commit`.")
+    lanes: list[str] = Field(default=[], description="Those with the change, where the benchmark has several.")
+    summary: str
+    series_id: int | None = Field(description="The worst cell's series. Null for a failure.")
+    cell_count: int
+    created_at: datetime
+    updated_at: datetime = Field(description="When its status, kind, commits or triage last changed.")
+    confirmed_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -47,7 +81,7 @@ class AlertFilter:
     recovered_at: Sequence[str] = ()  # whole shas of fixes; undoing an improvement is none
 
 
-class AlertMark(NamedTuple):
+class AlertHeader(NamedTuple):
     """As much of an alert as a grid or a plot needs."""
 
     id: str
@@ -67,39 +101,39 @@ class AlertMark(NamedTuple):
         return stands and not (self.muted or self.unmeasured) and self.triage in (None, "acknowledged")
 
 
-_MARKS = select(*alerts.c[AlertMark._fields[:-1]])
+_HEADERS = select(*alerts.c[AlertHeader._fields[:-1]])
 
 
 def list_alerts(connection: Connection, project: Project, wanted: AlertFilter, paging: Paging) -> Page[Alert]:
     """Newest commit first."""
-    marks = find_marks(connection, project, wanted)
+    marks = find_alert_headers(connection, project, wanted)
     branches = load_branches(connection, project, {mark.branch for mark in marks})
     page, cursor = paging.cut(_newest_first(marks, branches), key=lambda mark: mark.id)
     return Page(items=describe_alerts(connection, page, branches), next=cursor)
 
 
-def find_marks(connection: Connection, project: Project, wanted: AlertFilter) -> list[AlertMark]:
+def find_alert_headers(connection: Connection, project: Project, wanted: AlertFilter) -> list[AlertHeader]:
     """In no order. Cheap enough to count with, or to fill a grid of commits."""
-    marks = _marks(connection, project, *_conditions(connection, project, wanted))
+    marks = _headers(connection, project, *_conditions(connection, project, wanted))
     shown = {name for name in {mark.branch for mark in marks} if wanted.branch or is_tracked(project, name)}
     return [mark for mark in marks if mark.branch in shown and wanted.open in (None, mark.open)]
 
 
-def get_marks(connection: Connection, project: Project, ids: Collection[str]) -> list[AlertMark]:
+def get_alert_headers(connection: Connection, project: Project, ids: Collection[str]) -> list[AlertHeader]:
     """In the order of `ids`, each once."""
-    rows = rows_among(connection, _MARKS.where(alerts.c.project_id == project.id), alerts.c.id, ids)
-    found = {mark.id: mark for mark in _as_marks(project, rows)}
+    rows = rows_among(connection, _HEADERS.where(alerts.c.project_id == project.id), alerts.c.id, ids)
+    found = {mark.id: mark for mark in _as_headers(project, rows)}
     if missing := [alert_id for alert_id in ids if alert_id not in found]:
         raise NotFoundError(f"There is no alert {missing[0]!r} in {project.name}.")
     return [found[alert_id] for alert_id in dict.fromkeys(ids)]
 
 
 def get_alerts(connection: Connection, project: Project, ids: Collection[str]) -> list[Alert]:
-    marks = get_marks(connection, project, ids)
+    marks = get_alert_headers(connection, project, ids)
     return describe_alerts(connection, marks, load_branches(connection, project, {mark.branch for mark in marks}))
 
 
-def describe_alerts(connection: Connection, marks: Sequence[AlertMark], branches: dict[str, Branch]) -> list[Alert]:
+def describe_alerts(connection: Connection, marks: Sequence[AlertHeader], branches: dict[str, Branch]) -> list[Alert]:
     base, recovered = commits.alias("base"), commits.alias("recovered")
     query = (
         select(
@@ -121,21 +155,21 @@ def describe_alerts(connection: Connection, marks: Sequence[AlertMark], branches
     return [_alert(rows[mark.id], mark, branches[mark.branch]) for mark in marks]
 
 
-def _alert(row: RowMapping, mark: AlertMark, branch: Branch) -> Alert:
+def _alert(row: RowMapping, mark: AlertHeader, branch: Branch) -> Alert:
     candidates = [commit.sha for commit in branch.between(row["base_commit"], row["commit"])[-_MOST_CANDIDATES:]]
     shown = {**row, "lanes": row["lanes"] or [], "status": "no longer measured" if mark.unmeasured else mark.status}
     alert = Alert(**shown, muted=mark.muted, open=mark.open, candidates=candidates or [row["commit"]])
-    alert.summary += describe_returns([AlertCell(*fields) for fields in row["cells"] or ()])
+    alert.summary += _describe_partial_recovery([AlertCell(*fields) for fields in row["cells"] or ()])
     return alert
 
 
-def _marks(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> list[AlertMark]:
-    return _as_marks(project, connection.execute(_MARKS.where(alerts.c.project_id == project.id, *conditions)))
+def _headers(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> list[AlertHeader]:
+    return _as_headers(project, connection.execute(_HEADERS.where(alerts.c.project_id == project.id, *conditions)))
 
 
-def _as_marks(project: Project, rows: Iterable[Any]) -> list[AlertMark]:
-    rules = Rules.of(project)
-    return [AlertMark._make((*row, rules.is_muted(row.benchmark))) for row in rows]
+def _as_headers(project: Project, rows: Iterable[Any]) -> list[AlertHeader]:
+    rules = ProjectSettings.of(project)
+    return [AlertHeader._make((*row, rules.is_muted(row.benchmark))) for row in rows]
 
 
 def _conditions(connection: Connection, project: Project, wanted: AlertFilter) -> Iterator[ColumnElement[bool]]:
@@ -161,9 +195,9 @@ def _conditions(connection: Connection, project: Project, wanted: AlertFilter) -
         yield alerts.c.updated_at >= wanted.since
 
 
-def _newest_first(marks: list[AlertMark], branches: dict[str, Branch]) -> list[AlertMark]:
+def _newest_first(marks: list[AlertHeader], branches: dict[str, Branch]) -> list[AlertHeader]:
     """Each branch in its own order, and the branches interleaved by time."""
-    placed: dict[str, list[tuple[int, float, AlertMark]]] = defaultdict(list)
+    placed: dict[str, list[tuple[int, float, AlertHeader]]] = defaultdict(list)
     for mark in marks:
         branch = branches[mark.branch]
         position = branch.position_of_id.get(mark.commit_id, -1)  # force-pushed commits come last
@@ -173,3 +207,56 @@ def _newest_first(marks: list[AlertMark], branches: dict[str, Branch]) -> list[A
         sorted(placed[b], key=lambda p: (-p[0], p[2].benchmark, p[2].gpu_id, p[2].kind, p[2].id)) for b in branches
     )
     return [mark for *_, mark in heapq.merge(*lines, key=lambda entry: -entry[1])]
+
+
+def _describe_partial_recovery(cells: list[AlertCell]) -> str:
+    """The end of a summary while only some cells are back: an alert can stand for long on its least cell."""
+    moved = leading(cells)
+    standing = [cell for cell in moved if not cell.recovered_commit_id]
+    total, left = (len({cell.cell_id for cell in group}) for group in (moved, standing))
+    if left in (0, total):
+        return ""
+    clause = f"; {total - left:,} of {total:,} changed cells came back"
+    if (worst := standing[0].change) is None:
+        return clause
+    return f"{clause}, leaving {'up to ' if left > 1 else ''}{format_change(worst)[1:]}"
+
+
+def load_cells(connection: Connection, alert_id: str) -> list[AlertCell]:
+    """Worst first."""
+    stored = connection.execute(select(alerts.c.cells).where(alerts.c.id == alert_id)).scalar_one()
+    return [AlertCell(*fields) for fields in stored]
+
+
+class Move(NamedTuple):
+    """A cell may go against its alert's direction, and come back before the other cells do."""
+
+    alert: Alert
+    cell: AlertCell
+    position: int  # -1 if the alert's commit has left the branch
+    back_at: BranchCommit | None
+
+
+def moves_of_series(connection: Connection, project: Project, series_id: int, branch: Branch) -> list[Move]:
+    """Where the series moved or its cell failed, dismissed alerts aside. Newest first."""
+    query = select(series.c.gpu_id, series.c.cell_id, cells.c.benchmark).join_from(series, cells)
+    gpu_id, cell_id, benchmark = connection.execute(query.where(series.c.id == series_id)).one()
+    own = {
+        mark: cell
+        for mark in find_alert_headers(connection, project, AlertFilter(benchmark=benchmark, branch=branch.name))
+        if mark.gpu_id == gpu_id
+        for cell in load_cells(connection, mark.id)
+        if cell.cell_id == cell_id and cell.series_id in (None, series_id)
+    }
+    moves = [
+        Move(alert, cell, branch.position_of_sha.get(alert.commit, -1), _back_at(branch, alert, cell))
+        for alert, cell in zip(describe_alerts(connection, list(own), {branch.name: branch}), own.values(), strict=True)
+    ]
+    return sorted(moves, key=lambda move: -move.position)
+
+
+def _back_at(branch: Branch, alert: Alert, cell: AlertCell) -> BranchCommit | None:
+    position = branch.position_of_id.get(cell.recovered_commit_id or 0)
+    if position is None and cell.worse:
+        position = branch.position_of_sha.get(alert.recovered_commit or "")
+    return None if position is None else branch.commits[position]

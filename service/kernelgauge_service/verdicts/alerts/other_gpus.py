@@ -1,22 +1,27 @@
-"""What an alert's commits did on the project's other GPU models."""
+"""Finds what an alert's commits did on the project's other GPU models."""
 
 from __future__ import annotations
 
 import statistics
 
+from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
 from kernelgauge.detection.alerts import AlertCell
 from kernelgauge_service.catalog.gpus import all_gpus
-from kernelgauge_service.history.branches import Branch, PlacedRun, window_runs
-from kernelgauge_service.projects import Project
+from kernelgauge_service.catalog.projects import Project
+from kernelgauge_service.runs.history import Branch, PlacedRun, window_runs
 from kernelgauge_service.storage.bulk import rows_among
-from kernelgauge_service.storage.tables import measurements, series
-from kernelgauge_service.verdicts.alerts.cells import load_cells
-from kernelgauge_service.verdicts.alerts.models import Alert, OtherGpu
-from kernelgauge_service.verdicts.alerts.tables import alerts
+from kernelgauge_service.storage.tables import alerts, measurements, series
+from kernelgauge_service.verdicts.alerts.listing import Alert, load_cells
 
 _FARTHEST = 3  # measured commits on either side; a value from further off would bring other commits' changes with it
+
+
+class OtherGpu(BaseModel):
+    gpu: str
+    change: float | None = Field(description="Of the worst cell over the same commits. Null if not measured there.")
+    alert: str | None = Field(description="The id of the alert for this change there.")
 
 
 def on_other_gpus(

@@ -1,18 +1,26 @@
-"""What people decide about alerts."""
+"""Records what people decide about alerts, and resets a decision that an alert has outgrown."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from datetime import datetime
 
+from pydantic import BaseModel
 from sqlalchemy import Connection, insert, select, update
 
 from kernelgauge.detection.alerts import CLOSING, AlertCell, Triage, outgrows
 from kernelgauge_service.storage.bulk import chunks
-from kernelgauge_service.storage.columns import now
-from kernelgauge_service.verdicts.alerts.models import TriageDecision
-from kernelgauge_service.verdicts.alerts.tables import alerts, triage_decisions
+from kernelgauge_service.storage.tables import alerts, now, triage_decisions
 
-SERVER = "the server"
+DECIDED_BY_SERVER = "the server"
+
+
+class TriageDecision(BaseModel):
+    triage: Triage | None
+    note: str | None
+    link: str | None
+    decided_by: str
+    decided_at: datetime
 
 
 def record_decision(connection: Connection, alert_ids: Collection[str], decision: TriageDecision) -> None:
@@ -39,11 +47,11 @@ def inherit_triage(connection: Connection, merged_id: str, heir_id: str, min_eff
             record_decision(connection, [heir_id], decision)
 
 
-def lapse_if_outgrown(connection: Connection, alert_id: str, min_effect: float) -> bool:
+def reset_outgrown_triage(connection: Connection, alert_id: str, min_effect: float) -> bool:
     """Take back a triage that would hide more than it was given for, and tell whether that happened."""
     if outgrown := _hides(*_load(connection, alert_id), min_effect):
         note = "The change is now larger, in other cells or of another kind than when it was triaged."
-        lapse = TriageDecision(triage=None, note=note, link=None, decided_by=SERVER, decided_at=now())
+        lapse = TriageDecision(triage=None, note=note, link=None, decided_by=DECIDED_BY_SERVER, decided_at=now())
         record_decision(connection, [alert_id], lapse)
     return outgrown
 

@@ -19,43 +19,41 @@ from kernelgauge.detection.history import History
 from kernelgauge.detection.lanes import Run, Timeline
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.tracker import Policy
-from kernelgauge_service.history.branches import Branch, PlacedRun, load_branches, tracked_branch_names
-from kernelgauge_service.history.windows import describe_runs, load_timeline
-from kernelgauge_service.projects import Project, project_lock
-from kernelgauge_service.series.directory import all_columns
-from kernelgauge_service.settings.model import Rules
-from kernelgauge_service.storage.database import Database, hold_lock
-from kernelgauge_service.storage.tables import cells, gpus, projects
-from kernelgauge_service.verdicts.alerts.tables import alerts
-from kernelgauge_service.verdicts.analysis.queue import Turn, next_turn, queue_analysis, take
+from kernelgauge_service.catalog.projects import Project, project_transaction
+from kernelgauge_service.catalog.settings import ProjectSettings
+from kernelgauge_service.runs.analysis_queue import Batch, dequeue, next_batch, queue_analysis
+from kernelgauge_service.runs.history import Branch, PlacedRun, load_branches, tracked_branch_names
+from kernelgauge_service.runs.loading import load_timeline, timeline_runs
+from kernelgauge_service.runs.series import load_gpu_columns
+from kernelgauge_service.storage.database import Database
+from kernelgauge_service.storage.tables import alerts, cells, gpus, projects
+from kernelgauge_service.verdicts.acceptances import apply_acceptances
 from kernelgauge_service.verdicts.analysis.store import AlertStore
 from kernelgauge_service.verdicts.analysis.summary import summarise, version_changes
 from kernelgauge_service.verdicts.analysis.window import Window, WindowLoader
-from kernelgauge_service.verdicts.gate.carrying import carry_to_alerts
 
-_TURN_SECONDS = 2.0  # after this, what is left of a long backlog goes to the end of the queue
+_BATCH_SECONDS = 2.0  # after this, what is left of a long backlog goes to the end of the queue
 
 
 def judge_gpu(database: Database, gpu_id: int) -> None:
-    deadline = time.monotonic() + _TURN_SECONDS
+    deadline = time.monotonic() + _BATCH_SECONDS
     with database.read() as connection:
-        if not (turn := next_turn(connection, gpu_id)).tickets:
+        if not (turn := next_batch(connection, gpu_id)).tickets:
             return
         query = select(projects).join_from(gpus, projects).where(gpus.c.id == gpu_id)
         project = Project(**connection.execute(query).one()._mapping)
         branches = list(load_branches(connection, project, tracked_branch_names(connection, project)).values())
-        sweeps = [_Sweep(connection, project, gpu_id, b, turn) for b in branches if _due_on(b, gpu_id, turn)]
+        sweeps = [_BranchAnalysis(connection, project, gpu_id, b, turn) for b in branches if _due_on(b, gpu_id, turn)]
         unfinished = {run_id for sweep in sweeps for run_id in sweep.judge(deadline)}
-    with database.write() as connection:
-        hold_lock(connection, project_lock(project.name))
-        if take(connection, turn.tickets):
+    with project_transaction(database, project.name) as connection:
+        if dequeue(connection, turn.tickets):
             for sweep in sweeps:
-                carry_to_alerts(connection, project, sweep.store.save(connection))
+                apply_acceptances(connection, project, sweep.store.save(connection))
             _follow_renaming(connection, project, branches[0])
             queue_analysis(connection, sorted(unfinished), silent=turn.silent)
 
 
-def _due_on(branch: Branch, gpu_id: int, turn: Turn) -> list[PlacedRun]:
+def _due_on(branch: Branch, gpu_id: int, turn: Batch) -> list[PlacedRun]:
     """An inherited run matters only as the baseline of the branch's own."""
     run_ids = set(turn.tickets.values())
     due = [PlacedRun(c.position, run) for c in branch.commits for run in c.runs if run.id in run_ids]
@@ -75,18 +73,18 @@ def _follow_renaming(connection: Connection, project: Project, default: Branch) 
         connection.execute(update(alerts).where(named).values(branch=name))
 
 
-class _Sweep:
+class _BranchAnalysis:
     """Judges window after window of one branch, oldest first."""
 
-    def __init__(self, connection: Connection, project: Project, gpu_id: int, branch: Branch, turn: Turn) -> None:
+    def __init__(self, connection: Connection, project: Project, gpu_id: int, branch: Branch, turn: Batch) -> None:
         history = [placed for placed in branch.history(gpu_id) if placed.run.id not in turn.waiting]
         self._timeline = load_timeline(connection, project, history, [commit.id for commit in branch.commits])
-        self._loader = WindowLoader(connection, project, self._timeline, all_columns(connection, project, gpu_id))
+        self._loader = WindowLoader(connection, project, self._timeline, load_gpu_columns(connection, project, gpu_id))
         due = _due_on(branch, gpu_id, turn)
-        self._due = dict(_place(self._timeline, run) for run in describe_runs(connection, due))
+        self._due = dict(_place(self._timeline, run) for run in timeline_runs(connection, due))
         self._imported = {run.id for _, run in history if run.imported}
         self._is_silent = turn.silent or all(run.imported for _, run in due)
-        rules = Rules.of(project)
+        rules = ProjectSettings.of(project)
         excluded = {run.id for commit in branch.commits for run in commit.runs if run.excluded}
         policy = Policy(rules.min_effect_of, _ignored_cells(connection, project, rules), branch.own_from, excluded)
         self.store = AlertStore(connection, project, gpu_id, branch, policy)
@@ -148,7 +146,7 @@ def _place(timeline: Timeline, run: Run) -> tuple[Run, int]:
     return run._replace(lane=next(iter(lanes), 0)), bisect_left(timeline.runs, run.commit, key=lambda one: one.commit)
 
 
-def _ignored_cells(connection: Connection, project: Project, rules: Rules) -> set[int]:
+def _ignored_cells(connection: Connection, project: Project, rules: ProjectSettings) -> set[int]:
     providers = {
         *rules.comparison_providers,
         *(p for own in rules.benchmarks.values() for p in own.comparison_providers or ()),

@@ -1,4 +1,4 @@
-"""Loads a branch's alerts and levels for judging, and writes them back with the events that they call for."""
+"""Loads a branch's alerts and levels for judging, and saves them with the events that notifications are made from."""
 
 from __future__ import annotations
 
@@ -14,23 +14,20 @@ from kernelgauge.detection.alerts import ESTABLISHED, AlertState, LastMeasured, 
 from kernelgauge.detection.creep import LEVEL, Levels
 from kernelgauge.detection.lanes import Run, Schedule
 from kernelgauge.detection.tracker import Policy, Tracker
-from kernelgauge_service.history.branches import Branch
-from kernelgauge_service.investigations.tables import investigations
-from kernelgauge_service.projects import DEFAULT_BRANCHES, Project
-from kernelgauge_service.settings.model import Rules, is_tracked
+from kernelgauge_service.catalog.projects import DEFAULT_BRANCHES, Project
+from kernelgauge_service.catalog.settings import ProjectSettings, is_tracked
+from kernelgauge_service.runs.history import Branch
 from kernelgauge_service.storage.bulk import chunks, rows_among
-from kernelgauge_service.storage.columns import now
-from kernelgauge_service.verdicts.alerts.cells import load_cells
-from kernelgauge_service.verdicts.alerts.tables import alert_events, alerts
-from kernelgauge_service.verdicts.alerts.triage import inherit_triage, lapse_if_outgrown
+from kernelgauge_service.storage.tables import alert_events, alerts, investigations, levels, now
+from kernelgauge_service.verdicts.alerts.listing import load_cells
+from kernelgauge_service.verdicts.alerts.triage import inherit_triage, reset_outgrown_triage
 from kernelgauge_service.verdicts.analysis.summary import lanes_of
-from kernelgauge_service.verdicts.analysis.tables import levels
 
-_DECIDED = (
+_STATE_COLUMNS = (
     *("benchmark", "id", "kind", "status", "dismissal", "commit_id", "base_commit_id", "recovered_commit_id"),
     *("superseded_by", "cause", "drift", "schedules"),
 )
-_NEVER_TOLD = {"confirmed_at": None, "recovered_at": None, "announced": False}
+_UNANNOUNCED = {"confirmed_at": None, "recovered_at": None, "announced": False}
 
 
 class AlertStore:
@@ -40,7 +37,7 @@ class AlertStore:
         self._project, self._gpu_id, self._branch = project, gpu_id, branch
         self._is_default = branch.name == project.branch_name(None)
         self._key = (levels.c.gpu_id == gpu_id) & (levels.c.branch == ("" if self._is_default else branch.name))
-        query = select(*alerts.c[(*_DECIDED, "triage", "branch")]).where(alerts.c.gpu_id == gpu_id)
+        query = select(*alerts.c[(*_STATE_COLUMNS, "triage", "branch")]).where(alerts.c.gpu_id == gpu_id)
         rows = [row for row in connection.execute(query.order_by(alerts.c.created_at, alerts.c.id)) if self._owns(row)]
         proofs = self._load_proofs(connection)
         states = [
@@ -79,15 +76,15 @@ class AlertStore:
 
     def save(self, connection: Connection) -> list[str]:
         """The caller holds the project's lock. Returns the alerts whose cells were written."""
-        time, rules = now(), Rules.of(self._project)
+        time, rules = now(), ProjectSettings.of(self._project)
         for chunk in chunks(self._adopted):
             connection.execute(update(alerts).where(alerts.c.id.in_(chunk)).values(branch=self._branch.name))
         changed = [alert for alert in self.tracker.revised if self._has_changed(alert)]
-        query = select(*alerts.c[("id", *_NEVER_TOLD)])
+        query = select(*alerts.c[("id", *_UNANNOUNCED)])
         told = {
             row.id: dict(row._mapping) for row in rows_among(connection, query, alerts.c.id, [a.id for a in changed])
         }
-        told |= {alert.id: dict(_NEVER_TOLD) for alert in changed if alert.id not in told}
+        told |= {alert.id: dict(_UNANNOUNCED) for alert in changed if alert.id not in told}
         merged = [alert for alert in changed if alert.superseded_by in told and self._is_news(alert)]
         for alert in merged:
             heir = told[str(alert.superseded_by)]
@@ -100,11 +97,11 @@ class AlertStore:
         stopped = mark_unmeasured(connection, self._project, self._branch, changed)
         for alert in changed:
             state, before = told[alert.id], dict(told[alert.id])
-            if alert in self.summaries and lapse_if_outgrown(
+            if alert in self.summaries and reset_outgrown_triage(
                 connection, alert.id, rules.min_effect_of(alert.benchmark)
             ):
                 connection.execute(delete(alert_events).where(alert_events.c.alert_id == alert.id))
-                state.update(_NEVER_TOLD)
+                state.update(_UNANNOUNCED)
             silent = alert in self.silent or alert.id in stopped or rules.is_muted(alert.benchmark)
             for event in _pass_milestones(alert, state, time, silent=silent):
                 connection.execute(insert(alert_events).values(alert_id=alert.id, event=event, created_at=time))
@@ -123,7 +120,7 @@ class AlertStore:
 
     def _write(self, connection: Connection, alert: AlertState, told: dict[str, Any], time: datetime) -> None:
         row = (
-            {name: getattr(alert, name) for name in _DECIDED}
+            {name: getattr(alert, name) for name in _STATE_COLUMNS}
             | told
             | ({"updated_at": time} if self._is_news(alert) else {})
         )

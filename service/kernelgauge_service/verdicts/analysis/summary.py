@@ -1,4 +1,4 @@
-"""The sentence that stands for an alert."""
+"""Writes an alert's one-sentence summary."""
 
 from __future__ import annotations
 

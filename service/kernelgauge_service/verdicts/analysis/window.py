@@ -17,9 +17,8 @@ from kernelgauge.detection.failures import Tries
 from kernelgauge.detection.history import Columns, History, Loaded, measured_series
 from kernelgauge.detection.lanes import Run, Timeline
 from kernelgauge.detection.thresholds import T
-from kernelgauge_service.history.windows import Reader, first_rounds
-from kernelgauge_service.projects import Project
-from kernelgauge_service.runs.outcomes import load_failures, load_script_sources
+from kernelgauge_service.catalog.projects import Project
+from kernelgauge_service.runs.loading import VectorReader, first_rounds, load_failures, load_script_sources
 
 
 class Window(NamedTuple):
@@ -38,7 +37,7 @@ class WindowLoader:
 
     def load(self, due: Mapping[Run, int], alerts: Sequence[AlertState]) -> Window:
         """Around the first of the `due` runs, each with its place on the timeline. An excluded one is not on it."""
-        runs, at, reader = self.timeline.runs, min(due.values()), Reader(self.connection)
+        runs, at, reader = self.timeline.runs, min(due.values()), VectorReader(self.connection)
         earlier, later = runs[:at][::-1], runs[at:]
         before, after = first_rounds(earlier, T.depth + 1), first_rounds(later, T.ahead + 1)
         complete = range(at - len(before), at + len(after))
@@ -80,7 +79,7 @@ class WindowLoader:
         return Window(history, self._tries(history, reader, outcomes, sources), failed_cells, own)
 
     def _read_failed_runs(
-        self, reader: Reader, alerts: Sequence[AlertState], tried: Collection[object], start: int
+        self, reader: VectorReader, alerts: Sequence[AlertState], tried: Collection[object], start: int
     ) -> Mapping[int, Collection[int]]:
         """Read where the failures began that reach the commit at `start`. Returns those runs by cell."""
         timeline, known = self.timeline, set(self.catalog.cell_ids)
@@ -102,7 +101,7 @@ class WindowLoader:
         return cited
 
     def _read_last_clean_runs(
-        self, reader: Reader, failing: Sequence[Outcome], cited: Collection[int], earlier: Sequence[Run]
+        self, reader: VectorReader, failing: Sequence[Outcome], cited: Collection[int], earlier: Sequence[Run]
     ) -> Mapping[int, Mapping[str, str]]:
         """A script that has just begun to crash has no series by which to find where it last worked."""
         crashes = [one for one in failing if is_crash(one.cell, one.status) and one.key not in cited]
@@ -115,7 +114,11 @@ class WindowLoader:
         return sources
 
     def _tries(
-        self, history: History, reader: Reader, outcomes: Sequence[Outcome], sources: Mapping[int, Mapping[str, str]]
+        self,
+        history: History,
+        reader: VectorReader,
+        outcomes: Sequence[Outcome],
+        sources: Mapping[int, Mapping[str, str]],
     ) -> dict[int, Tries]:
         failed: dict[int, dict[int, str]] = defaultdict(dict)
         for outcome in outcomes:

@@ -8,18 +8,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 from anyio import to_thread
-from fastapi import Depends, Request
 from sqlalchemy import ColumnElement
 
-from kernelgauge_service.background import BackgroundWork
 from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.runs.analysis_queue import next_gpu, pending_gpus
+from kernelgauge_service.storage.background import BackgroundWork
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.tables import runs
 from kernelgauge_service.verdicts.analysis.judge import judge_gpu
-from kernelgauge_service.verdicts.analysis.queue import next_gpu, pending_gpus
 
 logger = logging.getLogger(__name__)
 
@@ -83,11 +82,3 @@ class Analyser(BackgroundWork):
         for listener in self._listeners.copy():
             listener()
         return True
-
-
-async def _analyser(request: Request) -> Analyser:
-    analyser: Analyser = request.app.state.analyser
-    return analyser
-
-
-AnalyserDep = Annotated[Analyser, Depends(_analyser)]

@@ -1,0 +1,1 @@
+"""An admin's changes to stored data: settings, exclusions, renames, snapshots and pruning."""

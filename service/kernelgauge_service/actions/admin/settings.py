@@ -1,0 +1,98 @@
+"""Reads and changes a project's settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from sqlalchemy import Connection, select, update
+
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
+from kernelgauge.document import Name
+from kernelgauge_service.catalog.benchmarks import has_cells
+from kernelgauge_service.catalog.projects import Project, get_project
+from kernelgauge_service.catalog.settings import (
+    DEFAULT_GPU_MINUTES,
+    BenchmarkSettings,
+    Branches,
+    GpuMinutes,
+    MinEffect,
+    Packages,
+    ProjectSettings,
+    Providers,
+    matches_branch,
+)
+from kernelgauge_service.runs.analysis_queue import judge_again
+from kernelgauge_service.runs.history import IS_CLEAN_HISTORY
+from kernelgauge_service.storage.tables import cells, projects, runs
+
+
+class Settings(ProjectSettings):
+    default_branch: str
+    public: bool = Field(description="Whether anyone may read the project, without a token.")
+    notes: list[str] = Field(description="Each names a branch, benchmark or provider here that no run has yet.")
+
+
+def read_settings(connection: Connection, project: Project) -> Settings:
+    notes = list(_unmatched_names(connection, project))
+    return Settings(**project.settings, default_branch=project.branch_name(None), public=project.public, notes=notes)
+
+
+class SettingsChange(BaseModel):
+    """What is left out stays as it is, in a benchmark's settings too. A benchmark set to null loses its own."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    min_effect: MinEffect = DEFAULT_MIN_EFFECT
+    comparison_providers: Providers = []
+    tracked_branches: Branches = []
+    own_packages: Packages = []
+    daily_gpu_minutes: GpuMinutes = DEFAULT_GPU_MINUTES
+    benchmarks: dict[Name, BenchmarkSettings | None] = {}
+    default_branch: Name | None = None
+    public: StrictBool = False
+    notes: list[str] = Field(default=[], exclude=True, description="Ignored, so that an answer can be sent back.")
+
+
+def change_settings(connection: Connection, project: Project, change: SettingsChange) -> Settings:
+    """The caller holds the project's lock."""
+    given = change.model_dump(exclude_unset=True)
+    columns = {name: given.pop(name) for name in ("default_branch", "public") if name in given}
+    benchmarks: dict[str, Any] = dict(project.settings.get("benchmarks", {}))
+    for name, own in given.pop("benchmarks", {}).items():
+        benchmarks[name] = {} if own is None else {**benchmarks.get(name, {}), **own}
+    rules = ProjectSettings.model_validate({**project.settings, **given, "benchmarks": benchmarks})
+    connection.execute(update(projects).where(projects.c.id == project.id).values(settings=rules.stored(), **columns))
+
+    changed = get_project(connection, project.name)
+    if _what_decides_alerts(changed) != _what_decides_alerts(project):
+        judge_again(connection, changed)
+    return read_settings(connection, changed)
+
+
+def _what_decides_alerts(project: Project) -> tuple[str, dict[str, Any]]:
+    rules = ProjectSettings.of(project)
+    rules.daily_gpu_minutes = DEFAULT_GPU_MINUTES
+    for own in rules.benchmarks.values():
+        own.muted = False
+    return project.branch_name(None), rules.stored()
+
+
+def _unmatched_names(connection: Connection, project: Project) -> Iterator[str]:
+    rules = ProjectSettings.of(project)
+    reported = select(runs.c.branch).where(runs.c.project_id == project.id, IS_CLEAN_HISTORY).distinct()
+    branches = {project.branch_name(name) for name in connection.scalars(reported)}
+    if (default := project.branch_name(None)) not in branches:
+        yield f"default_branch: {default!r} has no history runs yet, so it gives no baselines or alerts."
+    for pattern in rules.tracked_branches:
+        if not any(matches_branch(pattern, name) for name in branches):
+            yield f"tracked_branches: {pattern!r} matches no branch with history runs yet."
+    for name in rules.benchmarks:
+        if not has_cells(connection, project, name):
+            yield f"benchmarks: no run has {name!r} yet."
+    of_benchmarks = (name for own in rules.benchmarks.values() for name in own.comparison_providers or ())
+    if named := {*rules.comparison_providers, *of_benchmarks}:
+        providers = connection.scalars(select(cells.c.provider).where(cells.c.project_id == project.id).distinct())
+        for name in sorted(named.difference(providers)):
+            yield f"comparison_providers: no run has {name!r} yet."

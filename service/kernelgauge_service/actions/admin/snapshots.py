@@ -1,0 +1,83 @@
+"""Exports and imports a whole database. A snapshot is always a SQLite file, so migrations bring old ones up to date."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import URL, Connection, Table, func, insert, select
+
+from kernelgauge.errors import UserError
+from kernelgauge_service.storage.bulk import insert_rows
+from kernelgauge_service.storage.database import Database, hold_lock
+from kernelgauge_service.storage.migrate import open_database
+from kernelgauge_service.storage.tables import measurements, metadata, runs
+
+_ROWS_AT_ONCE = 20_000
+_LARGE_ROWS_AT_ONCE = 100  # a run's vector, or an alert's cells, can take megabytes
+
+
+def write_snapshot(database: Database, path: Path) -> int:
+    """Copy everything as of one moment to a new file, and return the number of runs."""
+    if path.exists():
+        raise UserError(f"{path} exists already, and is not overwritten.")
+    with TemporaryDirectory(dir=path.parent, prefix=".kernelgauge-") as folder:
+        draft = Path(folder) / "snapshot.db"
+        with closing(_open_file(draft)) as target:
+            _write_in_place(target)
+            with database.read() as source, target.write() as destination:
+                run_count = _copy(source, destination)
+        draft.chmod(0o600)  # it holds the secrets of notification destinations
+        draft.replace(path)
+    return run_count
+
+
+def read_snapshot(database: Database, path: Path) -> int:
+    """Fill an empty database, wholly or not at all, and return the number of runs."""
+    if not path.is_file() or not path.stat().st_size:
+        raise UserError(f"There is no snapshot at {path}.")
+    if Path(f"{path}-wal").exists():
+        raise UserError(f"{path} is in use, or was not closed; make a snapshot of it with `kernelgauge db export`.")
+    # Opening a file migrates it, and a backup should stay as it is.
+    with TemporaryDirectory() as folder:
+        try:
+            copy = _open_file(shutil.copyfile(path, Path(folder) / path.name), must_exist=True)
+        except UserError as error:
+            raise UserError(str(error).replace(f"sqlite:///{folder}/{path.name}", str(path))) from error
+        with closing(copy), copy.read() as source, database.write() as destination:
+            hold_lock(destination, "migrate")
+            for table in metadata.sorted_tables:
+                if destination.execute(select(table).limit(1)).first():
+                    raise UserError(f"The database {database} already has {table.name}; import into an empty one.")
+            return _copy(source, destination)
+
+
+def _open_file(path: Path, *, must_exist: bool = False) -> Database:
+    return open_database(URL.create("sqlite", database=str(path)).render_as_string(), must_exist=must_exist)
+
+
+def _write_in_place(database: Database) -> None:
+    """A write-ahead log needs twice the space, and a disk that fills while it is copied back raises no error."""
+    with database.read() as connection:
+        connection.rollback()  # the mode cannot change inside a transaction
+        connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
+
+
+def _copy(source: Connection, destination: Connection) -> int:
+    for table in metadata.sorted_tables:
+        size = _ROWS_AT_ONCE if table is measurements else _LARGE_ROWS_AT_ONCE
+        for rows in source.execute(select(table).execution_options(yield_per=size)).partitions():
+            if table is measurements:  # nearly all rows, and of plain types
+                insert_rows(destination, table, table.c.keys(), [tuple(row) for row in rows])
+            else:
+                destination.execute(insert(table), [dict(row._mapping) for row in rows])
+        _continue_ids(destination, table)
+    return int(destination.execute(select(func.count()).select_from(runs)).scalar_one())
+
+
+def _continue_ids(connection: Connection, table: Table) -> None:
+    """PostgreSQL's counters do not notice rows that bring their own id."""
+    if connection.dialect.name == "postgresql" and (column := table.autoincrement_column) is not None:
+        connection.execute(select(func.setval(func.pg_get_serial_sequence(table.name, column.name), func.max(column))))

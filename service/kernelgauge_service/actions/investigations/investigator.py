@@ -1,0 +1,242 @@
+"""Takes an investigation from its first job to its conclusion.
+
+It confirms the alert's two ends, bisects between the last good commit and the first bad one, and ends once one paired
+A/B has shown the change between exactly those two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from kernelgauge.jobs import OrderedCell, Report, is_sha
+from kernelgauge.paired import Mark, halfway_effects, next_step
+from kernelgauge_service.actions.investigations.findings import (
+    Finding,
+    StepResult,
+    interpret_confirmation,
+    interpret_step,
+    unexplained_remainder,
+)
+from kernelgauge_service.actions.investigations.scheduling import (
+    InvestigationRow,
+    find_investigation_rows,
+    load_budget,
+    load_steps,
+    reason_to_skip,
+    reason_to_wait,
+    siblings,
+)
+from kernelgauge_service.actions.investigations.subject import Subject, choose_subject
+from kernelgauge_service.actions.jobs.listing import UNFINISHED, JobKind
+from kernelgauge_service.actions.jobs.queue import IMPROVEMENT_PRIORITY, PRIORITY_OF_KIND, add_job, end_job
+from kernelgauge_service.catalog.benchmarks import renames
+from kernelgauge_service.catalog.commits import store_commit
+from kernelgauge_service.catalog.projects import Project
+from kernelgauge_service.catalog.settings import ProjectSettings
+from kernelgauge_service.runs.analysis_queue import judge_again
+from kernelgauge_service.runs.history import load_branch
+from kernelgauge_service.storage.tables import alerts, commits, investigation_steps, investigations, jobs, now, runs
+from kernelgauge_service.verdicts.alerts.listing import load_cells
+
+_MOST_STEPS = 30
+_MOST_UNCLEAR_STEPS = 4  # each takes all the GPU time that it may
+_MARKS: dict[Finding, Mark] = {"changed": "bad", "unchanged": "good", "skipped": "skip", "unclear": "skip"}
+
+
+def open_investigation(connection: Connection, project: Project, case: InvestigationRow) -> None:
+    """It replaces one that has ended."""
+    for table in (investigation_steps, investigations):
+        connection.execute(delete(table).where(table.c.alert_id == case.id))
+    base, head = case.alert_base_commit_id, case.alert_commit_id
+    ends = {"base_commit_id": base, "good_commit_id": base, "commit_id": head, "bad_commit_id": head}
+    subject = choose_subject(connection, project, case).model_dump(mode="json")
+    connection.execute(insert(investigations).values(alert_id=case.id, **ends, subject=subject, started_at=now()))
+
+
+class Investigator:
+    def __init__(self, connection: Connection, project: Project, alert_id: str) -> None:
+        self._connection = connection
+        self._project = project
+        self._alert_id = alert_id
+        self._load()
+
+    def advance(self) -> None:
+        """Take in the last job's result, and queue the next job or conclude."""
+        if self._case.ended_at:
+            return
+        pending = next((step for step in self._steps if step.finding is None), None)
+        if reason := reason_to_skip(self._project, self._case):
+            self._stop(pending, f"Stopped, because {reason}.")
+        elif pending and pending.status == "cancelled":
+            self._stop(pending, f"Stopped, because job {pending.job_id} was cancelled.")
+        elif pending is None or pending.status not in UNFINISHED:
+            if pending:
+                self._take_in(pending)
+            if not self._case.ended_at:
+                self._go_on()
+
+    def _load(self) -> None:
+        (self._case,) = find_investigation_rows(self._connection, self._project, alerts.c.id == self._alert_id)
+        self._subject = Subject.model_validate(self._case.subject)
+        self._steps = load_steps(self._connection, self._alert_id)
+
+    def _stop(self, pending: Row[Any] | None, conclusion: str) -> None:
+        if pending:
+            end_job(self._connection, pending.job_id, "cancelled", conclusion)
+            self._record(pending, StepResult("skipped", "Cancelled."))
+        self._conclude(conclusion)
+
+    def _report_of(self, step: Row[Any]) -> Report:
+        stored = self._connection.scalar(select(jobs.c.report).where(jobs.c.id == step.job_id))
+        return Report.model_validate(stored or {"outcome": "error"})
+
+    def _take_in(self, step: Row[Any]) -> None:
+        report = self._report_of(step)
+        # CI often clones shallowly, so the agent may be the first to know the commits in between, and their messages.
+        for commit in report.commits:
+            if commit.sha in (step.base, step.commit):
+                store_commit(self._connection, self._project.id, commit, from_history=True)
+        if report.outcome != "done":
+            weighed = StepResult("skipped", step.message or "The job failed.")
+        else:
+            weighed = (interpret_confirmation if step.kind == "confirm" else interpret_step)(self._subject, report)
+        self._record(step, weighed)
+
+        if weighed.finding == "changed":
+            subject = self._subject.model_copy(update={"followed": weighed.reproduced or self._subject.followed})
+            ends = {"good_commit_id": self._id_of(step.base), "bad_commit_id": self._id_of(step.commit)}
+            self._revise(verdict="code", subject=subject.model_dump(mode="json"), **ends)
+        elif step.kind == "confirm":
+            self._revise(verdict=weighed.verdict)
+            self._conclude(weighed.summary)
+        elif step.kind == "bisect" and weighed.finding == "unchanged":
+            self._revise(good_commit_id=self._id_of(step.commit))
+        elif weighed.finding == "unchanged" and (step.base, step.commit) == self._ends_of(self._case):
+            self._revise(good_commit_id=self._case.base_commit_id, bad_commit_id=self._case.commit_id)
+            self._conclude("The change is real, but no single commit shows it: it may be spread over several.")
+
+    def _go_on(self) -> None:
+        good, bad = self._ends_of(self._case)
+        if not (is_sha(good) and is_sha(bad)):
+            self._conclude("An agent cannot check these commits out, because their names are not whole git shas.")
+            return
+        if self._case.verdict:
+            self._bisect(good, bad)
+        elif not reason_to_wait(self._connection, self._project, self._case):
+            if culprit := self._culprit_of_a_sibling():
+                self._queue("verify", *culprit)
+            else:
+                self._queue("confirm", good, bad)
+
+    def _bisect(self, good: str, bad: str) -> None:
+        between = load_branch(self._connection, self._project, self._case.branch).between(good, bad)
+        if not between:
+            self._conclude("Stopped, because the commits have left the branch.")
+            return
+        marks = {step.commit: _MARKS[step.finding] for step in self._steps if step.kind == "bisect"}
+        chain = [good, *(commit.sha for commit in between if is_sha(commit.sha))]
+        choice = next_step(chain, marks)
+        compared = [step for step in self._steps if (step.base, step.commit) == (good, bad)]
+        unclear = sum(step.finding == "unclear" for step in self._steps)
+        if (compared and not choice.commit) or len(self._steps) >= _MOST_STEPS or unclear >= _MOST_UNCLEAR_STEPS:
+            self._conclude(self._name_culprit(good, bad, len(between), compared))
+        elif not reason_to_wait(self._connection, self._project, self._case):
+            if (culprit := self._culprit_of_a_sibling()) and set(culprit) <= set(chain):
+                self._queue("verify", *culprit)
+            else:
+                self._queue("bisect" if choice.commit else "verify", good, choice.commit or bad)
+
+    def _name_culprit(self, good: str, bad: str, suspects: int, compared: Sequence[Row[Any]]) -> str:
+        if suspects > 1:
+            among = f"one of {suspects} commits after {good[:10]}, up to {bad[:10]}"
+            return f"The cause is {among}, that it cannot tell apart."
+        proof = next((step for step in compared if step.finding == "changed"), None)
+        if proof is None:
+            return f"The bisection ends at {bad[:10]}, but no A/B against its parent bears that out."
+        if remainder := unexplained_remainder(self._subject, self._report_of(proof)):
+            advice = "Trigger it and its parent with --backfill, and the rest gets an alert of its own."
+            return f"The commit {bad[:10]} is one cause. {remainder} {advice}"
+        return f"The commit {bad[:10]} is the cause: it shows the change against its parent."
+
+    def _culprit_of_a_sibling(self) -> tuple[str, str] | None:
+        """One commit often slows several benchmarks and models, and then one A/B does for a whole bisection."""
+        whole = (self._case.base_commit_id, self._case.commit_id)
+        found = {
+            self._ends_of(other): None
+            for other in siblings(self._connection, self._project, self._case)
+            if other.ended_at and other.verdict == "code" and (other.good_commit_id, other.bad_commit_id) != whole
+        }
+        tried = {(step.base, step.commit) for step in self._steps}
+        return next((ends for ends in found if ends not in tried), None)
+
+    def _queue(self, kind: JobKind, base: str, commit: str) -> None:
+        case = self._case
+        job_id = add_job(
+            self._connection,
+            self._project,
+            kind,
+            gpu=case.gpu,
+            base=base,
+            commit=commit,
+            branch=case.branch,
+            quick=self._subject.quick,
+            cells=[cell.model_dump() for cell in self._cells(kind)],
+            seconds=load_budget(self._connection, self._project, case.gpu).step,
+            priority=IMPROVEMENT_PRIORITY if self._subject.improvement else PRIORITY_OF_KIND[kind],
+            alert_id=case.id,
+            created_by="the server",
+        )
+        step = {"alert_id": case.id, "number": len(self._steps) + 1, "job_id": job_id}
+        self._connection.execute(insert(investigation_steps).values(step))
+
+    def _cells(self, kind: JobKind) -> list[OrderedCell]:
+        """Under each name that the benchmark has had: the code keeps the old one until someone changes it."""
+        benchmark, subject = self._case.benchmark, self._subject
+        former = [old for old, new in renames(self._connection, self._project.id).items() if new == benchmark]
+        least, halfway = ProjectSettings.of(self._project).min_effect_of(benchmark), halfway_effects(subject.followed)
+        items = [*subject.followed, *(subject.controls if kind == "confirm" else ())]
+        return [
+            OrderedCell(
+                benchmark=name,
+                params=cell.params,
+                provider=cell.provider,
+                timers=sorted({item.timer for item in items if item.cell == cell and item.timer}),
+                min_effect=least if kind == "confirm" else halfway(cell),
+            )
+            for name in (benchmark, *former)
+            for cell in dict.fromkeys(item.cell for item in items)
+        ]
+
+    def _record(self, step: Row[Any], weighed: StepResult) -> None:
+        own = (investigation_steps.c.alert_id == self._alert_id) & (investigation_steps.c.number == step.number)
+        told = {"finding": weighed.finding, "change": weighed.change, "summary": weighed.summary}
+        self._connection.execute(update(investigation_steps).where(own).values(told))
+        self._load()
+
+    def _revise(self, **columns: Any) -> None:
+        """Only the analysis writes alerts, so it is asked to look at this one again."""
+        self._update(**columns)
+        run_id = load_cells(self._connection, self._alert_id)[0].run_id
+        judge_again(self._connection, self._project, runs.c.id == run_id)
+
+    def _conclude(self, conclusion: str) -> None:
+        self._update(conclusion=conclusion, ended_at=now())
+
+    def _update(self, **columns: Any) -> None:
+        own = investigations.c.alert_id == self._alert_id
+        self._connection.execute(update(investigations).where(own).values(columns))
+        self._load()
+
+    def _ends_of(self, case: InvestigationRow) -> tuple[str, str]:
+        good, bad = (
+            self._connection.execute(select(commits.c.sha).where(commits.c.id == commit_id)).scalar_one()
+            for commit_id in (case.good_commit_id, case.bad_commit_id)
+        )
+        return good, bad
+
+    def _id_of(self, sha: str) -> int:
+        query = select(commits.c.id).where(commits.c.project_id == self._project.id, commits.c.sha == sha)
+        return int(self._connection.execute(query).scalar_one())

@@ -1,0 +1,79 @@
+"""A digest as a Slack message. Whatever users named stands in a code span, where it can neither ping nor format."""
+
+from __future__ import annotations
+
+import html
+import json
+import re
+from collections import Counter
+
+from kernelgauge.wording import counted, short_sha
+from kernelgauge_service.actions.notifications.digests import Digest, DigestEntry, page_url
+from kernelgauge_service.catalog.projects import Project
+
+# A section holds 3,000 characters, and a message 50 blocks and 40,000 characters.
+_MOST_ALERTS = 15
+_NAME_LENGTH = 150
+_SENTENCE_LENGTH = 500
+_URL_LENGTH = 1000
+
+
+def digest_body(digest: Digest, public_url: str | None) -> str:
+    counts = Counter("recovered alert" if news.event == "recovered" else news.alert.kind for news in digest.news)
+    tally = ", ".join(counted(count, noun) for noun, count in counts.items())
+    headline = f"{_code(digest.project.name)} at {_sha(digest.commit)}: {tally}"
+    subject = _code((digest.commit_message or "").partition("\n")[0], _SENTENCE_LENGTH)
+    link = _link(page_url(public_url, digest.project, "commits", digest.commit), "commit")
+    sections = [f"{headline}{link}\n{subject}".strip()]
+    for news in digest.news[:_MOST_ALERTS]:
+        sections.append(_describe(news, page_url(public_url, digest.project, "alerts", news.alert.id)))
+    if left_out := len(digest.news[_MOST_ALERTS:]):
+        sections.append(f"And {left_out:,} more.")
+    return _body(headline, sections)
+
+
+def greeting_body(project: Project) -> str:
+    text = f"kernelgauge will post the alerts of {_code(project.name)} here."
+    return _body(text, [text])
+
+
+def _describe(news: DigestEntry, url: str | None) -> str:
+    alert = news.alert
+    title = f"Recovered {alert.kind}" if news.event == "recovered" else alert.kind.capitalize()
+    lines = [
+        f"*{title}* in {_code(alert.benchmark)} on {_code(alert.gpu)}, {_code(alert.branch)}{_link(url, 'alert')}",
+        _code(alert.summary, _SENTENCE_LENGTH),
+    ]
+    if news.event == "recovered":
+        lines.append(f"It began at {_sha(alert.commit)}.")
+    elif alert.recovered_commit:
+        lines.append(f"It has already recovered, at {_sha(alert.recovered_commit)}.")
+    elif alert.cause == "environment":
+        lines.append("The cause is the environment, not the commit.")
+    elif alert.drift:
+        lines.append(f"It built up gradually after {_sha(alert.base_commit)}.")
+    elif len(alert.candidates) > 1:
+        lines.append(f"Any commit after {_sha(alert.base_commit)} may be the cause: they were not measured.")
+    return "\n".join(lines)
+
+
+def _body(fallback: str, sections: list[str]) -> str:
+    # `verbatim` stops Slack from turning a bare @name into a mention.
+    blocks = [{"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}} for text in sections]
+    return json.dumps({"text": fallback, "blocks": blocks, "unfurl_links": False}, ensure_ascii=False)
+
+
+def _link(url: str | None, label: str) -> str:
+    return f" (<{url}|{label}>)" if url and len(url) <= _URL_LENGTH else ""
+
+
+def _sha(sha: str) -> str:
+    return _code(short_sha(sha))
+
+
+def _code(text: str, length: int = _NAME_LENGTH) -> str:
+    line = "".join(c if c.isprintable() else " " for c in text[: length + 1]).replace("`", "'").strip()
+    escaped = html.escape(line, quote=False)
+    if len(escaped) > length:
+        escaped = re.sub("&[a-z]*$", "", escaped[:length]) + "…"
+    return escaped and f"`{escaped}`"

@@ -1,1 +1,0 @@
-"""Agents: which there are, and the routes through which they get their work."""

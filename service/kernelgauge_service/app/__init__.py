@@ -1,0 +1,1 @@
+"""The HTTP application. It is the only layer that imports FastAPI."""

@@ -1,0 +1,79 @@
+"""Parameters that several routes take: filters, paging and the format of a download."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Path, Query, Request, Response
+from fastapi.dependencies.models import Dependant
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from kernelgauge.exports import csv_table, markdown_table
+from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.paging import Paging
+from kernelgauge_service.storage.tables import LARGEST_ID
+
+GpuFilter = Annotated[str | None, Query(description="A GPU's name, or a part that only one name has.")]
+BenchmarkFilter = Annotated[str | None, Query(description="A benchmark's name.")]
+CommitFilter = Annotated[str | None, Query(description="A sha, a prefix of one, a branch or a tag.")]
+BranchChoice = Annotated[str | None, Query(description="The default branch unless given.")]
+NumberFilter = Annotated[int | None, Query(ge=0, le=LARGEST_ID)]
+PathId = Annotated[int, Path(ge=0, le=LARGEST_ID)]
+
+Format = Literal["json", "csv", "markdown"]
+FormatChoice = Annotated[Format, Query(description="CSV and Markdown are not paged.")]
+
+_MEDIA_TYPES = {"csv": "text/csv", "markdown": "text/markdown"}
+_SUFFIXES = {"csv": "csv", "markdown": "md"}
+
+OTHER_FORMATS: dict[int | str, dict[str, Any]] = {
+    200: {"content": {media_type: {"schema": {"type": "string"}} for media_type in _MEDIA_TYPES.values()}}
+}
+
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]+"  # `path` stops at a line break
+
+
+def refuse_unknown_parameters(request: Request) -> None:
+    """A mistyped filter must not give an unfiltered answer."""
+    known = _query_parameters(request.scope["route"].dependant) if request.query_params else set()
+    for name in (name for name in request.query_params if name not in known):
+        nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)
+        hint = f"The nearest is {nearest[0]!r}; it takes {', '.join(sorted(known))}" if nearest else "It takes none"
+        raise RefusalError(422, f"This route has no parameter {name[:100]!r}. {hint}.", field=name[:100])
+
+
+def _query_parameters(dependant: Dependant) -> set[str]:
+    return {one.alias for one in dependant.query_params}.union(*map(_query_parameters, dependant.dependencies))
+
+
+ANY_TEXT = "text"  # `{name:text}` ends a route's path, and takes any name: slashes too
+register_url_convertor(ANY_TEXT, _AnyText())
+
+
+async def _paging(
+    limit: Annotated[int, Query(ge=1, le=1000)] = Paging.limit,
+    cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+) -> Paging:
+    return Paging(limit, cursor)
+
+
+PagingDep = Annotated[Paging, Depends(_paging)]
+
+
+def download(text: str, format: Format, stem: str) -> Response:
+    """`stem` goes into a header, so it is never a user's text."""
+    headers = {
+        "Content-Disposition": f'attachment; filename="{stem}.{_SUFFIXES[format]}"',
+        "X-Content-Type-Options": "nosniff",
+    }
+    return Response(text, media_type=_MEDIA_TYPES[format], headers=headers)
+
+
+def download_table(items: Sequence[object], columns: Sequence[str], format: Format, stem: str) -> Response:
+    """One row for each item, and one column for each of the attributes named."""
+    rows = ([getattr(item, column) for column in columns] for item in items)
+    return download((csv_table if format == "csv" else markdown_table)(columns, rows), format, stem)

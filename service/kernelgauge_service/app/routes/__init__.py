@@ -1,0 +1,1 @@
+"""The API's routes, in one module for each tag of the OpenAPI document."""

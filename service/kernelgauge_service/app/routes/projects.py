@@ -1,0 +1,87 @@
+"""Routes that list projects and their GPU models, cards and refs."""
+
+from __future__ import annotations
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from kernelgauge.document import Name
+from kernelgauge_service.actions.admin.renaming import alias_gpu, release_alias
+from kernelgauge_service.app.auth import CallerDep, needs
+from kernelgauge_service.app.dependencies import PROJECT_PATH, DatabaseDep, HistoryEditorDep, ProjectDep
+from kernelgauge_service.app.parameters import ANY_TEXT, PagingDep
+from kernelgauge_service.catalog.access import Permission
+from kernelgauge_service.paging import Page
+from kernelgauge_service.runs.activity import (
+    CardInfo,
+    GpuInfo,
+    ProjectInfo,
+    describe_project,
+    list_cards,
+    list_gpus,
+    list_projects,
+)
+from kernelgauge_service.runs.refs import RefInfo, list_refs
+
+router = APIRouter(tags=["projects"])
+
+_READ, _ADMINISTER = [needs(Permission.READ)], [needs(Permission.ADMINISTER)]
+
+
+class Aliasing(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    alias: Name
+    gpu: Name = Field(description="The exact name of the GPU model that stays.")
+
+
+@router.get("/api/v1/projects", dependencies=_READ)
+def projects(caller: CallerDep, database: DatabaseDep, paging: PagingDep) -> Page[ProjectInfo]:
+    """The projects that the token may read, by name."""
+    with database.read() as connection:
+        items, following = paging.cut(list_projects(connection, caller), lambda project: project.name)
+    return Page(items=items, next=following)
+
+
+@router.get(PROJECT_PATH, dependencies=_READ)
+def one_project(project: ProjectDep, database: DatabaseDep) -> ProjectInfo:
+    """One project."""
+    with database.read() as connection:
+        return describe_project(connection, project)
+
+
+@router.get(f"{PROJECT_PATH}/gpus", dependencies=_READ)
+def gpus(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[GpuInfo]:
+    """GPU models, with when each last reported."""
+    with database.read() as connection:
+        items, following = paging.cut(list_gpus(connection, project), lambda gpu: gpu.name)
+    return Page(items=items, next=following)
+
+
+@router.get(f"{PROJECT_PATH}/cards", dependencies=_READ)
+def cards(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[CardInfo]:
+    """Each card on each host, with its newest run."""
+    with database.read() as connection:
+        items, following = paging.cut(list_cards(connection, project), lambda card: (card.gpu, card.card, card.host))
+    return Page(items=items, next=following)
+
+
+@router.get(f"{PROJECT_PATH}/refs", dependencies=_READ)
+def refs(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[RefInfo]:
+    """Branches, tags and pull requests: tracked branches first, then the newest first."""
+    with database.read() as connection:
+        items, following = paging.cut(list_refs(connection, project), lambda r: (r.kind, r.name, r.pull_request))
+    return Page(items=items, next=following)
+
+
+@router.post(f"{PROJECT_PATH}/gpu-aliases", status_code=204, dependencies=_ADMINISTER)
+async def add_alias(body: Aliasing, rejudging: HistoryEditorDep) -> None:
+    """Make two names one GPU model. Runs under `alias`, past or later, join its history; that cannot be undone."""
+    await rejudging.write(lambda connection, project: alias_gpu(connection, project, body.alias, body.gpu))
+
+
+@router.delete(f"{PROJECT_PATH}/gpu-aliases/{{alias:{ANY_TEXT}}}", status_code=204, dependencies=_ADMINISTER)
+def remove_alias(alias: str, project: ProjectDep, database: DatabaseDep) -> None:
+    """Later runs under this name start a GPU model of their own. Past runs stay where they are."""
+    with database.write() as connection:
+        release_alias(connection, project, alias)

@@ -1,0 +1,177 @@
+"""Routes that store and read runs."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from tempfile import SpooledTemporaryFile
+from typing import IO, Annotated, NamedTuple
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
+
+from kernelgauge.document import Purpose
+from kernelgauge.document_json import content_hash, validate_document
+from kernelgauge_service.actions.jobs.leasing import store_leased_run
+from kernelgauge_service.app.auth import CallerDep, needs
+from kernelgauge_service.app.body import decode_body, parse_body
+from kernelgauge_service.app.dependencies import PROJECT_PATH, AnalyserDep, DatabaseDep, ProjectDep
+from kernelgauge_service.app.parameters import (
+    OTHER_FORMATS,
+    BenchmarkFilter,
+    CommitFilter,
+    FormatChoice,
+    GpuFilter,
+    NumberFilter,
+    PagingDep,
+    download_table,
+)
+from kernelgauge_service.catalog.access import Caller, Permission
+from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.paging import EVERYTHING, Page
+from kernelgauge_service.runs.ingest import StoredRun, store_run
+from kernelgauge_service.runs.listing import RunInfo, get_run, list_runs
+from kernelgauge_service.runs.results import CellResult, RunResult, run_results
+from kernelgauge_service.storage.database import Database
+
+router = APIRouter(prefix=PROJECT_PATH, tags=["runs"])
+
+_BODY_BYTES_IN_MEMORY = 4 * 2**20
+_BODY = {"required": True, "content": {"application/json": {"schema": {"$ref": "#/components/schemas/RunDocument"}}}}
+
+
+class Receipt(BaseModel):
+    id: str
+    result_count: int
+
+
+class _Lease(NamedTuple):
+    job: int
+    attempt: int
+
+
+async def _lease(job: NumberFilter = None, attempt: NumberFilter = None) -> _Lease | None:
+    return None if job is None else _Lease(job, attempt or 0)
+
+
+_LeaseDep = Annotated[_Lease | None, Depends(_lease)]
+
+
+async def _may_post(project: str, caller: CallerDep, lease: _LeaseDep) -> None:
+    caller.require(Permission.LEASE_JOBS if lease else Permission.POST_PULL_REQUEST_RUNS, project)
+
+
+@router.post(
+    "/runs",
+    status_code=201,
+    dependencies=[Depends(_may_post)],
+    responses={200: {"model": Receipt, "description": "This very run was already stored."}},
+    openapi_extra={"requestBody": _BODY},
+)
+async def post_run(
+    project: str,
+    request: Request,
+    response: Response,
+    caller: CallerDep,
+    database: DatabaseDep,
+    analyser: AnalyserDep,
+    lease: _LeaseDep,
+    wait: Annotated[bool, Query(description="Answer only once the run is analysed.")] = False,
+) -> Receipt:
+    """Store a run document, plain or with `Content-Encoding: gzip`. The first run creates the project.
+
+    An agent names the `job` and the `attempt` that it has leased.
+    """
+    with SpooledTemporaryFile(_BODY_BYTES_IN_MEMORY) as body:
+        await _receive(request, body)
+        encoding = request.headers.get("content-encoding", "")
+        receipt, stored = await to_thread.run_sync(
+            _ingest, database, caller, project, body, encoding, lease, limiter=request.app.state.ingest_slots
+        )
+    if stored.is_new:
+        request.app.state.metrics.runs.inc()
+        request.app.state.metrics.results.inc(receipt.result_count)
+    analyser.wake()
+    if wait:
+        await analyser.wait_for(stored.run_id)
+    response.status_code = 201 if stored.is_new else 200
+    return receipt
+
+
+async def _receive(request: Request, body: IO[bytes]) -> None:
+    try:
+        async for piece in request.stream():
+            body.write(piece)
+        body.seek(0)
+    except ClientDisconnect:
+        raise RefusalError(400, "The connection closed before the whole body arrived.") from None
+    except OSError as error:
+        raise RefusalError(503, f"The server cannot buffer the body: {error.strerror}.") from error
+
+
+def _ingest(
+    database: Database, caller: Caller, project: str, body: IO[bytes], encoding: str, lease: _Lease | None
+) -> tuple[Receipt, StoredRun]:
+    value = parse_body(decode_body(body, encoding))
+    document = validate_document(value)
+    if document.purpose != "pull_request" and not lease:
+        caller.require(Permission.POST_ANY_RUN, project)
+    digest = content_hash(value)
+    del value  # as large as the document
+    if lease:
+        stored = store_leased_run(database, project, caller, lease.job, lease.attempt, document, digest)
+    else:
+        stored = store_run(database, project, document, digest)
+    return Receipt(id=document.id, result_count=len(document.results)), stored
+
+
+@router.get("/runs", dependencies=[needs(Permission.READ)])
+def runs(
+    project: ProjectDep,
+    database: DatabaseDep,
+    paging: PagingDep,
+    gpu: GpuFilter = None,
+    commit: CommitFilter = None,
+    branch: str | None = None,
+    purpose: Purpose | None = None,
+    pull_request: NumberFilter = None,
+) -> Page[RunInfo]:
+    """Runs, the last to arrive first."""
+    with database.read() as connection:
+        return list_runs(
+            connection,
+            project,
+            paging,
+            gpu=gpu,
+            commit=commit,
+            branch=branch,
+            purpose=purpose,
+            pull_request=pull_request,
+        )
+
+
+@router.get("/runs/{id:text}", dependencies=[needs(Permission.READ)])
+def run(id: str, project: ProjectDep, database: DatabaseDep) -> RunInfo:
+    """One run, by its document's `id`."""
+    with database.read() as connection:
+        return get_run(connection, project, id)
+
+
+# Not under /runs/{id}, where it could be the end of an id.
+@router.get("/results", dependencies=[needs(Permission.READ)], response_model=Page[RunResult], responses=OTHER_FORMATS)
+def results(
+    project: ProjectDep,
+    database: DatabaseDep,
+    paging: PagingDep,
+    run: Annotated[str, Query(description="The run's `id`.")],
+    benchmark: BenchmarkFilter = None,
+    series: NumberFilter = None,
+    format: FormatChoice = "json",
+) -> Page[RunResult] | Response:
+    """A run's results, with their samples and fingerprints."""
+    with database.read() as connection:
+        paging = paging if format == "json" else EVERYTHING
+        page = run_results(connection, project, run, paging, benchmark=benchmark, series_id=series)
+    columns = [*(field.name for field in fields(CellResult)), "samples"]
+    return page if format == "json" else download_table(page.items, columns, format, "results")

@@ -1,0 +1,58 @@
+"""Routes that change how a project is judged: its settings and its excluded runs."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+
+from kernelgauge_service.actions.admin.exclusions import (
+    Exclusion,
+    NewExclusion,
+    add_exclusion,
+    list_exclusions,
+    remove_exclusion,
+)
+from kernelgauge_service.actions.admin.settings import Settings, SettingsChange, change_settings, read_settings
+from kernelgauge_service.app.auth import CallerDep, needs
+from kernelgauge_service.app.dependencies import PROJECT_PATH, DatabaseDep, HistoryEditorDep, ProjectDep
+from kernelgauge_service.app.parameters import PagingDep
+from kernelgauge_service.catalog.access import Permission
+from kernelgauge_service.paging import Page
+
+router = APIRouter(prefix=PROJECT_PATH, tags=["settings"])
+
+
+@router.get("/settings", dependencies=[needs(Permission.READ)])
+def get_settings(project: ProjectDep, database: DatabaseDep) -> Settings:
+    """How the project's runs are judged, and who may read it."""
+    with database.read() as connection:
+        return read_settings(connection, project)
+
+
+@router.patch("/settings", dependencies=[needs(Permission.ADMINISTER)])
+async def patch_settings(body: SettingsChange, rejudging: HistoryEditorDep) -> Settings:
+    """Change some settings. If they bear on alerts, the whole history is judged again."""
+    return await rejudging.write(lambda connection, project: change_settings(connection, project, body))
+
+
+@router.get("/exclusions", dependencies=[needs(Permission.READ)])
+def get_exclusions(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[Exclusion]:
+    """What has been taken out of history, newest first."""
+    with database.read() as connection:
+        items, cursor = paging.cut(list_exclusions(connection, project), key=lambda exclusion: exclusion.id)
+    return Page(items=items, next=cursor)
+
+
+@router.post("/exclusions", status_code=201, dependencies=[needs(Permission.ADMINISTER)])
+async def post_exclusion(body: NewExclusion, caller: CallerDep, rejudging: HistoryEditorDep) -> Exclusion:
+    """Take a run, or a card's runs over a time range, out of history. The runs stay stored, and the alerts follow."""
+    return await rejudging.write(lambda connection, project: add_exclusion(connection, project, body, caller.name))
+
+
+@router.delete("/exclusions/{exclusion_id}", dependencies=[needs(Permission.ADMINISTER)])
+async def delete_exclusion(
+    exclusion_id: Annotated[int, Path(ge=1, lt=2**31)], rejudging: HistoryEditorDep
+) -> Exclusion:
+    """Put the runs back into history."""
+    return await rejudging.write(lambda connection, project: remove_exclusion(connection, project, exclusion_id))

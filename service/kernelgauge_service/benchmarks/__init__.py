@@ -1,1 +1,0 @@
-"""Benchmarks: their matrices, their values at a commit, and their names."""

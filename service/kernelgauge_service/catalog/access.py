@@ -1,0 +1,158 @@
+"""Roles, tokens and browser sessions, and what a caller is permitted to do."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+
+from kernelgauge.errors import UserError
+from kernelgauge_service.catalog.projects import Project, check_project_name
+from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.storage.tables import now, sessions, tokens
+
+_TOKEN_FIELDS = select(*(column for column in tokens.c if column.name != "secret_hash"))
+SESSION_LIFETIME = timedelta(days=30)
+
+
+class Permission(Enum):
+    READ = "read"
+    POST_PULL_REQUEST_RUNS = "post runs"
+    POST_ANY_RUN = "post runs whose purpose is not pull_request"
+    QUEUE_JOBS = "queue jobs"
+    LEASE_JOBS = "lease jobs"
+    TRIAGE = "triage alerts"
+    ADMINISTER = "change settings"
+
+
+_READER = frozenset({Permission.READ})
+_CONTRIBUTOR = _READER | {Permission.POST_PULL_REQUEST_RUNS}
+_WRITER = _CONTRIBUTOR | {Permission.POST_ANY_RUN, Permission.QUEUE_JOBS}
+
+PERMISSIONS_OF_ROLE: dict[str, frozenset[Permission]] = {
+    "reader": _READER,
+    "contributor": _CONTRIBUTOR,
+    "writer": _WRITER,
+    "agent": frozenset({Permission.LEASE_JOBS}),
+    "maintainer": _WRITER | {Permission.TRIAGE},
+    "admin": frozenset(Permission),
+}
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    name: str | None
+    role: str
+    project: str | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """With no token and not `local`, an anonymous visitor."""
+
+    token: Token | None = None
+    local: bool = False  # on a server that has never had a token
+    csrf_token: str | None = None  # when signed in with a cookie
+
+    @property
+    def name(self) -> str:
+        """For audit trails."""
+        if self.token:
+            return self.token.name or f"{self.token.role} token {self.token.id}"
+        return "local user" if self.local else "anonymous"
+
+    def may(self, permission: Permission, project: str | None) -> bool:
+        """Whether the role allows it. With no project, a token's scope is not looked at."""
+        if self.token is None:
+            return self.local
+        in_scope = project is None or self.token.project in (None, project)
+        return in_scope and permission in PERMISSIONS_OF_ROLE[self.token.role]
+
+    def may_read(self, project: Project) -> bool:
+        return project.public or self.may(Permission.READ, project.name)
+
+    def require(self, permission: Permission, project: str | None) -> None:
+        if self.may(permission, project):
+            return
+        if self.token is None:
+            raise unauthenticated("This server needs a token, sent as `Authorization: Bearer TOKEN`.")
+        if self.may(permission, None):
+            raise RefusalError(403, f"This token is only for the project {self.token.project}.")
+        raise RefusalError(403, f"A token with the role {self.token.role} may not {permission.value}.")
+
+
+def unauthenticated(detail: str) -> RefusalError:
+    return RefusalError(401, detail, headers={"WWW-Authenticate": "Bearer"})
+
+
+def hash_secret(secret: str) -> str:
+    # Secrets are 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def create_token(connection: Connection, role: str, *, project: str | None = None, name: str | None = None) -> str:
+    """The new token's secret, which cannot be shown again."""
+    if role not in PERMISSIONS_OF_ROLE:
+        raise UserError(f"There is no role {role!r}; choose one of {', '.join(PERMISSIONS_OF_ROLE)}.")
+    if project is not None:
+        check_project_name(project)
+    if name is not None and not name.isprintable():
+        raise UserError("A token's name must be printable text on one line.")
+    secret = f"kg_{secrets.token_urlsafe(32)}"
+    connection.execute(
+        insert(tokens).values(secret_hash=hash_secret(secret), name=name, role=role, project=project, created_at=now())
+    )
+    return secret
+
+
+def list_tokens(connection: Connection) -> list[Token]:
+    return [Token(**row._mapping) for row in connection.execute(_TOKEN_FIELDS.order_by(tokens.c.id))]
+
+
+def revoke_token(connection: Connection, token_id: int) -> None:
+    if token_id not in {token.id for token in list_tokens(connection)}:
+        raise UserError(f"There is no token with the id {token_id}; `kernelgauge token list` shows them.")
+    still_valid = (tokens.c.id == token_id) & tokens.c.revoked_at.is_(None)
+    connection.execute(update(tokens).where(still_valid).values(revoked_at=now()))
+
+
+def has_ever_had_a_token(connection: Connection) -> bool:
+    return connection.execute(select(tokens.c.id).limit(1)).first() is not None
+
+
+def find_token(connection: Connection, secret: str) -> Token | None:
+    return find_valid_token(connection, tokens.c.secret_hash == hash_secret(secret))
+
+
+def find_valid_token(connection: Connection, condition: ColumnElement[bool]) -> Token | None:
+    row = connection.execute(_TOKEN_FIELDS.where(condition, tokens.c.revoked_at.is_(None))).first()
+    return Token(**row._mapping) if row else None
+
+
+def start_session(connection: Connection, token: Token) -> str:
+    connection.execute(delete(sessions).where(sessions.c.expires_at < now()))
+    secret = secrets.token_urlsafe(32)
+    connection.execute(
+        insert(sessions).values(secret_hash=hash_secret(secret), token_id=token.id, expires_at=now() + SESSION_LIFETIME)
+    )
+    return secret
+
+
+def end_session(connection: Connection, secret: str) -> None:
+    connection.execute(delete(sessions).where(sessions.c.secret_hash == hash_secret(secret)))
+
+
+def find_session_token(connection: Connection, secret: str) -> Token | None:
+    live = (sessions.c.secret_hash == hash_secret(secret)) & (sessions.c.expires_at > now())
+    return find_valid_token(connection, tokens.c.id.in_(select(sessions.c.token_id).where(live)))
+
+
+def csrf_token(session_secret: str) -> str:
+    return hash_secret(f"csrf {session_secret}")

@@ -1,0 +1,102 @@
+"""Stores and reads what git says about commits: their parents, messages, authors and tags."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from kernelgauge.document import Commit
+from kernelgauge_service.catalog.projects import Project
+from kernelgauge_service.storage.bulk import chunks, rows_among
+from kernelgauge_service.storage.tables import commits, tags
+
+_SUBJECT_LENGTH = 200
+_START_OF_MESSAGE = func.substr(commits.c.message, 1, _SUBJECT_LENGTH)
+
+_FACT_COLUMNS = ("first_parent", "parents", "committed_at", "message", "author")
+
+
+class CommitFacts(BaseModel):
+    """Of a commit that is known only as an ancestor, there is little but the sha."""
+
+    sha: str
+    subject: str = Field(description="The first line of the message.")
+    author: str | None
+    committed_at: datetime | None
+    tags: list[str]
+
+
+def commit_facts(connection: Connection, project: Project, ids: Collection[int]) -> dict[int, CommitFacts]:
+    tags_of: dict[int, list[str]] = defaultdict(list)
+    for tag in connection.execute(select(tags).where(tags.c.project_id == project.id)):
+        tags_of[tag.commit_id].append(tag.name)
+    query = select(commits.c.id, commits.c.sha, commits.c.author, commits.c.committed_at, _START_OF_MESSAGE)
+    return {
+        key: CommitFacts(sha=sha, subject=_subject(message), author=author, committed_at=at, tags=sorted(tags_of[key]))
+        for key, sha, author, at, message in rows_among(connection, query, commits.c.id, ids)
+    }
+
+
+def subjects(connection: Connection, ids: Iterable[int]) -> dict[int, str]:
+    query = select(commits.c.id, _START_OF_MESSAGE)
+    return {commit_id: _subject(message) for commit_id, message in rows_among(connection, query, commits.c.id, ids)}
+
+
+def _subject(message: str | None) -> str:
+    return (message or "").strip().partition("\n")[0].rstrip()
+
+
+def known_commits(connection: Connection, project: Project, shas: Iterable[str | None]) -> set[str]:
+    query = select(commits.c.sha).where(commits.c.project_id == project.id)
+    return {row.sha for row in rows_among(connection, query, commits.c.sha, {sha for sha in shas if sha})}
+
+
+def store_commit(connection: Connection, project_id: int, commit: Commit, *, from_history: bool) -> int:
+    """Add or complete the rows of the commit and its first-parent chain, and return the commit's id."""
+    told = _facts_by_sha(commit)
+    of_project = commits.c.project_id == project_id
+    for chunk in chunks(told):
+        stored = {r.sha: r for r in connection.execute(select(commits).where(of_project, commits.c.sha.in_(chunk)))}
+        common = {**dict.fromkeys(_FACT_COLUMNS), "project_id": project_id, "from_history": from_history}
+        if new := [{**common, **told[sha], "sha": sha} for sha in chunk if sha not in stored]:
+            connection.execute(insert(commits), new)
+        for sha, row in stored.items():
+            if changes := _columns_to_update(dict(row._mapping), told[sha], from_history):
+                connection.execute(update(commits).where(commits.c.id == row.id).values(changes))
+    commit_id: int = connection.execute(
+        select(commits.c.id).where(of_project, commits.c.sha == commit.sha)
+    ).scalar_one()
+    return commit_id
+
+
+def store_tags(connection: Connection, project_id: int, commit_id: int, names: list[str]) -> None:
+    for name in names:
+        connection.execute(delete(tags).where(tags.c.project_id == project_id, tags.c.name == name))
+        connection.execute(insert(tags).values(project_id=project_id, name=name, commit_id=commit_id))
+
+
+def _facts_by_sha(commit: Commit) -> dict[str, dict[str, Any]]:
+    # The chain may begin with the commit itself, with its parent, or be absent.
+    chain = list(dict.fromkeys([commit.sha, *commit.parents[:1], *commit.ancestors]))
+    facts: dict[str, dict[str, Any]] = {
+        sha: {"first_parent": parent} for sha, parent in pairwise([*chain, None]) if sha
+    }
+    facts[commit.sha].update(
+        parents=commit.parents or None, committed_at=commit.committed_at, message=commit.message, author=commit.author
+    )
+    return facts
+
+
+def _columns_to_update(stored: dict[str, Any], told: dict[str, Any], from_history: bool) -> dict[str, Any]:
+    """History overrules whatever other runs said; among equals, later runs only fill gaps."""
+    if from_history and not stored["from_history"]:
+        return {**dict.fromkeys(_FACT_COLUMNS), **told, "from_history": True}
+    if stored["from_history"] and not from_history:
+        return {}
+    return {name: value for name, value in told.items() if value is not None and stored[name] is None}

@@ -1,1 +1,0 @@
-"""Commits, with a verdict on each GPU."""

@@ -1,1 +1,0 @@
-"""Which runs are history, in what order, and how they become the detector's arrays."""

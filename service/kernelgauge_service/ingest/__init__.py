@@ -1,1 +1,0 @@
-"""Takes in run documents: whole or not at all, and once."""

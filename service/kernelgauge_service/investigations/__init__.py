@@ -1,1 +1,0 @@
-"""Confirms and bisects alerts by measuring again. Whoever changes one holds its project's lock."""

@@ -1,1 +1,0 @@
-"""Copying and thinning out the database, while the server runs."""

@@ -1,1 +1,0 @@
-"""Tells Slack and webhooks about confirmed and recovered alerts."""

@@ -1,0 +1,253 @@
+"""Stores a validated run document in one transaction, and creates the cells and series that it is the first to have."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection, insert, select, update
+
+from kernelgauge.cells import params_key
+from kernelgauge.compare.documents import timer_revisions, vector_of
+from kernelgauge.document import Result, RunDocument
+from kernelgauge.errors import DocumentError
+from kernelgauge.units import BYTES, parse_unit
+from kernelgauge_service.catalog.benchmarks import renames
+from kernelgauge_service.catalog.commits import store_commit, store_tags
+from kernelgauge_service.catalog.projects import (
+    DEFAULT_BRANCHES,
+    Project,
+    ensure_project,
+    project_transaction,
+)
+from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.runs.analysis_queue import queue_analysis
+from kernelgauge_service.storage.bulk import insert_rows, rows_among
+from kernelgauge_service.storage.database import Database, hold_lock
+from kernelgauge_service.storage.tables import (
+    cells,
+    fingerprints,
+    gpu_aliases,
+    gpus,
+    measurements,
+    now,
+    outcomes,
+    projects,
+    run_vectors,
+    runs,
+    series,
+)
+from kernelgauge_service.storage.vectors import pack_samples, pack_vector
+
+_DETAILS = {"device", "environment", "local_builds", "conditions", "pull_request", "pair", "shard", "origin"}
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    run_id: int
+    is_new: bool
+
+
+def store_run(database: Database, project_name: str, document: RunDocument, content_hash: str) -> StoredRun:
+    """Store a run in a transaction of its own. A project's first run creates the project."""
+    with project_transaction(database, project_name) as connection:
+        return insert_run(connection, ensure_project(connection, project_name), document, content_hash)
+
+
+def insert_run(connection: Connection, project: Project, document: RunDocument, content_hash: str) -> StoredRun:
+    """Insert a run, unless it is stored already, and queue its analysis. The caller holds the project's lock."""
+    if (run_id := _find_duplicate(connection, project, document, content_hash)) is not None:
+        return StoredRun(run_id, is_new=False)
+    gpu_id = _resolve_gpu(connection, project.id, document.device.model)
+    run_id = _store_header(connection, project, gpu_id, document, content_hash)
+    _store_results(connection, project.id, gpu_id, run_id, document.results)
+    queue_analysis(connection, [run_id])
+    return StoredRun(run_id, is_new=True)
+
+
+def _find_duplicate(connection: Connection, project: Project, document: RunDocument, content_hash: str) -> int | None:
+    """The id of this very run, if it was sent before. Other content under the same document id is refused."""
+    same_id = (runs.c.project_id == project.id) & (runs.c.document_id == document.id)
+    earlier = connection.execute(select(runs.c.id, runs.c.content_hash).where(same_id)).first()
+    if earlier and earlier.content_hash != content_hash:
+        raise RefusalError(409, f"The run {document.id!r} is already stored, with other content.", field="id")
+    return earlier.id if earlier else None
+
+
+def _store_header(
+    connection: Connection, project: Project, gpu_id: int, document: RunDocument, content_hash: str
+) -> int:
+    commit = document.commit
+    is_history = document.purpose == "history" and not commit.dirty
+    commit_id = store_commit(connection, project.id, commit, from_history=is_history)
+    if document.purpose != "pull_request":
+        store_tags(connection, project.id, commit_id, commit.tags)
+    if is_history:
+        _learn_about_project(connection, project, document)
+    derived = {"timer_revisions": timer_revisions(document), "changes": commit.changes}
+    row = {
+        "project_id": project.id,
+        "document_id": document.id,
+        "content_hash": content_hash,
+        "commit_id": commit_id,
+        "gpu_id": gpu_id,
+        "branch": commit.branch or None,
+        "purpose": document.purpose,
+        "dirty": commit.dirty,
+        "imported": document.imported,
+        "card": document.device.uuid or None,
+        "pull_request": document.pull_request and document.pull_request.number,
+        "measured_at": document.measured_at,
+        "received_at": now(),
+        "result_count": len(document.results),
+        "details": document.model_dump(mode="json", include=_DETAILS, exclude_defaults=True)
+        | {name: value for name, value in derived.items() if value},
+    }
+    return int(connection.execute(insert(runs).values(row).returning(runs.c.id)).scalar_one())
+
+
+def _learn_about_project(connection: Connection, project: Project, document: RunDocument) -> None:
+    learned = {}
+    if project.default_branch is None and document.commit.branch in DEFAULT_BRANCHES:
+        learned["default_branch"] = document.commit.branch
+    url = document.commit.repository_url
+    if project.repository_url is None and url and url.startswith(("https://", "http://")):
+        learned["repository_url"] = url
+    if learned:
+        connection.execute(update(projects).where(projects.c.id == project.id).values(learned))
+
+
+def _store_results(connection: Connection, project_id: int, gpu_id: int, run_id: int, results: list[Result]) -> None:
+    cell_ids = _resolve_cells(connection, project_id, results)
+    not_ok = [
+        (run_id, cell_id, result.status, result.message, result.tainted)
+        for cell_id, result in zip(cell_ids, results, strict=True)
+        if result.status != "ok"
+    ]
+    insert_rows(connection, outcomes, outcomes.c.keys(), not_ok)
+
+    measured = {index: result for index, result in enumerate(results) if result.status == "ok"}
+    series_ids = _resolve_series(connection, gpu_id, measured, cell_ids)
+    fingerprint_ids = _resolve_fingerprints(connection, measured.values())
+    rows = []
+    for result, series_id, fingerprint_id in zip(measured.values(), series_ids, fingerprint_ids, strict=True):
+        scale = parse_unit(str(result.unit)).scale
+        value = (result.value or 0.0) * scale
+        samples = pack_samples([sample * scale for sample in result.samples]) if result.samples else None
+        work = (result.bytes_moved, result.flops)
+        remarks = (result.tainted, result.message, result.sm_clock_mhz)
+        rows.append((run_id, series_id, value, *work, fingerprint_id, samples, *remarks))
+    insert_rows(connection, measurements, measurements.c.keys(), rows)
+
+    vector = vector_of(list(measured.values()), series_ids, fingerprint_ids)
+    connection.execute(insert(run_vectors).values(run_id=run_id, packed=pack_vector(vector)))
+
+
+class _SeriesKey(NamedTuple):
+    cell_id: int
+    metric: str | None
+    timer: str
+
+
+def _resolve_gpu(connection: Connection, project_id: int, name: str) -> int:
+    found = connection.scalar(select(gpus.c.id).where(gpus.c.project_id == project_id, gpus.c.name == name))
+    aliased = select(gpu_aliases.c.gpu_id).where(gpu_aliases.c.project_id == project_id, gpu_aliases.c.name == name)
+    created = insert(gpus).values(project_id=project_id, name=name).returning(gpus.c.id)
+    return int(found or connection.scalar(aliased) or connection.execute(created).scalar_one())
+
+
+def _resolve_cells(connection: Connection, project_id: int, results: Sequence[Result]) -> list[int]:
+    """Each result's cell id."""
+    renamed = renames(connection, project_id)
+    keys = [(renamed.get(r.benchmark, r.benchmark), _digest(f"{params_key(r.params)}\0{r.provider}")) for r in results]
+    if renamed:
+        _check_one_name_a_cell(results, keys)
+    ids = _load_cells(connection, project_id, {benchmark for benchmark, _ in keys})
+    new = {key: result for key, result in zip(keys, results, strict=True) if key not in ids}
+    rows = [(project_id, *key, json.dumps(result.params), result.provider) for key, result in new.items()]
+    insert_rows(connection, cells, ("project_id", "benchmark", "digest", "params", "provider"), rows)
+    ids |= _load_cells(connection, project_id, {benchmark for benchmark, _ in new})
+    return [ids[key] for key in keys]
+
+
+def _resolve_series(
+    connection: Connection, gpu_id: int, measured: dict[int, Result], cell_ids: Sequence[int]
+) -> list[int]:
+    """The series id of each `ok` result; `measured` is keyed by the result's place in the document."""
+    keys = [_SeriesKey(cell_ids[index], result.metric, result.timer) for index, result in measured.items()]
+    kinds = [(parse_unit(str(result.unit)).stored, result.better) for result in measured.values()]
+    stored = _load_series(connection, gpu_id)
+    rows = [(gpu_id, *key, *kind) for key, kind in zip(keys, kinds, strict=True) if key not in stored]
+    if rows:
+        insert_rows(connection, series, ("gpu_id", *_SeriesKey._fields, "unit", "better"), rows)
+        stored = _load_series(connection, gpu_id)
+    for (index, result), key, (unit, better) in zip(measured.items(), keys, kinds, strict=True):
+        _, stored_unit, stored_better = stored[key]
+        if unit != stored_unit:
+            problem = f"{result.unit!r} does not convert to {stored_unit!r}, the unit of this cell's {result.metric}"
+            raise DocumentError(f"results[{index}].unit", problem)
+        if better != stored_better and unit == BYTES.unit and better == result.direction_by_name == "higher":
+            # Its name bears the run out, so the series keeps its history and is put right.
+            connection.execute(update(series).where(series.c.id == stored[key][0]).values(better=better))
+        elif better != stored_better:
+            problem = f"is {better!r}, but this cell's {result.metric} has been {stored_better!r} so far"
+            raise DocumentError(f"results[{index}].better", problem)
+    return [stored[key][0] for key in keys]
+
+
+def _resolve_fingerprints(connection: Connection, results: Collection[Result]) -> list[int | None]:
+    """Each result's fingerprint id. Equal fingerprints share one."""
+    texts = _fingerprint_texts(results)
+    digests = {text: _digest(text) for text in texts if text}
+    ids = _load_fingerprints(connection, digests.values())
+    if len(ids) < len(digests):
+        hold_lock(connection, "fingerprints")  # they are shared between projects
+        ids = _load_fingerprints(connection, digests.values())
+        rows = [(digest, text) for text, digest in digests.items() if digest not in ids]
+        insert_rows(connection, fingerprints, ("digest", "content"), rows)
+        ids |= _load_fingerprints(connection, [digest for digest, _ in rows])
+    return [ids[digests[text]] if text else None for text in texts]
+
+
+def find_fingerprints(connection: Connection, results: Collection[Result]) -> list[int | None]:
+    """As `_resolve_fingerprints`, but one that is not stored has no id."""
+    digests = [_digest(text or "") for text in _fingerprint_texts(results)]
+    ids = _load_fingerprints(connection, set(digests))
+    return [ids.get(digest) for digest in digests]
+
+
+def _fingerprint_texts(results: Collection[Result]) -> list[str | None]:
+    return [one.fingerprint.model_dump_json(exclude_none=True) if one.fingerprint else None for one in results]
+
+
+def _check_one_name_a_cell(results: Sequence[Result], keys: Sequence[tuple[str, bytes]]) -> None:
+    spelled: dict[tuple[str, bytes], str] = {}
+    for index, (key, result) in enumerate(zip(keys, results, strict=True)):
+        if (other := spelled.setdefault(key, result.benchmark)) != result.benchmark:
+            problem = f"{result.benchmark!r} and {other!r} are one benchmark since a rename, and both have this cell"
+            raise DocumentError(f"results[{index}].benchmark", problem)
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()[:16]
+
+
+def _load_cells(connection: Connection, project_id: int, benchmarks: set[str]) -> dict[tuple[str, bytes], int]:
+    query = select(cells.c.benchmark, cells.c.digest, cells.c.id).where(cells.c.project_id == project_id)
+    return {
+        (benchmark, digest): cell_id
+        for benchmark, digest, cell_id in rows_among(connection, query, cells.c.benchmark, benchmarks)
+    }
+
+
+def _load_series(connection: Connection, gpu_id: int) -> dict[tuple[object, ...], tuple[int, str, str]]:
+    query = select(*series.c["cell_id", "metric", "timer", "id", "unit", "better"]).where(series.c.gpu_id == gpu_id)
+    return {row[:3]: row[3:] for row in connection.execute(query).all()}
+
+
+def _load_fingerprints(connection: Connection, digests: Collection[bytes]) -> dict[bytes, int]:
+    query = select(fingerprints.c.digest, fingerprints.c.id)
+    return dict(rows_among(connection, query, fingerprints.c.digest, digests))

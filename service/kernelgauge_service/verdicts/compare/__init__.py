@@ -1,1 +1,0 @@
-"""Compares two commits, or two GPUs."""

@@ -1,1 +1,0 @@
-"""The CI gate: its verdict on a commit, and the slowdowns that maintainers accept."""
