@@ -3,13 +3,20 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint lock
+# Threads of torch and numpy would only spin, waiting for cores that other tests have.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+HEAVY := postgres or browser or slurm or end_to_end
+
+.PHONY: demo test test-all lint lock
 
 demo: $(INSTALLED)
 	$(BIN)/python scripts/demo.py
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not ($(HEAVY))"
+
+test-all: test
+	$(PYTEST) -m "$(HEAVY)"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

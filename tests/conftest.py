@@ -1,4 +1,8 @@
+import compileall
+import gc
 import os
+import subprocess
+import uuid
 
 import pytest
 from hypothesis import settings
@@ -6,28 +10,52 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.fixtures"]
 
+from tests.support.forking import ForkingPopen, forks  # noqa: E402
+from tests.support.network import load_certificates_once, refuse_other_machines  # noqa: E402
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 # Variables that would make a test believe that it runs in a CI job or should talk to a real server.
 _OUTSIDE_PREFIXES = ("BUILDKITE", "CI_", "GITHUB_", "GITLAB_", "JOB_COMPLETION_", "KERNELGAUGE_", "SLURM_")
+_FIXTURES_THAT_MARK = {"browser", "postgres"}
 
 
-def pytest_configure():
+def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith(_OUTSIDE_PREFIXES):
             del os.environ[name]
+    subprocess.Popen = ForkingPopen
+    load_certificates_once()
+    # Under PYTHONDONTWRITEBYTECODE, each of hundreds of children would compile the packages again.
+    for package in config.rootpath.glob("[!.]*/kernelgauge*/__init__.py"):
+        compileall.compile_dir(package.parent, quiet=2)
+    gc.set_threshold(50_000, 10, 10)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return os.cpu_count() + 1  # many tests wait for a child or a timeout
+
+
+def pytest_itemcollected(item):
+    for name in _FIXTURES_THAT_MARK.intersection(item.fixturenames):
+        item.add_marker(name)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all of torch
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+    needs_gpu = item.get_closest_marker("gpu")
+    forks.enabled = not needs_gpu  # what is timed on a GPU starts as it does for a user
+    if needs_gpu and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture(scope="session")
 def refused_hosts():
-    from tests.support.network import refuse_other_machines
-
     return refuse_other_machines()
 
 
@@ -40,4 +68,4 @@ def no_other_machine(refused_hosts):
 
 @pytest.fixture(autouse=True)
 def private_state_folder(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp(f"state-{uuid.uuid4().hex}", numbered=False)))

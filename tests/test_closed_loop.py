@@ -8,6 +8,7 @@ import pytest
 SCRIPT = Path(__file__).parents[1] / "benchmarks/closed_loop.py"
 
 
+@pytest.mark.end_to_end
 @pytest.mark.timeout(1800)
 def test_a_server_and_an_agent_find_the_commit_and_tell_of_it_once(postgres, tmp_path):
     flags = ["--device", "cpu", "--db", postgres.create_database(), "--seconds", "1700", "--output", tmp_path]

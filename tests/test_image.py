@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import httpx
+import pytest
 import yaml
 
 from tests.support.documents import run
@@ -24,6 +25,7 @@ def copy_build_context(folder):
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
 
 
+@pytest.mark.end_to_end
 def test_the_images_own_commands_install_start_and_check_a_server(postgres, tmp_path):
     copy_build_context(tmp_path)
     (tmp_path / "data").mkdir()

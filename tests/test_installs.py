@@ -13,6 +13,8 @@ from tests.support.installing import call, new_environment
 from tests.support.requirements import ROOT
 from tests.support.servers import PROJECT, server_in_process
 
+pytestmark = pytest.mark.end_to_end
+
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):

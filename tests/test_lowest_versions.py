@@ -17,6 +17,8 @@ from tests.support.servers import PROJECT, server_in_process
 from tests.support.small_suite import SMALL_SUITE
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.end_to_end
+
 SCRIPT = """
 import kernelgauge as kg
 for dim in range(1, 5):

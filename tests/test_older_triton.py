@@ -13,6 +13,7 @@ from tests.support.requirements import ROOT, missing
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernelgauge-ci")  # .ci/run fills it
 
 
+@pytest.mark.end_to_end
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these have wheels only for x86-64")
 @pytest.mark.parametrize("version", ["3.2.0", "3.3.1", "3.4.0"])
 def test_under(version):

@@ -7,6 +7,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from tests.support.requirements import ROOT
 from tests.support.scripted_server import scripted_server
 from tests.support.slurm import slurm_cluster
@@ -15,6 +17,7 @@ from tests.support.small_suite import repository_with_suite
 PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
 
+@pytest.mark.slurm
 def test_a_slurm_array_measures_every_case_once(tmp_path):
     repository = repository_with_suite(tmp_path / "kernels")
     with slurm_cluster() as cluster, scripted_server() as server:

@@ -101,6 +101,7 @@ def test_a_recording_raises_alerts_on_the_deliberate_commits_alone_with_commands
         assert (cell["benchmark"], cell["params"]) == (alert["benchmark"], alert["cells"][0]["params"])
 
 
+@pytest.mark.end_to_end
 def test_the_demo_shows_a_recording_beside_this_machine_and_stops_cleanly(tmp_path):
     recording = tmp_path / "cpu.jsonl.gz"
     flags = ["--device", "cpu", "--last", "2", "--filter", "tokens=1 and hidden=4096"]

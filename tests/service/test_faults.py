@@ -93,6 +93,7 @@ def test_kill_9_in_the_middle_of_a_transaction(postgres, table, runs_kept):
         assert_one_alert_told_once(server)
 
 
+@pytest.mark.postgres
 def test_postgresql_restarting_gives_503_and_then_recovery():
     documents = history()
     with Postgres(find_programs() or missing("PostgreSQL")) as own, server_in_process(own.create_database()) as server:

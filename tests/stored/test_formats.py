@@ -15,6 +15,7 @@ from kernelgauge.document_json import dump_document, parse_document
 from kernelgauge_runners.delivery.spool import Spool, read_spooled
 from kernelgauge_service.storage.database import Database
 from tests.support.commands import kernelgauge
+from tests.support.fixtures import DATABASES
 from tests.support.histories import configure, history, verdicts
 from tests.support.servers import server_in_thread
 
@@ -51,7 +52,7 @@ def copy_unmigrated(source_url, target_url):
                 target.execute(select(func.setval(func.pg_get_serial_sequence(table.name, ids.name), func.max(ids))))
 
 
-@pytest.fixture(params=["sqlite", "postgresql", "import"])
+@pytest.fixture(params=[*DATABASES, "import"])
 def old_database(request, folder, tmp_path):
     file = tmp_path / "kernelgauge.db"
     file.write_bytes(gzip.decompress((folder / "kernelgauge.db.gz").read_bytes()))

@@ -8,6 +8,7 @@ import pytest
 
 from tests.stored.record_team import COMMITS, team_run
 from tests.stored.test_formats import copy_unmigrated, only_what_was_in
+from tests.support.fixtures import DATABASES
 from tests.support.histories import configure, events, number
 from tests.support.servers import server_in_thread
 from tests.support.waiting import eventually
@@ -18,7 +19,7 @@ TOLD = [tuple(event) for event in RECORDED["events"]]
 KEPT = ("benchmark", "kind", "status", "open", "commit", "recovered_commit", "confirmed_at", "triage", "triage_history")
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=DATABASES)
 def old_database(request, tmp_path):
     file = tmp_path / "kernelgauge.db"
     file.write_bytes(gzip.decompress((FOLDER / "kernelgauge.db.gz").read_bytes()))

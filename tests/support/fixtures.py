@@ -9,6 +9,8 @@ from tests.support.postgres import Postgres, find_programs
 from tests.support.requirements import missing
 from tests.support.servers import server_in_thread
 
+DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.postgres)]
+
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _CLOSED_NETWORK = [
     "--disable-background-networking",
@@ -24,7 +26,7 @@ def postgres():
         yield running
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=DATABASES)
 def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/kernelgauge.db"

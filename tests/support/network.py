@@ -1,8 +1,10 @@
 """Keeps the test process, and the servers in its threads, from reaching any other machine."""
 
 import socket
+import ssl
 import sys
 from contextlib import suppress
+from functools import cache
 from ipaddress import ip_address
 
 _OWN_NAMES = (None, "", "localhost", socket.gethostname())
@@ -32,3 +34,8 @@ def refuse_other_machines():
 
     sys.addaudithook(check)
     return refused
+
+
+def load_certificates_once():
+    """Each httpx client would load them again, which takes longer than most tests."""
+    ssl.create_default_context = cache(ssl.create_default_context)

@@ -55,10 +55,10 @@ class Server:
 @contextmanager
 def server_in_thread(database_url, **options):
     from kernelgauge_cli.server import build_server, listen, url_of
-    from kernelgauge_service.storage.migrate import open_database
+    from tests.support.quick_server import QuickServer, open_quickly
 
-    with closing(open_database(database_url)) as database, listen(database, "127.0.0.1", 0) as listener:
-        uvicorn = build_server(database, **options)
+    with closing(open_quickly(database_url)) as database, listen(database, "127.0.0.1", 0) as listener:
+        uvicorn = QuickServer(build_server(database, **options).config)
         thread = threading.Thread(target=uvicorn.run, args=([listener],), daemon=True)
         thread.start()
         try:
@@ -66,7 +66,7 @@ def server_in_thread(database_url, **options):
                 server.http.get("/healthz").raise_for_status()
                 yield server
         finally:
-            uvicorn.should_exit = True
+            uvicorn.stopping.set()
             thread.join()
 
 

@@ -1,0 +1,106 @@
+"""Starts kernelgauge's own Python processes as forks of a server that has already done their imports.
+
+A new interpreter spends up to seconds on them, and the tests start more than a thousand. A fork is a real process, with
+the files, folder and variables that it was given. For a new interpreter, put `env` or a shell before the command.
+"""
+
+import atexit
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+# What a fork has imported. Each kind has the modules of those before it too.
+KINDS = ("script", "command", "torch")
+SCRIPT = "kernelgauge_runners.capture.inside.script_main"
+JOB = "kernelgauge_runners.agent.job_process"
+WORKER = "kernelgauge_runners.measuring.worker.fork_server"
+
+
+class Forks:
+    def __init__(self):
+        self.enabled = True
+        self.of_scripts = False
+        self.folder = None
+        self.variables = dict(os.environ)
+        self._starting = threading.Lock()
+
+    def kind_of(self, command):
+        if not (self.enabled and isinstance(command, list) and len(command) > 2 and command[0] == sys.executable):
+            return None
+        if command[1:3] == ["-m", "kernelgauge_cli"]:
+            return "torch" if command[3:4] in (["run"], ["doctor"]) else "command"
+        started = {WORKER: "torch", JOB: "command", SCRIPT: "script" if self.of_scripts else None}
+        return next((kind for module, kind in started.items() if command[1] == "-c" and module in command[2]), None)
+
+    def connect(self, kind):
+        with self._starting:
+            self.folder = self.folder or self._start_server()
+        server = socket.socket(socket.AF_UNIX)
+        server.connect(f"{self.folder}/{kind}")
+        return server
+
+    def _start_server(self):
+        cleanup = ExitStack()
+        atexit.register(cleanup.close)
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kernelgauge-", dir="/tmp"))  # a short path
+        listeners = [socket.create_server(f"{folder}/{kind}", family=socket.AF_UNIX).detach() for kind in KINDS]
+        server = subprocess.Popen(
+            [sys.executable, "-m", "tests.support.fork_server", folder, *map(str, listeners)],
+            cwd=Path(__file__).parents[2],
+            env=self.variables,
+            stdin=subprocess.PIPE,  # the server ends when this closes
+            stdout=subprocess.DEVNULL,
+            pass_fds=listeners,
+            start_new_session=True,
+        )
+        cleanup.enter_context(server)
+        for listener in listeners:
+            os.close(listener)
+        return folder
+
+
+forks = Forks()
+
+
+class ForkingPopen(subprocess.Popen):
+    """Takes the place of Popen. Any other program is started as usual."""
+
+    _server = None
+
+    def _execute_child(self, command, executable, preexec_fn, close_fds, pass_fds, cwd, env, *others):
+        kind = forks.kind_of(command)
+        if not kind or preexec_fn or not Path(cwd or ".").is_dir():
+            return super()._execute_child(command, executable, preexec_fn, close_fds, pass_fds, cwd, env, *others)
+        pipes = stdin, _, _, stdout, _, stderr = others[3:9]
+        files = {number: number if own == -1 else own for number, own in enumerate((stdin, stdout, stderr))}
+        files |= {number: number for number in pass_fds}
+        server = forks.connect(kind)
+        socket.send_fds(server, [b"f"], list(files.values()))
+        self._server, self._reading = Connection(server.detach()), threading.Lock()
+        variables = {name: os.fsdecode(value) for name, value in (os.environ if env is None else env).items()}
+        self._server.send((list(files), list(map(os.fsdecode, command)), Path(cwd or ".").absolute(), variables))
+        self.pid = self._server.recv()
+        return self._close_pipe_fds(*pipes)
+
+    def poll(self):
+        return self._exit_code(0) if self._server else super().poll()
+
+    def wait(self, timeout=None):
+        if not self._server:
+            return super().wait(timeout)
+        if self._exit_code(timeout) is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
+
+    def _exit_code(self, timeout):
+        if self.returncode is None and self._server.poll(timeout):
+            with self._reading:
+                if self.returncode is None:
+                    self.returncode = self._server.recv()
+        return self.returncode
