@@ -72,11 +72,6 @@ def _outlive(pid: int, control: Connection) -> int:
             return os.waitstatus_to_exitcode(status if ended else os.waitpid(pid, 0)[1])
 
 
-if __name__ == "__main__":
-    main(int(sys.argv[1]))
-    os._exit(0)  # torch takes a second to shut down
-
-
 PRELOAD_VARIABLE = "KERNELGAUGE_PRELOAD"  # a JSON list of suites
 
 
@@ -113,3 +108,8 @@ def _what_a_fork_breaks() -> set[str]:
             if (target := str(descriptor.readlink())).startswith(("/dev/nvidia", "/dev/kfd", "/dev/dxg")):
                 found.add(target)
     return found
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
+    os._exit(0)  # torch takes a second to shut down
