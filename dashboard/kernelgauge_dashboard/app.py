@@ -20,7 +20,7 @@ from kernelgauge_dashboard.pages import (
     series,
 )
 from kernelgauge_dashboard.rendering import View
-from kernelgauge_service.app.problems import render_json
+from kernelgauge_service.app.problems import handle_errors, render_json
 from kernelgauge_service.errors import RefusalError
 
 _FOR_PROGRAMS = ("/api/", "/static/", "/healthz", "/metrics", "/openapi.json")
@@ -31,10 +31,11 @@ def mount_dashboard(app: FastAPI) -> None:
     pages = (home, overview, commit, alerts, notifications, benchmarks, series, compare, runners, search)
     for module in (assets, *pages):
         app.include_router(module.router, include_in_schema=False)
-    app.state.render_refusal = render_refusal
+    handle_errors(app, _render_refusal)
 
 
-def render_refusal(request: Request, refusal: RefusalError) -> Response:
+def _render_refusal(request: Request, refusal: RefusalError) -> Response:
+    """Show an error as a page. Paths that programs call keep getting JSON."""
     path = request.scope["path"].removeprefix(request.scope.get("root_path", "").rstrip("/"))
     if path.startswith(_FOR_PROGRAMS):
         return render_json(request, refusal)

@@ -1,4 +1,4 @@
-"""Static files, read and compressed once. A file's URL holds a version, so a browser may keep it for good."""
+"""Serves static files, read and compressed once. A file's URL holds a version, so a browser may cache it for good."""
 
 from __future__ import annotations
 

@@ -14,6 +14,8 @@ _LITERAL_STARTS = tuple('0123456789-"')
 
 @dataclass(frozen=True)
 class Selector:
+    """A drop-down list that fixes one axis."""
+
     axis: str
     options: list[str]  # as `value_key` writes them
     chosen: str
@@ -46,7 +48,7 @@ def varying_axes(cases: Sequence[Params]) -> list[str]:
 
 
 def longest_axis(cases: Sequence[Params], axes: Sequence[str]) -> str:
-    """The best one to draw lines over: numbers before text, then the most values."""
+    """The best axis to draw lines over: numbers before text, and then the one with the most values."""
 
     def rank(axis: str) -> tuple[bool, int]:
         count = sum(map(is_number, axis_values(cases, axis).values()))

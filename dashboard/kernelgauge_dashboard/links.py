@@ -13,6 +13,8 @@ PROJECT_PAGES = "/projects/{project}"
 
 
 class Links:
+    """Builds the URLs that a page links to, within one project."""
+
     def __init__(self, request: Request, project: str = "") -> None:
         self._request = request
         self.root = quote(request.scope.get("root_path", "").rstrip("/"))
@@ -52,7 +54,7 @@ class Links:
         return self.page("/benchmark", name=name, **query)
 
     def here(self, **changes: object) -> str:
-        """This page with some of its query changed. None removes a parameter."""
+        """The URL of this page with some of its query changed. None removes a parameter."""
         kept = {name: self._request.query_params.getlist(name) for name in self._request.query_params}
         return _query_string({**kept, **changes}) or "?"
 
@@ -61,7 +63,7 @@ class Links:
         return f"{self.root}/sign-in{_query_string({'back': f'{url.path}?{url.query}'.rstrip('?')})}"
 
     def server(self) -> str:
-        """The address that the command line needs."""
+        """The server's address, as the command line needs it."""
         return f"{self._request.url.scheme}://{self._request.url.netloc}{self.root}"
 
 
@@ -74,7 +76,7 @@ def outside_link(url: str | None) -> str | None:
 
 
 def forge_link(repository_url: str | None, sha: str) -> str | None:
-    """A commit's page. GitHub, GitLab and Gitea all answer at this path, and Bitbucket at the plural."""
+    """The URL of a commit on its forge. GitHub, GitLab and Gitea share this path, and Bitbucket has the plural."""
     if not (url := outside_link(repository_url)):
         return None
     folder = "commits" if urlsplit(url).hostname == "bitbucket.org" else "commit"

@@ -15,6 +15,8 @@ PERCENT, TIMES = "%", "×"
 
 @dataclass(frozen=True)
 class Quantity:
+    """Something to plot for each result."""
+
     title: str
     unit: str
     of: Callable[[CellResult], float | None]
@@ -27,7 +29,7 @@ class Quantity:
 
 
 def offered_quantities(results: Sequence[CellResult], baseline: str) -> dict[str, Quantity]:
-    """Those that the results have values for, by their name in a URL. `baseline` is the speed-up's provider."""
+    """The quantities that the results have values for, by their name in a URL. `baseline` is a provider."""
     kinds = dict.fromkeys((r.metric, r.unit) for r in results if r.metric and r.unit)
     stored: dict[str, Quantity] = {}
     for metric, unit in sorted(kinds, key=lambda kind: kind[0] != TIME.metric):
@@ -60,7 +62,7 @@ def _share(result: CellResult) -> float | None:
 
 
 def _speed_up(results: Sequence[CellResult], speed: Quantity, baseline: str) -> Callable[[CellResult], float | None]:
-    """Only between values of one timer: another method's numbers are not comparable."""
+    """A result's speed-up over the baseline provider. Only values of the same timer are comparable."""
     bases = {(params_key(r.params), r.timer): v for r in results if r.provider == baseline and (v := speed.of(r))}
 
     def of(result: CellResult) -> float | None:

@@ -73,7 +73,7 @@ _templates.tests["silent"] = wording.is_silent
 
 @dataclass(frozen=True)
 class View:
-    """What every page knows: the request, and the project if it shows one."""
+    """The context that every page is rendered in: the request, and the project if the page shows one."""
 
     request: Request
     project: Project | None = None

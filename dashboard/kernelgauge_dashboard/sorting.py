@@ -19,18 +19,18 @@ Column = Literal["cell", "gpu", "base", "head", "change"]
 
 
 def sorted_gpus(gpus: Sequence[GpuInfo]) -> list[GpuInfo]:
-    """A model that somebody tried once goes last. The others keep their order, so that rows stay put."""
+    """Move the GPU models with few runs to the end. The others keep their order, so that rows stay in place."""
     most = max((gpu.run_count for gpu in gpus), default=0)
     return sorted(gpus, key=lambda gpu: gpu.run_count < _RARE_SHARE * most)
 
 
 def urgency(alert: Alert | AlertHeader) -> tuple[bool, bool, bool, bool]:
-    """Lowest first, so that improvements never hide a regression."""
+    """A sort key that puts open alerts first, and among them failures, so that improvements hide no regression."""
     return not alert.open, alert.kind == "improvement", alert.status == "suspected", alert.kind != "failure"
 
 
 def matching_rows(items: list[Item], text: str) -> list[Item]:
-    """Every word must be found. One with `=` must be a whole parameter, so that `dim=64` does not find `dim=640`."""
+    """The rows that contain every word. One with `=` must be a whole parameter: `dim=64` does not find `dim=640`."""
     words = {f" {word}," if "=" in word else word for word in text.casefold().replace(",", " ").split()}
     if not words:
         return items
@@ -54,7 +54,7 @@ def matching_rows(items: list[Item], text: str) -> list[Item]:
 
 
 def sorted_rows(items: list[Item], column: Column | None, descending: bool) -> list[Item]:
-    """Rows with nothing in the column come last, in either direction."""
+    """Sort rows by a column. Those with nothing in it come last, in either direction."""
     if column is None:
         return items
     if column == "cell":
@@ -80,5 +80,5 @@ def _by_cell(items: list[Item]) -> Callable[[Item], Any]:
 
 
 def _cases(items: list[Item]) -> dict[int, Params]:
-    """Many rows share one dict of params, so work on it is done once."""
+    """The distinct params of the rows, by identity. Many rows share one dict, so work on it is done once."""
     return {id(item.params): item.params for item in items}

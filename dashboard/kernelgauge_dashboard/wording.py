@@ -41,7 +41,7 @@ def shorten(text: str, length: int) -> str:
 
 
 def alert_look(alert: Alert | AlertHeader) -> str:
-    """The verdict whose shape and colour the alert has."""
+    """The verdict whose shape and colour an alert is drawn with."""
     if alert.kind == "regression":
         return "suspected" if alert.status == "suspected" else "regressed"
     return "failed" if alert.kind == "failure" else "improved"
@@ -64,7 +64,7 @@ def verdict_text(cell: GpuVerdict) -> str:
 
 
 def is_silent(gpu: GpuInfo) -> bool:
-    """Whether it has stopped reporting. With no newer commit known, the repository may just be quiet."""
+    """Whether a GPU model has stopped reporting. With no newer commit known, the repository may just be quiet."""
     return datetime.now(timezone.utc) - gpu.last_report > (_SILENCE if gpu.commits_behind else _LONG_SILENCE)
 
 

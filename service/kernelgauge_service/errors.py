@@ -8,6 +8,8 @@ from kernelgauge.errors import UserError
 
 
 class RefusalError(UserError):
+    """An error that is answered with this HTTP status. `field` is the path of the input at fault."""
+
     def __init__(
         self, status: int, detail: str, *, field: str | None = None, headers: Mapping[str, str] | None = None
     ) -> None:

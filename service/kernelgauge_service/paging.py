@@ -1,4 +1,4 @@
-"""Lists in pages: `{"items": [...], "next": cursor}`."""
+"""Cuts lists into pages, which the API answers as `{"items": [...], "next": cursor}`."""
 
 from __future__ import annotations
 
@@ -24,11 +24,13 @@ class Page(BaseModel, Generic[_Item]):
 
 @dataclass
 class Paging:
+    """A request for one page: its size, and the cursor that the page before gave."""
+
     limit: int = 100
     cursor: str | None = None
 
     def cut(self, items: Sequence[_Item], key: Callable[[_Item], object]) -> tuple[list[_Item], str | None]:
-        """This page of `items`, and the next one's cursor.
+        """Return this page of `items`, and the next page's cursor.
 
         A cursor names the last item seen by its `key`, so that items added meanwhile cause no repeats or gaps.
         """

@@ -1,4 +1,4 @@
-"""A change over two axes of a benchmark's matrix."""
+"""The heatmap of an alert's change over two axes of its benchmark's matrix."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _WITHOUT_CHANGE = {(True, True): "fails", (True, False): "ok", (False, True): "f
 
 
 class Tile(NamedTuple):
+    """One cell of the heatmap."""
+
     params: Params
     change: float | None
     direction: int  # 1 if the alert found it worse, -1 if better, 0 if it is no part of the alert
@@ -25,7 +27,7 @@ class Tile(NamedTuple):
 
 
 def heatmap_figure(tiles: Sequence[Tile], x: str | None, y: str | None, series_link: str, of_failures: bool) -> Part:
-    """Where other axes put several cells on one spot, the spot shows the one that moved most for the worse."""
+    """Draw the tiles. Where other axes put several on one spot, it shows the one that moved most for the worse."""
     columns, rows = (axis_values((tile.params for tile in tiles), name) if name else {"": ""} for name in (x, y))
     spots: dict[tuple[str, ...], list[Tile]] = defaultdict(list)
     for tile in tiles:

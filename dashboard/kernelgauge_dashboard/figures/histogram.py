@@ -1,4 +1,4 @@
-"""How many values changed by how much."""
+"""The histogram of a comparison's changes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A series' values in commit order, with what happened along the way."""
+"""The plot of a series' values in commit order, with its alerts, noise band and environment changes."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class Line(NamedTuple):
 
 
 class _Mark(NamedTuple):
+    """A marker where an alert begins or ends."""
+
     position: int
     sha: str
     look: str
@@ -51,7 +53,7 @@ def history_figure(
     focus: str | None = None,
     log: bool = False,
 ) -> Part:
-    """The first line is the series itself, which made the `moves`. `focus` is a sha to point out."""
+    """Plot the lines. The first is the series itself, to which the `moves` belong. `focus` is a sha to highlight."""
     points, own = [point for line in lines for point in line.points], lines[0].points
     lines = [lane for line in lines for lane in _by_lane(line)]
     first, last = min(point.position for point in points), max(point.position for point in points)
@@ -104,6 +106,8 @@ def _by_lane(line: Line) -> list[Line]:
 
 @dataclass(frozen=True)
 class _Drawing:
+    """Makes the plot's traces. `places` maps branch positions to x, and `factor` scales values to the shown unit."""
+
     links: Links
     places: dict[int, int]
     factor: float

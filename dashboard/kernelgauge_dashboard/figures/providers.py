@@ -1,4 +1,4 @@
-"""A benchmark's providers side by side, along one axis."""
+"""The plot of a benchmark's providers side by side, along one axis."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def providers_figure(
     scale: str,
     series_link: str,
 ) -> Part | None:
-    """Lines over an axis of numbers, and bars over any other. `scale` names the logarithmic axes, or is `auto`."""
+    """Draw lines over an axis of numbers, and bars over any other. `scale` names the log axes, or is `auto`."""
     values = [value for curve in curves for r in curve.results.values() if (value := quantity.of(r)) is not None]
     if not values:
         return None
@@ -77,7 +77,7 @@ def _describe(curve: Curve, quantity: Quantity, result: CellResult | None) -> st
 
 
 def _with_room(names: Mapping[float, str], log: bool) -> dict[float, str]:
-    """Those of the rising numbers that get a tick: a reader looks for 4096, not for 4000."""
+    """The rising numbers that are far enough apart to get a tick. A reader looks for 4096, not for 4000."""
     places = {number: math.log(number) if log else number for number in names if number > 0 or not log}
     gap = (max(places.values(), default=0) - min(places.values(), default=0)) / _MOST_NAMED_TICKS
     kept, free_from = {}, -math.inf

@@ -1,4 +1,4 @@
-"""The raw samples on either side of a change."""
+"""The box plot of the raw samples before and after a change."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _MOST_SAMPLES = 500
 
 
 def samples_figure(sides: Mapping[str, Sequence[float]], unit: str, colour: str) -> Part:
-    """`sides` has the samples before and then after, by name."""
+    """Draw one box for each of `sides`, which has the samples before and then after, by name."""
     name, factor = display_unit(max(abs(sample) for samples in sides.values() for sample in samples), unit)
     traces = [
         {

@@ -20,7 +20,7 @@ _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;"})
 
 
 def label(text: str, length: int = 60) -> str:
-    """Text that Plotly shows as it is. Every name and message must pass through here."""
+    """Shorten and escape text, so that Plotly shows it as it is. Every name and message must pass through here."""
     return shorten(text, length).translate(_ESCAPES)
 
 
@@ -29,12 +29,12 @@ def hover(*lines: str | None) -> str:
 
 
 def rounded(values: Iterable[float | None], factor: float = 1.0) -> list[float | None]:
-    """Short in JSON, which has no NaN."""
+    """Scale values and round them to five digits. NaN becomes None, because JSON has none."""
     return [float(f"{v * factor:.5g}") if v is not None and math.isfinite(v) else None for v in values]
 
 
 def line_style(index: int, marker_size: int = 6) -> Part:
-    """Lines differ in marker as well as in colour."""
+    """The style of the nth line. Lines differ in marker as well as in colour."""
     colour = f"var(--line-{index % _LINE_COLOURS + 1})"
     return {
         "type": "scatter",
@@ -64,7 +64,7 @@ def axis(title: str = "", **options: Any) -> Part:
 
 
 def log_scale(values: Iterable[float]) -> Part:
-    """With ticks at 1, 2 and 5, written out: Plotly's own small digits between the decades are easy to misread."""
+    """A log axis with ticks at 1, 2 and 5 written out. Plotly's own small digits are easy to misread."""
     powers = [math.log10(value) for value in values if value > 0] or [0]
     decades = max(powers) - min(powers)
     steps = (1, 2, 5) if decades < 4 else (1,)
@@ -76,7 +76,7 @@ def log_scale(values: Iterable[float]) -> Part:
 
 
 def named_ticks(names: Sequence[str], length: int = 18) -> Part:
-    """For an axis whose points are numbered from 0. Plotly's own categories would merge `1` with `"1"`."""
+    """Ticks for an axis whose points are numbered from 0. Plotly's own categories would merge `1` with `"1"`."""
     return {"tickvals": list(range(len(names))), "ticktext": [label(name, length) for name in names]}
 
 

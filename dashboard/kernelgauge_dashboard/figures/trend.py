@@ -1,4 +1,4 @@
-"""How much slower or faster each GPU's matched cells have become, together."""
+"""The plot of how much slower or faster each GPU model has become overall."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _LEAST_PERCENT = 2.0  # an axis that hugs a flat line would make its noise look 
 
 
 def trend_figure(links: Links, trends: Sequence[Trend], commits: Sequence[CommitInfo]) -> Part | None:
-    """Over `commits`, oldest first. None if no GPU measured two of them."""
+    """Plot the trends over `commits`, which are oldest first. None if no GPU model measured two of them."""
     places = {commit.sha: place for place, commit in enumerate(commits)}
     traces, percents = [], [-_LEAST_PERCENT / 2, _LEAST_PERCENT / 2]
     for index, trend in enumerate(trends):

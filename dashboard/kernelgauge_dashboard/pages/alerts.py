@@ -84,8 +84,8 @@ def alerts_page(
             count=len(find_alert_headers(connection, project, wanted)),
             count_of_all=len(find_alert_headers(connection, project, replace(wanted, open=None, status=()))),
             gpus=[one.name for one in all_gpus(connection, project)],
-            benchmarks=sorted({mark.benchmark for mark in every}),
-            branches=sorted({mark.branch for mark in every}),
+            benchmarks=sorted({header.benchmark for header in every}),
+            branches=sorted({header.branch for header in every}),
         )
 
 
@@ -130,7 +130,7 @@ def alert_page(
 
 
 def _choose_axes(tiles: Sequence[Tile], axes: Sequence[str], x: str, y: str | None) -> tuple[str | None, str | None]:
-    """The columns and the rows. Unless the reader chose, a long axis goes down, where it need not scroll."""
+    """Choose the heatmap's columns and rows. Unless the reader chose, a long axis goes down, to avoid scrolling."""
     across = x if x in axes else next((axis for axis in axes if axis != y), next(iter(axes), None))
     down = next((axis for axis in (y, *axes) if axis in axes and axis != across), None)
     if across and down and x not in axes and y not in axes:
@@ -141,14 +141,14 @@ def _choose_axes(tiles: Sequence[Tile], axes: Sequence[str], x: str, y: str | No
 
 
 def _readable(difference: Difference) -> Difference:
-    """Names end in the launch's field, after the kernel's name if there are several kernels."""
+    """Shorten a code hash, or add a unit. A name ends in the launch's field, which may follow a kernel's name."""
     form = _FINGERPRINT_FORMS.get(difference.name.rpartition(": ")[2], "{}")
     before, after = (side and form.format(side) for side in (difference.before, difference.after))
     return replace(difference, before=before, after=after)
 
 
 def _series_of_failure(alert: AlertDetail, compared: Sequence[Item]) -> int | None:
-    """A failure belongs to a cell. Its history is that of the first series that the cell had."""
+    """The series whose history a failure's page plots: the first one that the failed cell had."""
     cell = Cell(alert.benchmark, alert.cells[0].params, alert.cells[0].provider)
     failed = (item for item in compared if item.verdict == "failed")
     return min((item.series_id for item in failed if item.series_id and item.cell == cell), default=None)

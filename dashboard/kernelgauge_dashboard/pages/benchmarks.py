@@ -36,10 +36,10 @@ _USUAL_BASELINES = ("torch", "pytorch", "eager", "huggingface")
 def benchmarks_page(view: ViewDep, project: ProjectDep, database: DatabaseDep, cursor: str | None = None) -> Response:
     with database.read() as connection:
         every = list_benchmarks(connection, project)
-        marks = find_alert_headers(connection, project, AlertFilter(open=True))
+        headers = find_alert_headers(connection, project, AlertFilter(open=True))
     open_alerts = defaultdict(list)
-    for mark in sorted(marks, key=urgency):
-        open_alerts[mark.benchmark].append(mark)
+    for header in sorted(headers, key=urgency):
+        open_alerts[header.benchmark].append(header)
     shown, following = Paging(_BENCHMARKS, cursor).cut(every, lambda info: info.name)
     return view.render("benchmarks.html", benchmarks=shown, next=following, open_alerts=open_alerts)
 
@@ -107,7 +107,7 @@ def benchmark_page(
 
 
 def _curves(results: Iterable[CellResult], x: str | None, providers: Sequence[str]) -> list[Curve]:
-    """One for each provider and timer. A cell with no value is on all of its provider's curves."""
+    """One curve for each provider and timer. A cell with no value is on all of its provider's curves."""
     found: dict[str, dict[str | None, dict[str, CellResult]]] = defaultdict(lambda: defaultdict(dict))
     for result in results:
         found[result.provider][result.timer][value_key(result.params.get(x or ""))] = result

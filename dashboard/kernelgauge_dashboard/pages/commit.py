@@ -1,4 +1,4 @@
-"""One commit: its verdicts, alerts and runs."""
+"""The page of one commit: its verdicts, alerts and runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Two commits, branches or GPUs, cell by cell."""
+"""The page that compares two commits, branches or GPU models, cell by cell."""
 
 from __future__ import annotations
 

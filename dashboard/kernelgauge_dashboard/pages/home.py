@@ -1,4 +1,4 @@
-"""The way in: the list of projects, and signing in."""
+"""The list of projects, and the page for signing in."""
 
 from __future__ import annotations
 
@@ -34,6 +34,6 @@ def home(request: Request, caller: CallerDep, database: DatabaseDep) -> Response
 
 @router.get("/sign-in", dependencies=[needs(Permission.READ)])
 def signed_in(request: Request, back: str = "") -> Response:
-    """The access rule's refusal is the form. Whoever gets past it goes back to the page that they came from."""
+    """Send a signed-in visitor back to where they came from. Anyone else is refused, and that shows the form."""
     root = Links(request).root
     return RedirectResponse(back if back.startswith(f"{root}/projects/") else f"{root}/", 302)

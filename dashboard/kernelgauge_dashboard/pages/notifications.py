@@ -1,4 +1,4 @@
-"""Where alerts are sent, and what became of each message. For admins."""
+"""The admins' page of destinations and deliveries."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What is wrong now, and how each GPU has fared over the last commits."""
+"""A project's front page: its open alerts, and each GPU model's verdicts and trend over the last commits."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def overview(
 
 
 def _most_pressing(connection: Connection, project: Project, branch: str) -> list[Alert]:
-    """Confirmed ones first, so that a burst of suspicions hides none."""
+    """The first few open alerts, confirmed ones first, so that a burst of suspected ones hides none."""
     confirmed, suspected = (
         list_alerts(connection, project, AlertFilter(status=[status], open=True, branch=branch), Paging(_OPEN_ALERTS))
         for status in _STANDING
@@ -86,7 +86,8 @@ def _alerts_in_cells(connection: Connection, project: Project, commits: Sequence
     """Sorts each cell's alerts by urgency, and describes those that fit."""
     cells = [cell for commit in commits for cell in commit.gpus]
     rank = {
-        mark.id: urgency(mark) for mark in get_alert_headers(connection, project, [i for c in cells for i in c.alerts])
+        header.id: urgency(header)
+        for header in get_alert_headers(connection, project, [i for c in cells for i in c.alerts])
     }
     for cell in cells:
         cell.alerts.sort(key=rank.__getitem__)

@@ -1,4 +1,4 @@
-"""Agents and their jobs, and the hosts and cards that have reported."""
+"""The pages of agents and their jobs, and of the hosts and cards that have reported."""
 
 from __future__ import annotations
 

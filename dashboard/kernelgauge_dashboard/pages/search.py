@@ -1,4 +1,4 @@
-"""Finds benchmarks, commits, branches and tags."""
+"""The search page, for benchmarks, commits, branches and tags."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ router = project_router()
 
 @router.get("/search")
 def search_page(view: ViewDep, project: ProjectDep, database: DatabaseDep, q: str = "") -> Response:
-    """A single match is opened at once."""
+    """List the matches, or open the only one at once."""
     with database.read() as connection:
         matches = search(connection, project, q)
     targets = [view.links.benchmark(name) for name in matches.benchmarks]

@@ -1,4 +1,4 @@
-"""One series' history, with other GPUs and providers laid over it."""
+"""The page of one series' history, with other GPU models and providers laid over it."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def series_page(
 
 
 def _name(info: SeriesInfo, among: list[SeriesInfo]) -> str:
-    """By what tells it from the others."""
+    """A line's name in the legend: its provider and GPU model, where the lines differ in them."""
     provider = [info.provider or "no provider"] if len({other.provider for other in among}) > 1 else []
     gpu = [short_gpu(info.gpu)] if len({other.gpu for other in among}) > 1 else []
     return " on ".join(provider + gpu)

@@ -20,6 +20,8 @@ _LISTED_FOR = timedelta(days=7)
 
 @dataclass(frozen=True)
 class Agent:
+    """A registered agent. It is online until it leaves, or stays silent for as long as a lease lasts."""
+
     id: int
     name: str
     version: str
@@ -56,12 +58,14 @@ def register_agent(connection: Connection, project: Project, caller: Caller, reg
 
 
 def own_agent(connection: Connection, project: Project, caller: Caller, agent_id: int) -> Agent:
+    """The agent with this id, if the caller's token registered it."""
     if found := find_agents(connection, project, agents.c.id == agent_id, belongs_to(caller)):
         return found[0]
     raise NotFoundError(f"This token has registered no agent {agent_id} in {project.name}.")
 
 
 def belongs_to(caller: Caller) -> ColumnElement[bool]:
+    """A condition on `agents`: the caller's token registered the agent."""
     return agents.c.token_id == (caller.token and caller.token.id)
 
 
@@ -74,7 +78,7 @@ def mark_offline(connection: Connection, agent_id: int) -> None:
 
 
 def find_agents(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> list[Agent]:
-    """Oldest first."""
+    """The agents that meet conditions on the `agents` table, oldest first."""
     query = select(*agents.c[tuple(Agent.__annotations__)]).where(agents.c.project_id == project.id, *conditions)
     return [
         Agent(**{**row, "cards": [AgentCard(**card) for card in row["cards"]]})
@@ -87,7 +91,7 @@ def online_agents(connection: Connection, project: Project) -> list[Agent]:
 
 
 def online_gpus(connection: Connection, project: Project) -> set[str]:
-    """By their own names."""
+    """The names of the GPU models that an online agent has, with aliases resolved."""
     found = {gpu for agent in online_agents(connection, project) for gpu in agent.gpus}
     return set(map(GpuNames(connection, project), found)) if found else found
 
@@ -101,7 +105,7 @@ def _online_cutoff() -> datetime:
 
 
 def list_agents(connection: Connection, project: Project) -> list[AgentInfo]:
-    """Those that are online, and then for each other name the last that was seen within a week."""
+    """The agents that are online, and then for each other name the last one that was seen within a week."""
     recent = find_agents(connection, project, agents.c.seen_at > now() - _LISTED_FOR)
     online = [agent for agent in recent if agent.online]
     names = {agent.name for agent in online}

@@ -33,6 +33,7 @@ _DOCUMENTS_THE_HEADER = Depends(HTTPBearer(auto_error=False))
 
 
 def identify(request: Request, connection: Connection) -> Caller:
+    """Find who sent a request, from its bearer token or its session cookie."""
     if not has_ever_had_a_token(connection):
         _require_local(request)
         return Caller(local=True)
@@ -59,7 +60,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _require_local(request: Request) -> None:
-    """Without tokens, being on this machine is the only credential: a proxy or another site must not borrow it."""
+    """Refuse a request from a proxy or another site. Without tokens, being on this machine is the only credential."""
     headers = request.headers
     host = headers.get("host", "")
     hostname = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
@@ -84,7 +85,7 @@ CallerDep = Annotated[Caller, Depends(_caller)]
 
 
 def needs(permission: Permission) -> Any:
-    """The permission, for the project in the path if there is one. Anyone may read a public project."""
+    """A dependency that requires the permission, in the path's project if any. Anyone may read a public project."""
 
     def check(request: Request, caller: CallerDep, database: DatabaseDep) -> None:
         name = request.path_params.get("project")

@@ -59,7 +59,10 @@ def _decompress(body: IO[bytes]) -> bytes:
 
 
 def check_outline(data: bytes) -> None:
-    """Refuse a body that is sure to be past a limit. Validation finds the rest, and names the field."""
+    """Refuse a large body whose brackets and commas show it to be past a limit.
+
+    Parsing it could take twenty times its size in memory. Validation finds whatever this lets through.
+    """
     if len(data) <= _CHEAP_TO_PARSE_BYTES:
         return
     if not json.detect_encoding(data).startswith("utf-8"):
@@ -86,7 +89,7 @@ def check_outline(data: bytes) -> None:
 
 
 class _RunLengths:
-    """Runs of true flags, which may go on from one piece into the next."""
+    """Measures stretches of consecutive true flags, which may go on from one piece into the next."""
 
     def __init__(self) -> None:
         self._open = 0

@@ -63,13 +63,15 @@ NotifierDep = Annotated[Notifier, Depends(_notifier)]
 
 @dataclass(frozen=True)
 class HistoryEditor:
+    """Makes a change that affects how a project's history is judged."""
+
     database: Database
     analyser: Analyser
     project: Project
     wait: bool
 
     async def write(self, change: Callable[[Connection, Project], _Result]) -> _Result:
-        """Make a change under the project's lock, and have whatever it queued judged."""
+        """Make the change in a worker thread under the project's lock, and have whatever it queued judged."""
         result = await to_thread.run_sync(self._write, change)
         self.analyser.wake()
         if self.wait:

@@ -64,7 +64,6 @@ def create_app(database: Database, public_url: str | None = None, notify: Notify
     # No openapi_url: FastAPI's own route has no access rule, and its pages load scripts from a CDN.
     app = FastAPI(title="kernelgauge", version=__version__, lifespan=_lifespan, openapi_url=None)
     app.state.database = database
-    app.state.public_url = public_url
     app.state.analyser = Analyser(database)
     app.state.dispatcher = Dispatcher(database, app.state.analyser)
     app.state.notifier = Notifier(database, public_url, notify or NotifyOptions())

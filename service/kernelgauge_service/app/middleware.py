@@ -25,6 +25,8 @@ def too_large(limit: int, when: str = "") -> str:
 
 
 class RequestLimits:
+    """Refuses oversized bodies, and URLs with a NUL byte, which PostgreSQL cannot store."""
+
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 

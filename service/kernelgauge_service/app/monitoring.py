@@ -15,7 +15,7 @@ from urllib.parse import quote
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# A net under code that logs no secret by design: a client can still put its token into a path.
+# No code logs a secret on purpose, but a client can put its token into a path.
 _SECRETS = re.compile(r"\b(kg|whsec)_[A-Za-z0-9+/_=-]{32,}")
 
 _SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
@@ -26,6 +26,8 @@ _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 
 
 class LogFormatter(logging.Formatter):
+    """Writes one JSON object a line, or plain lines for a person at a terminal, and hides secrets."""
+
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -52,7 +54,7 @@ def log_to_stderr() -> None:
 
 
 class Metrics:
-    """No label holds a project's name: any reader may scrape them."""
+    """One server's Prometheus metrics. No label holds a project's name, because any reader may scrape them."""
 
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
@@ -70,6 +72,8 @@ class Metrics:
 
 
 class RequestLog:
+    """Middleware that logs and times each request."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self.app = app
         self.metrics = metrics

@@ -38,7 +38,7 @@ class _AnyText(PathConvertor):
 
 
 def refuse_unknown_parameters(request: Request) -> None:
-    """A mistyped filter must not give an unfiltered answer."""
+    """Refuse a query parameter that the route lacks, so that a mistyped filter gives no unfiltered answer."""
     known = _query_parameters(request.scope["route"].dependant) if request.query_params else set()
     for name in (name for name in request.query_params if name not in known):
         nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)
@@ -65,7 +65,7 @@ PagingDep = Annotated[Paging, Depends(_paging)]
 
 
 def download(text: str, format: Format, stem: str) -> Response:
-    """`stem` goes into a header, so it is never a user's text."""
+    """Answer with a file. `stem` goes into a header, so it must never be a user's text."""
     headers = {
         "Content-Disposition": f'attachment; filename="{stem}.{_SUFFIXES[format]}"',
         "X-Content-Type-Options": "nosniff",
@@ -74,6 +74,6 @@ def download(text: str, format: Format, stem: str) -> Response:
 
 
 def download_table(items: Sequence[object], columns: Sequence[str], format: Format, stem: str) -> Response:
-    """One row for each item, and one column for each of the attributes named."""
+    """Answer with a table that has one row for each item, and one column for each of the attributes named."""
     rows = ([getattr(item, column) for column in columns] for item in items)
     return download((csv_table if format == "csv" else markdown_table)(columns, rows), format, stem)

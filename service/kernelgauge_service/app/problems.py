@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from kernelgauge.document_json import DocumentTooLargeError, describe_error
 from kernelgauge.errors import DocumentError, UserError
@@ -16,6 +18,8 @@ from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.storage.database import DATABASE_OUTAGES, describe_failure
 
 logger = logging.getLogger(__name__)
+
+_EXPECTED_ERRORS = (UserError, RequestValidationError, HTTPException, ClientDisconnect, *DATABASE_OUTAGES)
 
 
 class Problem(BaseModel):
@@ -25,7 +29,19 @@ class Problem(BaseModel):
     field: str | None = Field(default=None, description="The path of the input at fault.")
 
 
-def as_refusal(error: Exception) -> RefusalError:
+def render_json(request: Request, refusal: RefusalError) -> Response:
+    body = Problem(detail=str(refusal).encode(errors="backslashreplace").decode(), field=refusal.field)
+    return JSONResponse(body.model_dump(exclude_none=True), refusal.status, refusal.headers)
+
+
+def handle_errors(app: FastAPI, render: Callable[[Request, RefusalError], Response] = render_json) -> None:
+    """Answer every expected error through `render`. A later call replaces an earlier one."""
+    for kind in _EXPECTED_ERRORS:
+        app.add_exception_handler(kind, lambda request, error: render(request, _as_refusal(error)))
+    app.add_exception_handler(Exception, _answer_fault)
+
+
+def _as_refusal(error: Exception) -> RefusalError:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         path = first["loc"][1:] if first["type"] != "json_invalid" else ()
@@ -37,33 +53,14 @@ def as_refusal(error: Exception) -> RefusalError:
         return RefusalError(status, str(error), field=error.field or None)
     if isinstance(error, HTTPException):
         return RefusalError(error.status_code, error.detail, headers=error.headers)
+    if isinstance(error, ClientDisconnect):
+        return RefusalError(400, "The connection closed before the whole body arrived.")
     if isinstance(error, DATABASE_OUTAGES):
         logger.error("The database failed: %s", describe_failure(error))
         return RefusalError(503, "The database is unavailable or full; try again.", headers={"Retry-After": "5"})
     return RefusalError(422, str(error))
 
 
-def render_json(request: Request, refusal: RefusalError) -> Response:
-    body = Problem(detail=str(refusal).encode(errors="backslashreplace").decode(), field=refusal.field)
-    return JSONResponse(body.model_dump(exclude_none=True), refusal.status, refusal.headers)
-
-
-def answer_error(request: Request, error: Exception) -> Response:
-    response: Response = request.app.state.render_refusal(request, as_refusal(error))
-    return response
-
-
-def answer_fault(request: Request, error: Exception) -> Response:
-    """The error's own text may hold a secret. The web server logs it after this answer."""
+def _answer_fault(request: Request, error: Exception) -> Response:
+    """Answer 500 without the error's text, which may hold a secret. The web server logs the error afterwards."""
     return render_json(request, RefusalError(500, "The server met an error of its own; its log has the cause."))
-
-
-EXPECTED_ERRORS = (UserError, RequestValidationError, HTTPException, *DATABASE_OUTAGES)
-
-
-def handle_errors(app: FastAPI) -> None:
-    """Answer in JSON. The dashboard replaces `app.state.render_refusal` to show its own pages' errors."""
-    app.state.render_refusal = render_json
-    for kind in EXPECTED_ERRORS:
-        app.add_exception_handler(kind, answer_error)
-    app.add_exception_handler(Exception, answer_fault)

@@ -20,6 +20,8 @@ SESSION_LIFETIME = timedelta(days=30)
 
 
 class Permission(Enum):
+    """Something that a role may allow. The value completes the sentence "This token may not ..."."""
+
     READ = "read"
     POST_PULL_REQUEST_RUNS = "post runs"
     POST_ANY_RUN = "post runs whose purpose is not pull_request"
@@ -55,7 +57,7 @@ class Token:
 
 @dataclass(frozen=True)
 class Caller:
-    """With no token and not `local`, an anonymous visitor."""
+    """The sender of a request. One that has no token and is not `local` is anonymous."""
 
     token: Token | None = None
     local: bool = False  # on a server that has never had a token
@@ -63,13 +65,13 @@ class Caller:
 
     @property
     def name(self) -> str:
-        """For audit trails."""
+        """The name that logs and audit trails record."""
         if self.token:
             return self.token.name or f"{self.token.role} token {self.token.id}"
         return "local user" if self.local else "anonymous"
 
     def may(self, permission: Permission, project: str | None) -> bool:
-        """Whether the role allows it. With no project, a token's scope is not looked at."""
+        """Whether the caller has the permission in this project. Without a project, a token's scope is ignored."""
         if self.token is None:
             return self.local
         in_scope = project is None or self.token.project in (None, project)
@@ -79,6 +81,7 @@ class Caller:
         return project.public or self.may(Permission.READ, project.name)
 
     def require(self, permission: Permission, project: str | None) -> None:
+        """Refuse the request unless the caller has the permission."""
         if self.may(permission, project):
             return
         if self.token is None:
@@ -98,7 +101,7 @@ def hash_secret(secret: str) -> str:
 
 
 def create_token(connection: Connection, role: str, *, project: str | None = None, name: str | None = None) -> str:
-    """The new token's secret, which cannot be shown again."""
+    """Create a token and return its secret. Only a hash is stored, so the secret cannot be shown again."""
     if role not in PERMISSIONS_OF_ROLE:
         raise UserError(f"There is no role {role!r}; choose one of {', '.join(PERMISSIONS_OF_ROLE)}.")
     if project is not None:
@@ -137,6 +140,7 @@ def find_valid_token(connection: Connection, condition: ColumnElement[bool]) -> 
 
 
 def start_session(connection: Connection, token: Token) -> str:
+    """Start a browser session and return the secret for its cookie, which never holds the token itself."""
     connection.execute(delete(sessions).where(sessions.c.expires_at < now()))
     secret = secrets.token_urlsafe(32)
     connection.execute(

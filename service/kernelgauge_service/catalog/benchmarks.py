@@ -38,7 +38,7 @@ class BenchmarkInfo(BaseModel):
 
 
 def renames(connection: Connection, project_id: int) -> dict[str, str]:
-    """Today's name, by former name."""
+    """The current name of each renamed benchmark, by its former name."""
     query = select(former_names.c.name, former_names.c.benchmark).where(former_names.c.project_id == project_id)
     return {row.name: row.benchmark for row in connection.execute(query)}
 
@@ -48,6 +48,7 @@ def current_name(connection: Connection, project: Project, name: str) -> str:
 
 
 def existing_name(connection: Connection, project: Project, name: str) -> str:
+    """The current name of a benchmark. One that no run has had is refused."""
     current = current_name(connection, project, name)
     if not has_cells(connection, project, current):
         raise NotFoundError(f"There is no benchmark {name!r} in {project.name}.")
@@ -61,13 +62,13 @@ def has_cells(connection: Connection, project: Project, name: str) -> bool:
 
 @lru_cache(maxsize=2**15)
 def parse_params(text: str) -> Params:
-    """A cell's stored params. The result is shared."""
+    """Parse a cell's stored params. Callers share the result, and must not modify it."""
     params: Params = json.loads(text)
     return params
 
 
 def list_benchmarks(connection: Connection, project: Project) -> list[BenchmarkInfo]:
-    """By name."""
+    """Every benchmark of the project, sorted by name."""
     return _describe(connection, project, None)
 
 
@@ -91,7 +92,7 @@ def _describe(connection: Connection, project: Project, only: str | None) -> lis
         gpus_of[name].add(gpu_names[gpu_id])
         metrics_of[name][metric, timer, unit] = Metric(metric=metric, timer=timer, unit=unit)
 
-    rules, renamed = ProjectSettings.of(project), renames(connection, project.id)
+    settings, renamed = ProjectSettings.of(project), renames(connection, project.id)
     described = []
     for name, matrix in sorted(matrices.items()):
         cases, providers = (list(dict.fromkeys(column)) for column in zip(*matrix, strict=True))
@@ -101,8 +102,8 @@ def _describe(connection: Connection, project: Project, only: str | None) -> lis
                 former_names=sorted(former for former, current in renamed.items() if current == name),
                 axes=_axes(map(parse_params, cases)),
                 providers=providers,
-                comparison_providers=[p for p in providers if rules.is_comparison_only(name, p)],
-                muted=rules.is_muted(name),
+                comparison_providers=[p for p in providers if settings.is_comparison_only(name, p)],
+                muted=settings.is_muted(name),
                 metrics=list(metrics_of[name].values()),
                 gpus=sorted(gpus_of[name]),
                 cell_count=len(matrix),

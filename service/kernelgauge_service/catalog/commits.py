@@ -23,7 +23,7 @@ _FACT_COLUMNS = ("first_parent", "parents", "committed_at", "message", "author")
 
 
 class CommitFacts(BaseModel):
-    """Of a commit that is known only as an ancestor, there is little but the sha."""
+    """A commit's sha, subject, author, time and tags. One that is known only as an ancestor has just the sha."""
 
     sha: str
     subject: str = Field(description="The first line of the message.")
@@ -44,6 +44,7 @@ def commit_facts(connection: Connection, project: Project, ids: Collection[int])
 
 
 def subjects(connection: Connection, ids: Iterable[int]) -> dict[int, str]:
+    """The first line of each commit's message, by commit id."""
     query = select(commits.c.id, _START_OF_MESSAGE)
     return {commit_id: _subject(message) for commit_id, message in rows_among(connection, query, commits.c.id, ids)}
 
@@ -53,21 +54,22 @@ def _subject(message: str | None) -> str:
 
 
 def known_commits(connection: Connection, project: Project, shas: Iterable[str | None]) -> set[str]:
+    """Those of the shas for which the project has a commit."""
     query = select(commits.c.sha).where(commits.c.project_id == project.id)
     return {row.sha for row in rows_among(connection, query, commits.c.sha, {sha for sha in shas if sha})}
 
 
 def store_commit(connection: Connection, project_id: int, commit: Commit, *, from_history: bool) -> int:
     """Add or complete the rows of the commit and its first-parent chain, and return the commit's id."""
-    told = _facts_by_sha(commit)
+    reported = _facts_by_sha(commit)
     of_project = commits.c.project_id == project_id
-    for chunk in chunks(told):
+    for chunk in chunks(reported):
         stored = {r.sha: r for r in connection.execute(select(commits).where(of_project, commits.c.sha.in_(chunk)))}
         common = {**dict.fromkeys(_FACT_COLUMNS), "project_id": project_id, "from_history": from_history}
-        if new := [{**common, **told[sha], "sha": sha} for sha in chunk if sha not in stored]:
+        if new := [{**common, **reported[sha], "sha": sha} for sha in chunk if sha not in stored]:
             connection.execute(insert(commits), new)
         for sha, row in stored.items():
-            if changes := _columns_to_update(dict(row._mapping), told[sha], from_history):
+            if changes := _columns_to_update(dict(row._mapping), reported[sha], from_history):
                 connection.execute(update(commits).where(commits.c.id == row.id).values(changes))
     commit_id: int = connection.execute(
         select(commits.c.id).where(of_project, commits.c.sha == commit.sha)
@@ -93,10 +95,10 @@ def _facts_by_sha(commit: Commit) -> dict[str, dict[str, Any]]:
     return facts
 
 
-def _columns_to_update(stored: dict[str, Any], told: dict[str, Any], from_history: bool) -> dict[str, Any]:
-    """History overrules whatever other runs said; among equals, later runs only fill gaps."""
+def _columns_to_update(stored: dict[str, Any], reported: dict[str, Any], from_history: bool) -> dict[str, Any]:
+    """The facts to write over a stored commit's. A history run overrules other runs, and otherwise fills gaps."""
     if from_history and not stored["from_history"]:
-        return {**dict.fromkeys(_FACT_COLUMNS), **told, "from_history": True}
+        return {**dict.fromkeys(_FACT_COLUMNS), **reported, "from_history": True}
     if stored["from_history"] and not from_history:
         return {}
-    return {name: value for name, value in told.items() if value is not None and stored[name] is None}
+    return {name: value for name, value in reported.items() if value is not None and stored[name] is None}

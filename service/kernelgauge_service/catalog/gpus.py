@@ -15,6 +15,8 @@ from kernelgauge_service.storage.tables import gpu_aliases, gpus
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU model, with the other names under which its runs may arrive."""
+
     id: int
     name: str
     aliases: tuple[str, ...] = ()
@@ -29,11 +31,12 @@ def all_gpus(connection: Connection, project: Project) -> list[Gpu]:
 
 
 def by_spelling(known: list[Gpu]) -> dict[str, Gpu]:
+    """Index GPU models by their names and their aliases."""
     return {name: gpu for gpu in known for name in (gpu.name, *gpu.aliases)}
 
 
 def find_gpu(connection: Connection, project: Project, text: str) -> Gpu:
-    """The GPU with this name or alias, or else the only one that has it as a part."""
+    """The GPU model with this name or alias, or else the only one whose name contains the text."""
     known = all_gpus(connection, project)
     spellings = by_spelling(known)
     found = list(dict.fromkeys(spellings[name] for name in matching_names(text, spellings)))
@@ -45,7 +48,7 @@ def find_gpu(connection: Connection, project: Project, text: str) -> Gpu:
 
 
 def chosen_gpus(connection: Connection, project: Project, text: str | None) -> list[Gpu]:
-    """What an optional `gpu` filter leaves."""
+    """The GPU model that an optional `gpu` filter names, or all of them."""
     return [find_gpu(connection, project, text)] if text else all_gpus(connection, project)
 
 
@@ -54,7 +57,7 @@ def _names(some: list[Gpu]) -> str:
 
 
 class GpuNames:
-    """A model's own name, whichever alias an agent or a job has for it."""
+    """A function from any alias of a GPU model to its own name. An unknown name is returned unchanged."""
 
     def __init__(self, connection: Connection, project: Project) -> None:
         self.spellings = {name: gpu.name for name, gpu in by_spelling(all_gpus(connection, project)).items()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import ColumnElement, Connection, insert, select
 
 from kernelgauge.project_name import PROJECT_NAME, PROJECT_NAME_RULE
 from kernelgauge_service.errors import NotFoundError, RefusalError
@@ -20,6 +20,8 @@ DEFAULT_BRANCHES = ("main", "master")
 
 @dataclass(frozen=True)
 class Project:
+    """A row of the `projects` table."""
+
     id: int
     name: str
     created_at: datetime
@@ -30,13 +32,13 @@ class Project:
 
     @property
     def default_names(self) -> set[str]:
-        """`main` and `master` are one branch before and after a renaming, unless the other is tracked by itself."""
+        """The names of the default branch. `main` and `master` are both, unless the other is tracked by itself."""
         default = self.default_branch or DEFAULT_BRANCHES[0]
         twins = set(DEFAULT_BRANCHES if default in DEFAULT_BRANCHES else ())
         return {default} | (twins - set(self.settings.get("tracked_branches", ())))
 
     def branch_name(self, branch: str | None) -> str:
-        """The branch of a run that may name none."""
+        """The name under which a branch is known. None, or another name of the default branch, gives the default."""
         return branch if branch and branch not in self.default_names else self.default_branch or DEFAULT_BRANCHES[0]
 
 
@@ -45,9 +47,13 @@ def check_project_name(name: str) -> None:
         raise RefusalError(422, f"A project's name has {PROJECT_NAME_RULE}.", field="project")
 
 
+def find_projects(connection: Connection, *conditions: ColumnElement[bool]) -> list[Project]:
+    """The projects that meet conditions on the `projects` table."""
+    return [Project(**row._mapping) for row in connection.execute(select(projects).where(*conditions))]
+
+
 def find_project(connection: Connection, name: str) -> Project | None:
-    row = connection.execute(select(projects).where(projects.c.name == name)).first()
-    return Project(**row._mapping) if row else None
+    return next(iter(find_projects(connection, projects.c.name == name)), None)
 
 
 def get_project(connection: Connection, name: str) -> Project:
@@ -57,7 +63,7 @@ def get_project(connection: Connection, name: str) -> Project:
 
 
 def ensure_project(connection: Connection, name: str) -> Project:
-    """The caller holds `project_lock(name)`."""
+    """Find the project, or create it. The caller holds `project_lock(name)`."""
     if project := find_project(connection, name):
         return project
     check_project_name(name)
@@ -66,13 +72,13 @@ def ensure_project(connection: Connection, name: str) -> Project:
 
 
 def project_lock(name: str) -> str:
-    """The lock of whoever adds to, or rewrites, a project's commits, cells and series."""
+    """The name of the lock that guards changes to a project's commits, cells, series, alerts and jobs."""
     return f"project {name}"
 
 
 @contextmanager
 def project_transaction(database: Database, name: str) -> Iterator[Connection]:
-    """A transaction that holds the project's lock."""
+    """A write transaction that holds the project's lock."""
     with database.write() as connection:
         hold_lock(connection, project_lock(name))
         yield connection

@@ -39,7 +39,7 @@ class BenchmarkSettings(BaseModel):
 
 
 class ProjectSettings(BaseModel):
-    """A benchmark's own value, where it has one, replaces the project's."""
+    """A project's settings. A benchmark's own value, where it has one, replaces the project's."""
 
     min_effect: MinEffect = DEFAULT_MIN_EFFECT
     comparison_providers: Providers = []
@@ -53,7 +53,7 @@ class ProjectSettings(BaseModel):
         return cls.model_validate(project.settings)
 
     def stored(self) -> dict[str, Any]:
-        """Only what differs from the defaults."""
+        """The settings as they are stored: only what differs from the defaults."""
         benchmarks = {name: own for name, own in self.benchmarks.items() if own != BenchmarkSettings()}
         return self.model_copy(update={"benchmarks": benchmarks}).model_dump(exclude_defaults=True)
 
@@ -75,12 +75,13 @@ class ProjectSettings(BaseModel):
 
 
 def own_package_names(project: Project) -> list[str]:
-    """Those in the settings, or else the one that is named like the repository."""
+    """The packages built from the repository: those in the settings, or else the one named like the repository."""
     repository = (project.repository_url or "").rstrip("/").removesuffix(".git").rpartition("/")[2]
     return list(project.settings.get("own_packages") or filter(None, [repository]))
 
 
 def is_tracked(project: Project, branch: str | None) -> bool:
+    """Whether the branch's runs are history: it is the default branch, or matches `tracked_branches`."""
     name = project.branch_name(branch)
     patterns = project.settings.get("tracked_branches", ())
     return name == project.branch_name(None) or any(matches_branch(pattern, name) for pattern in patterns)

@@ -11,10 +11,10 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from kernelgauge_service.catalog.access import Caller
 from kernelgauge_service.catalog.gpus import all_gpus
-from kernelgauge_service.catalog.projects import Project
-from kernelgauge_service.runs.history import Branch, load_branch
+from kernelgauge_service.catalog.projects import Project, find_projects
+from kernelgauge_service.runs.history import RUN_TIME, Branch, load_branch
 from kernelgauge_service.runs.listing import RunInfo, describe_runs
-from kernelgauge_service.storage.tables import projects, runs
+from kernelgauge_service.storage.tables import runs
 
 
 class ProjectInfo(BaseModel):
@@ -28,7 +28,8 @@ class ProjectInfo(BaseModel):
 
 
 def list_projects(connection: Connection, caller: Caller) -> list[ProjectInfo]:
-    known = sorted((Project(**row._mapping) for row in connection.execute(select(projects))), key=lambda p: p.name)
+    """The projects that the caller may read, sorted by name."""
+    known = sorted(find_projects(connection), key=lambda project: project.name)
     return [describe_project(connection, project) for project in known if caller.may_read(project)]
 
 
@@ -104,7 +105,7 @@ def _activity(
 ) -> dict[tuple[Any, ...], tuple[int, RunInfo]]:
     """For each value of `key`, how many runs have it, and the newest of them."""
     query = select(runs.c.id, *key).where(runs.c.project_id == project.id)
-    rows = connection.execute(query.order_by(func.coalesce(runs.c.measured_at, runs.c.received_at), runs.c.id)).all()
+    rows = connection.execute(query.order_by(RUN_TIME, runs.c.id)).all()
     counts, newest = Counter(row[1:] for row in rows), {row[1:]: row[0] for row in rows}
     described = describe_runs(connection, project, list(newest.values()))
     return {values: (counts[values], run) for values, run in zip(newest, described, strict=True)}

@@ -16,9 +16,11 @@ _SILENT = pending_analyses.c.silent
 
 
 class Batch(NamedTuple):
-    tickets: dict[int, int]  # run ids, by their ticket in the queue
+    """The queued runs of one GPU model, which are judged together."""
+
+    entries: dict[int, int]  # run ids, by the id of their row in the queue
     silent: bool
-    waiting: Collection[int]  # runs that it must not see, as their news would be lost
+    waiting: Collection[int]  # runs to hide from a silent batch, or their alerts would never be notified
 
 
 def queue_analysis(connection: Connection, run_ids: Iterable[int], *, silent: bool = False) -> None:
@@ -30,7 +32,7 @@ def queue_analysis(connection: Connection, run_ids: Iterable[int], *, silent: bo
 
 
 def judge_again(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> None:
-    """Queue the history runs that meet conditions on `runs`, and void what is being judged from the old facts."""
+    """Queue the history runs that meet conditions on `runs`, and invalidate any batch that is being judged."""
     of_project = runs.c.project_id == project.id
     waiting, is_upgrading = _waiting(connection, of_project), bool(_waiting(connection, of_project & _SILENT))
     dequeue(connection, waiting)
@@ -46,15 +48,15 @@ def next_gpu(connection: Connection, skipped: Collection[int]) -> int | None:
 
 
 def next_batch(connection: Connection, gpu_id: int) -> Batch:
-    """What an upgrade has queued comes first."""
+    """The runs that are queued for a GPU model. Those that an upgrade queued form a batch of their own, first."""
     silent, others = (_waiting(connection, (runs.c.gpu_id == gpu_id) & which) for which in (_SILENT, ~_SILENT))
     return Batch(silent, True, set(others.values())) if silent else Batch(others, False, ())
 
 
-def dequeue(connection: Connection, tickets: Collection[int]) -> bool:
-    """Remove all of these tickets, or none if one is already gone. The caller holds the project's lock."""
-    matching = [pending_analyses.c.id.in_(chunk) for chunk in chunks(tickets)]
-    if sum(connection.execute(select(func.count()).where(m)).scalar_one() for m in matching) < len(tickets):
+def dequeue(connection: Connection, entries: Collection[int]) -> bool:
+    """Remove all of these entries, or none if one is already gone. The caller holds the project's lock."""
+    matching = [pending_analyses.c.id.in_(chunk) for chunk in chunks(entries)]
+    if sum(connection.execute(select(func.count()).where(m)).scalar_one() for m in matching) < len(entries):
         return False
     for condition in matching:
         connection.execute(delete(pending_analyses).where(condition))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
+from cachetools import LRUCache
 from sqlalchemy import Connection, Engine, func, insert, select
 
 from kernelgauge_service.catalog.projects import Project
@@ -18,32 +18,32 @@ _Value = TypeVar("_Value")
 
 
 class ProjectCache(Generic[_Value]):
-    """Keeps one value for each of the `size` subjects last asked about. Values are shared, so change none."""
+    """A thread-safe LRU cache whose values expire when a project's settings change or its series are rewritten.
+
+    Callers share the values, and must not modify them.
+    """
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._lock = threading.Lock()
-        self._kept: WeakKeyDictionary[Engine, OrderedDict[Hashable, tuple[object, _Value]]] = WeakKeyDictionary()
+        self._by_database: WeakKeyDictionary[Engine, LRUCache[Hashable, tuple[object, _Value]]] = WeakKeyDictionary()
 
-    def recall(
-        self, connection: Connection, project: Project, subject: Hashable, inputs: object, work: Callable[[], _Value]
+    def get(
+        self, connection: Connection, project: Project, key: Hashable, inputs: object, compute: Callable[[], _Value]
     ) -> _Value:
-        """`inputs` is whatever else the value depends on, as this transaction sees it."""
+        """The value for `key`, computed again if `inputs` differ from those that it was computed from."""
         rewrites = connection.scalar(select(func.count()).where(series_rewrites.c.project_id == project.id))
-        state = (project.id, rewrites, json.dumps(project.settings), inputs)
+        version = (project.id, rewrites, json.dumps(project.settings), inputs)
         with self._lock:
-            kept = self._kept.setdefault(connection.engine, OrderedDict())
-            entry = kept.get(subject)
-        if entry is None or entry[0] != state:
-            entry = (state, work())
-        with self._lock:
-            kept[subject] = entry
-            kept.move_to_end(subject)
-            if len(kept) > self._size:
-                kept.popitem(last=False)
+            entries = self._by_database.setdefault(connection.engine, LRUCache(self._size))
+            entry = entries.get(key)
+        if entry is None or entry[0] != version:
+            entry = (version, compute())
+            with self._lock:
+                entries[key] = entry
         return entry[1]
 
 
 def invalidate_caches(connection: Connection, project: Project) -> None:
-    """For a transaction that renames, merges or moves series."""
+    """Expire every server's cached values for the project. Call it when renaming, merging or moving series."""
     connection.execute(insert(series_rewrites).values(project_id=project.id))

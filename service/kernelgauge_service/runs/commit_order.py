@@ -11,15 +11,17 @@ _NIGHTS = 3  # on which a quiet branch's new tip is measured before it counts as
 
 
 class Times(NamedTuple):
+    """What is known about when a commit was made and measured."""
+
     committed: datetime | None
-    measured: datetime  # first
-    received: datetime  # first
+    measured: datetime  # of its first run
+    received: datetime  # of its first run
     stated: Sequence[datetime] = ()  # when its runs say that they were measured, in order
     named: bool = True  # whether a run gives the branch its present name
 
 
 class _ForkSide(NamedTuple):
-    """One side of a fork."""
+    """One of the lines that leave a commit with several children."""
 
     newest: datetime
     size: int
@@ -53,6 +55,7 @@ def order_commits(measured: Mapping[str, Times], first_parents: Mapping[str, str
 
 
 def _forest(measured: Mapping[str, Times], first_parents: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The first parent of each measured commit and of its known ancestors, with any cycle cut."""
     parents: dict[str, str | None] = {}
     was_cut = False
     for start in measured:
@@ -71,7 +74,10 @@ def _forest(measured: Mapping[str, Times], first_parents: Mapping[str, str | Non
 
 
 def _current_side(sides: list[_ForkSide]) -> str:
-    """A newer side takes the branch over once later runs build on it. A single run may be of a stale local branch."""
+    """The side of a fork that the branch follows.
+
+    A newer side takes over only once later runs build on it, because a single run may be of a stale local branch.
+    """
     best, *newer = sorted(sides)
     for side in newer:
         outranked = best.established and best.named and not side.named

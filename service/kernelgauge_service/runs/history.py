@@ -16,20 +16,22 @@ from kernelgauge_service.catalog.settings import is_tracked
 from kernelgauge_service.runs.commit_order import Times, order_commits
 from kernelgauge_service.storage.tables import commits, exclusions, runs
 
-_MEASURED = func.coalesce(runs.c.measured_at, runs.c.received_at)
+RUN_TIME = func.coalesce(runs.c.measured_at, runs.c.received_at)
 
 # Conditions on `runs`; the first also needs `exclusions`.
 EXCLUSION_COVERS_RUN = and_(
     exclusions.c.project_id == runs.c.project_id,
     or_(exclusions.c.run_id == runs.c.id, exclusions.c.card == runs.c.card),
-    or_(exclusions.c.since.is_(None), exclusions.c.since <= _MEASURED),
-    or_(exclusions.c.until.is_(None), exclusions.c.until >= _MEASURED),
+    or_(exclusions.c.since.is_(None), exclusions.c.since <= RUN_TIME),
+    or_(exclusions.c.until.is_(None), exclusions.c.until >= RUN_TIME),
 )
 IS_EXCLUDED = exists().where(EXCLUSION_COVERS_RUN)
 IS_CLEAN_HISTORY = and_(runs.c.purpose == "history", ~runs.c.dirty)
 
 
 class RunHeader(NamedTuple):
+    """A stored run, without its results."""
+
     id: int
     document_id: str
     commit_id: int
@@ -44,11 +46,12 @@ class RunHeader(NamedTuple):
 
     @property
     def time(self) -> float:
-        """In seconds. Its arrival comes last, so that the order of arrival matters as little as it can."""
+        """The run's time in seconds. Its arrival is the last resort, so that the order of arrival seldom matters."""
         return (self.measured_at or self.committed_at or self.received_at).timestamp()
 
 
 def on_branch(project: Project, branch: str) -> ColumnElement[bool]:
+    """A condition on `runs`: the run is of this branch, under any of its names."""
     default = project.branch_name(None)
     return func.coalesce(runs.c.branch, default).in_(
         project.default_names if project.branch_name(branch) == default else [branch]
@@ -65,6 +68,8 @@ def find_runs(connection: Connection, project: Project, *conditions: ColumnEleme
 
 
 class BranchCommit(NamedTuple):
+    """A commit at its position on a branch, with its history runs."""
+
     position: int  # from 0. It shifts when older commits arrive, so never store it
     id: int
     sha: str
@@ -74,13 +79,15 @@ class BranchCommit(NamedTuple):
 
 
 class PlacedRun(NamedTuple):
+    """A run with the position of its commit."""
+
     position: int
     run: RunHeader
 
 
 @dataclass(frozen=True)
 class Branch:
-    """Another branch than the default starts with the default's commits up to where it left, as its baseline."""
+    """A branch's commits in order. Any but the default begins with the default's commits up to where it forked."""
 
     name: str
     commits: list[BranchCommit]  # oldest first
@@ -101,7 +108,7 @@ class Branch:
         return self.commits[self.position_of_sha[base] + 1 : self.position_of_sha[head] + 1]
 
     def history(self, gpu_id: int) -> list[PlacedRun]:
-        """The runs that count on one GPU model, in a window's order."""
+        """The runs on one GPU model that are not excluded, oldest commit first."""
         return [
             PlacedRun(commit.position, run)
             for commit in self.commits
@@ -117,25 +124,27 @@ def window_runs(history: Sequence[PlacedRun], commits: int, last: int | None = N
 
 
 def branch_names(connection: Connection, project: Project) -> list[str]:
-    """The branches that have clean history runs, and the default one, which comes first."""
+    """The name of the default branch, followed by those of the other branches that have clean history runs."""
     query = select(runs.c.branch).where(runs.c.project_id == project.id, IS_CLEAN_HISTORY).distinct()
     return list(
         dict.fromkeys([project.branch_name(None), *sorted(map(project.branch_name, connection.scalars(query)))])
     )
 
 
-def tracked_branch_names(connection: Connection, project: Project) -> list[str]:
-    return [name for name in branch_names(connection, project) if is_tracked(project, name)]
+def tracked_branches(connection: Connection, project: Project) -> list[Branch]:
+    """Load the default branch, and then the other tracked ones by name."""
+    names = [name for name in branch_names(connection, project) if is_tracked(project, name)]
+    return list(load_branches(connection, project, names).values())
 
 
 def load_branch(connection: Connection, project: Project, name: str | None = None) -> Branch:
-    """The default branch unless named. Only clean `history` runs are on a branch; an unknown one is empty."""
+    """Load a branch, the default one unless named. Only clean `history` runs are on it; an unknown one is empty."""
     name = project.branch_name(name)
     return load_branches(connection, project, [name])[name]
 
 
 def load_branches(connection: Connection, project: Project, names: Collection[str]) -> dict[str, Branch]:
-    """The default one first, and then by name."""
+    """Load several branches. The default one comes first, and the others follow by name."""
     default = project.branch_name(None)
 
     @cache
@@ -174,6 +183,7 @@ _Line = list[tuple[_Commit, Sequence[RunHeader]]]
 
 
 def _line(known: dict[str, _Commit], found: list[RunHeader], name: str) -> _Line:
+    """Put the commits of some runs in order, together with their known ancestors."""
     runs_of: dict[int, list[RunHeader]] = defaultdict(list)
     for run in found:
         runs_of[run.commit_id].append(run)
@@ -204,7 +214,3 @@ def _graft(line: _Line, trunk: _Line) -> tuple[_Line, int]:
             inherited = [entry for entry in trunk[: fork + shared] if entry[0].id not in own_ids]
             return inherited + own, len(inherited)
     return line, 0
-
-
-def tracked_branches(connection: Connection, project: Project) -> list[Branch]:
-    return list(load_branches(connection, project, tracked_branch_names(connection, project)).values())

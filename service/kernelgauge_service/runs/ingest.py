@@ -110,6 +110,7 @@ def _store_header(
 
 
 def _learn_about_project(connection: Connection, project: Project, document: RunDocument) -> None:
+    """Take the default branch and the repository's URL from a history run, if the project has none yet."""
     learned = {}
     if project.default_branch is None and document.commit.branch in DEFAULT_BRANCHES:
         learned["default_branch"] = document.commit.branch
@@ -160,7 +161,7 @@ def _resolve_gpu(connection: Connection, project_id: int, name: str) -> int:
 
 
 def _resolve_cells(connection: Connection, project_id: int, results: Sequence[Result]) -> list[int]:
-    """Each result's cell id."""
+    """Find or create each result's cell, and return their ids."""
     renamed = renames(connection, project_id)
     keys = [(renamed.get(r.benchmark, r.benchmark), _digest(f"{params_key(r.params)}\0{r.provider}")) for r in results]
     if renamed:
@@ -176,7 +177,7 @@ def _resolve_cells(connection: Connection, project_id: int, results: Sequence[Re
 def _resolve_series(
     connection: Connection, gpu_id: int, measured: dict[int, Result], cell_ids: Sequence[int]
 ) -> list[int]:
-    """The series id of each `ok` result; `measured` is keyed by the result's place in the document."""
+    """Find or create each `ok` result's series, and return their ids. `measured` is keyed by index in `results`."""
     keys = [_SeriesKey(cell_ids[index], result.metric, result.timer) for index, result in measured.items()]
     kinds = [(parse_unit(str(result.unit)).stored, result.better) for result in measured.values()]
     stored = _load_series(connection, gpu_id)
@@ -190,7 +191,7 @@ def _resolve_series(
             problem = f"{result.unit!r} does not convert to {stored_unit!r}, the unit of this cell's {result.metric}"
             raise DocumentError(f"results[{index}].unit", problem)
         if better != stored_better and unit == BYTES.unit and better == result.direction_by_name == "higher":
-            # Its name bears the run out, so the series keeps its history and is put right.
+            # The metric's name agrees with this run, so the series is corrected and keeps its history.
             connection.execute(update(series).where(series.c.id == stored[key][0]).values(better=better))
         elif better != stored_better:
             problem = f"is {better!r}, but this cell's {result.metric} has been {stored_better!r} so far"
@@ -199,7 +200,7 @@ def _resolve_series(
 
 
 def _resolve_fingerprints(connection: Connection, results: Collection[Result]) -> list[int | None]:
-    """Each result's fingerprint id. Equal fingerprints share one."""
+    """Find or create each result's fingerprint, and return their ids. Equal fingerprints share one."""
     texts = _fingerprint_texts(results)
     digests = {text: _digest(text) for text in texts if text}
     ids = _load_fingerprints(connection, digests.values())
@@ -213,7 +214,7 @@ def _resolve_fingerprints(connection: Connection, results: Collection[Result]) -
 
 
 def find_fingerprints(connection: Connection, results: Collection[Result]) -> list[int | None]:
-    """As `_resolve_fingerprints`, but one that is not stored has no id."""
+    """The id of each result's fingerprint, or None where it is not stored."""
     digests = [_digest(text or "") for text in _fingerprint_texts(results)]
     ids = _load_fingerprints(connection, set(digests))
     return [ids.get(digest) for digest in digests]

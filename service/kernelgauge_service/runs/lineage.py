@@ -32,15 +32,18 @@ class CommitRuns(NamedTuple):
     has_later_changes: bool = False  # the last run is of a changed working tree, and does not count
     proposed: Sequence[
         RunHeader
-    ] = ()  # a pull request's, beside history runs: they speak for the cells that those lack
+    ] = ()  # a pull request's, beside history runs: they count for the cells that those lack
 
 
 def measured_runs(
     connection: Connection, project: Project, commit_ids: Collection[int], changes: str | None = None
 ) -> dict[tuple[int, int], CommitRuns]:
-    """By commit and GPU: the most trusted kind of run that it has. Dirty trees differ, so only the last one counts.
+    """The runs that count, by commit id and GPU id.
 
-    With `changes`, only the runs of the working tree with that digest count, or else those of one without any.
+    They are the most trusted kind that the commit has: history runs, then a pull request's, then local ones, then those
+    of a dirty working tree. Dirty trees differ from each other, so only the last one counts.
+
+    With `changes`, only the runs of the working tree with that digest count, or else those of one without a digest.
     """
     details = (runs.c.details[name].label(name) for name in ("pull_request", "shard", "changes"))
     query = select(runs.c.id, runs.c.purpose, runs.c.dirty, *details)
@@ -84,8 +87,9 @@ class Lineage:
     own: dict[tuple[int, int], CommitRuns]
 
     def history(self, gpu_id: int) -> list[PlacedRun]:
+        """The runs on one GPU model along the line, oldest commit first."""
         inherited = [p for p in self.branch.history(gpu_id) if p.position < self.shared] if self.branch else []
-        # With no history to stand on, whatever measured the commit itself will do.
+        # Without earlier history, any run of the commit itself counts.
         start = self.shared if inherited and inherited[0].position <= self.position else min(self.shared, self.position)
         own = [
             PlacedRun(position, run)
@@ -97,11 +101,12 @@ class Lineage:
         return sorted([*inherited, *own], key=lambda placed: placed.position) if own else inherited
 
     def digest(self, gpu_id: int) -> int:
-        """Changes whenever the history does."""
+        """A hash that changes whenever `history` does."""
         return hash((self.position, *((position, run.id) for position, run in self.history(gpu_id))))
 
 
 def lineage_of(connection: Connection, project: Project, branches: Sequence[Branch], commit: CommitRef) -> Lineage:
+    """Follow a commit's first parents back to one of the tracked `branches`."""
     for branch in branches:
         if (position := branch.position_of_id.get(commit.id)) is not None:
             line = [CommitRef(c.id, c.sha) for c in branch.commits]
@@ -130,7 +135,7 @@ def default_base(
     head: CommitRef,
     measured: Sequence[CommitRuns],
 ) -> CommitRef | None:
-    """What a commit is judged against: its merge base, or on a tracked branch the commit before."""
+    """The commit that a head is compared with: its merge base, or on a tracked branch the commit before."""
     branch = next((branch for branch in branches if head.id in branch.position_of_id), None)
     stated = None if branch and any(found.is_history for found in measured) else stated_base(measured)
     fork = merge_base_on(connection, project, branches, stated) if stated else None
@@ -142,7 +147,7 @@ def default_base(
     ):
         return stacked  # it may be another pull request's head
     if fork is None and branch:
-        # A changed working tree stands on its own commit.
+        # A dirty working tree's base is its own commit.
         position = branch.position_of_id[head.id] - (0 if measured and all(found.dirty for found in measured) else 1)
         return CommitRef(branch.commits[position].id, branch.commits[position].sha) if position >= 0 else None
     fork = fork or merge_base_on(connection, project, branches, head.sha)
@@ -150,6 +155,7 @@ def default_base(
 
 
 def stated_base(measured: Collection[CommitRuns]) -> str | None:
+    """The sha that a pull request's runs give as their merge base."""
     return next((m.pull_request.base for m in measured if m.pull_request and m.pull_request.base), None)
 
 

@@ -55,7 +55,7 @@ def list_runs(
     purpose: Purpose | None = None,
     pull_request: int | None = None,
 ) -> Page[RunInfo]:
-    """The last to arrive comes first."""
+    """One page of the runs that match the filters, the last to arrive first."""
     conditions: list[ColumnElement[bool]] = [runs.c.project_id == project.id]
     if gpu:
         conditions.append(runs.c.gpu_id == find_gpu(connection, project, gpu).id)
@@ -85,7 +85,7 @@ def find_run_id(connection: Connection, project: Project, document_id: str) -> i
 
 
 def describe_runs(connection: Connection, project: Project, ids: Sequence[int]) -> list[RunInfo]:
-    """In the order of `ids`."""
+    """Describe the runs with these ids, in the same order."""
     pending = runs.c.id.in_(select(pending_analyses.c.run_id).where(~pending_analyses.c.silent))
     query = (
         select(runs, commits.c.sha, gpus.c.name, IS_EXCLUDED.label("excluded"), pending.label("pending"))

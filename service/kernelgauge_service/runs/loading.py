@@ -33,6 +33,7 @@ _environments: WeakKeyDictionary[Engine, dict[int, Environment]] = WeakKeyDictio
 
 
 def load_environments(connection: Connection, run_ids: Collection[int]) -> dict[int, Environment]:
+    """Each run's environment, by run id."""
     known = _environments.setdefault(connection.engine, {})
 
     @cache
@@ -47,7 +48,7 @@ def load_environments(connection: Connection, run_ids: Collection[int]) -> dict[
 
 
 def timeline_runs(connection: Connection, rows: Sequence[PlacedRun]) -> list[lanes.Run]:
-    """Without their lanes."""
+    """Convert runs to the statistics' own type. A `Timeline` then assigns their lanes."""
     environments = load_environments(connection, [run.id for _, run in rows])
     return [lanes.Run(run.id, position, run.time, run.card, environments[run.id]) for position, run in rows]
 
@@ -59,11 +60,12 @@ def load_timeline(
 
 
 def first_rounds(nearest_first: Iterable[lanes.Run], count: int) -> list[lanes.Run]:
+    """The runs of the first `count` rounds."""
     return [run for _, own in islice(groupby(nearest_first, lambda run: run.round), count) for run in own]
 
 
 class VectorReader:
-    """Reads some of a timeline's runs, and finds those that have a series however far away they are."""
+    """Reads the values of some runs, and searches further runs for series that those seldom measure."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -73,7 +75,7 @@ class VectorReader:
         self.vectors |= load_vectors(self._connection, {run.id for run in wanted} - self.vectors.keys())
 
     def count(self, among: Iterable[lanes.Run], series_ids: Ints) -> Ints:
-        """Each series' untainted values in those of the runs that have been read."""
+        """Count each series' untainted values in those of the runs that have been read."""
         counts = np.zeros(len(series_ids), int)
         for vector in (self.vectors[run.id] for run in among if run.id in self.vectors):
             same = np.array_equal(series_ids, vector.series_ids)
@@ -86,8 +88,10 @@ class VectorReader:
         counts = self.count(nearest_first, series_ids)
         for _ in range(_SEARCHES):
             scarce = series_ids[counts < least]
-            holders = runs_that_may_contain(self._connection, (r.id for r in unread), measurements.c.series_id, scarce)
-            unread = [run for run in unread if run.id in holders]
+            containing = runs_that_may_contain(
+                self._connection, (r.id for r in unread), measurements.c.series_id, scarce
+            )
+            unread = [run for run in unread if run.id in containing]
             if not (batch := first_rounds(unread, rounds)):
                 break
             self.read(batch)
@@ -101,7 +105,7 @@ def load_versions(connection: Connection, run_ids: Collection[int]) -> dict[int,
 
 
 def load_outcomes(connection: Connection, run_ids: Sequence[int], *conditions: ColumnElement[bool]) -> list[Outcome]:
-    """By cell, whose id is the key, and then in the order of the runs."""
+    """The cells without a number in these runs, sorted by cell and then by run. Each `key` is a cell's id."""
     place = {run_id: at for at, run_id in enumerate(run_ids)}
     own = outcomes.c["run_id", "cell_id", "status", "message", "tainted"]
     query = select(*own, *cells.c["benchmark", "params", "provider"]).join_from(outcomes, cells).where(*conditions)
@@ -113,12 +117,12 @@ def load_outcomes(connection: Connection, run_ids: Sequence[int], *conditions: C
 
 
 def load_failures(connection: Connection, run_ids: Sequence[int]) -> list[Outcome]:
-    """Without tainted ones: a neighbour may have taken the cell's memory or time."""
+    """The cells that failed in these runs, unless tainted: another process may have taken their memory or time."""
     return load_outcomes(connection, run_ids, outcomes.c.status.in_(FAILED_STATUSES), outcomes.c.tainted.is_(None))
 
 
 def load_script_sources(connection: Connection, project: Project, run_ids: Sequence[int]) -> dict[int, dict[str, str]]:
-    """Each run's, under the names that the benchmarks have now."""
+    """For each run, the script that each benchmark came from, by the benchmark's current name."""
     renamed = renames(connection, project.id)
     origins = dict(rows_among(connection, select(runs.c.id, runs.c.details["origin"]), runs.c.id, run_ids))
     return {

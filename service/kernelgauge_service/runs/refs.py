@@ -12,7 +12,7 @@ from sqlalchemy import Connection, func, select
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import is_tracked
 from kernelgauge_service.errors import NotFoundError, RefusalError
-from kernelgauge_service.runs.history import Branch, load_branch, tracked_branches
+from kernelgauge_service.runs.history import RUN_TIME, Branch, load_branch, tracked_branches
 from kernelgauge_service.storage.tables import commits, runs, tags
 
 _SHORTEST_PREFIX = 4  # as in git
@@ -29,13 +29,14 @@ class MergeBase(NamedTuple):
 
 
 def resolve_ref(connection: Connection, project: Project, ref: str) -> CommitRef:
-    """A whole sha, a tag, a branch or a unique prefix of a sha, tried in that order."""
+    """The commit that a ref names. An unknown ref is refused."""
     if found := find_ref(connection, project, ref):
         return found
     raise NotFoundError(f"No commit, tag or branch of {project.name} matches {ref!r}.")
 
 
 def find_ref(connection: Connection, project: Project, ref: str) -> CommitRef | None:
+    """The commit that a ref names: a whole sha, a tag, a branch or a unique prefix of a sha, tried in that order."""
     of_project = select(commits.c.id, commits.c.sha).where(commits.c.project_id == project.id)
     for query in (of_project.where(commits.c.sha == ref), of_project.join(tags).where(tags.c.name == ref)):
         if row := connection.execute(query).first():
@@ -43,7 +44,7 @@ def find_ref(connection: Connection, project: Project, ref: str) -> CommitRef | 
     if ref and (line := load_branch(connection, project, ref).commits):
         return CommitRef(line[-1].id, line[-1].sha)
     # A pull request's branch has no history runs, and its commits are often rewritten.
-    newest_first = (func.coalesce(runs.c.measured_at, runs.c.received_at).desc(), runs.c.id.desc())
+    newest_first = (RUN_TIME.desc(), runs.c.id.desc())
     proposed = of_project.join(runs, runs.c.commit_id == commits.c.id).where(runs.c.branch == ref)
     if row := connection.execute(proposed.order_by(*newest_first).limit(1)).first():
         return CommitRef(*row)
@@ -86,13 +87,12 @@ class RefInfo(BaseModel):
 
 
 def list_refs(connection: Connection, project: Project) -> list[RefInfo]:
-    """Tracked branches first, the default before the others, and then the newest first."""
-    measured = func.coalesce(runs.c.measured_at, runs.c.received_at)
-    query = select(runs.c.branch, runs.c.pull_request, commits.c.sha, measured).join_from(runs, commits)
+    """Every branch, tag and pull request: the default branch, the other tracked ones, and then the newest first."""
+    query = select(runs.c.branch, runs.c.pull_request, commits.c.sha, RUN_TIME).join_from(runs, commits)
     query = query.where(runs.c.project_id == project.id, runs.c.purpose.in_(("history", "pull_request")), ~runs.c.dirty)
     newest = {
         project.branch_name(branch) if number is None else number: (project.branch_name(branch), number, sha, time)
-        for branch, number, sha, time in connection.execute(query.order_by(measured, runs.c.id)).all()
+        for branch, number, sha, time in connection.execute(query.order_by(RUN_TIME, runs.c.id)).all()
     }
     heads = {branch.name: branch.commits[-1].sha for branch in tracked_branches(connection, project) if branch.commits}
     found = [

@@ -64,7 +64,7 @@ def run_results(
     benchmark: str | None = None,
     series_id: int | None = None,
 ) -> Page[RunResult]:
-    """Cell by cell, in the order in which the project first saw them."""
+    """One page of a run's results, in the order in which their cells first arrived."""
     run_id = find_run_id(connection, project, document_id)
     wanted = [cells.c.benchmark == current_name(connection, project, benchmark)] if benchmark else []
     measured = select(cells.c.id, series.c.id).join_from(measurements, series, series.c.id == measurements.c.series_id)
@@ -119,7 +119,10 @@ class Rates(NamedTuple):
 def derive_rates(
     metric: str, unit: str, value: float, bytes_moved: float | None, flops: float | None, copy_bandwidth: float | None
 ) -> Rates:
-    """`value` is in its stored unit. Only a latency is the time that the declared work took."""
+    """Derive rates from a value in its stored unit. They are never stored, so that no regression counts twice.
+
+    Only a latency gives rates from `bytes_moved` and `flops`, because only that is the time which the work took.
+    """
     microseconds = value if (metric, unit) == (TIME.metric, TIME.unit) else 0.0
     bandwidth = value if unit == BYTE_RATE.unit else _ratio(bytes_moved, microseconds * 1e3)
     return Rates(bandwidth, _ratio(bandwidth, copy_bandwidth), _ratio(flops, microseconds * 1e6))

@@ -21,7 +21,7 @@ class Matches(BaseModel):
 
 
 def search(connection: Connection, project: Project, text: str) -> Matches:
-    """A part of a name or of a commit's message, or the start of a sha, in any case. At most 20 of each kind."""
+    """Find up to 20 of each kind by a part of a name or a commit message, or the start of a sha. Case is ignored."""
     text = text.strip()
     if not (folded := text.casefold()):
         return Matches()

@@ -49,7 +49,7 @@ def list_series(
     metric: str | None = None,
     timer: str | None = None,
 ) -> Page[SeriesInfo]:
-    """In the order in which the project first saw them."""
+    """One page of the series that match the filters, in the order in which they first arrived."""
     conditions: list[ColumnElement[bool]] = [series.c.gpu_id.in_([g.id for g in chosen_gpus(connection, project, gpu)])]
     of_cell = [cells.c.benchmark == current_name(connection, project, benchmark)] if benchmark else []
     of_cell += [cells.c.provider == provider] if provider is not None else []
@@ -67,7 +67,7 @@ def get_series(connection: Connection, project: Project, series_id: int) -> Seri
 
 
 def sibling_series(connection: Connection, project: Project, of: SeriesInfo) -> list[SeriesInfo]:
-    """The same case, metric and timer with other providers and on other GPUs."""
+    """The series of the same case, metric and timer with other providers or on other GPU models."""
     query = select(series.c.id, cells.c.params).join_from(cells, series)
     query = query.where(cells.c.project_id == project.id, cells.c.benchmark == of.benchmark, series.c.id != of.id)
     rows = connection.execute(query.where(series.c.metric == of.metric, series.c.timer == of.timer)).all()
@@ -76,7 +76,7 @@ def sibling_series(connection: Connection, project: Project, of: SeriesInfo) -> 
 
 
 def _describe(connection: Connection, project: Project, ids: Sequence[int]) -> list[SeriesInfo]:
-    rules = ProjectSettings.of(project)
+    settings = ProjectSettings.of(project)
     query = (
         select(*series.c["id", "metric", "timer", "unit", "better"], *cells.c["benchmark", "params", "provider"])
         .add_columns(gpus.c.name.label("gpu"))
@@ -88,22 +88,22 @@ def _describe(connection: Connection, project: Project, ids: Sequence[int]) -> l
     return [
         SeriesInfo(
             **{**row._asdict(), "params": parse_params(row.params)},
-            comparison_only=rules.is_comparison_only(row.benchmark, row.provider),
+            comparison_only=settings.is_comparison_only(row.benchmark, row.provider),
         )
         for row in rows_among(connection, query, series.c.id, sorted(ids))
     ]
 
 
 def load_columns(connection: Connection, project: Project, ids: Ints) -> Columns:
-    """`ids` are existing series, sorted and distinct."""
-    rules = ProjectSettings.of(project)
+    """Describe series for the statistics. The `ids` must exist, and be sorted and distinct."""
+    settings = ProjectSettings.of(project)
     described = (*cells.c["benchmark", "params", "provider"], *series.c["metric", "timer", "better"])
     query = select(*series.c["id", "cell_id", "unit"], *described).join_from(series, cells).order_by(series.c.id)
     rows = rows_among(connection, query, series.c.id, ids.tolist())
     return Columns(
         ids,
         [
-            Series(name, parse_params(params), provider, metric, timer, better, rules.min_effect_of(name))
+            Series(name, parse_params(params), provider, metric, timer, better, settings.min_effect_of(name))
             for _, _, _, name, params, provider, metric, timer, better in rows
         ],
         [row[1] for row in rows],
@@ -112,7 +112,10 @@ def load_columns(connection: Connection, project: Project, ids: Ints) -> Columns
 
 
 def load_gpu_columns(connection: Connection, project: Project, gpu_id: int) -> Columns:
-    """Call it in a transaction that only reads: one that is rolled back would leave its series in memory."""
+    """Describe every series of a GPU model. It is cached, since it takes longer than loading many runs' values.
+
+    Call it only in a transaction that reads: one that is rolled back would leave its series in the cache.
+    """
     of_gpu = series.c.gpu_id == gpu_id
 
     def load() -> Columns:
@@ -120,4 +123,4 @@ def load_gpu_columns(connection: Connection, project: Project, gpu_id: int) -> C
         return load_columns(connection, project, np.sort(np.array(ids, np.int32)))
 
     extent = tuple(connection.execute(select(func.count(), func.max(series.c.id)).where(of_gpu)).one())
-    return _column_cache.recall(connection, project, gpu_id, extent, load)
+    return _column_cache.get(connection, project, gpu_id, extent, load)

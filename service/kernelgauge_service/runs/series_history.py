@@ -55,7 +55,7 @@ class History(Page[Point]):
 def series_history(
     connection: Connection, project: Project, series_id: int, paging: Paging, branch: str | None = None
 ) -> History:
-    """Oldest first, without excluded runs."""
+    """One page of a series' values on a branch, oldest first, without excluded runs."""
     info = get_series(connection, project, series_id)
     line = load_branch(connection, project, branch)
     history = line.history(connection.execute(select(series.c.gpu_id).where(series.c.id == series_id)).scalar_one())

@@ -54,13 +54,13 @@ def trends(
     gpu: str | None = None,
     count: int = DEFAULT_COMMITS,
 ) -> list[Trend]:
-    """Over each GPU's newest `count` measured commits."""
+    """Each GPU model's trend over its newest `count` measured commits."""
     line = branch if isinstance(branch, Branch) else load_branch(connection, project, branch)
     found = []
     for one in chosen_gpus(connection, project, gpu):
         if rows := window_runs(line.history(one.id), commits=count):
-            work = partial(_trend, connection, project, one, line, rows)
-            found.append(_trend_cache.recall(connection, project, (one, line.name, count), rows, work))
+            compute = partial(_trend, connection, project, one, line, rows)
+            found.append(_trend_cache.get(connection, project, (one, line.name, count), rows, compute))
     return found
 
 
@@ -82,18 +82,18 @@ def _directions(connection: Connection, project: Project, gpu: Gpu) -> tuple[Int
 
     The project's own speeds count; only where it has none do memory and other units.
     """
-    rules = ProjectSettings.of(project)
+    settings = ProjectSettings.of(project)
     columns = load_gpu_columns(connection, project, gpu.id)
     described = zip(columns.series, columns.units, strict=True)
     kinds = [(one.benchmark, one.provider, one.metric, unit, one.better) for one, unit in described]
-    own = {key for key in set(kinds) if not rules.is_comparison_only(key[0], key[1])}
+    own = {key for key in set(kinds) if not settings.is_comparison_only(key[0], key[1])}
     speeds = {key for key in own if key[3] in _SPEED_UNITS and key[2] != _HOST_METRIC}
     signs = {key: 1.0 if key[4] == "lower" else -1.0 for key in speeds or own}
     return columns.ids, np.array([signs.get(key, np.nan) for key in kinds])
 
 
 def _card_offsets(logs: Floats, cards: Sequence[str | None]) -> Floats:
-    """[run]: its card's overall speed, from the usual step between two cards that take turns."""
+    """For each run, the overall speed of its card, fitted to the median steps between cards that take turns."""
     known = {card: number for number, card in enumerate(dict.fromkeys(cards))}
     heights = _mean(logs - _mean(logs, axis=0), axis=1).tolist() if len(known) > 1 else []
     steps: dict[tuple[int, int], list[float]] = defaultdict(list)
@@ -109,7 +109,7 @@ def _card_offsets(logs: Floats, cards: Sequence[str | None]) -> Floats:
 
 
 def _points(line: Branch, rows: Sequence[PlacedRun], logs: Floats) -> Iterator[TrendPoint]:
-    """A series that a commit leaves out keeps its last value, so a partial run moves only its own share."""
+    """One point for each commit. A series that a commit leaves out keeps its last value, so partial runs count less."""
     last, level = np.full(logs.shape[1], np.nan), 0.0
     for position, of_commit in groupby(range(len(rows)), lambda row: rows[row].position):
         now = _mean(logs[list(of_commit)], axis=0)
@@ -123,7 +123,7 @@ def _points(line: Branch, rows: Sequence[PlacedRun], logs: Floats) -> Iterator[T
 
 
 def _mean(values: Floats, axis: int) -> Floats:
-    """Of those that are not NaN. Unlike `nanmean`, it does not warn where there are none."""
+    """The mean of the values that are not NaN. Unlike `nanmean`, it does not warn where there are none."""
     present = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
         return np.asarray(values.sum(axis, where=present) / present.sum(axis))

@@ -66,7 +66,11 @@ class _Matrix:
 def benchmark_values(
     connection: Connection, project: Project, name: str, *, gpu: str | None = None, commit: str | None = None
 ) -> BenchmarkValues:
-    """By default on the first GPU that ran it, at the default branch's head or else wherever it last ran."""
+    """A benchmark's values at a commit, or at its nearest ancestor that ran it.
+
+    The default GPU model is the first that ran it. The default commit is the default branch's head, or else wherever it
+    last ran.
+    """
     name = existing_name(connection, project, name)
     branches = tracked_branches(connection, project)
     for one in chosen_gpus(connection, project, gpu):
@@ -96,7 +100,7 @@ def benchmark_values(
 def commits_that_measured(
     connection: Connection, project: Project, name: str, gpu: Gpu, branch: Branch | None = None
 ) -> list[CommitFacts]:
-    """Newest first, on the default branch unless another is given."""
+    """The commits that ran the benchmark on a GPU model, newest first. The branch is the default unless given."""
     matrix = _Matrix.load(connection, project, existing_name(connection, project, name), gpu)
     history = matrix.among((branch or load_branch(connection, project)).history(gpu.id))
     ids = list(dict.fromkeys(run.commit_id for _, run in reversed(history)))
@@ -105,7 +109,7 @@ def commits_that_measured(
 
 
 def _last_runs(connection: Connection, project: Project, gpu: Gpu, matrix: _Matrix) -> list[RunHeader]:
-    """For a benchmark that is in no history yet: one on a pull request, say, or a first local try."""
+    """The latest runs of a benchmark that is in no history yet, such as one from a pull request or a local try."""
     candidates = [run for run in find_runs(connection, project, runs.c.gpu_id == gpu.id) if not run.excluded]
     ran = matrix.ran_in([run.id for run in candidates])
     last = max((run for run in candidates if run.id in ran), key=lambda r: r.measured_at or r.received_at, default=None)

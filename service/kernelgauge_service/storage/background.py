@@ -14,6 +14,8 @@ logger = logging.getLogger(__name__)
 
 
 class BackgroundWork(ABC):
+    """A thread that calls `work_once` until nothing is due, and then sleeps until it is woken or polls again."""
+
     idle_seconds = 2.0  # how soon work left by another server, or by a failure, is picked up
 
     def __init__(self, database: Database, name: str) -> None:
@@ -23,8 +25,8 @@ class BackgroundWork(ABC):
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
 
     @abstractmethod
-    def take_turn(self) -> bool:
-        """Do one piece of the work that is due. False if there was none."""
+    def work_once(self) -> bool:
+        """Do one piece of the work that is due, and return whether more may be due at once."""
 
     def start(self) -> None:
         self._thread.start()
@@ -41,7 +43,7 @@ class BackgroundWork(ABC):
         while not self._stopping:
             self._woken.clear()
             with self._logging_failures():
-                if self.take_turn():
+                if self.work_once():
                     continue
             self._woken.wait(self.idle_seconds)
 

@@ -25,7 +25,7 @@ _MOST_RANGES = 16
 
 
 def chunks(items: Iterable[_Item], size: int = _CHUNK) -> Iterator[list[_Item]]:
-    """Pieces that fit an `IN` list."""
+    """Split items into lists that are short enough for an `IN` clause."""
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
@@ -43,7 +43,7 @@ def rows_among(
 
 
 def read_blobs(connection: Connection, table: Table, ids: Iterable[int]) -> Iterable[Sequence[Any]]:
-    """Rows of a table that holds an id and large bytes, which PostgreSQL would otherwise send as hexadecimal text."""
+    """Read rows of an id and large bytes in binary form. PostgreSQL would otherwise send them as hexadecimal text."""
     key = next(iter(table.primary_key))
     if connection.dialect.name == "sqlite":
         return rows_among(connection, table.select(), key, ids)
@@ -67,7 +67,7 @@ def insert_rows(connection: Connection, table: Table, columns: Sequence[str], ro
 
 @contextmanager
 def _postgres_cursor(connection: Connection) -> Iterator[Any]:
-    """The driver's own, with its errors raised as SQLAlchemy's."""
+    """The driver's own cursor, with its errors raised as SQLAlchemy's."""
     driver_error = connection.dialect.loaded_dbapi.Error
     try:
         with connection.connection.cursor() as cursor:  # type: ignore[attr-defined]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sqlite3
 import threading
-import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,10 +12,11 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, InternalError, OperationalError
+from tenacity import retry, retry_if_exception_message, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from kernelgauge.errors import UserError
 
-__all__ = ["Connection", "Database", "describe_failure", "hold_lock"]
+__all__ = ["DATABASE_OUTAGES", "Connection", "Database", "describe_failure", "hold_lock"]
 
 _SQLITE_BUSY_SECONDS = 60
 # Above the web server's 40 threads, so that no request waits for a connection.
@@ -27,6 +27,8 @@ DATABASE_OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 
 class Database:
+    """A SQLite or PostgreSQL database. `open_database` makes one whose tables are up to date."""
+
     def __init__(self, url: str) -> None:
         self.url = _parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
@@ -43,7 +45,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """One snapshot for any number of queries."""
+        """A transaction that only reads, and whose queries all see the same snapshot."""
         with self._engine.connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
@@ -82,7 +84,7 @@ def hold_lock(connection: Connection, name: str) -> None:
 
 
 def describe_failure(error: DBAPIError) -> str:
-    """The driver's reason, without the statement and its values."""
+    """The driver's reason for a failure, without the statement and its values."""
     return next(iter(str(error.orig).splitlines()), type(error.orig).__name__).rstrip(".")
 
 
@@ -126,14 +128,13 @@ def _sqlite_engine(url: URL) -> Engine:
     return engine
 
 
+# When two processes switch a new file at once, one is refused without the usual wait.
+# The text is SQLite's own: before Python 3.11 its errors have no code.
+@retry(
+    retry=retry_if_exception_type(sqlite3.OperationalError) & retry_if_exception_message(match=".*locked"),
+    wait=wait_fixed(0.05),
+    stop=stop_after_delay(_SQLITE_BUSY_SECONDS),
+    reraise=True,
+)
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    # When two processes switch a new file at once, one is refused without the usual wait.
-    deadline = time.monotonic() + _SQLITE_BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+    connection.execute("PRAGMA journal_mode = WAL")

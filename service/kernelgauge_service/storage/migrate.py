@@ -16,7 +16,7 @@ from kernelgauge_service.storage.database import Database, describe_failure, hol
 
 
 def open_database(url: str, *, must_exist: bool = False) -> Database:
-    """With `must_exist`, a mistyped URL is refused instead of becoming a new, empty database."""
+    """Open and migrate a database. With `must_exist`, a mistyped URL is refused instead of creating a new one."""
     database = Database(url)
     if must_exist and database.file and not database.file.exists():
         raise UserError(f"There is no database {database}.")

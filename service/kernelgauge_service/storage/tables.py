@@ -1,4 +1,4 @@
-"""Every table of the database, grouped by the layer that writes it."""
+"""Every table of the database, grouped by the layer that it belongs to."""
 
 from __future__ import annotations
 
@@ -47,10 +47,13 @@ class UtcTime(TypeDecorator[datetime]):
 
 
 def now() -> datetime:
+    """The current time in UTC, as every table stores it."""
     return datetime.now(timezone.utc)
 
 
 LARGEST_ID = 2**31 - 1  # PostgreSQL refuses to compare an integer column with more
+
+# --- catalog ---
 
 projects = Table(
     "projects",
@@ -125,7 +128,7 @@ former_names = Table(
     Column("benchmark", Text, nullable=False),  # today's name, however many renames lie between
 )
 
-# Never deleted: one row, even a revoked one, is what keeps the server closed.
+# Rows are never deleted: a server without any token, even a revoked one, trusts every local request.
 tokens = Table(
     "tokens",
     metadata,
@@ -145,6 +148,8 @@ sessions = Table(
     Column("token_id", ForeignKey("tokens.id"), nullable=False),
     Column("expires_at", UtcTime, nullable=False),
 )
+
+# --- runs ---
 
 series = Table(
     "series",
@@ -229,7 +234,7 @@ outcomes = Table(
     sqlite_with_rowid=False,
 )
 
-# A row for each rename or alias. It tells every server that what it remembers about series is out of date.
+# A row for each rename or alias. It tells every server that its caches are out of date.
 series_rewrites = Table(
     "series_rewrites",
     metadata,
@@ -237,6 +242,7 @@ series_rewrites = Table(
     Column("project_id", ForeignKey("projects.id"), nullable=False),
 )
 
+# Runs that an admin took out of history.
 # A rule, not a mark on each run, so that it also covers runs that arrive later. It names a run or a card.
 exclusions = Table(
     "exclusions",
@@ -253,16 +259,19 @@ exclusions = Table(
     sqlite_autoincrement=True,
 )
 
+# The analysis queue.
 pending_analyses = Table(
     "pending_analyses",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("run_id", ForeignKey("runs.id"), nullable=False, index=True),
-    Column("silent", Boolean, nullable=False, server_default=false()),  # after an upgrade: it tells nobody
+    Column("silent", Boolean, nullable=False, server_default=false()),  # queued by an upgrade: it notifies nobody
     sqlite_autoincrement=True,
 )
 
-# Each series' last confirmed level, which creep is held against.
+# --- verdicts ---
+
+# Each series' last confirmed level, from which creep is measured.
 levels = Table(
     "levels",
     metadata,
@@ -325,11 +334,12 @@ alert_events = Table(
     Column("alert_id", ForeignKey("alerts.id"), nullable=False),
     Column("event", Text, nullable=False),  # confirmed or recovered
     Column("created_at", UtcTime, nullable=False),
-    Column("handled_at", UtcTime, index=True),  # when it went into a digest, or was found not worth telling
+    Column("handled_at", UtcTime, index=True),  # when it went into a digest, or was found to need no notification
     UniqueConstraint("alert_id", "event"),
     sqlite_autoincrement=True,
 )
 
+# Slowdowns that maintainers accepted for a pull request.
 acceptances = Table(
     "acceptances",
     metadata,
@@ -344,12 +354,15 @@ acceptances = Table(
     sqlite_autoincrement=True,
 )
 
+# --- actions ---
+
+# An agent that starts again registers anew.
 agents = Table(
     "agents",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("project_id", ForeignKey("projects.id"), nullable=False, index=True),
-    Column("token_id", ForeignKey("tokens.id")),  # no other token may speak for it
+    Column("token_id", ForeignKey("tokens.id")),  # no other token may act for it
     Column("name", Text, nullable=False),
     Column("version", Text, nullable=False),
     Column("cards", JSON, nullable=False),
@@ -409,6 +422,7 @@ job_attempts = Table(
     Column("log", Text, nullable=False),
 )
 
+# What agents found when they measured an alert again. The analysis and the comparison read the verdict.
 investigations = Table(
     "investigations",
     metadata,
@@ -422,7 +436,7 @@ investigations = Table(
     Column("bad_commit_id", ForeignKey("commits.id"), nullable=False),
     Column("started_at", UtcTime, nullable=False),
     Column("ended_at", UtcTime, index=True),
-    Column("subject", JSON, nullable=False),  # see subject.py
+    Column("subject", JSON, nullable=False),  # an `actions.investigations.subject.Subject`
 )
 
 investigation_steps = Table(
@@ -452,6 +466,7 @@ destinations = Table(
     sqlite_autoincrement=True,
 )
 
+# The outbox.
 deliveries = Table(
     "deliveries",
     metadata,

@@ -33,6 +33,7 @@ def _unpack_vector(packed: bytes) -> RunVector:
 
 
 def load_vectors(connection: Connection, run_ids: Iterable[int]) -> dict[int, RunVector]:
+    """The packed values of these runs, by run id."""
     return {run_id: _unpack_vector(packed) for run_id, packed in read_blobs(connection, run_vectors, run_ids)}
 
 

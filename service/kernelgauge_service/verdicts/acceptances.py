@@ -47,7 +47,7 @@ class NewAcceptance(BaseModel):
 
 
 def list_acceptances(connection: Connection, project: Project, pull_request: int | None = None) -> list[Acceptance]:
-    """Newest first, under the benchmarks' current names."""
+    """The accepted slowdowns, newest first and under their benchmarks' current names."""
     query = select(acceptances).where(acceptances.c.project_id == project.id).order_by(acceptances.c.id.desc())
     if pull_request is not None:
         query = query.where(acceptances.c.pull_request == pull_request)
@@ -57,7 +57,7 @@ def list_acceptances(connection: Connection, project: Project, pull_request: int
 
 
 def accept(connection: Connection, project: Project, wanted: NewAcceptance, accepted_by: str) -> Acceptance:
-    """It replaces an earlier one. The caller holds the project's lock."""
+    """Accept a slowdown, in place of any earlier acceptance of it. The caller holds the project's lock."""
     benchmark = existing_name(connection, project, wanted.benchmark)
     earlier = [a.id for a in list_acceptances(connection, project, wanted.pull_request) if a.benchmark == benchmark]
     connection.execute(delete(acceptances).where(acceptances.c.id.in_(earlier)))
@@ -84,19 +84,19 @@ class _Alert(NamedTuple):
 
 
 def apply_acceptances(connection: Connection, project: Project, alert_ids: Iterable[str]) -> None:
-    """For alerts that have just been revised. The caller holds the project's lock."""
+    """Triage those of these revised alerts that an acceptance covers. The caller holds the project's lock."""
     if (ids := list(alert_ids)) and (accepted := list_acceptances(connection, project)):
         _apply(connection, project, ids, accepted)
 
 
 def apply_acceptances_to_benchmark(connection: Connection, project: Project, benchmark: str) -> None:
-    """After one of its slowdowns was accepted or withdrawn. The caller holds the project's lock."""
+    """Triage a benchmark's alerts again after an acceptance changed. The caller holds the project's lock."""
     query = select(alerts.c.id).where(alerts.c.project_id == project.id, alerts.c.benchmark == benchmark)
     _apply(connection, project, connection.scalars(query).all(), list_acceptances(connection, project))
 
 
 def _apply(connection: Connection, project: Project, ids: Sequence[str], accepted: Sequence[Acceptance]) -> None:
-    """Triage as `expected` what is covered, and take that back from what no longer is. A person's decision stands."""
+    """Triage covered alerts as `expected`, and reset those that are not covered. A person's decision stands."""
     base = commits.alias()
     query = select(*alerts.c["id", "benchmark", "kind", "triage"], commits.c.sha, base.c.sha)
     query = query.join_from(alerts, commits, commits.c.id == alerts.c.commit_id)
@@ -133,13 +133,14 @@ def _note(acceptance: Acceptance | None) -> str:
 
 
 def request_in_message(message: str) -> int | None:
+    """The number of the pull request that a merge's or a squash's commit message names."""
     return next((int(match[1]) for pattern in _MESSAGES if (match := pattern.search(message))), None)
 
 
 def merged_requests(
     connection: Connection, project: Project, base: str | None, head: str, candidates: Collection[int]
 ) -> set[int]:
-    """Those of the `candidates` that were merged after `base` up to `head`, as far as runs and messages tell."""
+    """The `candidates` among pull requests that were merged after `base` up to `head`, by runs and messages."""
     proposed = _proposed_commits(connection, project, candidates)
     query = select(*commits.c["first_parent", "parents", "message"]).where(commits.c.project_id == project.id)
     found: set[int | None] = set()
@@ -154,7 +155,7 @@ def merged_requests(
 
 
 def _proposed_commits(connection: Connection, project: Project, numbers: Collection[int]) -> dict[str, set[int]]:
-    """What was measured for these requests, and their heads: a merge queue or a fast-forward lands those very shas."""
+    """Pull request numbers by the shas measured for them and their heads. A merge queue lands those very shas."""
     query = select(runs.c.pull_request, commits.c.sha, runs.c.details["pull_request"]).join_from(runs, commits)
     query = query.where(runs.c.project_id == project.id)
     proposed: dict[str, set[int]] = {}

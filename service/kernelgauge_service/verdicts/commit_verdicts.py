@@ -50,14 +50,15 @@ _verdict_cache: ProjectCache[GpuVerdict] = ProjectCache(size=256)
 def verdicts_on_branch(
     connection: Connection, project: Project, branch: Branch, gpus: Sequence[Gpu], commit_ids: Collection[int]
 ) -> dict[int, list[GpuVerdict]]:
+    """The verdicts of a tracked branch's commits, by commit id. Each follows from the commit's worst alert."""
     measured = measured_runs(connection, project, commit_ids)
     on_branch = {run.id for i in commit_ids for run in branch.commits[branch.position_of_id[i]].runs}
     states = _states(connection, on_branch)
     pending = set(connection.scalars(select(pending_analyses.c.run_id).where(~pending_analyses.c.silent)))
-    marks: dict[tuple[int, int], list[AlertHeader]] = defaultdict(list)
-    for mark in find_alert_headers(connection, project, AlertFilter(branch=branch.name)):
-        if not mark.muted and mark.triage != "noise":
-            marks[mark.commit_id, mark.gpu_id].append(mark)
+    headers: dict[tuple[int, int], list[AlertHeader]] = defaultdict(list)
+    for header in find_alert_headers(connection, project, AlertFilter(branch=branch.name)):
+        if not header.muted and header.triage != "noise":
+            headers[header.commit_id, header.gpu_id].append(header)
 
     def judge(gpu: Gpu, found: CommitRuns | None, alerts: list[AlertHeader]) -> GpuVerdict:
         run_ids = [run.id for run in found.runs if run.id in on_branch] if found else []
@@ -69,12 +70,13 @@ def verdicts_on_branch(
         verdict = worst or _without_alerts({states[run_id] for run_id in run_ids}, analysed)
         return _verdict(gpu, verdict, found, run_count=len(run_ids), analysed=analysed, alerts=ids)
 
-    return {i: [judge(gpu, measured.get((i, gpu.id)), marks[i, gpu.id]) for gpu in gpus] for i in commit_ids}
+    return {i: [judge(gpu, measured.get((i, gpu.id)), headers[i, gpu.id]) for gpu in gpus] for i in commit_ids}
 
 
 def verdicts_off_branch(
     connection: Connection, project: Project, branches: Sequence[Branch], gpus: Sequence[Gpu], commit: CommitRef
 ) -> list[GpuVerdict]:
+    """The verdicts of a commit on no tracked branch. Each follows from a comparison with its base."""
     measured = measured_runs(connection, project, [commit.id])
     verdicts = []
     for gpu in gpus:
@@ -85,12 +87,12 @@ def verdicts_off_branch(
         lineage = lineage_of(connection, project, branches, base) if base else None
         inputs = (found, base, lineage and lineage.digest(gpu.id))
         judge = partial(_compared, connection, project, gpu, commit, found)
-        verdicts.append(_verdict_cache.recall(connection, project, (commit.id, gpu.id), inputs, judge))
+        verdicts.append(_verdict_cache.get(connection, project, (commit.id, gpu.id), inputs, judge))
     return verdicts
 
 
 def with_comparison(connection: Connection, project: Project, commit: CommitRef, by_alerts: GpuVerdict) -> GpuVerdict:
-    """For a tracked commit's own page, which must not read clean where the gate would not pass."""
+    """Add a comparison to a verdict from alerts, so that a commit's page is not clean where the gate would fail."""
     if not by_alerts.run_count:
         return by_alerts
     report = compare_commits(connection, project, None, commit.sha, gpu=by_alerts.gpu)
@@ -106,7 +108,7 @@ def _compared(connection: Connection, project: Project, gpu: Gpu, commit: Commit
 
 
 def _fields_from(report: Report, gpu: str) -> dict[str, object]:
-    """Its notes begin with what keeps it from an answer."""
+    """The fields of a `GpuVerdict` that come from a comparison. The notes begin with why it has no answer."""
     findings, gaps = judge_items(gpu, report.items) if report.verdict == "unknown" else ([], [])
     reasons = [gap_sentence(gap, str) for gap in gaps if gap.benchmark is not None]
     reasons += [
@@ -140,7 +142,7 @@ def _without_alerts(states: set[Verdict], analysed: bool) -> Verdict:
 
 
 def _states(connection: Connection, run_ids: Collection[int]) -> dict[int, Verdict]:
-    """The best that each run could show: a run with no trusted value must not pass for clean."""
+    """The best verdict that each run could have, so that a run with no untainted value does not pass as clean."""
     value = (
         select(measurements.c.series_id).where(measurements.c.run_id == runs.c.id).order_by(measurements.c.series_id)
     )

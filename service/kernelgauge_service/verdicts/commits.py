@@ -17,7 +17,7 @@ from kernelgauge_service.catalog.gpus import Gpu, all_gpus, chosen_gpus
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import is_tracked
 from kernelgauge_service.paging import Page, Paging
-from kernelgauge_service.runs.history import Branch, find_runs, load_branch, on_branch, tracked_branches
+from kernelgauge_service.runs.history import RUN_TIME, Branch, find_runs, load_branch, on_branch, tracked_branches
 from kernelgauge_service.runs.lineage import Lineage, lineage_of, measured_runs, nearest_runs
 from kernelgauge_service.runs.listing import RunInfo, describe_runs
 from kernelgauge_service.runs.loading import load_outcomes, load_timeline
@@ -78,7 +78,7 @@ def list_commits(
     gpu: str | None = None,
     measured_only: bool = False,
 ) -> Page[CommitInfo]:
-    """Newest first. A tracked branch also lists the unmeasured commits between its measured ones."""
+    """One page of commits, newest first. A tracked branch also lists unmeasured commits between measured ones."""
     gpus = chosen_gpus(connection, project, gpu)
     if pull_request is None and is_tracked(project, branch):
         line = load_branch(connection, project, branch)
@@ -98,10 +98,10 @@ def list_commits(
 
 
 def get_commit(connection: Connection, project: Project, ref: str, branch: str | None = None) -> CommitDetail:
-    """Of several tracked branches that have the commit, `branch` if it is one of them, and else the default."""
+    """Describe one commit. If several tracked branches have it, `branch` is preferred, and then the default one."""
     commit = resolve_ref(connection, project, ref)
     branches, gpus = tracked_branches(connection, project), all_gpus(connection, project)
-    alerted = {mark.branch for mark in find_alert_headers(connection, project, AlertFilter(commit=commit.sha))}
+    alerted = {header.branch for header in find_alert_headers(connection, project, AlertFilter(commit=commit.sha))}
     home = _home(sorted(branches, key=lambda candidate: candidate.name != branch), commit, alerted)
     lineage = lineage_of(connection, project, [home] if home else branches, commit)
     verdicts = (
@@ -156,9 +156,9 @@ def _home(branches: Sequence[Branch], commit: CommitRef, alerted: set[str]) -> B
 def _proposed_commits(
     connection: Connection, project: Project, branch: str | None, pull_request: int | None
 ) -> list[CommitRef]:
-    """By when they were first measured, since such branches are often rewritten."""
+    """The commits of a pull request or an untracked branch, last measured first: such branches get rewritten."""
     belongs = on_branch(project, branch or "") if pull_request is None else runs.c.pull_request == pull_request
-    first_measured = func.min(func.coalesce(runs.c.measured_at, runs.c.received_at))
+    first_measured = func.min(RUN_TIME)
     query = select(commits.c.id, commits.c.sha).join(runs).where(runs.c.project_id == project.id, belongs)
     query = query.group_by(commits.c.id, commits.c.sha).order_by(first_measured.desc(), commits.c.id.desc())
     return [CommitRef(*row) for row in connection.execute(query)]

@@ -33,7 +33,7 @@ from kernelgauge_service.verdicts.sides import Comparer
 
 @dataclass(frozen=True)
 class Baseline:
-    """What a head is compared with."""
+    """The commit that a head is compared with, and the history behind it."""
 
     connection: Connection
     project: Project
@@ -41,7 +41,7 @@ class Baseline:
     branch: Branch | None  # the tracked one that the head is on
     head: int | None  # its position there
     stated: str | None  # the merge base that a pull request's run names, which may be newer than any known commit
-    is_usual: bool = True  # it is the merge base or the commit before, so the head answers for the difference
+    is_usual: bool = True  # it is the merge base or the commit before, so the difference is due to the head
 
     @classmethod
     def of(
@@ -52,6 +52,7 @@ class Baseline:
         measured: Sequence[CommitRuns],
         named: CommitRef | None = None,
     ) -> Baseline:
+        """The baseline of a stored head: the `named` commit, or else the default base."""
         branches = tracked_branches(connection, project)
         usual = default_base(connection, project, branches, head, measured)
         base = named or usual
@@ -75,7 +76,7 @@ class Baseline:
     def comparer(self, gpu: Gpu) -> Comparer:
         exact = (self.lineage.position + self.is_behind_stated if self.lineage else 0) if self.is_usual else None
         if self.lineage and self.branch and self.head and self.lineage.branch is self.branch:
-            # A commit of a tracked branch answers for all those since the last measured one.
+            # On a tracked branch, the head is responsible for every commit since the last measured one.
             last = [position for position, _ in nearest_runs(self.branch.history(gpu.id), self.head - 1)][:1]
             exact = last[0] if last and last[0] <= self.lineage.position < self.head else exact
         return Comparer(self.connection, self.project, gpu, self.lineage, exact)
@@ -88,7 +89,7 @@ class Baseline:
             yield f"{unmeasured}; its branch is known up to {short_sha(self.commit.sha)}."
 
     def why_none(self, gpu: Gpu | None) -> str:
-        """Why there is no baseline, and what to do."""
+        """A sentence that says why there is no baseline, and what to do about it."""
         default = self.project.branch_name(None)
         branches = tracked_branches(self.connection, self.project)
         if not any(branch.commits for branch in branches):
@@ -108,7 +109,7 @@ class Baseline:
         return f"{name} has never been measured on this GPU model. Measure the base on it."
 
     def notes_on_gpu(self, gpu: Gpu, environments: Sequence[Environment]) -> Iterator[str]:
-        """`environments` are the head's."""
+        """Notes on how far back the baseline is, and on how it differs from the head's `environments`."""
         if not self.lineage:
             return
         history, position = self.lineage.history(gpu.id), self.lineage.position
@@ -145,7 +146,7 @@ def compare_commits(
     gpu: str | None = None,
     benchmark: str | None = None,
 ) -> Report:
-    """Without `base`: the merge base, or on a tracked branch the commit before."""
+    """Compare two refs. The default `base` is the merge base, or on a tracked branch the commit before."""
     head_ref, gpus = resolve_ref(connection, project, head), chosen_gpus(connection, project, gpu)
     name = existing_name(connection, project, benchmark) if benchmark else None
     measured = {gpu_id: found for (_, gpu_id), found in measured_runs(connection, project, [head_ref.id]).items()}
@@ -175,7 +176,10 @@ def compare_gpus(
     head: str | None = None,
     benchmark: str | None = None,
 ) -> Report:
-    """Each GPU at its newest measured commit up to its ref. `head` is the default branch, and `base` the head."""
+    """Compare two GPU models, each at its newest measured commit up to its ref.
+
+    `head` is the default branch unless given, and `base` is the head unless given.
+    """
     head = head or project.branch_name(None)
     branches, only = tracked_branches(connection, project), benchmark and existing_name(connection, project, benchmark)
     sides, measured, notes = [], [], []
@@ -192,7 +196,7 @@ def compare_gpus(
 
 
 def _of_benchmark(items: list[Item], name: str | None) -> list[Item]:
-    """Filtered only now, since series lend each other evidence and every view must give a cell the same verdict."""
+    """Keep one benchmark's items. All are compared first, so that a filter never changes a cell's verdict."""
     return [item for item in items if item.benchmark == name] if name else items
 
 

@@ -46,9 +46,10 @@ def check_commit(
     request: int | None = None,
     changes: str | None = None,
 ) -> Gate:
-    """On the GPU models named, each of which must have measured it, or else on all that did.
+    """The gate's verdict on a commit's stored runs.
 
-    With `changes`, it is the working tree with that digest that is judged.
+    It covers the GPU models named, each of which must have measured the commit, or else all that did. With `changes`,
+    the working tree with that digest is judged instead.
     """
     head = find_ref(connection, project, commit)
     found = measured_runs(connection, project, [head.id], changes) if head else {}
@@ -63,7 +64,7 @@ def check_commit(
     notes = [f"{gpu.name}: {note}." for gpu, one in measured.items() for note in baseline.notes_on_runs(gpu, one)]
     stated = next((one.pull_request for one in measured.values() if one.pull_request), None)
     gate = _gate(baseline, head.sha, _number(request, stated), items, gaps, notes)
-    if gate.verdict == "pass" and not changes:  # somebody's changed tree cannot vouch for the commit
+    if gate.verdict == "pass" and not changes:  # somebody's changed tree does not show that the commit passes
         only_trees = (gpu for gpu, one in measured.items() if one.dirty and not one.pull_request)
         gate.gaps += [Gap(kind="no results", gpu=gpu.name, detail=_ONLY_TREES) for gpu in only_trees]
     return gate
@@ -72,6 +73,7 @@ def check_commit(
 def check_documents(
     connection: Connection, project: Project, documents: Sequence[RunDocument], request: int | None
 ) -> Gate:
+    """The gate's verdict on run documents of one commit, which are not stored."""
     if len(shas := {document.commit.sha for document in documents}) != 1:
         raise RefusalError(422, f"The runs are of {len(shas)} commits, and a check is of one.", field="runs")
     first, items, gaps, notes = documents[0], {}, [], []
@@ -99,9 +101,10 @@ def _gate(
     gaps: list[Gap],
     notes: list[str],
 ) -> Gate:
+    """Turn each GPU model's compared items into findings and gaps, and apply the accepted slowdowns."""
     everything = [item for own in items.values() for item in own]
     base = (baseline.stated or baseline.commit.sha) if baseline.commit else None
-    if baseline.branch:  # it answers for every commit since the last measured one
+    if baseline.branch:  # the head is responsible for every commit since the last measured one
         base = min(((i.commits_back, i.base_commit) for i in everything if i.base_commit), default=(0, base))[1]
     gate = Gate(
         commit=commit,
@@ -115,7 +118,7 @@ def _gate(
     accepted = list_acceptances(baseline.connection, baseline.project)
 
     def acceptance_of(benchmark: str | None, since: str | None) -> Acceptance | None:
-        """Of this pull request, or of one that was merged since a baseline."""
+        """The largest acceptance of this pull request, or of one that was merged after the commit `since`."""
         own = {one.pull_request: one for one in reversed(accepted) if one.benchmark == benchmark}
         numbers, last_merged = {request}, commit if baseline.branch else base
         if own and last_merged:
@@ -140,6 +143,7 @@ def _gate(
 def _chosen(
     connection: Connection, project: Project, by_id: dict[int, CommitRuns], names: Sequence[str]
 ) -> tuple[dict[Gpu, CommitRuns], list[Gap]]:
+    """The runs of the GPU models to check, and a gap for each named model that has none."""
     wanted, unknown = [] if names else [gpu for gpu in all_gpus(connection, project) if gpu.id in by_id], []
     for name in names:
         try:
@@ -151,6 +155,7 @@ def _chosen(
 
 
 def _gaps(connection: Connection, baseline: Baseline, commit_id: int, gpu: Gpu, measured: CommitRuns) -> Iterator[Gap]:
+    """What keeps a commit's runs from giving an answer: missing shards, an interruption or a pending analysis."""
     query = select(runs.c.details["shard"], runs.c.details["origin"])
     for own in (measured.runs, [] if baseline.branch else measured.proposed):
         facts = [
@@ -163,7 +168,7 @@ def _gaps(connection: Connection, baseline: Baseline, commit_id: int, gpu: Gpu, 
 
 
 def _find_baseline(connection: Connection, project: Project, run: RunDocument) -> Baseline:
-    """The newest ancestor on a tracked branch."""
+    """The baseline of a run document: its newest ancestor on a tracked branch."""
     commit, stated = run.commit, run.pull_request.base if run.pull_request else None
     branches = tracked_branches(connection, project)
     for sha in (stated, commit.sha if commit.dirty else None, *commit.parents[:1], *commit.ancestors):
@@ -181,7 +186,7 @@ def _find_baseline(connection: Connection, project: Project, run: RunDocument) -
 
 
 def _by_gpu(connection: Connection, project: Project, documents: Sequence[RunDocument]) -> dict[Gpu, list[RunDocument]]:
-    """With the names that ingest would give their GPU models and benchmarks."""
+    """Group run documents by GPU model, with the names that ingest would give their models and benchmarks."""
     spellings, renamed = by_spelling(all_gpus(connection, project)), renames(connection, project.id)
     grouped: dict[Gpu, list[RunDocument]] = defaultdict(list)
     for run in {run.id: run for run in documents}.values():  # a run given twice is no repeat

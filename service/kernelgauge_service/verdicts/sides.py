@@ -52,6 +52,8 @@ _item_cache: ProjectCache[list[Item]] = ProjectCache(
 
 @dataclass(frozen=True)
 class Comparer:
+    """Compares a head with one base on one GPU model. The head is stored runs, run documents or another model."""
+
     connection: Connection
     project: Project
     gpu: Gpu
@@ -59,28 +61,29 @@ class Comparer:
     exact: int | None = None  # see `Sides`
 
     def with_stored(self, head: CommitRuns | None, branch: Branch | None) -> list[Item]:
-        """`branch` is the tracked one that the head is on, if any."""
+        """Compare a commit's stored runs with the base. `branch` is the tracked one that the head is on, if any."""
         own = [*head.runs, *head.proposed] if head else []
         history = branch.history(self.gpu.id) if branch and own else []
-        subject = (self.gpu, self.base and self.base.line[self.base.position], tuple(r.id for r in own), self.exact)
+        cache_key = (self.gpu, self.base and self.base.line[self.base.position], tuple(r.id for r in own), self.exact)
         inputs = (self.base and self.base.digest(self.gpu.id), self._refuted(), [run.id for _, run in history])
 
-        def work() -> list[Item]:
+        def compute() -> list[Item]:
             at = branch.position_of_id[own[0].commit_id] if branch and own else 0
             sides = self._stored_head(
                 [PlacedRun(at, run) for run in own], len(head.runs if head and branch else own), history
             )
             return compare_sides(self._with_past(sides))
 
-        return _item_cache.recall(self.connection, self.project, subject, inputs, work)
+        return _item_cache.get(self.connection, self.project, cache_key, inputs, compute)
 
     def with_documents(self, documents: Sequence[RunDocument]) -> list[Item]:
+        """Compare run documents with the base, without storing them."""
         query = select(*cells.c["id", "benchmark", "params", "provider"]).where(cells.c.project_id == self.project.id)
         rows = rows_among(
             self.connection, query, cells.c.benchmark, {r.benchmark for d in documents for r in d.results}
         )
         cell_ids = {Cell(name, parse_params(params), provider): key for key, name, params, provider in rows}
-        read = DocumentRuns(self._catalog(), cell_ids, ProjectSettings.of(self.project).min_effect_of)
+        read = DocumentRuns(self._gpu_columns(), cell_ids, ProjectSettings.of(self.project).min_effect_of)
         head = [
             read.add(one, 0, find_fingerprints(self.connection, [r for r in one.results if r.status == "ok"]))
             for one in documents
@@ -89,13 +92,16 @@ class Comparer:
         return compare_sides(self._with_past(sides))
 
     def with_other_model(self, gpu: Gpu, head: Lineage) -> list[Item]:
-        """This model is the base. Series are matched by cell, metric and timer, and have the head's ids."""
+        """Compare another GPU model with this one. Series match by cell, metric and timer, and get the head's ids."""
         other, rows = replace(self, gpu=gpu), nearest_runs(head.history(gpu.id), head.position)
 
-        def work() -> list[Item]:
+        def compute() -> list[Item]:
             sides = other._stored_head([*rows, *other._rarer_runs(head, rows)], len(rows), [])
             twins = dict(zip(_keys(sides.columns), sides.columns.ids.tolist(), strict=True))
-            own, past = self._catalog(), self._with_past(replace(sides, columns=self._catalog(), vectors={}, head=[]))
+            own, past = (
+                self._gpu_columns(),
+                self._with_past(replace(sides, columns=self._gpu_columns(), vectors={}, head=[])),
+            )
             ids = np.array(
                 [twins.get(key, old) for key, old in zip(_keys(own), own.ids.tolist(), strict=True)], np.int32
             )
@@ -104,9 +110,9 @@ class Comparer:
             both = replace(past, vectors={**vectors, **sides.vectors}, columns=columns, head=sides.head)
             return compare_sides(replace(both, gpu=gpu.name, other_model=True))
 
-        subject = (self.gpu, self.base and self.base.line[self.base.position], gpu, tuple(run.id for _, run in rows))
-        return _item_cache.recall(
-            self.connection, self.project, subject, self.base and self.base.digest(self.gpu.id), work
+        cache_key = (self.gpu, self.base and self.base.line[self.base.position], gpu, tuple(run.id for _, run in rows))
+        return _item_cache.get(
+            self.connection, self.project, cache_key, self.base and self.base.digest(self.gpu.id), compute
         )
 
     def _rarer_runs(self, lineage: Lineage, newest: Sequence[PlacedRun]) -> list[PlacedRun]:
@@ -117,17 +123,17 @@ class Comparer:
             timeline_runs(self.connection, earlier[: _RARE_WITHIN + len(newest)]),
         )
         reader.read(runs[: len(newest)])
-        reader.search(runs, self._catalog().ids, 1, 1)
+        reader.search(runs, self._gpu_columns().ids, 1, 1)
         return [one for one in earlier[len(newest) :] if one.run.id in reader.vectors][::-1]
 
-    def _catalog(self) -> Columns:
+    def _gpu_columns(self) -> Columns:
         return load_gpu_columns(self.connection, self.project, self.gpu.id)
 
     def _stored_head(self, rows: Sequence[PlacedRun], trusted: int, history: Sequence[PlacedRun]) -> Sides:
-        """The runs after the first `trusted` speak only for cells that those did not try."""
-        reader, catalog, timeline = (
+        """Load the head's side. The runs after the first `trusted` count only for cells that those did not try."""
+        reader, gpu_columns, timeline = (
             VectorReader(self.connection),
-            self._catalog(),
+            self._gpu_columns(),
             load_timeline(self.connection, self.project, history),
         )
         head = [timeline.run(r.id) if r.id in timeline.order else r for r in timeline_runs(self.connection, rows)]
@@ -135,10 +141,10 @@ class Comparer:
         found = load_outcomes(self.connection, [run.id for run in head])
         if trusted < len(head):
             first = {run.id for run in head[:trusted]}
-            tried = {*catalog.among(measured_series(map(reader.vectors.__getitem__, first))).cell_ids}
+            tried = {*gpu_columns.among(measured_series(map(reader.vectors.__getitem__, first))).cell_ids}
             tried.update(one.key for one in found if one.run in first)
             found = [one for one in found if one.run in first or one.key not in tried]
-            free = catalog.ids[~np.isin(catalog.cell_ids, list(tried))]
+            free = gpu_columns.ids[~np.isin(gpu_columns.cell_ids, list(tried))]
             for run in head[trusted:]:
                 reader.vectors[run.id] = _only(reader.vectors[run.id], free)
         beside: list[Run] = []
@@ -152,11 +158,11 @@ class Comparer:
                 ):
                     reader.search(side, wanted, 1, 1)
             beside = [run for run in timeline.runs if run.id in reader.vectors and run.commit != at]
-        return Sides(self.gpu.name, catalog, reader.vectors, found, [], 0, head, beside=beside)
+        return Sides(self.gpu.name, gpu_columns, reader.vectors, found, [], 0, head, beside=beside)
 
     def _with_past(self, sides: Sides) -> Sides:
-        """Adds the runs around the base, and further ones for series that those seldom measure."""
-        base, reader, catalog = self.base.position if self.base else 0, VectorReader(self.connection), sides.columns
+        """Add the base's side: the runs around it, and further ones for series that those seldom measure."""
+        base, reader, gpu_columns = self.base.position if self.base else 0, VectorReader(self.connection), sides.columns
         timeline = load_timeline(self.connection, self.project, self.base.history(self.gpu.id) if self.base else [])
         head = [run._replace(environment=run.environment.without(timeline.own_packages)) for run in sides.head]
         earlier = [run for run in reversed(timeline.runs) if run.commit <= base]
@@ -171,7 +177,9 @@ class Comparer:
             own = {run.id for run in head if run.environment == environment}
             stopped = [one for one in sides.outcomes if one.run in own]
             lanes = rank_lanes(environment, timeline.runs, base)
-            wanted.append(self._search(reader, timeline, lanes, catalog, [sides.vectors[run] for run in own], stopped))
+            wanted.append(
+                self._search(reader, timeline, lanes, gpu_columns, [sides.vectors[run] for run in own], stopped)
+            )
             for side in (earlier, timeline.runs[len(earlier) :]):
                 found += self._nearest_outcomes(reader, [run for run in side if run.lane in lanes[:1]], stopped)
         past = [run for run in timeline.runs if run.id in reader.vectors]
@@ -183,7 +191,7 @@ class Comparer:
             sources = load_script_sources(self.connection, self.project, stored) | sources
         return replace(
             sides,
-            columns=catalog.among(np.concatenate(wanted)),
+            columns=gpu_columns.among(np.concatenate(wanted)),
             vectors={**self._without_refuted(reader.vectors, timeline), **sides.vectors},
             outcomes=list({(one.run, one.key): one for one in found}.values()),
             past=past,
@@ -200,14 +208,14 @@ class Comparer:
         reader: VectorReader,
         timeline: Timeline,
         lanes: Sequence[int],
-        catalog: Columns,
+        gpu_columns: Columns,
         vectors: Sequence[RunVector],
         stopped: Sequence[Outcome],
     ) -> Ints:
         """Read each series' baseline from the first lane that has one. Returns the series that the comparison needs."""
         base = self.base.position if self.base else 0
         wanted = lacking = np.union1d(
-            measured_series(vectors), catalog.ids[np.isin(catalog.cell_ids, [one.key for one in stopped])]
+            measured_series(vectors), gpu_columns.ids[np.isin(gpu_columns.cell_ids, [one.key for one in stopped])]
         )
         for lane in lanes:
             own = [run for run in timeline.runs if run.lane == lane]
@@ -217,9 +225,11 @@ class Comparer:
             )
             reader.search([run for run in own if run.commit > base], np.setdiff1d(unseen, lacking), 1, 1)
         # The rest of its benchmark tells a new cell from one whose timer or axes have changed.
-        names = {one.benchmark for one in catalog.among(lacking).series} | {one.cell.benchmark for one in stopped}
+        names = {one.benchmark for one in gpu_columns.among(lacking).series} | {one.cell.benchmark for one in stopped}
         others = (
-            np.setdiff1d(catalog.ids[[one.benchmark in names for one in catalog.series]], wanted) if names else lacking
+            np.setdiff1d(gpu_columns.ids[[one.benchmark in names for one in gpu_columns.series]], wanted)
+            if names
+            else lacking
         )
         reader.search([run for run in reversed(timeline.runs) if run.commit <= base], others, 1, 1)
         return np.concatenate([wanted, others])
@@ -227,21 +237,21 @@ class Comparer:
     def _nearest_outcomes(
         self, reader: VectorReader, nearby: Sequence[Run], stopped: Sequence[Outcome]
     ) -> list[Outcome]:
-        """Where else the cells that have no number at the head had none. `nearby` has the nearest run first."""
+        """The nearest other outcomes of the cells without a number at the head. `nearby` is nearest first."""
         found: list[Outcome] = []
         lacking = {one.key for one in stopped}
         for _ in range(_OUTCOME_SEARCHES):
-            holders = runs_that_may_contain(
+            containing = runs_that_may_contain(
                 self.connection, (run.id for run in nearby), outcomes.c.cell_id, list(lacking)
             )
-            nearby = [run for run in nearby if run.id in holders]
+            nearby = [run for run in nearby if run.id in containing]
             reader.read(batch := [run for run in nearby if run.commit == nearby[0].commit])
             found += [one for one in load_outcomes(self.connection, [run.id for run in batch]) if one.key in lacking]
             nearby, lacking = nearby[len(batch) :], lacking - {one.key for one in found}
         return found
 
     def _refuted(self) -> dict[str, int]:
-        """The alerts that an agent has shown to be noise, each with its commit."""
+        """The commit id of each alert that an agent has shown to be noise, by alert id."""
         query = select(alerts.c.id, alerts.c.commit_id).join_from(alerts, investigations)
         query = query.where(
             alerts.c.gpu_id == self.gpu.id, alerts.c.dismissal == "refuted", investigations.c.verdict == "noise"
@@ -249,7 +259,7 @@ class Comparer:
         return {row.id: row.commit_id for row in self.connection.execute(query)}
 
     def _without_refuted(self, vectors: dict[int, RunVector], timeline: Timeline) -> dict[int, RunVector]:
-        """As a baseline, such values would hide a true change of their size."""
+        """Drop the values that were shown to be noise. In a baseline they would hide a true change of their size."""
         for alert_id, commit_id in self._refuted().items():
             own = [
                 r.id

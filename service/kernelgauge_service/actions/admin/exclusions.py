@@ -45,7 +45,7 @@ class Exclusion(NewExclusion):
 
 
 def list_exclusions(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> list[Exclusion]:
-    """Newest first."""
+    """The exclusions that meet conditions on their table, newest first."""
     named = runs.alias()
     query = select(
         *exclusions.c["id", "card", "since", "until", "reason", "created_by", "created_at"],
@@ -57,7 +57,7 @@ def list_exclusions(connection: Connection, project: Project, *conditions: Colum
 
 
 def add_exclusion(connection: Connection, project: Project, wanted: NewExclusion, created_by: str) -> Exclusion:
-    """The caller holds the project's lock."""
+    """Exclude runs, and queue them to be judged again. The caller holds the project's lock."""
     named = runs.c.document_id == wanted.run if wanted.run else runs.c.card == wanted.card
     run_id = connection.scalar(select(runs.c.id).where(runs.c.project_id == project.id, named).limit(1))
     if run_id is None:
@@ -76,7 +76,7 @@ def add_exclusion(connection: Connection, project: Project, wanted: NewExclusion
 
 
 def remove_exclusion(connection: Connection, project: Project, exclusion_id: int) -> Exclusion:
-    """The caller holds the project's lock."""
+    """Put an exclusion's runs back, and queue them to be judged again. The caller holds the project's lock."""
     this = exclusions.c.id == exclusion_id
     if not (found := list_exclusions(connection, project, this)):
         raise NotFoundError(f"There is no exclusion {exclusion_id} in {project.name}.")

@@ -25,7 +25,7 @@ _PARTS_OF_A_RUN = (measurements, outcomes, run_vectors, pending_analyses)
 
 @dataclass(frozen=True)
 class Pruning:
-    """Run ids."""
+    """The ids of the runs to delete, and of those that only lose their samples."""
 
     to_delete: list[int]
     to_lose_samples: list[int]
@@ -39,7 +39,7 @@ def plan_pruning(connection: Connection, *, samples_before: datetime, pull_reque
 
 
 def prune(database: Database, pruning: Pruning) -> None:
-    """One transaction a run, so that a server on the same database is never held up for long."""
+    """Carry out a plan, in one transaction a run, so that a server on the same database never waits for long."""
     for run_id in pruning.to_delete:
         with database.write() as connection:
             for table in _PARTS_OF_A_RUN:
@@ -55,14 +55,14 @@ def _run_ids(connection: Connection, *conditions: ColumnElement[bool]) -> list[i
 
 
 def _runs_beside_alerts(connection: Connection) -> Iterator[int]:
-    """An alert's page shows their samples. They need not be at its commits: a bisection, for one, moves those."""
+    """The runs whose samples an alert's page shows. After a bisection they need not be at the alert's commits."""
     for alert_id in connection.scalars(select(alerts.c.id).where(alerts.c.status != "dismissed")).all():
         for cell in load_cells(connection, alert_id):
             yield from (cell.base_run_id, cell.run_id)
 
 
 def _is_stale_pull_request(before: datetime) -> ColumnElement[bool]:
-    """A pull request that is still being pushed to keeps all of its runs."""
+    """A condition on `runs`: the run's pull request has had no run at all since `before`."""
     sibling = runs.alias()
     same_request = (sibling.c.project_id == runs.c.project_id) & (sibling.c.pull_request == runs.c.pull_request)
     latest = select(func.max(sibling.c.received_at)).where(same_request).scalar_subquery()

@@ -60,7 +60,7 @@ _renumbering = Table(
 
 
 def rename_benchmark(connection: Connection, project: Project, old: str, new: str) -> None:
-    """Runs that already use `new` join the history, and so will later ones that use `old`."""
+    """Rename a benchmark. Runs that already use `new` join its history, and so will later ones that use `old`."""
     if old == new:
         raise RefusalError(422, "new: must differ from old", field="new")
     current, taken_by = existing_name(connection, project, old), renames(connection, project.id).get(new)
@@ -86,17 +86,14 @@ def rename_benchmark(connection: Connection, project: Project, old: str, new: st
 
 
 def release_name(connection: Connection, project: Project, name: str) -> None:
-    """From now on, runs under this former name start a benchmark of their own."""
+    """Free a former name, so that later runs under it start a benchmark of their own."""
     named = delete(former_names).where(former_names.c.project_id == project.id, former_names.c.name == name)
     if not connection.execute(named).rowcount:
         raise NotFoundError(f"{name!r} is not a former name of a benchmark in {project.name}.")
 
 
 def alias_gpu(connection: Connection, project: Project, alias: str, name: str) -> None:
-    """Past and later runs under `alias` join the history of `name`.
-
-    It cannot be undone, so both names must be exact.
-    """
+    """Merge past and later runs under `alias` into the GPU model `name`. It cannot be undone, so names are exact."""
     by_name = by_spelling(all_gpus(connection, project))
     kept, dropped = by_name.get(name), by_name.get(alias)
     if kept is None:
@@ -113,7 +110,7 @@ def alias_gpu(connection: Connection, project: Project, alias: str, name: str) -
 
 
 def release_alias(connection: Connection, project: Project, alias: str) -> None:
-    """From now on, runs under this name start a GPU model of their own."""
+    """Free an alias, so that later runs under it start a GPU model of their own."""
     named = delete(gpu_aliases).where(gpu_aliases.c.project_id == project.id, gpu_aliases.c.name == alias)
     if not connection.execute(named).rowcount:
         raise NotFoundError(f"{alias!r} is not an alias of a GPU in {project.name}.")
@@ -147,6 +144,7 @@ def _merge_benchmarks(connection: Connection, project: Project, old: str, new: s
 def _run_with_both(
     connection: Connection, run_ids: Collection[int], rows: Sequence[Row[Any]], merged_cells: Mapping[int, int]
 ) -> str | None:
+    """The document id of a run that has one cell under both names, which shows that they are two benchmarks."""
     series_ids, cell_ids = np.array([row.id for row in rows]), np.array([row.cell_id for row in rows])
     for run_id in sorted(run_ids) if merged_cells else ():
         measured = np.isin(series_ids, load_vectors(connection, [run_id])[run_id].series_ids)
@@ -171,7 +169,7 @@ def _merge_gpus(connection: Connection, project: Project, dropped: Gpu, kept: Gp
 
 
 def _pair_series(keyed: Iterable[tuple[Hashable, Row[Any]]]) -> dict[int, int]:
-    """Of `series` rows with equal keys the oldest stays, so that links to it last. Answers its id by the other's."""
+    """Map each series to drop to the one to keep. Of those with equal keys the oldest stays, so links to it last."""
     oldest: dict[Hashable, Row[Any]] = {}
     merged = {}
     for key, row in sorted(keyed, key=lambda pair: pair[1].id):
@@ -201,16 +199,16 @@ def _merge_series(connection: Connection, run_ids: Collection[int], merged: Mapp
 def _renumber(
     connection: Connection, run_ids: Collection[int], key: Column[int], new_ids: Mapping[int, int]
 ) -> set[int]:
-    """Replace ids in a table of runs' results, and answer the runs that may have changed."""
-    holders = runs_that_may_contain(connection, run_ids, key, list(new_ids))
-    if holders:
+    """Replace ids in a table of runs' results, and return the runs that may have changed."""
+    containing = runs_that_may_contain(connection, run_ids, key, list(new_ids))
+    if containing:
         _renumbering.create(connection)
         insert_rows(connection, _renumbering, ("dropped", "kept"), list(new_ids.items()))
         change = update(key.table).where(key == _renumbering.c.dropped).values({key: _renumbering.c.kept})
-        for run_id in holders:
+        for run_id in containing:
             connection.execute(change.where(key.table.c.run_id == run_id))
         _renumbering.drop(connection)
-    return holders
+    return containing
 
 
 def _rename_alerts_and_settings(
@@ -221,15 +219,15 @@ def _rename_alerts_and_settings(
     merged_series: Mapping[int, int],
     merged_cells: Mapping[int, int],
 ) -> None:
-    """The mappings give, for an id that ceases to exist, the id that takes its place."""
+    """Move alerts and settings to the new name. The mappings give the id that replaces each dropped one."""
     of_either = (alerts.c.project_id == project.id) & alerts.c.benchmark.in_((old, new))
     _replace_ids(connection, of_either, merged_series, merged_cells)
     connection.execute(update(alerts).where(of_either).values(benchmark=new))
 
-    rules = ProjectSettings.of(get_project(connection, project.name))
-    if own := rules.benchmarks.pop(old, None):
-        rules.benchmarks.setdefault(new, own)
-        connection.execute(update(projects).where(projects.c.id == project.id).values(settings=rules.stored()))
+    settings = ProjectSettings.of(get_project(connection, project.name))
+    if own := settings.benchmarks.pop(old, None):
+        settings.benchmarks.setdefault(new, own)
+        connection.execute(update(projects).where(projects.c.id == project.id).values(settings=settings.stored()))
     judge_again(connection, project)
 
 

@@ -56,14 +56,16 @@ class SettingsChange(BaseModel):
 
 
 def change_settings(connection: Connection, project: Project, change: SettingsChange) -> Settings:
-    """The caller holds the project's lock."""
+    """Change settings, and queue the history again if they affect alerts. The caller holds the project's lock."""
     given = change.model_dump(exclude_unset=True)
     columns = {name: given.pop(name) for name in ("default_branch", "public") if name in given}
     benchmarks: dict[str, Any] = dict(project.settings.get("benchmarks", {}))
     for name, own in given.pop("benchmarks", {}).items():
         benchmarks[name] = {} if own is None else {**benchmarks.get(name, {}), **own}
-    rules = ProjectSettings.model_validate({**project.settings, **given, "benchmarks": benchmarks})
-    connection.execute(update(projects).where(projects.c.id == project.id).values(settings=rules.stored(), **columns))
+    settings = ProjectSettings.model_validate({**project.settings, **given, "benchmarks": benchmarks})
+    connection.execute(
+        update(projects).where(projects.c.id == project.id).values(settings=settings.stored(), **columns)
+    )
 
     changed = get_project(connection, project.name)
     if _what_decides_alerts(changed) != _what_decides_alerts(project):
@@ -72,27 +74,28 @@ def change_settings(connection: Connection, project: Project, change: SettingsCh
 
 
 def _what_decides_alerts(project: Project) -> tuple[str, dict[str, Any]]:
-    rules = ProjectSettings.of(project)
-    rules.daily_gpu_minutes = DEFAULT_GPU_MINUTES
-    for own in rules.benchmarks.values():
+    settings = ProjectSettings.of(project)
+    settings.daily_gpu_minutes = DEFAULT_GPU_MINUTES
+    for own in settings.benchmarks.values():
         own.muted = False
-    return project.branch_name(None), rules.stored()
+    return project.branch_name(None), settings.stored()
 
 
 def _unmatched_names(connection: Connection, project: Project) -> Iterator[str]:
-    rules = ProjectSettings.of(project)
+    """A note for each name in the settings that no run has. It may be a typo or yet to come, so none is refused."""
+    settings = ProjectSettings.of(project)
     reported = select(runs.c.branch).where(runs.c.project_id == project.id, IS_CLEAN_HISTORY).distinct()
     branches = {project.branch_name(name) for name in connection.scalars(reported)}
     if (default := project.branch_name(None)) not in branches:
         yield f"default_branch: {default!r} has no history runs yet, so it gives no baselines or alerts."
-    for pattern in rules.tracked_branches:
+    for pattern in settings.tracked_branches:
         if not any(matches_branch(pattern, name) for name in branches):
             yield f"tracked_branches: {pattern!r} matches no branch with history runs yet."
-    for name in rules.benchmarks:
+    for name in settings.benchmarks:
         if not has_cells(connection, project, name):
             yield f"benchmarks: no run has {name!r} yet."
-    of_benchmarks = (name for own in rules.benchmarks.values() for name in own.comparison_providers or ())
-    if named := {*rules.comparison_providers, *of_benchmarks}:
+    of_benchmarks = (name for own in settings.benchmarks.values() for name in own.comparison_providers or ())
+    if named := {*settings.comparison_providers, *of_benchmarks}:
         providers = connection.scalars(select(cells.c.provider).where(cells.c.project_id == project.id).distinct())
         for name in sorted(named.difference(providers)):
             yield f"comparison_providers: no run has {name!r} yet."

@@ -59,7 +59,7 @@ def _open_file(path: Path, *, must_exist: bool = False) -> Database:
 
 
 def _write_in_place(database: Database) -> None:
-    """A write-ahead log needs twice the space, and a disk that fills while it is copied back raises no error."""
+    """Turn the write-ahead log off. It needs twice the space, and a disk that fills at its checkpoint is silent."""
     with database.read() as connection:
         connection.rollback()  # the mode cannot change inside a transaction
         connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
@@ -78,6 +78,6 @@ def _copy(source: Connection, destination: Connection) -> int:
 
 
 def _continue_ids(connection: Connection, table: Table) -> None:
-    """PostgreSQL's counters do not notice rows that bring their own id."""
+    """Advance PostgreSQL's sequence, which does not notice rows that bring their own id."""
     if connection.dialect.name == "postgresql" and (column := table.autoincrement_column) is not None:
         connection.execute(select(func.setval(func.pg_get_serial_sequence(table.name, column.name), func.max(column))))

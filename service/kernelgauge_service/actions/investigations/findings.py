@@ -19,10 +19,12 @@ from kernelgauge_service.actions.investigations.subject import Subject, reversed
 
 Finding = Literal["changed", "unchanged", "skipped", "unclear"]
 
-_NEAR = 1 / 3  # of the way from the old value to the new
+_NEAR = 1 / 3  # a share of the distance between the old value and the new
 
 
 class StepResult(NamedTuple):
+    """What one paired A/B found."""
+
     finding: Finding
     summary: str
     change: float | None = None
@@ -31,7 +33,11 @@ class StepResult(NamedTuple):
 
 
 def interpret_confirmation(subject: Subject, report: Report) -> StepResult:
-    """One cell that reproduces is enough: the A/B's errors are controlled, and history's list may hold strays."""
+    """Decide whether the A/B of an alert's two ends reproduces it, and if not, what caused the alert.
+
+    One cell that reproduces is enough: the A/B controls its false positives, and the alert's cells may include some
+    that moved by chance.
+    """
     items = _reported_items(subject, report)
     suspects = _matching(subject.followed, items)
     if reproduced := worst_items(item for item in suspects if item.verdict == subject.followed[0].verdict):
@@ -48,6 +54,7 @@ def interpret_confirmation(subject: Subject, report: Report) -> StepResult:
 
 
 def interpret_step(subject: Subject, report: Report) -> StepResult:
+    """Decide whether the change lies between the two commits of a bisection's step."""
     items = _reported_items(subject, report)
     suspects, mark = _matching(subject.followed, items), mark_commit(subject.followed, items)
     if mark == "bad" and (worst := worst_items(suspects)):
@@ -61,6 +68,7 @@ def interpret_step(subject: Subject, report: Report) -> StepResult:
 
 
 def unexplained_remainder(subject: Subject, report: Report) -> str | None:
+    """A sentence about the part of the change that this commit does not account for, if there is one."""
     return describe_remainder(subject.followed, _reported_items(subject, report))
 
 
@@ -73,7 +81,7 @@ def _interpret_failures(suspects: list[Item]) -> StepResult:
 
 
 def _interpret_levels(subject: Subject, report: Report, items: list[Item]) -> StepResult:
-    """The commits measure alike. Whether at the old value or the new tells noise from a changed machine."""
+    """Explain an A/B whose commits measure alike: at the old value it was noise, at the new one the environment."""
     change = _matching(subject.followed, items)[0].change
     for name, version in subject.upgrades.items():
         if (own := format_scalar(report.environment.get(name, version))) != version:
@@ -104,7 +112,7 @@ def _controls_moved_too(subject: Subject, items: list[Item], worst: Item) -> boo
 
 
 def _levels(history: Sequence[Item], items: list[Item]) -> list[tuple[Item, float]]:
-    """Each of history's items, with the value that both commits have now."""
+    """Pair each of history's items with the value that both commits have now."""
     return [
         (then, (now.base + now.head) / 2)
         for then in history
@@ -114,13 +122,13 @@ def _levels(history: Sequence[Item], items: list[Item]) -> list[tuple[Item, floa
 
 
 def _reported_items(subject: Subject, report: Report) -> list[Item]:
-    """Under the subject's name for the benchmark, which the code may know by a former one."""
+    """The report's items in the subject's terms: under its benchmark's name, and reversed for an improvement."""
     items = [replace(item, benchmark=subject.followed[0].benchmark) for item in report.items]
     return list(map(reversed_item, items)) if subject.improvement else items
 
 
 def _matching(wanted: Sequence[Item], items: list[Item]) -> list[Item]:
-    """In the order of `wanted`. An item without a metric stands for its whole cell."""
+    """The items that match `wanted`, in its order. An item without a metric stands for its whole cell."""
     return [
         item
         for one in wanted

@@ -46,17 +46,19 @@ _MOST_UNCLEAR_STEPS = 4  # each takes all the GPU time that it may
 _MARKS: dict[Finding, Mark] = {"changed": "bad", "unchanged": "good", "skipped": "skip", "unclear": "skip"}
 
 
-def open_investigation(connection: Connection, project: Project, case: InvestigationRow) -> None:
-    """It replaces one that has ended."""
+def open_investigation(connection: Connection, project: Project, row: InvestigationRow) -> None:
+    """Start an alert's investigation, in place of any that has ended."""
     for table in (investigation_steps, investigations):
-        connection.execute(delete(table).where(table.c.alert_id == case.id))
-    base, head = case.alert_base_commit_id, case.alert_commit_id
+        connection.execute(delete(table).where(table.c.alert_id == row.id))
+    base, head = row.alert_base_commit_id, row.alert_commit_id
     ends = {"base_commit_id": base, "good_commit_id": base, "commit_id": head, "bad_commit_id": head}
-    subject = choose_subject(connection, project, case).model_dump(mode="json")
-    connection.execute(insert(investigations).values(alert_id=case.id, **ends, subject=subject, started_at=now()))
+    subject = choose_subject(connection, project, row).model_dump(mode="json")
+    connection.execute(insert(investigations).values(alert_id=row.id, **ends, subject=subject, started_at=now()))
 
 
 class Investigator:
+    """Advances one alert's investigation by a step. All of its state is in the database."""
+
     def __init__(self, connection: Connection, project: Project, alert_id: str) -> None:
         self._connection = connection
         self._project = project
@@ -64,23 +66,23 @@ class Investigator:
         self._load()
 
     def advance(self) -> None:
-        """Take in the last job's result, and queue the next job or conclude."""
-        if self._case.ended_at:
+        """Apply the last job's result, and queue the next job or conclude."""
+        if self._row.ended_at:
             return
         pending = next((step for step in self._steps if step.finding is None), None)
-        if reason := reason_to_skip(self._project, self._case):
+        if reason := reason_to_skip(self._project, self._row):
             self._stop(pending, f"Stopped, because {reason}.")
         elif pending and pending.status == "cancelled":
             self._stop(pending, f"Stopped, because job {pending.job_id} was cancelled.")
         elif pending is None or pending.status not in UNFINISHED:
             if pending:
-                self._take_in(pending)
-            if not self._case.ended_at:
-                self._go_on()
+                self._apply_result(pending)
+            if not self._row.ended_at:
+                self._queue_next()
 
     def _load(self) -> None:
-        (self._case,) = find_investigation_rows(self._connection, self._project, alerts.c.id == self._alert_id)
-        self._subject = Subject.model_validate(self._case.subject)
+        (self._row,) = find_investigation_rows(self._connection, self._project, alerts.c.id == self._alert_id)
+        self._subject = Subject.model_validate(self._row.subject)
         self._steps = load_steps(self._connection, self._alert_id)
 
     def _stop(self, pending: Row[Any] | None, conclusion: str) -> None:
@@ -93,46 +95,47 @@ class Investigator:
         stored = self._connection.scalar(select(jobs.c.report).where(jobs.c.id == step.job_id))
         return Report.model_validate(stored or {"outcome": "error"})
 
-    def _take_in(self, step: Row[Any]) -> None:
+    def _apply_result(self, step: Row[Any]) -> None:
+        """Record what a finished job found, and narrow the range or conclude."""
         report = self._report_of(step)
         # CI often clones shallowly, so the agent may be the first to know the commits in between, and their messages.
         for commit in report.commits:
             if commit.sha in (step.base, step.commit):
                 store_commit(self._connection, self._project.id, commit, from_history=True)
         if report.outcome != "done":
-            weighed = StepResult("skipped", step.message or "The job failed.")
+            result = StepResult("skipped", step.message or "The job failed.")
         else:
-            weighed = (interpret_confirmation if step.kind == "confirm" else interpret_step)(self._subject, report)
-        self._record(step, weighed)
+            result = (interpret_confirmation if step.kind == "confirm" else interpret_step)(self._subject, report)
+        self._record(step, result)
 
-        if weighed.finding == "changed":
-            subject = self._subject.model_copy(update={"followed": weighed.reproduced or self._subject.followed})
+        if result.finding == "changed":
+            subject = self._subject.model_copy(update={"followed": result.reproduced or self._subject.followed})
             ends = {"good_commit_id": self._id_of(step.base), "bad_commit_id": self._id_of(step.commit)}
             self._revise(verdict="code", subject=subject.model_dump(mode="json"), **ends)
         elif step.kind == "confirm":
-            self._revise(verdict=weighed.verdict)
-            self._conclude(weighed.summary)
-        elif step.kind == "bisect" and weighed.finding == "unchanged":
+            self._revise(verdict=result.verdict)
+            self._conclude(result.summary)
+        elif step.kind == "bisect" and result.finding == "unchanged":
             self._revise(good_commit_id=self._id_of(step.commit))
-        elif weighed.finding == "unchanged" and (step.base, step.commit) == self._ends_of(self._case):
-            self._revise(good_commit_id=self._case.base_commit_id, bad_commit_id=self._case.commit_id)
+        elif result.finding == "unchanged" and (step.base, step.commit) == self._ends_of(self._row):
+            self._revise(good_commit_id=self._row.base_commit_id, bad_commit_id=self._row.commit_id)
             self._conclude("The change is real, but no single commit shows it: it may be spread over several.")
 
-    def _go_on(self) -> None:
-        good, bad = self._ends_of(self._case)
+    def _queue_next(self) -> None:
+        good, bad = self._ends_of(self._row)
         if not (is_sha(good) and is_sha(bad)):
             self._conclude("An agent cannot check these commits out, because their names are not whole git shas.")
             return
-        if self._case.verdict:
+        if self._row.verdict:
             self._bisect(good, bad)
-        elif not reason_to_wait(self._connection, self._project, self._case):
+        elif not reason_to_wait(self._connection, self._project, self._row):
             if culprit := self._culprit_of_a_sibling():
                 self._queue("verify", *culprit)
             else:
                 self._queue("confirm", good, bad)
 
     def _bisect(self, good: str, bad: str) -> None:
-        between = load_branch(self._connection, self._project, self._case.branch).between(good, bad)
+        between = load_branch(self._connection, self._project, self._row.branch).between(good, bad)
         if not between:
             self._conclude("Stopped, because the commits have left the branch.")
             return
@@ -143,7 +146,7 @@ class Investigator:
         unclear = sum(step.finding == "unclear" for step in self._steps)
         if (compared and not choice.commit) or len(self._steps) >= _MOST_STEPS or unclear >= _MOST_UNCLEAR_STEPS:
             self._conclude(self._name_culprit(good, bad, len(between), compared))
-        elif not reason_to_wait(self._connection, self._project, self._case):
+        elif not reason_to_wait(self._connection, self._project, self._row):
             if (culprit := self._culprit_of_a_sibling()) and set(culprit) <= set(chain):
                 self._queue("verify", *culprit)
             else:
@@ -162,39 +165,42 @@ class Investigator:
         return f"The commit {bad[:10]} is the cause: it shows the change against its parent."
 
     def _culprit_of_a_sibling(self) -> tuple[str, str] | None:
-        """One commit often slows several benchmarks and models, and then one A/B does for a whole bisection."""
-        whole = (self._case.base_commit_id, self._case.commit_id)
+        """The good and bad shas that another alert's bisection of this range found, if they are untried here.
+
+        One commit often slows several benchmarks and GPU models, and then one A/B replaces a whole bisection.
+        """
+        whole = (self._row.base_commit_id, self._row.commit_id)
         found = {
             self._ends_of(other): None
-            for other in siblings(self._connection, self._project, self._case)
+            for other in siblings(self._connection, self._project, self._row)
             if other.ended_at and other.verdict == "code" and (other.good_commit_id, other.bad_commit_id) != whole
         }
         tried = {(step.base, step.commit) for step in self._steps}
         return next((ends for ends in found if ends not in tried), None)
 
     def _queue(self, kind: JobKind, base: str, commit: str) -> None:
-        case = self._case
+        row = self._row
         job_id = add_job(
             self._connection,
             self._project,
             kind,
-            gpu=case.gpu,
+            gpu=row.gpu,
             base=base,
             commit=commit,
-            branch=case.branch,
+            branch=row.branch,
             quick=self._subject.quick,
             cells=[cell.model_dump() for cell in self._cells(kind)],
-            seconds=load_budget(self._connection, self._project, case.gpu).step,
+            seconds=load_budget(self._connection, self._project, row.gpu).step,
             priority=IMPROVEMENT_PRIORITY if self._subject.improvement else PRIORITY_OF_KIND[kind],
-            alert_id=case.id,
+            alert_id=row.id,
             created_by="the server",
         )
-        step = {"alert_id": case.id, "number": len(self._steps) + 1, "job_id": job_id}
+        step = {"alert_id": row.id, "number": len(self._steps) + 1, "job_id": job_id}
         self._connection.execute(insert(investigation_steps).values(step))
 
     def _cells(self, kind: JobKind) -> list[OrderedCell]:
-        """Under each name that the benchmark has had: the code keeps the old one until someone changes it."""
-        benchmark, subject = self._case.benchmark, self._subject
+        """The cells to order, under each name that the benchmark has had: older commits know only an old one."""
+        benchmark, subject = self._row.benchmark, self._subject
         former = [old for old, new in renames(self._connection, self._project.id).items() if new == benchmark]
         least, halfway = ProjectSettings.of(self._project).min_effect_of(benchmark), halfway_effects(subject.followed)
         items = [*subject.followed, *(subject.controls if kind == "confirm" else ())]
@@ -210,14 +216,14 @@ class Investigator:
             for cell in dict.fromkeys(item.cell for item in items)
         ]
 
-    def _record(self, step: Row[Any], weighed: StepResult) -> None:
+    def _record(self, step: Row[Any], result: StepResult) -> None:
         own = (investigation_steps.c.alert_id == self._alert_id) & (investigation_steps.c.number == step.number)
-        told = {"finding": weighed.finding, "change": weighed.change, "summary": weighed.summary}
-        self._connection.execute(update(investigation_steps).where(own).values(told))
+        columns = {"finding": result.finding, "change": result.change, "summary": result.summary}
+        self._connection.execute(update(investigation_steps).where(own).values(columns))
         self._load()
 
     def _revise(self, **columns: Any) -> None:
-        """Only the analysis writes alerts, so it is asked to look at this one again."""
+        """Update the investigation, and queue the alert's run again, because only the analysis writes alerts."""
         self._update(**columns)
         run_id = load_cells(self._connection, self._alert_id)[0].run_id
         judge_again(self._connection, self._project, runs.c.id == run_id)
@@ -230,10 +236,10 @@ class Investigator:
         self._connection.execute(update(investigations).where(own).values(columns))
         self._load()
 
-    def _ends_of(self, case: InvestigationRow) -> tuple[str, str]:
+    def _ends_of(self, row: InvestigationRow) -> tuple[str, str]:
         good, bad = (
             self._connection.execute(select(commits.c.sha).where(commits.c.id == commit_id)).scalar_one()
-            for commit_id in (case.good_commit_id, case.bad_commit_id)
+            for commit_id in (row.good_commit_id, row.bad_commit_id)
         )
         return good, bad
 

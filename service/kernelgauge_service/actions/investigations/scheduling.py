@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, func, or_, select
 from kernelgauge_service.actions.agents import online_gpus
 from kernelgauge_service.actions.jobs.listing import UNFINISHED
 from kernelgauge_service.catalog.gpus import GpuNames
-from kernelgauge_service.catalog.projects import Project
+from kernelgauge_service.catalog.projects import Project, find_projects
 from kernelgauge_service.catalog.settings import ProjectSettings, is_tracked
 from kernelgauge_service.runs.analysis_queue import pending_gpus
 from kernelgauge_service.storage.tables import (
@@ -44,7 +44,7 @@ _LONGEST_DELAY = timedelta(hours=3)  # six steps whose builds take half an hour
 def find_investigation_rows(
     connection: Connection, project: Project, *conditions: ColumnElement[bool]
 ) -> list[InvestigationRow]:
-    """Improvements last, and before that the oldest investigation and then the newest alert first."""
+    """Alerts with their investigations: improvements last, and else by oldest investigation and newest alert."""
     query = (
         select(
             *alerts.c[
@@ -68,7 +68,7 @@ def find_investigation_rows(
 def awaiting_investigation(
     connection: Connection, project: Project, *conditions: ColumnElement[bool]
 ) -> list[InvestigationRow]:
-    """Recent alerts that are in doubt or span several commits, and have not been looked at where they now stand."""
+    """Recent alerts that are suspected or span several commits, and were not investigated at their commit."""
     spans = commits.c.first_parent.is_distinct_from(_BASE.c.sha)
     in_doubt = (alerts.c.status == "suspected") | ((alerts.c.status == "confirmed") & spans)
     is_recent = exists().where(
@@ -80,34 +80,34 @@ def awaiting_investigation(
     moved = alerts.c.commit_id.not_in([investigations.c.commit_id, investigations.c.bad_commit_id])
     unexamined = or_(investigations.c.alert_id.is_(None), investigations.c.ended_at.is_not(None) & moved)
     found = find_investigation_rows(connection, project, in_doubt, is_recent, unexamined, *conditions)
-    return [case for case in found if not reason_to_skip(project, case)]
+    return [row for row in found if not reason_to_skip(project, row)]
 
 
-def reason_to_skip(project: Project, case: InvestigationRow) -> str | None:
-    """Why the alert is not worth GPU time."""
-    if case.status not in ("suspected", "confirmed"):
-        return f"the alert is {case.status}"
-    if case.unmeasured:
+def reason_to_skip(project: Project, row: InvestigationRow) -> str | None:
+    """A clause that says why the alert is not worth GPU time, or None if it is."""
+    if row.status not in ("suspected", "confirmed"):
+        return f"the alert is {row.status}"
+    if row.unmeasured:
         return "the benchmark is no longer measured"
-    if case.alert_base_commit_id == case.alert_commit_id:
+    if row.alert_base_commit_id == row.alert_commit_id:
         return "no commit lies between the runs before and after"
-    if case.triage in ("expected", "noise"):
-        return f"the alert is triaged as {case.triage}"
-    if ProjectSettings.of(project).is_muted(case.benchmark):
+    if row.triage in ("expected", "noise"):
+        return f"the alert is triaged as {row.triage}"
+    if ProjectSettings.of(project).is_muted(row.benchmark):
         return "the benchmark is muted"
-    if not is_tracked(project, case.branch):
+    if not is_tracked(project, row.branch):
         return "the branch is not tracked"
-    return "the alert is a drift, which no one commit caused" if case.drift else None
+    return "the alert is a drift, which no one commit caused" if row.drift else None
 
 
-def siblings(connection: Connection, project: Project, case: InvestigationRow) -> list[InvestigationRow]:
+def siblings(connection: Connection, project: Project, row: InvestigationRow) -> list[InvestigationRow]:
     """The investigations that began with the same range, on any GPU model, this one among them."""
-    same_range = (investigations.c.base_commit_id == case.base_commit_id, investigations.c.commit_id == case.commit_id)
+    same_range = (investigations.c.base_commit_id == row.base_commit_id, investigations.c.commit_id == row.commit_id)
     return find_investigation_rows(connection, project, *same_range)
 
 
 def load_steps(connection: Connection, alert_id: str) -> list[Row[Any]]:
-    """Oldest first, with their jobs' columns."""
+    """An investigation's steps with their jobs' columns, oldest first."""
     of_job = jobs.c["kind", "status", "base", "commit", "message", "finished_at"]
     query = select(investigation_steps, *of_job).join_from(investigation_steps, jobs)
     own = query.where(investigation_steps.c.alert_id == alert_id)
@@ -116,7 +116,7 @@ def load_steps(connection: Connection, alert_id: str) -> list[Row[Any]]:
 
 @dataclass(frozen=True)
 class Budget:
-    """Seconds, over the last 24 hours on one GPU model."""
+    """The GPU seconds for investigations on one model over the last 24 hours. Triggered jobs do not count."""
 
     total: float
     spent: float
@@ -124,7 +124,7 @@ class Budget:
 
     @property
     def step(self) -> float:
-        """The most that one job may take."""
+        """The seconds that one job may take at most."""
         return min(_STEP_SECONDS, self.total / 10)
 
     def is_spent(self, kind: str) -> bool:
@@ -147,27 +147,28 @@ def load_budget(connection: Connection, project: Project, gpu: str) -> Budget:
     return Budget(total, connection.scalar(spent) or 0, connection.scalar(promised) or 0)
 
 
-def reason_to_wait(connection: Connection, project: Project, case: InvestigationRow) -> str | None:
-    if case.gpu not in online_gpus(connection, project):
+def reason_to_wait(connection: Connection, project: Project, row: InvestigationRow) -> str | None:
+    """A phrase that names what an investigation's next job waits for, or None if it can be queued."""
+    if row.gpu not in online_gpus(connection, project):
         return "an agent with this GPU model"
-    if not load_budget(connection, project, case.gpu).has_room(case.kind):
+    if not load_budget(connection, project, row.gpu).has_room(row.kind):
         return "GPU time within the daily budget"
-    rivals = (other for other in siblings(connection, project, case) if other.gpu_id == case.gpu_id)
-    leader = next((other for other in rivals if other.ended_at is None), case)
-    if leader.id != case.id and not load_steps(connection, case.id) and _spans_several_commits(connection, case):
+    same_gpu = (other for other in siblings(connection, project, row) if other.gpu_id == row.gpu_id)
+    leader = next((other for other in same_gpu if other.ended_at is None), row)
+    if leader.id != row.id and not load_steps(connection, row.id) and _spans_several_commits(connection, row):
         return f"the bisection of {leader.benchmark}, whose commit is the first to try"
     return None
 
 
-def _spans_several_commits(connection: Connection, case: InvestigationRow) -> bool:
-    parent = connection.scalar(select(commits.c.first_parent).where(commits.c.id == case.commit_id))
-    return bool(parent != connection.scalar(select(commits.c.sha).where(commits.c.id == case.base_commit_id)))
+def _spans_several_commits(connection: Connection, row: InvestigationRow) -> bool:
+    parent = connection.scalar(select(commits.c.first_parent).where(commits.c.id == row.commit_id))
+    return bool(parent != connection.scalar(select(commits.c.sha).where(commits.c.id == row.base_commit_id)))
 
 
 def alerts_being_bisected(connection: Connection, alert_ids: Collection[str]) -> set[str]:
+    """Those of the alerts whose bisection is under way. Their notification waits, so that it names the commit."""
     fresh = (alerts.c.status == "confirmed") & (alerts.c.confirmed_at > now() - _LONGEST_DELAY)
-    query = select(projects).where(projects.c.id.in_(select(alerts.c.project_id).where(fresh)))
-    found = [Project(**row._mapping) for row in connection.execute(query)]
+    found = find_projects(connection, projects.c.id.in_(select(alerts.c.project_id).where(fresh)))
     return {
         alert_id
         for project in found
@@ -177,20 +178,22 @@ def alerts_being_bisected(connection: Connection, alert_ids: Collection[str]) ->
 
 
 def _being_bisected(connection: Connection, project: Project, fresh: ColumnElement[bool]) -> list[str]:
-    """Alerts that began with one range wait for each other, so that their commit gets one digest."""
+    """One project's alerts that wait. Those of one range wait for each other, so that a commit gets one digest."""
     budgets = {gpu: load_budget(connection, project, gpu) for gpu in online_gpus(connection, project)}
 
-    def goes_on(case: InvestigationRow) -> bool:
-        return case.gpu in budgets and not budgets[case.gpu].is_spent(case.kind)
+    def can_continue(row: InvestigationRow) -> bool:
+        return row.gpu in budgets and not budgets[row.gpu].is_spent(row.kind)
 
-    unopened = {case.id for case in awaiting_investigation(connection, project, fresh) if goes_on(case)}
+    unopened = {row.id for row in awaiting_investigation(connection, project, fresh) if can_continue(row)}
     ranges = {
-        (c.base_commit_id, c.commit_id) for c in find_investigation_rows(connection, project, IS_OPEN) if goes_on(c)
+        (c.base_commit_id, c.commit_id)
+        for c in find_investigation_rows(connection, project, IS_OPEN)
+        if can_continue(c)
     }
     # A verdict reaches its alert only with the next analysis.
     is_judging = bool(pending_gpus(connection, runs.c.project_id == project.id))
     return [
-        case.id
-        for case in find_investigation_rows(connection, project, fresh)
-        if case.id in unopened or (case.base_commit_id, case.commit_id) in ranges or (case.verdict and is_judging)
+        row.id
+        for row in find_investigation_rows(connection, project, fresh)
+        if row.id in unopened or (row.base_commit_id, row.commit_id) in ranges or (row.verdict and is_judging)
     ]

@@ -1,20 +1,20 @@
-"""Chooses the few cells that an investigation measures, and notes what history said of them."""
+"""Chooses the few cells that an investigation measures, and records their values in history."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
 from kernelgauge.compare.differences import environment_differences
 from kernelgauge.compare.report import Item
 from kernelgauge.detection.alerts import AlertCell, leading
 from kernelgauge.paired import worst_items
+from kernelgauge_service.actions.investigations.scheduling import InvestigationRow
 from kernelgauge_service.catalog.benchmarks import parse_params
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import ProjectSettings
@@ -29,9 +29,12 @@ _MOST_CONTROLS = 3
 
 
 class Subject(BaseModel):
-    """The items' `base` and `head` are history's values, until a paired A/B has measured `followed` itself."""
+    """The cells that an investigation measures.
 
-    improvement: bool  # then every item has `better` reversed, so that an improvement is hunted as a regression is
+    The items' `base` and `head` are history's values, until a paired A/B has measured `followed` itself.
+    """
+
+    improvement: bool  # then every item has `better` reversed, so that it is bisected like a regression
     followed: list[Item]
     controls: list[Item]  # of the same benchmark, and unmoved
     card: str | None  # that first showed the change
@@ -40,13 +43,15 @@ class Subject(BaseModel):
 
 
 def reversed_item(item: Item) -> Item:
+    """A copy of the item with `better` and its verdict reversed."""
     twin = replace(item, better="higher" if item.better == "lower" else "lower")
     if item.verdict in ("regressed", "improved"):
         twin.verdict = "improved" if item.verdict == "regressed" else "regressed"
     return twin
 
 
-def choose_subject(connection: Connection, project: Project, alert: Row[Any]) -> Subject:
+def choose_subject(connection: Connection, project: Project, alert: InvestigationRow) -> Subject:
+    """Choose an alert's worst cells to follow, and steady cells of its benchmark as controls."""
     everything = load_cells(connection, alert.id)
     moved = [cell for cell in leading(everything) if not cell.recovered_commit_id] or everything
     worst, improvement = moved[0], alert.kind == "improvement"
@@ -73,7 +78,7 @@ def choose_subject(connection: Connection, project: Project, alert: Row[Any]) ->
     )
 
 
-def _failures(connection: Connection, alert: Row[Any], failed: Sequence[AlertCell]) -> list[Item]:
+def _failures(connection: Connection, alert: InvestigationRow, failed: Sequence[AlertCell]) -> list[Item]:
     query = select(cells.c.params, cells.c.provider).where(cells.c.id.in_([cell.cell_id for cell in failed]))
     return [
         Item("failed", alert.gpu, alert.benchmark, parse_params(params), provider, gates=True)
@@ -82,9 +87,9 @@ def _failures(connection: Connection, alert: Row[Any], failed: Sequence[AlertCel
 
 
 def _items(
-    connection: Connection, project: Project, alert: Row[Any], levels: dict[int, tuple[float, float]]
+    connection: Connection, project: Project, alert: InvestigationRow, levels: dict[int, tuple[float, float]]
 ) -> list[Item]:
-    """Those of these series that belong to the alert's benchmark."""
+    """An item for each series in `levels` that belongs to the alert's benchmark."""
     ids = sorted(levels)
     columns = load_columns(connection, project, np.array(ids, np.int32))
     items = []
@@ -98,9 +103,9 @@ def _items(
 
 
 def _controls(
-    connection: Connection, project: Project, alert: Row[Any], worst: AlertCell, moved: Sequence[AlertCell]
+    connection: Connection, project: Project, alert: InvestigationRow, worst: AlertCell, moved: Sequence[AlertCell]
 ) -> list[Item]:
-    """The steady series most like the worst one: cards differ alike on kernels of one kind and size."""
+    """The steady series most like the worst one, because cards differ alike on kernels of one kind and size."""
     vectors = load_vectors(connection, [worst.base_run_id, worst.run_id])
     before, after = (
         dict(zip(vector.series_ids[~vector.tainted].tolist(), vector.values[~vector.tainted].tolist(), strict=True))

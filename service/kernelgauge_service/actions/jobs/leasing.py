@@ -1,6 +1,6 @@
 """Hands jobs to agents, and takes them back.
 
-Only a job's open attempt may speak for it, so a late answer from an agent that lost the job changes nothing.
+Only a job's open attempt can change it, so a late answer from an agent that lost the job changes nothing.
 """
 
 from __future__ import annotations
@@ -39,19 +39,20 @@ def next_job(connection: Connection, project: Project, agent: Agent, gpus: Colle
     free = {own_name(gpu): gpu for gpu in agent.gpus.intersection(gpus)}
     free |= {alias: free[name] for alias, name in own_name.spellings.items() if name in free}
     just_failed = (job_attempts.c.outcome == "error") & (job_attempts.c.seen_at > now() - _PAUSE_AFTER_ERROR)
-    unwelcome = exists().where(
+    passed_over = exists().where(
         job_attempts.c.job_id == jobs.c.id,
         job_attempts.c.agent_id == agent.id,
         or_(job_attempts.c.outcome == "refused", just_failed),
     )
     query = select(jobs.c.id, jobs.c.gpu).where(
-        jobs.c.project_id == project.id, jobs.c.status == "queued", jobs.c.gpu.in_(free), ~unwelcome
+        jobs.c.project_id == project.id, jobs.c.status == "queued", jobs.c.gpu.in_(free), ~passed_over
     )
     row = connection.execute(query.order_by(jobs.c.priority.desc(), jobs.c.id).limit(1)).first()
     return (row.id, free[row.gpu]) if row else None
 
 
 def lease_job(connection: Connection, project: Project, agent: Agent, gpus: Collection[str]) -> Order | None:
+    """Start an attempt at the agent's next job, if there is one."""
     if (found := next_job(connection, project, agent, gpus)) is None:
         return None
     job, time = job_row(connection, project, found[0]), now()
@@ -75,6 +76,7 @@ def renew_lease(
 def finish_attempt(
     connection: Connection, project: Project, caller: Caller, job_id: int, number: int, report: Report
 ) -> None:
+    """Record an agent's report, and end the job or queue it again."""
     job, attempt = _own_attempt(connection, project, caller, job_id, number)
     if attempt.outcome == report.outcome:
         return  # sent again, because the answer was lost
@@ -109,7 +111,7 @@ def store_leased_run(
 def _accept_run(
     connection: Connection, project: Project, caller: Caller, job_id: int, number: int, document: RunDocument
 ) -> None:
-    """Refuse a run that is not the one that this lease asks for."""
+    """Record a run as the job's own. One that is not what the lease asks for is refused."""
     job, attempt = _own_attempt(connection, project, caller, job_id, number)
     _require_open(job, attempt)
     own_name = GpuNames(connection, project)
@@ -138,6 +140,7 @@ def revoke_leases(connection: Connection, project: Project, *conditions: ColumnE
 
 
 def extend_leases(connection: Connection) -> None:
+    """Give every lease its full time again."""
     connection.execute(update(job_attempts).where(IS_LEASE).values(expires_at=_renewal(now())["expires_at"]))
 
 
@@ -159,14 +162,14 @@ def _require_open(job: Row[Any], attempt: Row[Any]) -> None:
 
 
 def _note_progress(connection: Connection, attempt: Row[Any], progress: Progress, **columns: Any) -> None:
-    told = {"log": progress.log[-LOG_TAIL:], "gpu_seconds": progress.gpu_seconds, "card": progress.card}
+    reported = {"log": progress.log[-LOG_TAIL:], "gpu_seconds": progress.gpu_seconds, "card": progress.card}
     own = _is_attempt(attempt.job_id, attempt.number)
-    connection.execute(update(job_attempts).where(own).values(**told, **_renewal(now()), **columns))
+    connection.execute(update(job_attempts).where(own).values(**reported, **_renewal(now()), **columns))
     mark_seen(connection, attempt.agent_id)
 
 
 def _queue_again(connection: Connection, project: Project, job: Row[Any], message: str | None) -> None:
-    """Or fail it, if it has no attempts left or every agent that could take it has refused."""
+    """Queue a job again, or fail it if it has no attempts left or every agent that could take it has refused."""
     query = select(job_attempts.c.agent_id).where(job_attempts.c.job_id == job.id, job_attempts.c.outcome == "refused")
     refusers, own_name = set(connection.scalars(query)), GpuNames(connection, project)
     able = {agent.id for agent in online_agents(connection, project) if own_name(job.gpu) in map(own_name, agent.gpus)}

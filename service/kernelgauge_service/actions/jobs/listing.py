@@ -74,7 +74,7 @@ class JobDetail(Job):
 
 
 def list_jobs(connection: Connection, project: Project, paging: Paging, status: Sequence[JobStatus] = ()) -> Page[Job]:
-    """Newest first."""
+    """One page of jobs, newest first."""
     query = select(jobs.c.id).where(jobs.c.project_id == project.id).order_by(jobs.c.id.desc())
     found = connection.scalars(query.where(jobs.c.status.in_(set(status))) if status else query).all()
     page, cursor = paging.cut(found, key=int)

@@ -47,7 +47,7 @@ def add_job(connection: Connection, project: Project, kind: JobKind, **columns: 
 
 
 def end_job(connection: Connection, job_id: int, status: JobStatus, message: str | None, **columns: Any) -> None:
-    """An agent that still works on it hears so at its next heartbeat. A job that has ended stays as it is."""
+    """End a job, unless it has ended already. An agent that still works on it learns so at its next heartbeat."""
     ended = update(jobs).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
     connection.execute(ended.values(status=status, message=message, finished_at=now(), **columns))
     leased = update(job_attempts).where(job_attempts.c.job_id == job_id, job_attempts.c.outcome.is_(None))
@@ -55,7 +55,7 @@ def end_job(connection: Connection, job_id: int, status: JobStatus, message: str
 
 
 def trigger_jobs(connection: Connection, project: Project, trigger: Trigger, caller_name: str) -> list[int]:
-    """One job for each GPU model. Asking again for what is queued or running gives the same job."""
+    """Queue one job for each GPU model, and return their ids. A job that is queued or running is reused."""
     own_name = GpuNames(connection, project)
     known = {*own_name.spellings, *(gpu for agent in find_agents(connection, project) for gpu in agent.gpus)}
     wanted: dict[str, bool] = {}
@@ -69,7 +69,7 @@ def trigger_jobs(connection: Connection, project: Project, trigger: Trigger, cal
 
 
 def resolve_queued_gpus(connection: Connection, project: Project, models: Collection[str]) -> None:
-    """Give a new agent's models to the jobs that were queued before any such model was known."""
+    """Give a new agent's GPU names to the jobs that were queued before any such model was known."""
     own_name = GpuNames(connection, project)
     waiting = (jobs.c.project_id == project.id, jobs.c.status == "queued", ~jobs.c.gpu_known)
     for job_id, text in connection.execute(select(jobs.c.id, jobs.c.gpu).where(*waiting)).all():
@@ -80,6 +80,7 @@ def resolve_queued_gpus(connection: Connection, project: Project, models: Collec
 def _queue(
     connection: Connection, project: Project, trigger: Trigger, gpu: str, gpu_known: bool, caller_name: str
 ) -> int:
+    """Queue a trigger's job on one GPU model, and supersede the queued jobs of older commits on its branch."""
     kind: JobKind = "backfill" if trigger.backfill else "run"
     branch = trigger.branch if trigger.pull_request or trigger.branch else project.branch_name(None)
     place = {"branch": branch, "pull_request": trigger.pull_request}

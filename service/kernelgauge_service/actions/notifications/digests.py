@@ -23,6 +23,8 @@ _KINDS = ("failure", "regression", "improvement")
 
 
 class DigestEntry(NamedTuple):
+    """An alert, and what happened to it."""
+
     event: str  # confirmed or recovered
     alert: Alert
 
@@ -33,39 +35,41 @@ class Digest(NamedTuple):
     project: Project
     commit: str
     commit_message: str | None
-    news: list[DigestEntry]
+    entries: list[DigestEntry]
 
 
 @dataclass
 class _PendingDigest:
+    """The unhandled events of one commit."""
+
     event_ids: list[int] = field(default_factory=list)
     times: list[datetime] = field(default_factory=list)
-    news: dict[tuple[str, str], DigestEntry] = field(default_factory=dict)
+    entries: dict[tuple[str, str], DigestEntry] = field(default_factory=dict)
     withdrawn: dict[int, str] = field(default_factory=dict)  # by event, the alerts that are no longer confirmed
 
 
 def take_digests(connection: Connection, quiet_since: datetime) -> list[Digest]:
-    """Marks as handled the events of each commit that has had none after `quiet_since`.
+    """Make a digest for each commit that has had no event after `quiet_since`, and mark its events as handled.
 
-    An alert is told as it stands now, which may be on another commit than when its event was written. One that
-    is being bisected holds up its digest, so that it can name the commit.
+    An alert is reported as it stands now, which may be on another commit than when its event was written. One that is
+    being bisected delays its digest, so that it can name the commit.
     """
     query = select(projects.c.name).join_from(alert_events, alerts).join(projects).where(UNHANDLED).distinct()
     digests = []
     for name in sorted(connection.scalars(query)):
         hold_lock(connection, project_lock(name))  # or a bisection could end between reading an alert and its hold
         project = get_project(connection, name)
-        for sha, gathering in _pending_digests(connection, project).items():
-            bisected = alerts_being_bisected(connection, {alert_id for _, alert_id in gathering.news})
-            if bisected or max(gathering.times) > quiet_since:
+        for sha, pending in _pending_digests(connection, project).items():
+            bisected = alerts_being_bisected(connection, {alert_id for _, alert_id in pending.entries})
+            if bisected or max(pending.times) > quiet_since:
                 continue
-            _withdraw(connection, gathering.withdrawn)
-            for chunk in chunks(gathering.event_ids):
+            _withdraw(connection, pending.withdrawn)
+            for chunk in chunks(pending.event_ids):
                 connection.execute(update(alert_events).where(alert_events.c.id.in_(chunk)).values(handled_at=now()))
-            if news := sorted(gathering.news.values(), key=_worst_first):
+            if entries := sorted(pending.entries.values(), key=_worst_first):
                 of_commit = (commits.c.project_id == project.id, commits.c.sha == sha)
                 digests.append(
-                    Digest(project, sha, connection.scalar(select(commits.c.message).where(*of_commit)), news)
+                    Digest(project, sha, connection.scalar(select(commits.c.message).where(*of_commit)), entries)
                 )
     return digests
 
@@ -74,25 +78,25 @@ def _pending_digests(connection: Connection, project: Project) -> dict[str, _Pen
     query = select(alert_events).join(alerts).where(UNHANDLED, alerts.c.project_id == project.id)
     events = connection.execute(query.order_by(alert_events.c.id)).all()
     standing = {alert.id: alert for alert in get_alerts(connection, project, {event.alert_id for event in events})}
-    gatherings: dict[str, _PendingDigest] = defaultdict(_PendingDigest)
+    by_commit: dict[str, _PendingDigest] = defaultdict(_PendingDigest)
     for event in events:
         alert = standing[event.alert_id]
         while alert.superseded_by:
             (alert,) = get_alerts(connection, project, [alert.superseded_by])
-        gathering = gatherings[(event.event == "recovered" and alert.recovered_commit) or alert.commit]
-        gathering.event_ids.append(event.id)
-        gathering.times.append(event.created_at)
+        pending = by_commit[(event.event == "recovered" and alert.recovered_commit) or alert.commit]
+        pending.event_ids.append(event.id)
+        pending.times.append(event.created_at)
         if _was_notified(connection, event.event, alert):
             continue
         if event.event == "confirmed" and alert.status in ("suspected", "dismissed"):
-            gathering.withdrawn[event.id] = alert.id
+            pending.withdrawn[event.id] = alert.id
         elif _should_notify(project, event.event, alert):
-            gathering.news[event.event, alert.id] = DigestEntry(event.event, alert)
-    return gatherings
+            pending.entries[event.event, alert.id] = DigestEntry(event.event, alert)
+    return by_commit
 
 
 def _withdraw(connection: Connection, withdrawn: dict[int, str]) -> None:
-    """Nobody has heard of these confirmations, so the next one must be news again."""
+    """Delete confirmations that were never sent, so that the alert's next confirmation is."""
     for event_id, alert_id in withdrawn.items():
         connection.execute(delete(alert_events).where(alert_events.c.id == event_id))
         connection.execute(update(alerts).where(alerts.c.id == alert_id).values(confirmed_at=None, announced=False))
@@ -104,16 +108,17 @@ def _should_notify(project: Project, event: str, alert: Alert) -> bool:
 
 
 def _was_notified(connection: Connection, event: str, alert: Alert) -> bool:
-    """Under its own id, or that of an alert since merged into it."""
+    """Whether the event was handled before, for this alert or for one that has been merged into it."""
     family = or_(alerts.c.id == alert.id, alerts.c.superseded_by == alert.id)
     query = select(alert_events.c.id).join(alerts).where(family, alert_events.c.event == event, ~UNHANDLED)
     return connection.execute(query).first() is not None
 
 
-def _worst_first(news: DigestEntry) -> tuple[bool, int, float, str, str]:
-    alert = news.alert
-    return news.event == "recovered", _KINDS.index(alert.kind), -abs(alert.change or 0), alert.benchmark, alert.gpu
+def _worst_first(entry: DigestEntry) -> tuple[bool, int, float, str, str]:
+    alert = entry.alert
+    return entry.event == "recovered", _KINDS.index(alert.kind), -abs(alert.change or 0), alert.benchmark, alert.gpu
 
 
 def page_url(public_url: str | None, project: Project, pages: str, name: str) -> str | None:
+    """The address of a dashboard page, or None if the server has no public URL."""
     return public_url and f"{public_url}/projects/{quote(project.name, safe='')}/{pages}/{quote(name, safe='')}"

@@ -58,13 +58,14 @@ def resume(connection: Connection, destination_id: int) -> None:
 
 
 def next_due() -> Select[int]:
+    """A query for the next delivery to send: the oldest pending one of a destination that is ready."""
     oldest = select(func.min(deliveries.c.id)).where(PENDING).group_by(deliveries.c.destination_id).correlate(None)
     ready = (~destinations.c.disabled, destinations.c.ready_at <= now(), deliveries.c.id.in_(oldest))
     return select(deliveries.c.id).join(destinations).where(*ready).order_by(destinations.c.ready_at).limit(1)
 
 
 def start_attempt(connection: Connection) -> Attempt | None:
-    """If the attempt is never finished, the lease runs out and the delivery is due again."""
+    """Lease the next delivery that is due. If the attempt is never finished, the lease ends and it is due again."""
     if (delivery_id := connection.scalar(next_due())) is None:
         return None
     columns = (*destinations.c["id", "kind", "url", "secret"], *deliveries.c["message_id", "body"])
@@ -77,6 +78,7 @@ def start_attempt(connection: Connection) -> Attempt | None:
 
 
 def finish_attempt(connection: Connection, attempt: Attempt, answer: Answer) -> None:
+    """Record the answer, and end the delivery or set the pause before its next attempt."""
     this_one = deliveries.c.id == attempt.delivery_id
     if not (delivery := connection.execute(select(deliveries).where(this_one)).first()):
         return  # its destination was removed meanwhile
@@ -116,7 +118,7 @@ class Delivery(BaseModel):
 
 
 def list_deliveries(connection: Connection, project: Project, paging: Paging) -> Page[Delivery]:
-    """Newest first."""
+    """One page of the delivery log, newest first."""
     ids, cursor = paging.cut(connection.scalars(_ids(project).order_by(deliveries.c.id.desc())).all(), key=int)
     return Page(items=_describe(connection, ids), next=cursor)
 

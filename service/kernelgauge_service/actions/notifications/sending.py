@@ -33,6 +33,8 @@ class Message(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """The receiver's answer to one attempt. It has no status if the receiver was not reached."""
+
     status: int | None
     detail: str
     final: bool = False  # another attempt would end alike
@@ -68,7 +70,7 @@ def send(message: Message, *, allow_private: bool) -> Answer:
 
 
 def _safe_to_show(text: str, message: Message) -> str:
-    """Error pages quote the path that was asked for, which is the secret part of a URL."""
+    """Shorten an error's text, and hide the URL's path: error pages quote it, and it is the secret part."""
     url = httpx.URL(message.url)
     for secret in (url.raw_path.decode(), url.path):
         text = text.replace(secret, "/…") if secret != "/" else text
@@ -97,7 +99,7 @@ def _is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 class PublicTransport(httpx.HTTPTransport):
-    """Connects to the very addresses that it checked, so that a name cannot change its answer in between."""
+    """Connects only to public addresses, and to the very ones that it checked, so that DNS cannot change in between."""
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         url, name = request.url, request.url.raw_host.decode()
@@ -120,7 +122,7 @@ class PublicTransport(httpx.HTTPTransport):
 
 
 def refuse_private_literal(url: str) -> None:
-    """A name is checked each time it is connected to. An address can be refused at once."""
+    """Refuse a URL whose host is a private IP address. A host name is checked at each connection instead."""
     try:
         check_address(ip_address(httpx.URL(url).host))
     except PrivateAddressError as error:

@@ -1,4 +1,4 @@
-"""A digest as a Slack message. Whatever users named stands in a code span, where it can neither ping nor format."""
+"""Formats a digest as a Slack message. Names from users go in code spans, where they can neither ping nor format."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ _URL_LENGTH = 1000
 
 
 def digest_body(digest: Digest, public_url: str | None) -> str:
-    counts = Counter("recovered alert" if news.event == "recovered" else news.alert.kind for news in digest.news)
+    counts = Counter("recovered alert" if entry.event == "recovered" else entry.alert.kind for entry in digest.entries)
     tally = ", ".join(counted(count, noun) for noun, count in counts.items())
     headline = f"{_code(digest.project.name)} at {_sha(digest.commit)}: {tally}"
     subject = _code((digest.commit_message or "").partition("\n")[0], _SENTENCE_LENGTH)
     link = _link(page_url(public_url, digest.project, "commits", digest.commit), "commit")
     sections = [f"{headline}{link}\n{subject}".strip()]
-    for news in digest.news[:_MOST_ALERTS]:
-        sections.append(_describe(news, page_url(public_url, digest.project, "alerts", news.alert.id)))
-    if left_out := len(digest.news[_MOST_ALERTS:]):
+    for entry in digest.entries[:_MOST_ALERTS]:
+        sections.append(_describe(entry, page_url(public_url, digest.project, "alerts", entry.alert.id)))
+    if left_out := len(digest.entries[_MOST_ALERTS:]):
         sections.append(f"And {left_out:,} more.")
     return _body(headline, sections)
 
@@ -37,14 +37,14 @@ def greeting_body(project: Project) -> str:
     return _body(text, [text])
 
 
-def _describe(news: DigestEntry, url: str | None) -> str:
-    alert = news.alert
-    title = f"Recovered {alert.kind}" if news.event == "recovered" else alert.kind.capitalize()
+def _describe(entry: DigestEntry, url: str | None) -> str:
+    alert = entry.alert
+    title = f"Recovered {alert.kind}" if entry.event == "recovered" else alert.kind.capitalize()
     lines = [
         f"*{title}* in {_code(alert.benchmark)} on {_code(alert.gpu)}, {_code(alert.branch)}{_link(url, 'alert')}",
         _code(alert.summary, _SENTENCE_LENGTH),
     ]
-    if news.event == "recovered":
+    if entry.event == "recovered":
         lines.append(f"It began at {_sha(alert.commit)}.")
     elif alert.recovered_commit:
         lines.append(f"It has already recovered, at {_sha(alert.recovered_commit)}.")

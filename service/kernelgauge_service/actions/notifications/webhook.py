@@ -1,4 +1,4 @@
-"""A digest as a Standard Webhooks message."""
+"""Formats and signs a digest as a Standard Webhooks message."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ def digest_body(digest: Digest, public_url: str | None) -> str:
     listed: list[dict[str, Any]] = []
 
     def render() -> str:
-        omitted = len(digest.news) - len(listed)
+        omitted = len(digest.entries) - len(listed)
         return _body("alerts.changed", digest.project, commit=commit, alerts=listed, omitted=omitted)
 
     body = render()
-    for event, alert in digest.news:
+    for event, alert in digest.entries:
         url = page_url(public_url, digest.project, "alerts", alert.id)
         listed.append({"event": event, **alert.model_dump(include=_ALERT_FIELDS), "url": url})
         if len((longer := render()).encode()) >= _BODY_BYTES:

@@ -32,6 +32,8 @@ _DIGEST_BODIES = {"slack": slack.digest_body, "webhook": webhook.digest_body}
 
 @dataclass(frozen=True)
 class NotifyOptions:
+    """The operator's choices about notifications."""
+
     digest_seconds: float = 60  # lets a commit's other GPUs and shards join its digest
     allow_private: bool = False
 
@@ -50,7 +52,7 @@ class Notifier(BackgroundWork):
         for sender in self._senders:
             sender.join()
 
-    def take_turn(self) -> bool:
+    def work_once(self) -> bool:
         # Sending comes first, so that a digest that cannot be built holds up nothing that is built already.
         return self._start_sender() or self._queue_digests()
 
@@ -71,7 +73,7 @@ class Notifier(BackgroundWork):
         return bool(digests)
 
     def _start_sender(self) -> bool:
-        """Each attempt has a thread, so that none waits for another's receiver. Leases allow one a destination."""
+        """Send the next delivery in a thread of its own, so that no destination waits for a slow one."""
         with self._database.read() as connection:
             if not connection.scalar(next_due()):
                 return False

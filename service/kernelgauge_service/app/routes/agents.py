@@ -31,7 +31,7 @@ router = APIRouter(prefix=PROJECT_PATH, tags=["agents"])
 
 _AS_AGENT = [needs(Permission.LEASE_JOBS)]
 _ATTEMPT = "/jobs/{job_id}/attempts/{attempt}"
-_NOTED_EVERY = timedelta(seconds=LEASE_SECONDS / 6)  # an idle agent asks far more often, and a write is dear
+_NOTED_EVERY = timedelta(seconds=LEASE_SECONDS / 6)  # an idle agent asks far more often, and a write is costly
 
 
 class Registered(BaseModel):
@@ -79,7 +79,7 @@ def post_lease(
     if now() - agent.seen_at > _NOTED_EVERY:
         with database.write() as connection:
             mark_seen(connection, agent_id)
-    dispatcher.tend(project)  # here and now, so that an agent that drains the queue misses no next step
+    dispatcher.advance_investigations(project)  # at once, so that an agent that drains the queue misses no next step
     with database.read() as connection:
         if next_job(connection, project, agent, body.gpus) is None:
             return Lease(order=None, more=more or bool(pending_gpus(connection, runs.c.project_id == project.id)))
@@ -109,4 +109,4 @@ def post_report(
     """End an attempt."""
     with project_transaction(database, project.name) as connection:
         finish_attempt(connection, project, caller, job_id, attempt, body)
-    dispatcher.tend(project)
+    dispatcher.advance_investigations(project)

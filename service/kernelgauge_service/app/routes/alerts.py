@@ -101,11 +101,11 @@ def triage_alerts(body: TriageRequest, project: ProjectDep, caller: CallerDep, d
     with project_transaction(database, project.name) as connection:
         if body.commit:
             wanted = AlertFilter(commit=resolve_ref(connection, project, body.commit).sha)
-            if not (marks := find_alert_headers(connection, project, wanted)):
+            if not (headers := find_alert_headers(connection, project, wanted)):
                 raise NotFoundError(f"No alert stands on the commit {body.commit!r}.")
         else:
-            marks = get_alert_headers(connection, project, body.ids or ())
-        ids = [mark.id for mark in marks]
+            headers = get_alert_headers(connection, project, body.ids or ())
+        ids = [header.id for header in headers]
         record_decision(connection, ids, decision)
     with database.read() as connection:
         return Page(items=get_alerts(connection, project, ids), next=None)
@@ -125,11 +125,11 @@ def investigate_alert(
     """Confirm and bisect an alert that is too old to be picked up, or once more. One under way just goes on."""
     with project_transaction(database, project.name) as connection:
         get_alert_headers(connection, project, [alert_id])
-        (case,) = find_investigation_rows(connection, project, alerts.c.id == alert_id)
-        if reason := reason_to_skip(project, case):
+        (row,) = find_investigation_rows(connection, project, alerts.c.id == alert_id)
+        if reason := reason_to_skip(project, row):
             raise RefusalError(409, f"There is nothing to measure, because {reason}.")
-        if case.ended_at or not case.started_at:
-            open_investigation(connection, project, case)
-    dispatcher.tend(project)
+        if row.ended_at or not row.started_at:
+            open_investigation(connection, project, row)
+    dispatcher.advance_investigations(project)
     with database.read() as connection:
         return get_alert(connection, project, alert_id)

@@ -75,9 +75,9 @@ def values(
 
 
 @router.post("/benchmark-renames", status_code=204, dependencies=[needs(Permission.ADMINISTER)])
-async def rename(body: Rename, rejudging: HistoryEditorDep) -> None:
+async def rename(body: Rename, editor: HistoryEditorDep) -> None:
     """Rename a benchmark with its history, alerts and settings. Runs under either name, past or later, are one."""
-    await rejudging.write(lambda connection, project: rename_benchmark(connection, project, body.old, body.new))
+    await editor.write(lambda connection, project: rename_benchmark(connection, project, body.old, body.new))
 
 
 @router.delete("/benchmark-renames/{old:text}", status_code=204, dependencies=[needs(Permission.ADMINISTER)])

@@ -7,7 +7,6 @@ from typing import Annotated
 from anyio import to_thread
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field, ValidationError
-from starlette.requests import ClientDisconnect
 
 from kernelgauge import limits
 from kernelgauge.compare.gate import Acceptance, Gate
@@ -19,7 +18,6 @@ from kernelgauge_service.app.dependencies import PROJECT_PATH, DatabaseDep, Proj
 from kernelgauge_service.app.parameters import NumberFilter, PagingDep, PathId
 from kernelgauge_service.catalog.access import Permission
 from kernelgauge_service.catalog.projects import Project, project_transaction
-from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.paging import Page
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.verdicts.acceptances import (
@@ -64,10 +62,7 @@ async def post_gate(
     project: ProjectDep, database: DatabaseDep, request: Request, pull_request: NumberFilter = None
 ) -> Gate:
     """Whether these runs of one commit would pass. Nothing is stored, so a reader may ask."""
-    try:
-        body = await request.body()  # only now, once the caller is known to be allowed
-    except ClientDisconnect:
-        raise RefusalError(400, "The connection closed before the whole body arrived.") from None
+    body = await request.body()  # only now, once the caller is known to be allowed
     slots = request.app.state.ingest_slots
     return await to_thread.run_sync(_check_body, database, project, body, pull_request, limiter=slots)
 

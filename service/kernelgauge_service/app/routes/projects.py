@@ -75,9 +75,9 @@ def refs(project: ProjectDep, database: DatabaseDep, paging: PagingDep) -> Page[
 
 
 @router.post(f"{PROJECT_PATH}/gpu-aliases", status_code=204, dependencies=_ADMINISTER)
-async def add_alias(body: Aliasing, rejudging: HistoryEditorDep) -> None:
+async def add_alias(body: Aliasing, editor: HistoryEditorDep) -> None:
     """Make two names one GPU model. Runs under `alias`, past or later, join its history; that cannot be undone."""
-    await rejudging.write(lambda connection, project: alias_gpu(connection, project, body.alias, body.gpu))
+    await editor.write(lambda connection, project: alias_gpu(connection, project, body.alias, body.gpu))
 
 
 @router.delete(f"{PROJECT_PATH}/gpu-aliases/{{alias:{ANY_TEXT}}}", status_code=204, dependencies=_ADMINISTER)

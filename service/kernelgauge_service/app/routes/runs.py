@@ -9,7 +9,6 @@ from typing import IO, Annotated, NamedTuple
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel
-from starlette.requests import ClientDisconnect
 
 from kernelgauge.document import Purpose
 from kernelgauge.document_json import content_hash, validate_document
@@ -104,8 +103,6 @@ async def _receive(request: Request, body: IO[bytes]) -> None:
         async for piece in request.stream():
             body.write(piece)
         body.seek(0)
-    except ClientDisconnect:
-        raise RefusalError(400, "The connection closed before the whole body arrived.") from None
     except OSError as error:
         raise RefusalError(503, f"The server cannot buffer the body: {error.strerror}.") from error
 

@@ -31,9 +31,9 @@ def get_settings(project: ProjectDep, database: DatabaseDep) -> Settings:
 
 
 @router.patch("/settings", dependencies=[needs(Permission.ADMINISTER)])
-async def patch_settings(body: SettingsChange, rejudging: HistoryEditorDep) -> Settings:
+async def patch_settings(body: SettingsChange, editor: HistoryEditorDep) -> Settings:
     """Change some settings. If they bear on alerts, the whole history is judged again."""
-    return await rejudging.write(lambda connection, project: change_settings(connection, project, body))
+    return await editor.write(lambda connection, project: change_settings(connection, project, body))
 
 
 @router.get("/exclusions", dependencies=[needs(Permission.READ)])
@@ -45,14 +45,12 @@ def get_exclusions(project: ProjectDep, database: DatabaseDep, paging: PagingDep
 
 
 @router.post("/exclusions", status_code=201, dependencies=[needs(Permission.ADMINISTER)])
-async def post_exclusion(body: NewExclusion, caller: CallerDep, rejudging: HistoryEditorDep) -> Exclusion:
+async def post_exclusion(body: NewExclusion, caller: CallerDep, editor: HistoryEditorDep) -> Exclusion:
     """Take a run, or a card's runs over a time range, out of history. The runs stay stored, and the alerts follow."""
-    return await rejudging.write(lambda connection, project: add_exclusion(connection, project, body, caller.name))
+    return await editor.write(lambda connection, project: add_exclusion(connection, project, body, caller.name))
 
 
 @router.delete("/exclusions/{exclusion_id}", dependencies=[needs(Permission.ADMINISTER)])
-async def delete_exclusion(
-    exclusion_id: Annotated[int, Path(ge=1, lt=2**31)], rejudging: HistoryEditorDep
-) -> Exclusion:
+async def delete_exclusion(exclusion_id: Annotated[int, Path(ge=1, lt=2**31)], editor: HistoryEditorDep) -> Exclusion:
     """Put the runs back into history."""
-    return await rejudging.write(lambda connection, project: remove_exclusion(connection, project, exclusion_id))
+    return await editor.write(lambda connection, project: remove_exclusion(connection, project, exclusion_id))

@@ -67,6 +67,8 @@ class CellEvidence(BaseModel):
 
 
 class ExplainedAlert(Alert):
+    """An alert with the evidence from stored runs."""
+
     cells: list[ChangedCell] = Field(description="Worst first.")
     axes: list[str] = Field(description="The params that vary, first the one that explains the change best.")
     candidate_commits: list[Candidate] = Field(description="`candidates` with their messages.")
@@ -81,9 +83,9 @@ class ExplainedAlert(Alert):
 
 
 def explain_alert(connection: Connection, project: Project, alert_id: str) -> ExplainedAlert:
-    marks = get_alert_headers(connection, project, [alert_id])
-    branch = load_branch(connection, project, marks[0].branch)
-    (alert,) = describe_alerts(connection, marks, {branch.name: branch})
+    headers = get_alert_headers(connection, project, [alert_id])
+    branch = load_branch(connection, project, headers[0].branch)
+    (alert,) = describe_alerts(connection, headers, {branch.name: branch})
     moved = load_cells(connection, alert_id)
     worst = moved[0]
     query = select(*cells.c["id", "params", "provider"]).where(
@@ -152,7 +154,7 @@ def _describe_cells(
 def _evidence(
     connection: Connection, run_id: int, series_id: int | None
 ) -> tuple[CellEvidence, Fingerprint | None, dict[str, Any]]:
-    """Also the series' fingerprint in that run, and the run's details."""
+    """A series' samples in one run, its fingerprint there, and the run's details."""
     measured = (measurements.c.run_id == runs.c.id) & (measurements.c.series_id == series_id)
     own = measurements.c["value", "samples", "sm_clock_mhz"]
     query = (
@@ -180,7 +182,7 @@ def _is_unbroken(branch: Branch, alert: Alert) -> bool:
 
 
 def repeat_command(origin: dict[str, Any], benchmark: str, cell: ChangedCell) -> str | None:
-    """None unless the run's `origin` says where the benchmark came from."""
+    """The command that measures an alert's cell again in the same series, if the run's `origin` names its source."""
     source = origin.get("sources", {}).get(benchmark)
     if not source or source.startswith("-") or origin["command"] not in ("run", "capture"):
         return None

@@ -29,7 +29,7 @@ from kernelgauge_service.storage.tables import alerts, cells, commits, gpus, ser
 AlertStatus = Literal[Status, "no longer measured"]
 
 _MOST_CANDIDATES = 100
-# Cells can be bulky, so they are read only where some might have come back.
+# Cells can be bulky, so they are read only where some might have recovered.
 _MAY_BE_PARTLY_BACK = (alerts.c.status == "confirmed") & (alerts.c.cell_count > 1)
 
 
@@ -67,7 +67,7 @@ class Alert(BaseModel):
 
 @dataclass(frozen=True)
 class AlertFilter:
-    """An alert must match every field that is given, and one value of a list."""
+    """Conditions on alerts. An alert must match every field that is given, and one value of a list."""
 
     kind: Sequence[Kind] = ()
     status: Sequence[AlertStatus] = ()  # by default all but dismissed
@@ -82,7 +82,7 @@ class AlertFilter:
 
 
 class AlertHeader(NamedTuple):
-    """As much of an alert as a grid or a plot needs."""
+    """The few fields of an alert that counting, sorting and the grid of commits need."""
 
     id: str
     commit_id: int
@@ -105,35 +105,37 @@ _HEADERS = select(*alerts.c[AlertHeader._fields[:-1]])
 
 
 def list_alerts(connection: Connection, project: Project, wanted: AlertFilter, paging: Paging) -> Page[Alert]:
-    """Newest commit first."""
-    marks = find_alert_headers(connection, project, wanted)
-    branches = load_branches(connection, project, {mark.branch for mark in marks})
-    page, cursor = paging.cut(_newest_first(marks, branches), key=lambda mark: mark.id)
+    """One page of the alerts that match the filter, newest commit first."""
+    headers = find_alert_headers(connection, project, wanted)
+    branches = load_branches(connection, project, {header.branch for header in headers})
+    page, cursor = paging.cut(_newest_first(headers, branches), key=lambda header: header.id)
     return Page(items=describe_alerts(connection, page, branches), next=cursor)
 
 
 def find_alert_headers(connection: Connection, project: Project, wanted: AlertFilter) -> list[AlertHeader]:
-    """In no order. Cheap enough to count with, or to fill a grid of commits."""
-    marks = _headers(connection, project, *_conditions(connection, project, wanted))
-    shown = {name for name in {mark.branch for mark in marks} if wanted.branch or is_tracked(project, name)}
-    return [mark for mark in marks if mark.branch in shown and wanted.open in (None, mark.open)]
+    """The headers of the alerts that match the filter, in no order. They are far cheaper to load than alerts."""
+    headers = _headers(connection, project, *_conditions(connection, project, wanted))
+    shown = {name for name in {header.branch for header in headers} if wanted.branch or is_tracked(project, name)}
+    return [header for header in headers if header.branch in shown and wanted.open in (None, header.open)]
 
 
 def get_alert_headers(connection: Connection, project: Project, ids: Collection[str]) -> list[AlertHeader]:
-    """In the order of `ids`, each once."""
+    """The headers of these alerts in the order of `ids`, each once. An unknown id is refused."""
     rows = rows_among(connection, _HEADERS.where(alerts.c.project_id == project.id), alerts.c.id, ids)
-    found = {mark.id: mark for mark in _as_headers(project, rows)}
+    found = {header.id: header for header in _as_headers(project, rows)}
     if missing := [alert_id for alert_id in ids if alert_id not in found]:
         raise NotFoundError(f"There is no alert {missing[0]!r} in {project.name}.")
     return [found[alert_id] for alert_id in dict.fromkeys(ids)]
 
 
 def get_alerts(connection: Connection, project: Project, ids: Collection[str]) -> list[Alert]:
-    marks = get_alert_headers(connection, project, ids)
-    return describe_alerts(connection, marks, load_branches(connection, project, {mark.branch for mark in marks}))
+    headers = get_alert_headers(connection, project, ids)
+    return describe_alerts(
+        connection, headers, load_branches(connection, project, {header.branch for header in headers})
+    )
 
 
-def describe_alerts(connection: Connection, marks: Sequence[AlertHeader], branches: dict[str, Branch]) -> list[Alert]:
+def describe_alerts(connection: Connection, headers: Sequence[AlertHeader], branches: dict[str, Branch]) -> list[Alert]:
     base, recovered = commits.alias("base"), commits.alias("recovered")
     query = (
         select(
@@ -151,14 +153,16 @@ def describe_alerts(connection: Connection, marks: Sequence[AlertHeader], branch
         .join(base, base.c.id == alerts.c.base_commit_id)
         .outerjoin(recovered, recovered.c.id == alerts.c.recovered_commit_id)
     )
-    rows = {row.id: row._mapping for row in rows_among(connection, query, alerts.c.id, [mark.id for mark in marks])}
-    return [_alert(rows[mark.id], mark, branches[mark.branch]) for mark in marks]
+    rows = {
+        row.id: row._mapping for row in rows_among(connection, query, alerts.c.id, [header.id for header in headers])
+    }
+    return [_alert(rows[header.id], header, branches[header.branch]) for header in headers]
 
 
-def _alert(row: RowMapping, mark: AlertHeader, branch: Branch) -> Alert:
+def _alert(row: RowMapping, header: AlertHeader, branch: Branch) -> Alert:
     candidates = [commit.sha for commit in branch.between(row["base_commit"], row["commit"])[-_MOST_CANDIDATES:]]
-    shown = {**row, "lanes": row["lanes"] or [], "status": "no longer measured" if mark.unmeasured else mark.status}
-    alert = Alert(**shown, muted=mark.muted, open=mark.open, candidates=candidates or [row["commit"]])
+    shown = {**row, "lanes": row["lanes"] or [], "status": "no longer measured" if header.unmeasured else header.status}
+    alert = Alert(**shown, muted=header.muted, open=header.open, candidates=candidates or [row["commit"]])
     alert.summary += _describe_partial_recovery([AlertCell(*fields) for fields in row["cells"] or ()])
     return alert
 
@@ -168,8 +172,8 @@ def _headers(connection: Connection, project: Project, *conditions: ColumnElemen
 
 
 def _as_headers(project: Project, rows: Iterable[Any]) -> list[AlertHeader]:
-    rules = ProjectSettings.of(project)
-    return [AlertHeader._make((*row, rules.is_muted(row.benchmark))) for row in rows]
+    settings = ProjectSettings.of(project)
+    return [AlertHeader._make((*row, settings.is_muted(row.benchmark))) for row in rows]
 
 
 def _conditions(connection: Connection, project: Project, wanted: AlertFilter) -> Iterator[ColumnElement[bool]]:
@@ -195,22 +199,22 @@ def _conditions(connection: Connection, project: Project, wanted: AlertFilter) -
         yield alerts.c.updated_at >= wanted.since
 
 
-def _newest_first(marks: list[AlertHeader], branches: dict[str, Branch]) -> list[AlertHeader]:
-    """Each branch in its own order, and the branches interleaved by time."""
+def _newest_first(headers: list[AlertHeader], branches: dict[str, Branch]) -> list[AlertHeader]:
+    """Sort alerts by their commits: each branch in its own order, and the branches interleaved by time."""
     placed: dict[str, list[tuple[int, float, AlertHeader]]] = defaultdict(list)
-    for mark in marks:
-        branch = branches[mark.branch]
-        position = branch.position_of_id.get(mark.commit_id, -1)  # force-pushed commits come last
+    for header in headers:
+        branch = branches[header.branch]
+        position = branch.position_of_id.get(header.commit_id, -1)  # force-pushed commits come last
         time = branch.commits[position].committed_at if position >= 0 else None
-        placed[mark.branch].append((position, time.timestamp() if time else 0.0, mark))
+        placed[header.branch].append((position, time.timestamp() if time else 0.0, header))
     lines = (
         sorted(placed[b], key=lambda p: (-p[0], p[2].benchmark, p[2].gpu_id, p[2].kind, p[2].id)) for b in branches
     )
-    return [mark for *_, mark in heapq.merge(*lines, key=lambda entry: -entry[1])]
+    return [header for *_, header in heapq.merge(*lines, key=lambda entry: -entry[1])]
 
 
 def _describe_partial_recovery(cells: list[AlertCell]) -> str:
-    """The end of a summary while only some cells are back: an alert can stand for long on its least cell."""
+    """The clause that ends a summary while only some of the cells have recovered, or else nothing."""
     moved = leading(cells)
     standing = [cell for cell in moved if not cell.recovered_commit_id]
     total, left = (len({cell.cell_id for cell in group}) for group in (moved, standing))
@@ -223,13 +227,13 @@ def _describe_partial_recovery(cells: list[AlertCell]) -> str:
 
 
 def load_cells(connection: Connection, alert_id: str) -> list[AlertCell]:
-    """Worst first."""
+    """An alert's cells, worst first."""
     stored = connection.execute(select(alerts.c.cells).where(alerts.c.id == alert_id)).scalar_one()
     return [AlertCell(*fields) for fields in stored]
 
 
 class Move(NamedTuple):
-    """A cell may go against its alert's direction, and come back before the other cells do."""
+    """One series' part in an alert. Its cell may move against the alert's direction, or recover before the others."""
 
     alert: Alert
     cell: AlertCell
@@ -238,14 +242,14 @@ class Move(NamedTuple):
 
 
 def moves_of_series(connection: Connection, project: Project, series_id: int, branch: Branch) -> list[Move]:
-    """Where the series moved or its cell failed, dismissed alerts aside. Newest first."""
+    """The alerts in which a series moved or its cell failed, newest first and without dismissed ones."""
     query = select(series.c.gpu_id, series.c.cell_id, cells.c.benchmark).join_from(series, cells)
     gpu_id, cell_id, benchmark = connection.execute(query.where(series.c.id == series_id)).one()
     own = {
-        mark: cell
-        for mark in find_alert_headers(connection, project, AlertFilter(benchmark=benchmark, branch=branch.name))
-        if mark.gpu_id == gpu_id
-        for cell in load_cells(connection, mark.id)
+        header: cell
+        for header in find_alert_headers(connection, project, AlertFilter(benchmark=benchmark, branch=branch.name))
+        if header.gpu_id == gpu_id
+        for cell in load_cells(connection, header.id)
         if cell.cell_id == cell_id and cell.series_id in (None, series_id)
     }
     moves = [

@@ -27,6 +27,7 @@ class OtherGpu(BaseModel):
 def on_other_gpus(
     connection: Connection, project: Project, alert: Alert, worst: AlertCell, branch: Branch
 ) -> list[OtherGpu]:
+    """For each other GPU model, the change of the alert's worst cell over the same commits, and its alert there."""
     base, commit = (branch.position_of_sha.get(sha, -1) for sha in (alert.base_commit, alert.commit))
     twins = _twin_series(connection, worst)
     found = []
@@ -44,7 +45,7 @@ def on_other_gpus(
 
 
 def _twin_series(connection: Connection, cell: AlertCell) -> dict[int, int]:
-    """By GPU model, the series of the same cell, metric and timer. For a failure, the cell's first series."""
+    """The series of the same cell, metric and timer, by GPU id. For a failure, it is the cell's first series."""
     if cell.series_id is None:
         first = select(series.c.gpu_id, func.min(series.c.id)).where(series.c.cell_id == cell.cell_id)
         return {row[0]: row[1] for row in connection.execute(first.group_by(series.c.gpu_id))}

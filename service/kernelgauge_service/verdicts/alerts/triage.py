@@ -24,7 +24,7 @@ class TriageDecision(BaseModel):
 
 
 def record_decision(connection: Connection, alert_ids: Collection[str], decision: TriageDecision) -> None:
-    """The caller holds the project's lock, so that no merge of these alerts misses the decision."""
+    """Triage alerts. The caller holds the project's lock, so that no merge of these alerts misses the decision."""
     for chunk in chunks(alert_ids):
         connection.execute(
             update(alerts)
@@ -40,7 +40,7 @@ def triage_history(connection: Connection, alert_id: str) -> list[TriageDecision
 
 
 def inherit_triage(connection: Connection, merged_id: str, heir_id: str, min_effect: float) -> None:
-    """An alert that nobody has looked at takes over the decisions about one merged into it, if they cover it."""
+    """Copy a merged alert's decisions to the alert that absorbed it, if that has none and has not outgrown them."""
     triage, _, seen = _load(connection, merged_id)
     if not triage_history(connection, heir_id) and not _hides(triage, _load(connection, heir_id)[1], seen, min_effect):
         for decision in triage_history(connection, merged_id):
@@ -48,7 +48,7 @@ def inherit_triage(connection: Connection, merged_id: str, heir_id: str, min_eff
 
 
 def reset_outgrown_triage(connection: Connection, alert_id: str, min_effect: float) -> bool:
-    """Take back a triage that would hide more than it was given for, and tell whether that happened."""
+    """Reset a triage that would hide more than it was given for, and return whether that happened."""
     if outgrown := _hides(*_load(connection, alert_id), min_effect):
         note = "The change is now larger, in other cells or of another kind than when it was triaged."
         lapse = TriageDecision(triage=None, note=note, link=None, decided_by=DECIDED_BY_SERVER, decided_at=now())
@@ -61,7 +61,7 @@ def _hides(triage: Triage | None, cells: list[AlertCell], seen: list[AlertCell],
 
 
 def _load(connection: Connection, alert_id: str) -> tuple[Triage | None, list[AlertCell], list[AlertCell]]:
-    """The triage, the cells, and the cells that it was given for."""
+    """An alert's triage, its cells, and its cells as they were when it was triaged."""
     triage, *stored = connection.execute(
         select(*alerts.c["triage", "cells", "triaged_cells"]).where(alerts.c.id == alert_id)
     ).one()

@@ -1,7 +1,7 @@
 """Judges the runs that are due on one GPU model.
 
-A turn works from a snapshot and writes only at its end, so it holds up no ingest. It then gives up its tickets in the
-queue. If one is gone, another server or a change of settings came first, and the turn's work is dropped.
+A batch is judged from a snapshot and written only at the end, so it holds up no ingest. Writing begins by removing the
+batch from the queue. If an entry is gone, another server or a change of settings came first, and the work is dropped.
 """
 
 from __future__ import annotations
@@ -19,10 +19,10 @@ from kernelgauge.detection.history import History
 from kernelgauge.detection.lanes import Run, Timeline
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.tracker import Policy
-from kernelgauge_service.catalog.projects import Project, project_transaction
+from kernelgauge_service.catalog.projects import Project, find_projects, project_transaction
 from kernelgauge_service.catalog.settings import ProjectSettings
 from kernelgauge_service.runs.analysis_queue import Batch, dequeue, next_batch, queue_analysis
-from kernelgauge_service.runs.history import Branch, PlacedRun, load_branches, tracked_branch_names
+from kernelgauge_service.runs.history import Branch, PlacedRun, tracked_branches
 from kernelgauge_service.runs.loading import load_timeline, timeline_runs
 from kernelgauge_service.runs.series import load_gpu_columns
 from kernelgauge_service.storage.database import Database
@@ -36,26 +36,29 @@ _BATCH_SECONDS = 2.0  # after this, what is left of a long backlog goes to the e
 
 
 def judge_gpu(database: Database, gpu_id: int) -> None:
+    """Judge the next batch of a GPU model on each tracked branch, and save the alerts."""
     deadline = time.monotonic() + _BATCH_SECONDS
     with database.read() as connection:
-        if not (turn := next_batch(connection, gpu_id)).tickets:
+        if not (batch := next_batch(connection, gpu_id)).entries:
             return
-        query = select(projects).join_from(gpus, projects).where(gpus.c.id == gpu_id)
-        project = Project(**connection.execute(query).one()._mapping)
-        branches = list(load_branches(connection, project, tracked_branch_names(connection, project)).values())
-        sweeps = [_BranchAnalysis(connection, project, gpu_id, b, turn) for b in branches if _due_on(b, gpu_id, turn)]
-        unfinished = {run_id for sweep in sweeps for run_id in sweep.judge(deadline)}
+        project_id = select(gpus.c.project_id).where(gpus.c.id == gpu_id).scalar_subquery()
+        (project,) = find_projects(connection, projects.c.id == project_id)
+        branches = tracked_branches(connection, project)
+        analyses = [
+            _BranchAnalysis(connection, project, gpu_id, b, batch) for b in branches if _due_on(b, gpu_id, batch)
+        ]
+        unfinished = {run_id for analysis in analyses for run_id in analysis.judge(deadline)}
     with project_transaction(database, project.name) as connection:
-        if dequeue(connection, turn.tickets):
-            for sweep in sweeps:
-                apply_acceptances(connection, project, sweep.store.save(connection))
-            _follow_renaming(connection, project, branches[0])
-            queue_analysis(connection, sorted(unfinished), silent=turn.silent)
+        if dequeue(connection, batch.entries):
+            for analysis in analyses:
+                apply_acceptances(connection, project, analysis.store.save(connection))
+            _follow_branch_rename(connection, project, branches[0])
+            queue_analysis(connection, sorted(unfinished), silent=batch.silent)
 
 
-def _due_on(branch: Branch, gpu_id: int, turn: Batch) -> list[PlacedRun]:
-    """An inherited run matters only as the baseline of the branch's own."""
-    run_ids = set(turn.tickets.values())
+def _due_on(branch: Branch, gpu_id: int, batch: Batch) -> list[PlacedRun]:
+    """The batch's runs on this branch. For one that the branch inherited, its first own runs are judged instead."""
+    run_ids = set(batch.entries.values())
     due = [PlacedRun(c.position, run) for c in branch.commits for run in c.runs if run.id in run_ids]
     own = [placed for placed in due if placed.position >= branch.own_from]
     if len(own) < len(due):
@@ -63,8 +66,8 @@ def _due_on(branch: Branch, gpu_id: int, turn: Batch) -> list[PlacedRun]:
     return own
 
 
-def _follow_renaming(connection: Connection, project: Project, default: Branch) -> None:
-    """Of `main` and `master`, the default branch has the name that its newest commit was measured under."""
+def _follow_branch_rename(connection: Connection, project: Project, default: Branch) -> None:
+    """Call the default branch `main` or `master`, whichever name its newest commit was measured under."""
     names = {run.branch for run in default.commits[-1].runs} & project.default_names if default.commits else set()
     if names and default.name not in names:
         (name,) = names
@@ -74,23 +77,25 @@ def _follow_renaming(connection: Connection, project: Project, default: Branch) 
 
 
 class _BranchAnalysis:
-    """Judges window after window of one branch, oldest first."""
+    """Judges a batch's runs on one branch, window after window, oldest first."""
 
-    def __init__(self, connection: Connection, project: Project, gpu_id: int, branch: Branch, turn: Batch) -> None:
-        history = [placed for placed in branch.history(gpu_id) if placed.run.id not in turn.waiting]
+    def __init__(self, connection: Connection, project: Project, gpu_id: int, branch: Branch, batch: Batch) -> None:
+        history = [placed for placed in branch.history(gpu_id) if placed.run.id not in batch.waiting]
         self._timeline = load_timeline(connection, project, history, [commit.id for commit in branch.commits])
         self._loader = WindowLoader(connection, project, self._timeline, load_gpu_columns(connection, project, gpu_id))
-        due = _due_on(branch, gpu_id, turn)
+        due = _due_on(branch, gpu_id, batch)
         self._due = dict(_place(self._timeline, run) for run in timeline_runs(connection, due))
         self._imported = {run.id for _, run in history if run.imported}
-        self._is_silent = turn.silent or all(run.imported for _, run in due)
-        rules = ProjectSettings.of(project)
+        self._is_silent = batch.silent or all(run.imported for _, run in due)
+        settings = ProjectSettings.of(project)
         excluded = {run.id for commit in branch.commits for run in commit.runs if run.excluded}
-        policy = Policy(rules.min_effect_of, _ignored_cells(connection, project, rules), branch.own_from, excluded)
+        policy = Policy(
+            settings.min_effect_of, _ignored_cells(connection, project, settings), branch.own_from, excluded
+        )
         self.store = AlertStore(connection, project, gpu_id, branch, policy)
 
     def judge(self, deadline: float) -> list[int]:
-        """Returns the runs for which there was no time."""
+        """Judge until the deadline, and return the ids of the runs that are left."""
         tracker, timeline = self.store.tracker, self._timeline
         while self._due:
             at, statuses = min(self._due.values()), {alert: alert.status for alert in tracker.alerts}
@@ -100,22 +105,24 @@ class _BranchAnalysis:
                     # Versions that one run reports and the other does not are no proof of a change.
                     if alert.cause == "environment" and not (alert.proof or version_changes(timeline, alert.cells)):
                         alert.cause = "unknown"
-                    summary = summarise(alert, history, self._loader.catalog, failed_cells, tracker.policy)
+                    summary = summarise(alert, history, self._loader.gpu_columns, failed_cells, tracker.policy)
                     self.store.summaries[alert] = summary
             self.store.silent.update(
-                a for a in tracker.revised if a.status != statuses.get(a) and self._is_old(a, window)
+                a for a in tracker.revised if a.status != statuses.get(a) and self._is_stale(a, window)
             )
             for run in own:
                 place = self._due[run]
                 if place == at or (history.settles(run) if run.id in timeline.order else place <= at + T.edge):
                     del self._due[run]
-            self._due.update(_place(timeline, run) for run in self._sequels(history) if timeline.order[run.id] > at)
+            self._due.update(
+                _place(timeline, run) for run in self._runs_to_follow_up(history) if timeline.order[run.id] > at
+            )
             if time.monotonic() > deadline:
                 break
         return [run.id for run in self._due]
 
-    def _is_old(self, alert: AlertState, window: Window) -> bool:
-        """A lower minimum effect must not send years of history to the team's chat."""
+    def _is_stale(self, alert: AlertState, window: Window) -> bool:
+        """Whether a change is too old to notify. A lower minimum effect must not send years of history to a chat."""
         worst, history = alert.cells[0], window.history
         if self._is_silent or alert.status == "dismissed" or worst.run_id in self._imported:
             return self._is_silent or alert.status != "dismissed"
@@ -126,8 +133,8 @@ class _BranchAnalysis:
         is_cut = (column := history.column_of(worst)) is not None and bool(history.cut_after[column])
         return is_cut and len(self._timeline.runs) - self._timeline.order[history.runs[-1].id] > T.depth
 
-    def _sequels(self, history: History) -> Iterator[Run]:
-        """A change that turns up amid the history may have been undone later, so its series is followed to the end."""
+    def _runs_to_follow_up(self, history: History) -> Iterator[Run]:
+        """Later runs to judge too, because a change found in the middle of history may have been undone since."""
         for alert in self.store.tracker.revised if history.cut_after.any() else ():
             cells = {cell.run_id: cell for cell in standing(alert.cells)} if alert.status == "confirmed" else {}
             for run_id, cell in cells.items():
@@ -139,18 +146,19 @@ class _BranchAnalysis:
 
 
 def _place(timeline: Timeline, run: Run) -> tuple[Run, int]:
-    """The run in its lane, and where on the timeline it is or, if it is excluded, would be."""
+    """The run with its lane, and its index on the timeline. An excluded run gets those that it would have had."""
     if run.id in timeline.order:
         return timeline.run(run.id), timeline.order[run.id]
     lanes = rank_lanes(run.environment, timeline.runs, len(timeline.commit_ids))
     return run._replace(lane=next(iter(lanes), 0)), bisect_left(timeline.runs, run.commit, key=lambda one: one.commit)
 
 
-def _ignored_cells(connection: Connection, project: Project, rules: ProjectSettings) -> set[int]:
+def _ignored_cells(connection: Connection, project: Project, settings: ProjectSettings) -> set[int]:
+    """The ids of the cells whose providers are only for comparison."""
     providers = {
-        *rules.comparison_providers,
-        *(p for own in rules.benchmarks.values() for p in own.comparison_providers or ()),
+        *settings.comparison_providers,
+        *(p for own in settings.benchmarks.values() for p in own.comparison_providers or ()),
     }
     query = select(*cells.c["id", "benchmark", "provider"]).where(cells.c.project_id == project.id)
     rows = connection.execute(query.where(cells.c.provider.in_(providers))) if providers else ()
-    return {cell_id for cell_id, benchmark, provider in rows if rules.is_comparison_only(benchmark, provider)}
+    return {cell_id for cell_id, benchmark, provider in rows if settings.is_comparison_only(benchmark, provider)}

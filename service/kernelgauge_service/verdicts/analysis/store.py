@@ -31,7 +31,7 @@ _UNANNOUNCED = {"confirmed_at": None, "recovered_at": None, "announced": False}
 
 
 class AlertStore:
-    """One branch's, on one GPU model."""
+    """The alerts and levels of one branch on one GPU model. `tracker` revises them, and `save` writes them back."""
 
     def __init__(self, connection: Connection, project: Project, gpu_id: int, branch: Branch, policy: Policy) -> None:
         self._project, self._gpu_id, self._branch = project, gpu_id, branch
@@ -51,16 +51,17 @@ class AlertStore:
         self._packed = connection.scalar(select(levels.c.packed).where(self._key)) or b""
         self.tracker = Tracker(states, np.frombuffer(self._packed, LEVEL), policy)
         self.summaries: dict[AlertState, str] = {}  # of those whose cells or commits were set
-        self.silent: set[AlertState] = set()  # they pass their milestones without events, and do not make up for them
+        self.silent: set[AlertState] = set()  # their confirmation or recovery writes no event, now or later
 
     def _owns(self, row: Any) -> bool:
-        """The default branch also has the alerts that its commits got under a former name."""
+        """Whether an alert is this branch's. The default branch also has those raised under its former name."""
         if self._project.branch_name(row.branch) == self._branch.name:
             return True
         is_former = self._is_default and row.branch in DEFAULT_BRANCHES and not is_tracked(self._project, row.branch)
         return is_former and row.commit_id in self._branch.position_of_id
 
     def _load_proofs(self, connection: Connection) -> dict[str, Proof]:
+        """The verdicts of the agents' investigations, by alert id."""
         query = select(*investigations.c["alert_id", "verdict", "good_commit_id", "bad_commit_id", "ended_at"])
         query = query.join_from(investigations, alerts).where(alerts.c.gpu_id == self._gpu_id)
         history = [run for _, run in self._branch.history(self._gpu_id)]
@@ -75,34 +76,34 @@ class AlertStore:
         }
 
     def save(self, connection: Connection) -> list[str]:
-        """The caller holds the project's lock. Returns the alerts whose cells were written."""
-        time, rules = now(), ProjectSettings.of(self._project)
+        """Write what changed, and return the alerts whose cells were set. The caller holds the project's lock."""
+        time, settings = now(), ProjectSettings.of(self._project)
         for chunk in chunks(self._adopted):
             connection.execute(update(alerts).where(alerts.c.id.in_(chunk)).values(branch=self._branch.name))
         changed = [alert for alert in self.tracker.revised if self._has_changed(alert)]
         query = select(*alerts.c[("id", *_UNANNOUNCED)])
-        told = {
+        milestones = {
             row.id: dict(row._mapping) for row in rows_among(connection, query, alerts.c.id, [a.id for a in changed])
         }
-        told |= {alert.id: dict(_UNANNOUNCED) for alert in changed if alert.id not in told}
-        merged = [alert for alert in changed if alert.superseded_by in told and self._is_news(alert)]
+        milestones |= {alert.id: dict(_UNANNOUNCED) for alert in changed if alert.id not in milestones}
+        merged = [alert for alert in changed if alert.superseded_by in milestones and self._has_new_verdict(alert)]
         for alert in merged:
-            heir = told[str(alert.superseded_by)]
-            heir.update({name: heir[name] or told[alert.id][name] for name in ("confirmed_at", "announced")})
+            heir = milestones[str(alert.superseded_by)]
+            heir.update({name: heir[name] or milestones[alert.id][name] for name in ("confirmed_at", "announced")})
 
         for alert in changed:
-            self._write(connection, alert, told[alert.id], time)
+            self._write(connection, alert, milestones[alert.id], time)
         for alert in merged:
-            inherit_triage(connection, alert.id, str(alert.superseded_by), rules.min_effect_of(alert.benchmark))
+            inherit_triage(connection, alert.id, str(alert.superseded_by), settings.min_effect_of(alert.benchmark))
         stopped = mark_unmeasured(connection, self._project, self._branch, changed)
         for alert in changed:
-            state, before = told[alert.id], dict(told[alert.id])
+            state, before = milestones[alert.id], dict(milestones[alert.id])
             if alert in self.summaries and reset_outgrown_triage(
-                connection, alert.id, rules.min_effect_of(alert.benchmark)
+                connection, alert.id, settings.min_effect_of(alert.benchmark)
             ):
                 connection.execute(delete(alert_events).where(alert_events.c.alert_id == alert.id))
                 state.update(_UNANNOUNCED)
-            silent = alert in self.silent or alert.id in stopped or rules.is_muted(alert.benchmark)
+            silent = alert in self.silent or alert.id in stopped or settings.is_muted(alert.benchmark)
             for event in _pass_milestones(alert, state, time, silent=silent):
                 connection.execute(insert(alert_events).values(alert_id=alert.id, event=event, created_at=time))
             if state != before:
@@ -110,7 +111,7 @@ class AlertStore:
         self._save_levels(connection, self.tracker.levels)
         return [alert.id for alert in changed if alert in self.summaries]
 
-    def _is_news(self, alert: AlertState) -> bool:
+    def _has_new_verdict(self, alert: AlertState) -> bool:
         return alert.id not in self._stored or self._stored[alert.id][0] != alert.verdict
 
     def _has_changed(self, alert: AlertState) -> bool:
@@ -118,11 +119,11 @@ class AlertStore:
             return alert.status != "dismissed"
         return self._stored[alert.id] != (alert.verdict, alert.schedules) or _has_new_cells(alert)
 
-    def _write(self, connection: Connection, alert: AlertState, told: dict[str, Any], time: datetime) -> None:
+    def _write(self, connection: Connection, alert: AlertState, milestones: dict[str, Any], time: datetime) -> None:
         row = (
             {name: getattr(alert, name) for name in _STATE_COLUMNS}
-            | told
-            | ({"updated_at": time} if self._is_news(alert) else {})
+            | milestones
+            | ({"updated_at": time} if self._has_new_verdict(alert) else {})
         )
         if _has_new_cells(alert):
             worst = alert.cells[0]
@@ -155,14 +156,19 @@ def _pass_milestones(alert: AlertState, state: dict[str, Any], time: datetime, *
         passed.append("confirmed")
     if alert.status == "recovered" and not state["recovered_at"]:
         state["recovered_at"] = time
-        passed += ["recovered"] if alert.kind != "improvement" else []  # the regression that undid it is the news
+        passed += (
+            ["recovered"] if alert.kind != "improvement" else []
+        )  # the regression that undid it is what gets notified
     return passed if state["announced"] and not silent else []
 
 
 def mark_unmeasured(
     connection: Connection, project: Project, branch: Branch, changed: Sequence[AlertState]
 ) -> Collection[str]:
-    """On every GPU model, since one that has stopped reporting gets no turn. Returns the alerts so marked."""
+    """Mark the branch's alerts whose cells have stopped being measured, and return their ids.
+
+    It covers every GPU model, because one that has stopped reporting is never analysed.
+    """
     stands = alerts.c.status.in_(("suspected", "confirmed")) & (alerts.c.kind != "improvement")
     query = select(*alerts.c["id", "schedules", "unmeasured"], stands).where(stands | alerts.c.unmeasured)
     revised, marked = {alert.id for alert in changed}, set()

@@ -22,6 +22,8 @@ from kernelgauge_service.runs.loading import VectorReader, first_rounds, load_fa
 
 
 class Window(NamedTuple):
+    """The detector's input around some runs: their history, and where cells failed or worked."""
+
     history: History
     tries: dict[int, Tries]  # by cell
     failed_cells: dict[int, Cell]
@@ -30,13 +32,15 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class WindowLoader:
+    """Loads windows from the timeline of one branch on one GPU model."""
+
     connection: Connection
     project: Project
     timeline: Timeline
-    catalog: Columns  # every series of the GPU model
+    gpu_columns: Columns  # every series of the GPU model
 
     def load(self, due: Mapping[Run, int], alerts: Sequence[AlertState]) -> Window:
-        """Around the first of the `due` runs, each with its place on the timeline. An excluded one is not on it."""
+        """Load the window around the first `due` run. `due` maps runs, even excluded ones, to timeline indices."""
         runs, at, reader = self.timeline.runs, min(due.values()), VectorReader(self.connection)
         earlier, later = runs[:at][::-1], runs[at:]
         before, after = first_rounds(earlier, T.depth + 1), first_rounds(later, T.ahead + 1)
@@ -45,15 +49,15 @@ class WindowLoader:
         reader.read([*before, *after, *own])
 
         failing = load_failures(self.connection, [run.id for run in own])
-        cell_ids = np.array(self.catalog.cell_ids, int)
+        cell_ids = np.array(self.gpu_columns.cell_ids, int)
         for lane in {run.lane for run in own}:
             ids = {run.id for run in own if run.lane == lane}
-            broken = self.catalog.ids[np.isin(cell_ids, [one.key for one in failing if one.run in ids])]
+            broken = self.gpu_columns.ids[np.isin(cell_ids, [one.key for one in failing if one.run in ids])]
             wanted = np.union1d(measured_series(reader.vectors[run_id] for run_id in ids), broken)
             reader.search([run for run in earlier if run.lane == lane], wanted, T.depth // 2, T.depth + 1)
             reader.search([run for run in later if run.lane == lane], wanted, T.ahead // 2, T.ahead + 1)
 
-        is_due = np.isin(self.catalog.ids, measured_series(reader.vectors[run.id] for run in own))
+        is_due = np.isin(self.gpu_columns.ids, measured_series(reader.vectors[run.id] for run in own))
         tried = {*cell_ids[is_due].tolist(), *(one.key for one in failing)}
         start = min((run.commit for run in runs if run.id in reader.vectors), default=0)
         cited = self._read_failed_runs(reader, alerts, tried, start)
@@ -67,11 +71,11 @@ class WindowLoader:
             or ((one.key in tried or one.key in cited) and self.timeline.run(one.run).commit >= start)
         ]
 
-        names = {self.catalog.series[column].benchmark for column in np.flatnonzero(is_due).tolist()}
+        names = {self.gpu_columns.series[column].benchmark for column in np.flatnonzero(is_due).tolist()}
         names.update(one.cell.benchmark for one in failing)
-        present = np.isin(self.catalog.ids, measured_series(reader.vectors.values()))
-        present &= np.array([one.benchmark in names for one in self.catalog.series], bool)
-        columns = self.catalog if present.all() else self.catalog.pick(np.flatnonzero(present))
+        present = np.isin(self.gpu_columns.ids, measured_series(reader.vectors.values()))
+        present &= np.array([one.benchmark in names for one in self.gpu_columns.series], bool)
+        columns = self.gpu_columns if present.all() else self.gpu_columns.pick(np.flatnonzero(present))
         history = History(self.timeline, Loaded(rows, reader.vectors, columns, complete), at, own)
         if any(is_crash(one.cell, one.status) for one in outcomes):
             sources = load_script_sources(self.connection, self.project, [run.id for run in rows])
@@ -81,8 +85,8 @@ class WindowLoader:
     def _read_failed_runs(
         self, reader: VectorReader, alerts: Sequence[AlertState], tried: Collection[object], start: int
     ) -> Mapping[int, Collection[int]]:
-        """Read where the failures began that reach the commit at `start`. Returns those runs by cell."""
-        timeline, known = self.timeline, set(self.catalog.cell_ids)
+        """Read the runs in which failures began that last until the commit at `start`. Returns their ids by cell."""
+        timeline, known = self.timeline, set(self.gpu_columns.cell_ids)
 
         def reaches(recovered_commit_id: int | None) -> bool:
             return not 0 <= timeline.position(recovered_commit_id) < start
@@ -103,7 +107,7 @@ class WindowLoader:
     def _read_last_clean_runs(
         self, reader: VectorReader, failing: Sequence[Outcome], cited: Collection[int], earlier: Sequence[Run]
     ) -> Mapping[int, Mapping[str, str]]:
-        """A script that has just begun to crash has no series by which to find where it last worked."""
+        """Read the last run in which each newly crashing script worked. A crash has no series to search by."""
         crashes = [one for one in failing if is_crash(one.cell, one.status) and one.key not in cited]
         if not crashes:
             return {}
@@ -120,6 +124,7 @@ class WindowLoader:
         outcomes: Sequence[Outcome],
         sources: Mapping[int, Mapping[str, str]],
     ) -> dict[int, Tries]:
+        """For each cell that failed, the rows of the window in which it failed and those in which it worked."""
         failed: dict[int, dict[int, str]] = defaultdict(dict)
         for outcome in outcomes:
             failed[outcome.key][history.row(outcome.run)] = outcome.status
@@ -131,7 +136,7 @@ class WindowLoader:
                 for run_id, names in clean_runs(
                     sources, cell.benchmark, {history.runs[r].id for r in failed[key]}
                 ).items():
-                    own = self.catalog.ids[[one.benchmark in names for one in self.catalog.series]]
+                    own = self.gpu_columns.ids[[one.benchmark in names for one in self.gpu_columns.series]]
                     worked[history.row(run_id)] = np.isin(own, reader.vectors[run_id].series_ids).any()
             tries[key] = Tries(cell.benchmark, failed[key], worked)
         return tries

@@ -34,9 +34,11 @@ class _Failure(NamedTuple):
 
 
 class Analyser(BackgroundWork):
+    """Judges queued runs, one GPU model at a time. A request can wait until its runs are judged."""
+
     def __init__(self, database: Database) -> None:
         super().__init__(database, "analyser")
-        self._failures: dict[int, _Failure] = {}  # by GPU model: its last turn, if that raised
+        self._failures: dict[int, _Failure] = {}  # by GPU model: its last batch, if that raised
         self._listeners: set[Callable[[], object]] = set()
 
     async def wait_for(self, run_id: int) -> None:
@@ -46,8 +48,8 @@ class Analyser(BackgroundWork):
         await self._wait(runs.c.project_id == project_id, "The change is made")
 
     async def _wait(self, condition: ColumnElement[bool], done: str) -> None:
-        started, turn_ended = time.monotonic(), asyncio.Event()
-        listener = partial(asyncio.get_running_loop().call_soon_threadsafe, turn_ended.set)
+        started, batch_ended = time.monotonic(), asyncio.Event()
+        listener = partial(asyncio.get_running_loop().call_soon_threadsafe, batch_ended.set)
         self._listeners.add(listener)
         try:
             while gpu_ids := await to_thread.run_sync(self._pending_gpus, condition):
@@ -56,8 +58,8 @@ class Analyser(BackgroundWork):
                 if time.monotonic() - started > _WAIT_SECONDS:
                     raise RefusalError(503, f"{done}, but the analysis has not finished; ask again.")
                 with suppress(asyncio.TimeoutError):
-                    await asyncio.wait_for(turn_ended.wait(), _POLL_SECONDS)
-                turn_ended.clear()
+                    await asyncio.wait_for(batch_ended.wait(), _POLL_SECONDS)
+                batch_ended.clear()
         finally:
             self._listeners.discard(listener)
 
@@ -65,8 +67,8 @@ class Analyser(BackgroundWork):
         with self._database.read() as connection:
             return pending_gpus(connection, condition, silent_too=True)
 
-    def take_turn(self) -> bool:
-        """Judge one GPU model's runs, if any are due. One whose turn raises sits out for longer each time."""
+    def work_once(self) -> bool:
+        """Judge one batch, if any is due. A GPU model whose batch raises is paused, for longer each time."""
         now = time.monotonic()
         paused = [gpu_id for gpu_id, failure in self._failures.items() if now < failure.at + failure.pause]
         with self._database.read() as connection:
