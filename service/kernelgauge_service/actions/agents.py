@@ -61,7 +61,7 @@ def own_agent(connection: Connection, project: Project, caller: Caller, agent_id
     """The agent with this id, if the caller's token registered it."""
     if found := find_agents(connection, project, agents.c.id == agent_id, belongs_to(caller)):
         return found[0]
-    raise NotFoundError(f"This token has registered no agent {agent_id} in {project.name}.")
+    raise NotFoundError(f"This token has registered no agent {agent_id} in {project.name}.", code="agent_not_found")
 
 
 def belongs_to(caller: Caller) -> ColumnElement[bool]:

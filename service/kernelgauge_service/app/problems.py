@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from kernelgauge.document_json import DocumentTooLargeError, describe_error
 from kernelgauge.errors import DocumentError, UserError
-from kernelgauge_service.errors import RefusalError
+from kernelgauge_service.errors import ErrorCode, RefusalError
 from kernelgauge_service.storage.database import DATABASE_OUTAGES, describe_failure
 
 logger = logging.getLogger(__name__)
@@ -26,11 +26,14 @@ class Problem(BaseModel):
     """The body of every error."""
 
     detail: str
+    code: ErrorCode | None = Field(default=None, description="Names the cause, where the status alone does not.")
     field: str | None = Field(default=None, description="The path of the input at fault.")
 
 
 def render_json(request: Request, refusal: RefusalError) -> Response:
-    body = Problem(detail=str(refusal).encode(errors="backslashreplace").decode(), field=refusal.field)
+    body = Problem(
+        detail=str(refusal).encode(errors="backslashreplace").decode(), code=refusal.code, field=refusal.field
+    )
     return JSONResponse(body.model_dump(exclude_none=True), refusal.status, refusal.headers)
 
 

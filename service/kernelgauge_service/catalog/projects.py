@@ -59,7 +59,7 @@ def find_project(connection: Connection, name: str) -> Project | None:
 def get_project(connection: Connection, name: str) -> Project:
     if project := find_project(connection, name):
         return project
-    raise NotFoundError(f"There is no project {name!r}; its first run creates it.")
+    raise NotFoundError(f"There is no project {name!r}; its first run creates it.", code="project_not_found")
 
 
 def ensure_project(connection: Connection, name: str) -> Project:

@@ -73,7 +73,8 @@ def _find_duplicate(connection: Connection, project: Project, document: RunDocum
     same_id = (runs.c.project_id == project.id) & (runs.c.document_id == document.id)
     earlier = connection.execute(select(runs.c.id, runs.c.content_hash).where(same_id)).first()
     if earlier and earlier.content_hash != content_hash:
-        raise RefusalError(409, f"The run {document.id!r} is already stored, with other content.", field="id")
+        problem = f"The run {document.id!r} is already stored, with other content."
+        raise RefusalError(409, problem, code="run_conflict", field="id")
     return earlier.id if earlier else None
 
 

@@ -80,7 +80,7 @@ def get_run(connection: Connection, project: Project, document_id: str) -> RunIn
 def find_run_id(connection: Connection, project: Project, document_id: str) -> int:
     query = select(runs.c.id).where(runs.c.project_id == project.id, runs.c.document_id == document_id)
     if (run_id := connection.scalar(query)) is None:
-        raise NotFoundError(f"There is no run {document_id!r} in {project.name}.")
+        raise NotFoundError(f"There is no run {document_id!r} in {project.name}.", code="run_not_found")
     return int(run_id)
 
 

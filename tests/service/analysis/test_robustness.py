@@ -106,6 +106,7 @@ def test_an_analysis_that_raises_holds_up_only_its_own_gpu(sqlite_server, monkey
         patch.setattr(tracker, "detect", choke)
         response = sqlite_server.post("/runs?wait=true", json=measured(0, gpu=H200, everywhere=1000))
         assert (response.status_code, response.json()["detail"][:17]) == (503, "The run is stored")
+        assert response.json()["code"] == "analysis_failing"
         sqlite_server.store(*history(range(16), {12: 1.1}))
         assert verdicts(sqlite_server) == [(12, "regression", "confirmed")]
         with sqlite_server.database.read() as connection:

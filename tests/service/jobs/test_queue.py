@@ -120,7 +120,7 @@ def test_cancelling(server):
 
     assert [server.post(f"/jobs/{job}/cancel").status_code for job in (running, queued, queued, 9)] == [200] * 3 + [404]
 
-    assert agent.beat(order).json() == {"detail": f"Job {running} was cancelled."}
+    assert agent.beat(order).json() == {"detail": f"Job {running} was cancelled.", "code": "lease_ended"}
     assert agent.post_run(order, run(1)).status_code == 409
     assert agent.lease() is None
     assert set(statuses(server).values()) == {"cancelled"}

@@ -158,7 +158,7 @@ def _own_attempt(
 def _require_open(job: Row[Any], attempt: Row[Any]) -> None:
     if attempt.outcome is not None:
         fate = "was cancelled" if attempt.outcome == "cancelled" else f"is no longer leased to attempt {attempt.number}"
-        raise RefusalError(409, f"Job {job.id} {fate}.")
+        raise RefusalError(409, f"Job {job.id} {fate}.", code="lease_ended")
 
 
 def _note_progress(connection: Connection, attempt: Row[Any], progress: Progress, **columns: Any) -> None:

@@ -54,9 +54,11 @@ class Analyser(BackgroundWork):
         try:
             while gpu_ids := await to_thread.run_sync(self._pending_gpus, condition):
                 if gpu_ids <= {gpu_id for gpu_id, failure in self._failures.copy().items() if failure.at > started}:
-                    raise RefusalError(503, f"{done}, but analysis is failing; the server's log says why.")
+                    problem = f"{done}, but analysis is failing; the server's log says why."
+                    raise RefusalError(503, problem, code="analysis_failing")
                 if time.monotonic() - started > _WAIT_SECONDS:
-                    raise RefusalError(503, f"{done}, but the analysis has not finished; ask again.")
+                    problem = f"{done}, but the analysis has not finished; ask again."
+                    raise RefusalError(503, problem, code="analysis_pending")
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(batch_ended.wait(), _POLL_SECONDS)
                 batch_ended.clear()
