@@ -25,7 +25,7 @@ def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith(_OUTSIDE_PREFIXES):
             del os.environ[name]
-    subprocess.Popen = ForkingPopen
+    subprocess.Popen, forks.variables = ForkingPopen, dict(os.environ)
     load_certificates_once()
     # Under PYTHONDONTWRITEBYTECODE, each of hundreds of children would compile the packages again.
     for package in config.rootpath.glob("[!.]*/kernelgauge*/__init__.py"):

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 
 import torch
 
@@ -68,6 +69,7 @@ def _switch_on_interpreter():
     os.environ["TRITON_INTERPRET"] = "1"
     warnings.simplefilter("ignore", RuntimeWarning)  # numpy's, about overflows that the kernels count on
     _round_bfloat16_to_nearest()
+    _patch_language_once_a_launch()
 
 
 def _round_bfloat16_to_nearest():
@@ -83,3 +85,16 @@ def _round_bfloat16_to_nearest():
         return truncate(builder, source, target)
 
     InterpreterBuilder.cast_impl = cast
+
+
+def _patch_language_once_a_launch():
+    """The interpreter does it again for each call of a device function, in each program of the grid."""
+    from triton.runtime import interpreter
+
+    patch, launch = interpreter._patch_lang, interpreter.GridExecutor.__call__
+
+    def call(executor, *args, **kwargs):
+        interpreter._patch_lang = cache(patch)
+        return launch(executor, *args, **kwargs)
+
+    interpreter.GridExecutor.__call__ = call

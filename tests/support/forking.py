@@ -27,7 +27,7 @@ class Forks:
         self.enabled = True
         self.of_scripts = False
         self.folder = None
-        self.variables = dict(os.environ)
+        self.variables = None  # the server's own, which no test has changed
         self._starting = threading.Lock()
 
     def kind_of(self, command):

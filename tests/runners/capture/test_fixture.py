@@ -4,7 +4,7 @@ import sys
 
 from tests.support.capturing import capture, write
 
-PYTEST = (sys.executable, "-m", "pytest", "-q")
+PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest", "-p", "no:schemathesis")  # slow to load
 
 TESTS = """
 import pytest, torch

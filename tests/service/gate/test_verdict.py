@@ -1,33 +1,16 @@
 """Each case is asked twice, of runs in a request's body and of the same runs once stored, and must agree."""
 
 import random
-import uuid
-from contextlib import closing
 
 import pytest
 
 from kernelgauge.compare.gate import Gate
 from kernelgauge.compare.gate_text import headline
-from tests.support import servers
 from tests.support.documents import H100, H200, result, run, sha
 from tests.support.histories import chain, configure, history, measured, setting, store_at_once
 from tests.support.proposals import ending_in, left_out, proposed
 
 SLICE = "for batch_size ≥ 256 and dim = 4096 (2 of 6 cells)"
-
-
-@pytest.fixture(scope="module")
-def shared_server(tmp_path_factory):
-    with servers.server_in_thread(f"sqlite:///{tmp_path_factory.mktemp('gate')}/kernelgauge.db") as running:
-        yield running
-
-
-@pytest.fixture
-def sqlite_server(shared_server, monkeypatch):
-    """A project of its own on one server, which takes longer to start than a case to run."""
-    monkeypatch.setattr(servers, "PROJECT", uuid.uuid4().hex)
-    with closing(servers.Server(shared_server.url, shared_server.database_url, shared_server.database)) as server:
-        yield server
 
 
 @pytest.fixture
