@@ -7,7 +7,7 @@ INSTALLED := .venv/installed
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 HEAVY := postgres or browser or slurm or end_to_end
 
-.PHONY: demo test test-all lint lock
+.PHONY: demo docs test test-all lint lock
 
 demo: $(INSTALLED)
 	$(BIN)/python scripts/demo.py
@@ -23,6 +23,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python scripts/command_reference.py > docs/commands.md
 
 lock: $(INSTALLED)
 	sed -n 1p constraints.txt > constraints.new
