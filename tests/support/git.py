@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-_ISOLATED = {
+ISOLATED = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     **{f"GIT_{role}_NAME": "Test" for role in ("AUTHOR", "COMMITTER")},
@@ -29,7 +29,7 @@ class ScratchRepository:
 
     def git(self, *arguments):
         moment = f"{_FIRST_TIMESTAMP + 3600 * self._hours} +0000"
-        environment = {**os.environ, **_ISOLATED, "GIT_AUTHOR_DATE": moment, "GIT_COMMITTER_DATE": moment}
+        environment = {**os.environ, **ISOLATED, "GIT_AUTHOR_DATE": moment, "GIT_COMMITTER_DATE": moment}
         finished = subprocess.run(
             ["git", *map(str, arguments)], cwd=self.path, env=environment, capture_output=True, text=True
         )
