@@ -38,6 +38,7 @@ services:
     security_opt: ["no-new-privileges:true"]
 
   # For a host with GPUs: docker compose --profile agent up --detach
+  # Put KERNELGAUGE_REPOSITORY and KERNELGAUGE_AGENT_TOKEN in .env. KERNELGAUGE_AGENT_BASE names an image to build on.
   agent:
     profiles: [agent]
     build:

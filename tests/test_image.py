@@ -69,8 +69,8 @@ def test_compose_is_valid_and_has_no_default_password(tmp_path):
 
 
 def test_compose_passes_on_every_variable_of_the_server(tmp_path):
-    manual = (ROOT / "docs/operating.md").read_text()
-    given = dict.fromkeys(set(re.findall(r"\| `(KERNELGAUGE_\w+)` \|", manual)) - {"KERNELGAUGE_DB"}, "1")
+    manual = (ROOT / "docs/commands.md").read_text().split("## serve\n")[1].split("\n## ")[0]
+    given = dict.fromkeys(set(re.findall(r"`(KERNELGAUGE_\w+)`", manual)) - {"KERNELGAUGE_DB"}, "1")
     services = yaml.safe_load(compose_config(tmp_path, POSTGRES_PASSWORD="secret", **given).stdout)["services"]
 
     assert len(given) >= 3

@@ -5,7 +5,7 @@ from pathlib import Path
 from kernelgauge import limits
 from kernelgauge_service.catalog.access import PERMISSIONS_OF_ROLE
 
-MANUAL = (Path(__file__).parents[3] / "docs/api.md").read_text()
+MANUAL = "".join((Path(__file__).parents[3] / "docs" / page).read_text() for page in ("api.md", "operating.md"))
 
 
 def test_the_example_run_is_accepted(sqlite_server):
