@@ -37,6 +37,10 @@ class _AnyText(PathConvertor):
     regex = r"[\s\S]+"  # `path` stops at a line break
 
 
+ANY_TEXT = "text"  # `{name:text}` ends a route's path, and takes any name: slashes too
+register_url_convertor(ANY_TEXT, _AnyText())
+
+
 def refuse_unknown_parameters(request: Request) -> None:
     """Refuse a query parameter that the route lacks, so that a mistyped filter gives no unfiltered answer."""
     known = _query_parameters(request.scope["route"].dependant) if request.query_params else set()
@@ -48,10 +52,6 @@ def refuse_unknown_parameters(request: Request) -> None:
 
 def _query_parameters(dependant: Dependant) -> set[str]:
     return {one.alias for one in dependant.query_params}.union(*map(_query_parameters, dependant.dependencies))
-
-
-ANY_TEXT = "text"  # `{name:text}` ends a route's path, and takes any name: slashes too
-register_url_convertor(ANY_TEXT, _AnyText())
 
 
 async def _paging(

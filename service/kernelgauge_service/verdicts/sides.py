@@ -98,10 +98,8 @@ class Comparer:
         def compute() -> list[Item]:
             sides = other._stored_head([*rows, *other._rarer_runs(head, rows)], len(rows), [])
             twins = dict(zip(_keys(sides.columns), sides.columns.ids.tolist(), strict=True))
-            own, past = (
-                self._gpu_columns(),
-                self._with_past(replace(sides, columns=self._gpu_columns(), vectors={}, head=[])),
-            )
+            own = self._gpu_columns()
+            past = self._with_past(replace(sides, columns=own, vectors={}, head=[]))
             ids = np.array(
                 [twins.get(key, old) for key, old in zip(_keys(own), own.ids.tolist(), strict=True)], np.int32
             )
@@ -131,11 +129,8 @@ class Comparer:
 
     def _stored_head(self, rows: Sequence[PlacedRun], trusted: int, history: Sequence[PlacedRun]) -> Sides:
         """Load the head's side. The runs after the first `trusted` count only for cells that those did not try."""
-        reader, gpu_columns, timeline = (
-            VectorReader(self.connection),
-            self._gpu_columns(),
-            load_timeline(self.connection, self.project, history),
-        )
+        reader, gpu_columns = VectorReader(self.connection), self._gpu_columns()
+        timeline = load_timeline(self.connection, self.project, history)
         head = [timeline.run(r.id) if r.id in timeline.order else r for r in timeline_runs(self.connection, rows)]
         reader.read(head)
         found = load_outcomes(self.connection, [run.id for run in head])

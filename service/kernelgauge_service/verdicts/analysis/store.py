@@ -80,34 +80,30 @@ class AlertStore:
         time, settings = now(), ProjectSettings.of(self._project)
         for chunk in chunks(self._adopted):
             connection.execute(update(alerts).where(alerts.c.id.in_(chunk)).values(branch=self._branch.name))
+
         changed = [alert for alert in self.tracker.revised if self._has_changed(alert)]
-        query = select(*alerts.c[("id", *_UNANNOUNCED)])
-        milestones = {
-            row.id: dict(row._mapping) for row in rows_among(connection, query, alerts.c.id, [a.id for a in changed])
-        }
-        milestones |= {alert.id: dict(_UNANNOUNCED) for alert in changed if alert.id not in milestones}
+        milestones = _load_milestones(connection, [alert.id for alert in changed])
         merged = [alert for alert in changed if alert.superseded_by in milestones and self._has_new_verdict(alert)]
         for alert in merged:
             heir = milestones[str(alert.superseded_by)]
             heir.update({name: heir[name] or milestones[alert.id][name] for name in ("confirmed_at", "announced")})
-
         for alert in changed:
             self._write(connection, alert, milestones[alert.id], time)
         for alert in merged:
             inherit_triage(connection, alert.id, str(alert.superseded_by), settings.min_effect_of(alert.benchmark))
-        stopped = mark_unmeasured(connection, self._project, self._branch, changed)
+
+        stopped = _mark_unmeasured(connection, self._project, self._branch, changed)
         for alert in changed:
-            state, before = milestones[alert.id], dict(milestones[alert.id])
-            if alert in self.summaries and reset_outgrown_triage(
-                connection, alert.id, settings.min_effect_of(alert.benchmark)
-            ):
+            state, min_effect = dict(milestones[alert.id]), settings.min_effect_of(alert.benchmark)
+            if alert in self.summaries and reset_outgrown_triage(connection, alert.id, min_effect):
                 connection.execute(delete(alert_events).where(alert_events.c.alert_id == alert.id))
                 state.update(_UNANNOUNCED)
             silent = alert in self.silent or alert.id in stopped or settings.is_muted(alert.benchmark)
             for event in _pass_milestones(alert, state, time, silent=silent):
                 connection.execute(insert(alert_events).values(alert_id=alert.id, event=event, created_at=time))
-            if state != before:
+            if state != milestones[alert.id]:
                 connection.execute(update(alerts).where(alerts.c.id == alert.id).values(state))
+
         self._save_levels(connection, self.tracker.levels)
         return [alert.id for alert in changed if alert in self.summaries]
 
@@ -148,6 +144,12 @@ def _has_new_cells(alert: AlertState) -> bool:
     return alert.status != "dismissed" and alert.cells != alert.stored_cells
 
 
+def _load_milestones(connection: Connection, alert_ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    """When each alert was first confirmed and first recovered, and whether it was announced. A new one has neither."""
+    rows = rows_among(connection, select(*alerts.c[("id", *_UNANNOUNCED)]), alerts.c.id, alert_ids)
+    return {alert_id: dict(_UNANNOUNCED) for alert_id in alert_ids} | {row.id: dict(row._mapping) for row in rows}
+
+
 def _pass_milestones(alert: AlertState, state: dict[str, Any], time: datetime, *, silent: bool) -> list[str]:
     """Note in `state` a first confirmation and a first recovery, and return the events for them."""
     passed = []
@@ -156,13 +158,12 @@ def _pass_milestones(alert: AlertState, state: dict[str, Any], time: datetime, *
         passed.append("confirmed")
     if alert.status == "recovered" and not state["recovered_at"]:
         state["recovered_at"] = time
-        passed += (
-            ["recovered"] if alert.kind != "improvement" else []
-        )  # the regression that undid it is what gets notified
+        if alert.kind != "improvement":  # the regression that undid one is notified instead
+            passed.append("recovered")
     return passed if state["announced"] and not silent else []
 
 
-def mark_unmeasured(
+def _mark_unmeasured(
     connection: Connection, project: Project, branch: Branch, changed: Sequence[AlertState]
 ) -> Collection[str]:
     """Mark the branch's alerts whose cells have stopped being measured, and return their ids.
