@@ -72,13 +72,13 @@ def one_try(kind, base, head):
     }
 
 
-def run_tries(workshop, workload, shas, count, in_a_row):
+def run_tries(checkouts, workload, shas, count, in_a_row):
     for first in range(0, count, in_a_row):
         with ExitStack() as stack:
             sides = {}
             for kind, sha in shas.items():
-                checkout = stack.enter_context(workshop.checkout(sha))
-                sides[kind] = stack.enter_context(open_side(kind, checkout, workload, print, workshop.stop))
+                checkout = stack.enter_context(checkouts.checkout(sha))
+                sides[kind] = stack.enter_context(open_side(kind, checkout, workload, print, checkouts.stop))
                 sides[kind].get_ready(0)
             for side in sides.values():
                 side.wait()
@@ -136,8 +136,8 @@ def main():
         repository, shas = make_repository(Path(scratch).resolve() / "repository", suite, redone)
         if args.only_slower:
             del shas["identical"]
-        workshop = CheckoutCache(repository, Recipe(), print, cache=Path(scratch, "cache"))
-        running = run_tries(workshop, workload, shas, args.tries, args.in_a_row)
+        checkouts = CheckoutCache(repository, Recipe(), print, cache=Path(scratch, "cache"))
+        running = run_tries(checkouts, workload, shas, args.tries, args.in_a_row)
         for one in running:
             tries.append(one)
             elapsed = time.monotonic() - started

@@ -1,44 +1,50 @@
-"""Folders in a cache that processes share. A lock ends with its process, so a crash blocks nobody."""
+"""The cache folder that processes share, and locks on the folders in it.
+
+A lock ends with its process, so a crash blocks nobody.
+"""
 
 from __future__ import annotations
 
-import fcntl
 import itertools
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+
+from filelock import FileLock, Timeout
+from platformdirs.unix import Unix
 
 
-def default_cache(environment: Mapping[str, str] = os.environ) -> Path:
-    home = Path(environment.get("XDG_CACHE_HOME", ""))
-    if not home.is_absolute():
-        home = Path(os.path.expanduser("~/.cache")).absolute()  # noqa: PTH111 - Path raises without a home
-    return home / "kernelgauge"
+def default_cache() -> Path:
+    """Return kernelgauge's folder in `$XDG_CACHE_HOME` or `~/.cache`, on macOS too."""
+    return Unix("kernelgauge").user_cache_path.absolute()
 
 
-def lock_file(folder: Path) -> IO[str]:
-    """Beside the folder, and never removed: whoever waits on a removed file would get a lock that nobody else sees."""
+def lock_path(folder: Path) -> Path:
+    """Return the lock file of `folder`. It lies beside the folder, so that its holder can remove the folder."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    return folder.with_name(f"{folder.name}.lock").open("a+")
+    return folder.with_name(f"{folder.name}.lock")
 
 
-def try_lock(file: IO[str], *, shared: bool = False) -> bool:
-    try:
-        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+@contextmanager
+def try_lock(folder: Path) -> Iterator[bool]:
+    """Lock `folder` for the block if nobody else has, and yield whether that succeeded."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(lock_path(folder), timeout=0))
+            is_locked = True
+        except Timeout:
+            is_locked = False
+        yield is_locked
 
 
 @contextmanager
 def free_slot(parent: Path) -> Iterator[Path]:
-    """A path that is this process's alone. It may hold what a killed process has left."""
+    """Lock and yield the first numbered folder in `parent` that is free. A killed process may have left files in it."""
     for number in itertools.count():
-        with lock_file(parent / str(number)) as lock:
-            if try_lock(lock):
+        with try_lock(parent / str(number)) as is_locked:
+            if is_locked:
                 yield parent / str(number)
                 return
 

@@ -1,4 +1,4 @@
-"""Turns Ctrl-C, SIGTERM and a hang-up into a request to stop at a safe point."""
+"""Turns Ctrl-C, SIGTERM and SIGHUP into a request to stop at a safe point."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from dataclasses import dataclass
 
 
 class StoppedError(Exception):
-    """Measuring ends early, and what it has is kept."""
+    """Raised at a safe point to end the work early. The results so far are kept."""
 
 
 @dataclass
 class Interruption:
+    """A flag that says whether the work has been asked to stop."""
+
     asked: bool = False
 
     def check(self) -> None:
@@ -27,7 +29,7 @@ _listening: list[Interruption] = []  # a signal reaches the enclosing blocks too
 
 @contextmanager
 def catching_signals() -> Iterator[Interruption]:
-    """Only the main thread gets signals. A repeated one changes nothing: CI systems send several."""
+    """Yield a flag that a signal sets, in the main thread only. A second signal does no more, as CI sends several."""
     interruption = Interruption()
 
     def note(*_: object) -> None:

@@ -1,82 +1,111 @@
-"""A job's tree of processes, as /proc shows it. Without /proc it is only its root."""
+"""Starts, waits for and ends child processes: fork servers, captured scripts, builds and an agent's jobs."""
 
 from __future__ import annotations
 
 import os
 import signal
+import subprocess
 import time
-from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-_GRACE_SECONDS = 3
-_DEVICE = "/dev/nvidia-uvm"
+import psutil
 
-
-class CudaUsers(NamedTuple):
-    ready: int  # have a context
-    undecided: int  # are making one, or have only asked about the GPUs
+_TICK_SECONDS = 0.1
+_POLL_SECONDS = 0.02
 
 
-def process_tree(root: int) -> list[int]:
-    children = defaultdict(list)
-    for entry in Path("/proc").glob("[0-9]*"):
-        if status := _status(int(entry.name)):
-            children[int(status[1])].append(int(entry.name))
-    tree = [root]
-    for pid in tree:
-        tree += children.pop(pid, [])
-    return tree
+class Child:
+    """A child process. If it still runs when its `with` block ends, it is ended with all of its descendants.
+
+    `grace` is passed to `end_tree`, and the other options to `subprocess.Popen`.
+    """
+
+    def __init__(self, command: Sequence[str], *, grace: float = 0, **options: Any) -> None:
+        self._process: subprocess.Popen[bytes] = subprocess.Popen(command, **options)
+        self._grace = grace
+        self.pid = self._process.pid
+        self.stdin = self._process.stdin
+        self.stdout = self._process.stdout
+
+    def __enter__(self) -> Child:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def wait(self, seconds: float) -> int | None:
+        """Return the exit code, or None if the child still runs after `seconds`."""
+        with suppress(subprocess.TimeoutExpired):
+            return self._process.wait(seconds)
+        return None
+
+    def supervise(self, on_tick: Callable[[], None]) -> int:
+        """Call `on_tick` ten times a second until the child exits, and return the exit code. `on_tick` may raise."""
+        while (code := self.wait(_TICK_SECONDS)) is None:
+            on_tick()
+        return code
+
+    def stop(self, *, after: float = 0) -> int:
+        """End the child and its descendants, unless it exits by itself within `after` seconds. Return the exit code."""
+        if self.wait(after) is None:
+            end_tree(self.pid, self._grace)
+            self._process.kill()  # in case psutil cannot see it
+        return self._process.wait()
 
 
-def count_cuda_users(root: int) -> CudaUsers:
-    """A context maps the device. Where mappings do not show, all who have it open count, which is an upper bound."""
-    tree = process_tree(root)
-    opened = {pid for pid in tree if _DEVICE in _open_files(pid)}
-    ready = set(filter(_maps_device, tree)) or opened
-    return CudaUsers(len(ready), len(opened - ready))
-
-
-def end_tree(root: int) -> None:
-    tree = process_tree(root)
-    _send(tree, signal.SIGTERM)
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while any(map(_is_running, tree)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    _send([root, *filter(_is_running, tree)], signal.SIGKILL)
-
-
-def _send(pids: list[int], number: int) -> None:
-    for pid in pids:
-        with suppress(OSError):
-            os.kill(pid, number)
-
-
-def _is_running(pid: int) -> bool:
-    status = _status(pid)
-    return bool(status) and status[0] != b"Z"
-
-
-def _status(pid: int) -> list[bytes]:
-    """The fields after the name: the state, the parent and so on."""
+def process_tree(root: int) -> list[psutil.Process]:
+    """Return a process and its descendants, or nothing if it is gone."""
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except OSError:
+        process = psutil.Process(root)
+        return [process, *process.children(recursive=True)]
+    except psutil.Error:
         return []
 
 
-def _maps_device(pid: int) -> bool:
+def end_tree(root: int, grace: float) -> None:
+    """Kill a process and its descendants. With a `grace`, they first get SIGTERM and that many seconds to exit."""
+    tree = process_tree(root)
+    if grace:
+        _send(tree, signal.SIGTERM)
+        # Not psutil.wait_procs, which would take the exit code from Popen, and wait for zombies that nobody reaps.
+        deadline = time.monotonic() + grace
+        while any(map(_is_running, tree)) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    _send(tree, signal.SIGKILL)
+    # A process whose parent has exited has left the tree, but not its process group.
+    for process in tree:
+        with suppress(OSError):  # it leads no group
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def describe_exit(code: int) -> str:
+    """Return the end of a sentence about a process, such as "exited with code 1"."""
+    if code >= 0:
+        return f"exited with code {code}"
+    if code == -signal.SIGKILL:
+        return "was killed (SIGKILL), perhaps for lack of host memory"
+    return f"crashed: {signal.strsignal(-code)}"
+
+
+def module_command(python: str, module: str, *, first: str = "pass") -> list[str]:
+    """Return a command that runs the statement `first`, and then `module` as `python -m` would.
+
+    The working directory stays off the path, because a folder in it called torch or triton would hide that package.
+    """
+    run = f"runpy.run_module({module!r}, run_name='__main__')"
+    return [python, "-c", f"import runpy, sys; sys.path[:] = filter(None, sys.path); {first}; {run}"]
+
+
+def _send(processes: list[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def _is_running(process: psutil.Process) -> bool:
     try:
-        return f" {_DEVICE}\n".encode() in Path(f"/proc/{pid}/maps").read_bytes()
-    except OSError:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
         return False
-
-
-def _open_files(pid: int) -> set[str]:
-    names = set()
-    with suppress(OSError):
-        for link in Path(f"/proc/{pid}/fd").iterdir():
-            with suppress(OSError):
-                names.add(str(link.readlink()))
-    return names

@@ -1,8 +1,8 @@
-"""Measures two commits against each other.
+"""Measures two commits against each other on one card.
 
-    workshop ── checkout (a worktree, its build, a guard on its imports) ── side ─┐
-             └─ checkout ────────────────────────────────────────────────── side ─┴─ rounds ── verdicts
+    CheckoutCache ─┬─ checkout (a worktree, its build, a guard on its imports) ── side ─┐
+                   └─ checkout ────────────────────────────────────────────────── side ─┴─ rounds ── report
 
-`comparing.compare_commits` and `bisecting.bisect_commits` do the whole job. This file imports nothing, because every
-process of a side loads it.
+`compare.compare_commits` and `bisect.bisect_commits` do the whole job. This file imports nothing, because a side's
+workers load it.
 """

@@ -1,4 +1,4 @@
-"""A whole bisection: an A/B of the two ends, one of the good end and each commit in between, and one to be sure."""
+"""Finds the commit that changed a timing: compares the two ends, bisects between them, and confirms the result."""
 
 from __future__ import annotations
 
@@ -13,15 +13,14 @@ from kernelgauge_runners.ab.builds import BuildError
 from kernelgauge_runners.ab.checkouts import CheckoutCache
 from kernelgauge_runners.ab.compare import SideSpec, compare_commits, find_commit
 from kernelgauge_runners.ab.rounds import Budget
-from kernelgauge_runners.ab.suite_side import LoadError
-from kernelgauge_runners.ab.workload import Workload
+from kernelgauge_runners.ab.workload import LoadError, Workload
 from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.interruption import StoppedError
 
 
 @dataclass(frozen=True)
 class Probe:
-    """One commit against the good end. `item` is the worst followed series, and `problem` why there is none."""
+    """One commit compared with the good end. `item` is the worst followed series, and `problem` why there is none."""
 
     sha: str
     mark: Mark
@@ -31,7 +30,11 @@ class Probe:
 
 @dataclass(frozen=True)
 class Bisection:
-    """With nothing `followed`, the ends did not differ. `proof` compares the last suspect with the first's parent."""
+    """The outcome of a bisection.
+
+    `followed` has the series that differ most between the `ends`, and is empty if none does. `proof` compares the
+    last suspect with the first one's parent.
+    """
 
     ends: Report
     followed: list[Item]
@@ -50,12 +53,12 @@ class Bisection:
 
 
 def bisect_commits(
-    workshop: CheckoutCache, good: str, bad: str, workload: Workload, budget: Budget, on_probe: Callable[[Probe], None]
+    checkouts: CheckoutCache, good: str, bad: str, workload: Workload, budget: Budget, on_probe: Callable[[Probe], None]
 ) -> Bisection:
-    """After an interruption the suspects are those that were left, and there is no proof."""
-    chain = _chain(workshop.repository, good, bad)
-    workshop.note(f"Comparing the two ends of {counted(len(chain) - 1, 'commit')}.")
-    ends = _compare(workshop, chain[0], chain[-1], workload, budget)
+    """Bisect from `good` to `bad`. After an interruption the suspects are those left, and there is no proof."""
+    chain = _chain(checkouts.repository, good, bad)
+    checkouts.note(f"Comparing the two ends of {counted(len(chain) - 1, 'commit')}.")
+    ends = _compare(checkouts, chain[0], chain[-1], workload, budget)
     followed = worst_items(ends.items)
     marks: dict[str, Mark] = {}
     probes: list[Probe] = []
@@ -63,28 +66,28 @@ def bisect_commits(
     if not followed:
         return Bisection(ends, followed, probes, step.last_good, step.suspects, proof)
 
-    workshop.note(f"Following {counted(len(followed), 'cell')} of {followed[0].benchmark}.")
+    checkouts.note(f"Following {counted(len(followed), 'cell')} of {followed[0].benchmark}.")
     workload = replace(workload, cells={item.cell for item in followed}, cell_filter=None)
     halfway = replace(budget, min_effect=halfway_effects(followed))
     try:
         while step.commit:
-            probes.append(_probe(workshop, chain[0], step.commit, followed, workload, halfway))
+            probes.append(_probe(checkouts, chain[0], step.commit, followed, workload, halfway))
             on_probe(probes[-1])
             marks[step.commit] = probes[-1].mark
             step = next_step(chain, marks)
         # A wrong mark, or a slow creep that merely passed the halfway point here, must not put the blame on a commit.
         # The parent is `last_good`, unless the good end was merged into this line, which until then lacks its work.
-        before = next(iter(workshop.repository.parents(step.suspects[0])), step.last_good)
+        before = next(iter(checkouts.repository.parents(step.suspects[0])), step.last_good)
         if probes:
-            workshop.note(f"Comparing {short_sha(step.suspects[-1])} with {short_sha(before)}, to be sure.")
-        proof = _compare(workshop, before, step.suspects[-1], workload, budget) if probes else ends
+            checkouts.note(f"Comparing {short_sha(step.suspects[-1])} with {short_sha(before)}, to be sure.")
+        proof = _compare(checkouts, before, step.suspects[-1], workload, budget) if probes else ends
     except StoppedError:
-        workshop.note("Interrupted.")
+        checkouts.note("Interrupted.")
     return Bisection(ends, followed, probes, step.last_good, step.suspects, proof)
 
 
 def _chain(repository: Repository, good: str, bad: str) -> list[str]:
-    """Along first parents, like a project's history: a merged branch counts as its merge."""
+    """Return the commits from `good` to `bad` along first parents, so that a merged branch counts as its merge."""
     first, last = find_commit(repository, good), find_commit(repository, bad)
     if first == last:
         raise UserError(f"{good} and {bad} are the same commit.")
@@ -93,18 +96,18 @@ def _chain(repository: Repository, good: str, bad: str) -> list[str]:
     return [first, *repository.run("rev-list", "--first-parent", "--reverse", last, f"^{first}", "--").split()]
 
 
-def _compare(workshop: CheckoutCache, base: str, head: str, workload: Workload, budget: Budget) -> Report:
-    comparison = compare_commits(workshop, SideSpec(base), SideSpec(head), workload, budget)
+def _compare(checkouts: CheckoutCache, base: str, head: str, workload: Workload, budget: Budget) -> Report:
+    comparison = compare_commits(checkouts, SideSpec(base), SideSpec(head), workload, budget)
     if comparison.run.interrupted:
         raise StoppedError
     return comparison.report
 
 
 def _probe(
-    workshop: CheckoutCache, good: str, sha: str, followed: Sequence[Item], workload: Workload, budget: Budget
+    checkouts: CheckoutCache, good: str, sha: str, followed: Sequence[Item], workload: Workload, budget: Budget
 ) -> Probe:
     try:
-        items = _compare(workshop, good, sha, workload, budget).items
+        items = _compare(checkouts, good, sha, workload, budget).items
     except (BuildError, GitError, LoadError) as error:
         return Probe(sha, "skip", None, str(error))
     mark, worst = mark_commit(followed, items), followed[0]

@@ -6,29 +6,30 @@ rpath, goes on pointing at files that were made from the same sources.
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
 import os
 import shutil
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
 from kernelgauge_runners.ab import worktrees
 from kernelgauge_runners.ab.guard_setup import Guard, guard_imports
 from kernelgauge_runners.ab.interpreters import installed_packages, search_path
-from kernelgauge_runners.cache import lock_file, remove_folder, try_lock
+from kernelgauge_runners.cache import lock_path, remove_folder
 from kernelgauge_runners.context.git import Repository, without_git_location
 from kernelgauge_runners.context.settings import Settings, load_settings
 from kernelgauge_runners.delivery.files import write_atomically
 from kernelgauge_runners.interruption import Interruption
-from kernelgauge_runners.measuring.worker_handle import _fate as fate
+from kernelgauge_runners.processes import Child, describe_exit
 
 KEPT_BUILDS = 12
 
@@ -44,8 +45,9 @@ class BuildError(UserError):
 
 @dataclass(frozen=True)
 class Recipe:
-    """The shell runs `command` in `folder`, which is relative to the checkout, and which the other paths start from.
+    """How to build a checkout, and where its packages are.
 
+    The shell runs `command` in `folder`, which is relative to the checkout, and which the other paths start from.
     The command runs again when a file changes that one of `sources`, git's pathspecs, matches; without any, when any
     file does. `import_paths` hold the project's packages, where they are not found by themselves.
     """
@@ -67,7 +69,7 @@ class Recipe:
         return cls(settings.build, tuple(settings.build_sources), tuple(settings.import_paths), folder)
 
     def at(self, root: Path) -> Recipe:
-        """For the checkout at `root`. A commit that changes a compiler flag must be measured with that change."""
+        """Return the recipe for the checkout at `root`, whose commit may have changed a compiler flag."""
         if self.is_binding:
             return self
         try:
@@ -79,6 +81,8 @@ class Recipe:
 
 @dataclass(frozen=True)
 class BuildCache:
+    """The finished builds of one repository, of which the last used are kept."""
+
     folder: Path
     repository: Repository
     recipe: Recipe
@@ -87,14 +91,14 @@ class BuildCache:
 
     @contextmanager
     def built(self, tree: Repository, sha: str, python: str) -> Iterator[Path]:
-        """Puts the build's output into `tree`. The build's own folder, which is yielded, stays until the block ends."""
+        """Build if need be, and copy the output into `tree`. Yield the build's folder, which stays for the block."""
         packages = installed_packages(python)
         entry = self.folder / self._key(tree, python, packages)
         manifest = entry / "outputs.json"
-        with lock_file(entry) as lock:
+        with lock_path(entry).open("a+") as lock:
             waited = False
-            while not (try_lock(lock, shared=True) and manifest.exists()):
-                if try_lock(lock):
+            while not (_try_lock(lock, shared=True) and manifest.exists()):
+                if _try_lock(lock):
                     if not manifest.exists():
                         write_atomically(manifest, json.dumps(self._build(sha, entry, python, packages)).encode())
                     continue
@@ -146,26 +150,13 @@ class BuildCache:
     def _run_command(self, sha: str, folder: Path, variables: Mapping[str, str]) -> None:
         if not folder.is_dir():
             raise BuildError(f"{short_sha(sha)} has no folder {self.recipe.folder} to build in.")
-        process = subprocess.Popen(
-            ["/bin/sh", "-ec", self.recipe.command or ""],
-            cwd=folder,
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            stdout=_STANDARD_ERROR,
-            start_new_session=True,
-        )
-        try:
-            while process.returncode is None:
-                self.stop.check()
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_TICK_SECONDS)
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-        if process.returncode:
-            raise BuildError(f"The build of {short_sha(sha)} {fate(process.returncode)}.")
+        command = ["/bin/sh", "-ec", self.recipe.command or ""]
+        with Child(
+            command, cwd=folder, env=variables, stdin=subprocess.DEVNULL, stdout=_STANDARD_ERROR, start_new_session=True
+        ) as process:
+            code = process.supervise(self.stop.check)
+        if code:
+            raise BuildError(f"The build of {short_sha(sha)} {describe_exit(code)}.")
 
     def _evict(self) -> None:
         used = {}
@@ -175,11 +166,20 @@ class BuildCache:
             except FileNotFoundError:  # under way, and then locked, or left by a killed process
                 used[entry] = 0
         for rank, entry in enumerate(sorted(used, key=used.__getitem__, reverse=True)):
-            with lock_file(entry) as lock:
-                if (rank >= KEPT_BUILDS or not used[entry]) and try_lock(lock):
+            with lock_path(entry).open("a+") as lock:
+                if (rank >= KEPT_BUILDS or not used[entry]) and _try_lock(lock):
                     (entry / "outputs.json").unlink(missing_ok=True)
                     worktrees.remove_worktree(entry / "tree")
                     remove_folder(entry)
+
+
+def _try_lock(file: IO[str], *, shared: bool = False) -> bool:
+    """Lock a build, shared by those that use it or exclusively to make or remove it. FileLock has no shared mode."""
+    try:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _build_variables(python: str, guard: Guard) -> dict[str, str]:
@@ -187,7 +187,7 @@ def _build_variables(python: str, guard: Guard) -> dict[str, str]:
 
 
 def _outputs(tree: Repository) -> Iterator[str]:
-    """What is new or changed. A name that ends in a slash is a whole repository that the build has cloned."""
+    """Yield the new and changed files. A name that ends in a slash is a repository that the build has cloned."""
     inner = set(worktrees.submodules(tree))
     for name in worktrees.list_files(tree, "--others", "--modified"):
         if name not in inner and "__pycache__" not in Path(name).parts and os.path.lexists(tree.root / name):

@@ -16,7 +16,7 @@ from kernelgauge_runners.ab import worktrees
 from kernelgauge_runners.ab.builds import BuildCache, Recipe
 from kernelgauge_runners.ab.guard_setup import Guard, guard_imports
 from kernelgauge_runners.ab.interpreters import search_path
-from kernelgauge_runners.cache import default_cache, free_slot, lock_file, remove_folder, try_lock
+from kernelgauge_runners.cache import default_cache, free_slot, remove_folder, try_lock
 from kernelgauge_runners.context.git import Repository
 from kernelgauge_runners.interruption import Interruption
 
@@ -36,7 +36,10 @@ class Checkout:
 
 @dataclass(frozen=True)
 class CheckoutCache:
-    """The repository may be bare. A build prints to standard error, and ends with StoppedError once `stop` is asked."""
+    """Makes built checkouts of a repository, which may be bare, under the folder `cache`.
+
+    A build prints to standard error, and ends with StoppedError once `stop` is asked.
+    """
 
     repository: Repository
     recipe: Recipe
@@ -46,7 +49,7 @@ class CheckoutCache:
 
     @contextmanager
     def checkout(self, sha: str, python: str = sys.executable) -> Iterator[Checkout]:
-        """Raises BuildError if the commit does not build. The worktree goes with the block, and the build stays."""
+        """Yield a checkout, or raise BuildError. The worktree is removed after the block, and the build is kept."""
         with ExitStack() as stack:
             try:
                 checkout = self._prepare(sha, python, stack)
@@ -84,6 +87,6 @@ def _clear(slot: Path) -> None:
 
 def _clear_abandoned(parent: Path) -> None:
     for slot in filter(Path.is_dir, parent.iterdir()):
-        with lock_file(slot) as lock:
-            if try_lock(lock):
+        with try_lock(slot) as is_abandoned:
+            if is_abandoned:
                 _clear(slot)

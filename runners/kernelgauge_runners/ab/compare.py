@@ -1,4 +1,4 @@
-"""A whole A/B, from two names of commits to a report."""
+"""Compares two commits: checks them out, measures them in turn, and writes the report."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _WORKING_TREE = "the working tree"
 
 @dataclass(frozen=True)
 class SideSpec:
-    """A revision as git knows it, or None for the working tree, and the interpreter to run it with."""
+    """What one side runs: a git revision, or None for the working tree, and an interpreter."""
 
     revision: str | None = None
     python: str = sys.executable
@@ -35,7 +35,7 @@ class SideSpec:
 
 @dataclass(frozen=True)
 class Comparison:
-    """With uncommitted changes, the head is the commit that they are on, marked as dirty."""
+    """The outcome of an A/B. With uncommitted changes, the head is the commit that they are on, marked as dirty."""
 
     report: reports.Report
     run: PairedRun
@@ -45,25 +45,26 @@ class Comparison:
 
 
 def compare_commits(
-    workshop: CheckoutCache, base: SideSpec, head: SideSpec, workload: Workload, budget: Budget
+    checkouts: CheckoutCache, base: SideSpec, head: SideSpec, workload: Workload, budget: Budget
 ) -> Comparison:
-    repository = workshop.repository
+    repository = checkouts.repository
     shas = [
-        snapshot(repository, workshop.note) if one.revision is None else find_commit(repository, one.revision)
+        snapshot(repository, checkouts.note) if one.revision is None else find_commit(repository, one.revision)
         for one in (base, head)
     ]
     if not (workload.suites or workload.scripts):
         flags = "ab and bisect also take --suite and --script"
         raise UserError(f"There is nothing to measure; {WHAT_TO_CONFIGURE} ({flags}).")
     with ExitStack() as stack:
-        checkouts = [
-            stack.enter_context(workshop.checkout(sha, one.python)) for sha, one in zip(shas, (base, head), strict=True)
+        built = [
+            stack.enter_context(checkouts.checkout(sha, one.python))
+            for sha, one in zip(shas, (base, head), strict=True)
         ]
         sides = [
-            stack.enter_context(open_side(name, checkout, workload, workshop.note, workshop.stop))
-            for name, checkout in zip((BASE, HEAD), checkouts, strict=True)
+            stack.enter_context(open_side(name, checkout, workload, checkouts.note, checkouts.stop))
+            for name, checkout in zip((BASE, HEAD), built, strict=True)
         ]
-        run = alternate(sides[0], sides[1], budget, workshop.note)
+        run = alternate(sides[0], sides[1], budget, checkouts.note)
         notes = list(_notes(sides[0], sides[1], workload, run))
         conclusive = conclusive_items(run, sides)
     commits = [_commit(repository, one, sha) for one, sha in zip((base, head), shas, strict=True)]
@@ -77,7 +78,10 @@ def compare_commits(
 
 
 def conclusive_items(run: PairedRun, sides: Sequence[Side]) -> list[reports.Item]:
-    """For a verdict that nobody reads the notes of: sides that ran one copy of the code are alike whatever changed."""
+    """Return the items for a program that acts on them without reading the report's notes.
+
+    "same" becomes "unknown" where both sides may have run one copy of the code, which hides any change.
+    """
     installed = sorted({name for side in sides for name in side.checkout.guard.imports.installed})
     borrowed = {
         benchmark: name
@@ -105,8 +109,8 @@ def find_commit(repository: Repository, revision: str) -> str:
     raise UserError(f"This clone has no commit {revision!r}{'; it is shallow, so fetch that first' * is_shallow}.")
 
 
-def _commit(repository: Repository, contender: SideSpec, sha: str) -> Commit:
-    committed = find_commit(repository, "HEAD") if contender.revision is None else sha
+def _commit(repository: Repository, spec: SideSpec, sha: str) -> Commit:
+    committed = find_commit(repository, "HEAD") if spec.revision is None else sha
     return repository.commit(committed).model_copy(update={"dirty": committed != sha})
 
 

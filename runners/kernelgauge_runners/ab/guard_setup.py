@@ -1,10 +1,9 @@
-"""Puts the import guard into a checkout's processes, and reads what they report."""
+"""Installs `import_guard.py` into a checkout's processes, and reads what they report."""
 
 from __future__ import annotations
 
 import json
 import os
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,7 +24,7 @@ class ForeignImportError(UserError):
 
 @dataclass
 class Imports:
-    """Top-level names: taken from the checkout, refused from another, and installed although the checkout has one."""
+    """The top-level modules taken from the checkout, refused from another, or installed despite its own."""
 
     own: set[str] = field(default_factory=set)
     refused: set[str] = field(default_factory=set)
@@ -34,12 +33,14 @@ class Imports:
 
 @dataclass(frozen=True)
 class Guard:
+    """The import guard of one checkout. It is active in each process that gets `variables`."""
+
     folder: Path
     variables: dict[str, str]
     imports: Imports = field(default_factory=Imports)
 
     def check(self, side: str) -> None:
-        """Takes in the reports since the last call."""
+        """Read the reports since the last call, and raise ForeignImportError if one names another checkout's file."""
         for path in self.folder.glob(f"*{import_guard.REPORT_SUFFIX}"):
             report = json.loads(path.read_bytes())
             path.unlink()
@@ -56,7 +57,10 @@ class Guard:
 def guard_imports(
     folder: Path, tree: Repository, origin: Repository, import_paths: list[Path], cache: Path, build: Path | None
 ) -> Guard:
-    """Fills `folder`. Other worktrees of `origin` and all else in `cache` are foreign, except `build`'s binaries."""
+    """Set up a guard for `tree` in `folder`.
+
+    It refuses the other worktrees of `origin`, and all else in `cache` except the binaries in `build`.
+    """
     remove_folder(folder)
     folder.mkdir(parents=True)
     (folder / "sitecustomize.py").symlink_to(Path(import_guard.__file__).resolve())
@@ -75,13 +79,6 @@ def guard_imports(
     (folder / import_guard.PLAN_FILE).write_text(json.dumps(plan))
     inherited = [os.path.abspath(one) for one in os.environ.get("PYTHONPATH", "").split(os.pathsep) if one]  # noqa: PTH100
     return Guard(folder, {"PYTHONPATH": os.pathsep.join([str(folder), *inherited])})
-
-
-def report_imports() -> None:
-    """In a worker, which is killed and so never reaches the guard's own report at exit."""
-    if import_guard.MODULE_NAME not in sys.modules:
-        raise UserError(f"{sys.executable} did not run sitecustomize from PYTHONPATH, so it may import any checkout.")
-    sys.modules[import_guard.MODULE_NAME].report()
 
 
 def _likely_roots(files: list[Path]) -> list[Path]:

@@ -1,4 +1,6 @@
-"""Linked as `sitecustomize` into a folder on PYTHONPATH, so that every Python process of a checkout runs it first.
+"""Makes a checkout's processes import the project from that checkout.
+
+It is linked as `sitecustomize` into a folder on PYTHONPATH, so that every Python process runs it first.
 
 Editable installs work through .pth files, finders or trees of links, and all lead to the folder that was installed.
 So this asks the other finders where an import would go, and takes the checkout's counterpart instead. At the end the
@@ -51,7 +53,7 @@ def _is_installed(path: str) -> bool:
 
 
 def _holds_distributions(folder: str) -> bool:
-    """As the target of `pip install --target` does."""
+    """Whether packages are installed in the folder, as by `pip install --target`."""
     with suppress(OSError):
         return any(name.endswith(".dist-info") for name in os.listdir(folder))
     return False
@@ -62,7 +64,7 @@ def _file_of(spec: ModuleSpec | None) -> str | None:
 
 
 def _attribute(module: object, name: str) -> Any:
-    """Without waking a lazy module."""
+    """Return a module's attribute without making a lazy module load."""
     try:
         return object.__getattribute__(module, "__dict__").get(name)
     except AttributeError:
@@ -70,6 +72,8 @@ def _attribute(module: object, name: str) -> Any:
 
 
 class _Places:
+    """Tells which checkout a path belongs to, from the plan that `guard_setup.py` has written."""
+
     def __init__(self, plan: dict[str, Any]) -> None:
         self.checkout: str = plan["checkout"]
         self.roots: list[str] = plan["roots"]
@@ -87,7 +91,7 @@ class _Places:
         return _is_inside(path, self.checkout)
 
     def is_foreign(self, path: str) -> bool:
-        """In another checkout."""
+        """Whether the path is in another checkout."""
         if self.is_own(path) or _is_installed(path):
             return False
         holder = max((one for one in (*self._others, self._cache) if _is_inside(path, one)), key=len, default=None)
@@ -97,7 +101,7 @@ class _Places:
         return self._build is not None and _is_inside(path, self._build)
 
     def counterparts(self, folder: str) -> Iterator[str]:
-        """Where the checkout may have what `folder` has. In an unknown clone, any parent may be the root."""
+        """Yield where the checkout may have what `folder` has. In an unknown clone, any parent may be the root."""
         for other in self._others:
             if _is_inside(folder, other):
                 yield os.path.normpath(os.path.join(self.checkout, os.path.relpath(folder, other)))
@@ -107,6 +111,8 @@ class _Places:
 
 
 class _Finder:
+    """An import finder that prefers the checkout's copy of a module, and refuses another checkout's."""
+
     def __init__(self, places: _Places) -> None:
         self.places = places
         self.refused: set[str] = set()
@@ -160,6 +166,7 @@ class _Finder:
 
 
 def report() -> None:
+    """Write down where this process's modules and shared libraries came from."""
     finder = next(one for one in sys.meta_path if isinstance(one, _Finder))
     places = finder.places
     own, installed, foreign = set(), set(), []
@@ -180,6 +187,15 @@ def report() -> None:
         with open(path, "w") as output:
             json.dump({"foreign": foreign, **{kind: sorted(names) for kind, names in found.items()}}, output)
         os.replace(path, path + REPORT_SUFFIX)
+
+
+def report_from_worker() -> None:
+    """Have the active guard report now, since a worker is killed and never reaches `atexit`."""
+    if MODULE_NAME not in sys.modules:
+        from kernelgauge.errors import UserError
+
+        raise UserError(f"{sys.executable} did not run sitecustomize from PYTHONPATH, so it may import any checkout.")
+    sys.modules[MODULE_NAME].report()
 
 
 def _libraries() -> Iterable[str]:

@@ -1,4 +1,4 @@
-"""The Python that a side runs with."""
+"""Finds and inspects the Python interpreter that a side runs with."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ print("missing:", *(name for name in ("torch", "numpy", "pydantic", "pynvml") if
 
 
 def find_interpreter(name: str | None) -> str:
-    """From a path, a name on PATH or a virtual environment's folder. A link is kept: it selects the environment."""
+    """Resolve a path, a name on PATH or a virtual environment's folder. Links stay, as they select the environment."""
     if name is None:
         return sys.executable
     found = shutil.which(Path(name, "bin", "python").absolute() if os.path.isdir(name) else name)  # noqa: PTH112
@@ -36,22 +36,19 @@ def find_interpreter(name: str | None) -> str:
 
 
 def search_path(python: str) -> str:
-    """A PATH on which `python`, `pytest` and their like are this interpreter's."""
+    """Return a PATH on which `python`, `pytest` and their like are this interpreter's."""
     return os.pathsep.join([str(Path(python).parent), os.environ.get("PATH", os.defpath)])
 
 
 def installed_packages(python: str) -> list[str]:
-    """Lines that differ once the interpreter, a package's version or the place that it was installed from does."""
+    """Return lines that change with the interpreter, a package's version or the place it was installed from."""
     return _output(python, ["-I", "-c", _LIST_PACKAGES], {}).splitlines()
 
 
 def require_worker_packages(python: str, variables: Mapping[str, str]) -> None:
-    if (
-        missing := _output(python, ["-c", _LIST_MISSING], variables)
-        .rpartition("missing:")[2]
-        .partition("\n")[0]
-        .split()
-    ):
+    """Raise UserError if the interpreter lacks a package that a worker imports."""
+    listed = _output(python, ["-c", _LIST_MISSING], variables).rpartition("missing:")[2].partition("\n")[0]
+    if missing := listed.split():
         raise UserError(f"{python} has no {missing[0]}; install torch and kernelgauge for it.")
 
 

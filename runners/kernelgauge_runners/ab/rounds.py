@@ -23,7 +23,7 @@ from kernelgauge_runners.measuring.options import Measurement
 
 @dataclass(frozen=True)
 class Budget:
-    """No round begins once `seconds` have passed since the sides were ready."""
+    """The limits of an A/B. No round begins once `seconds` have passed since the sides were ready."""
 
     rounds: int = 16
     seconds: float = math.inf
@@ -32,14 +32,14 @@ class Budget:
 
 @dataclass(frozen=True)
 class PairedRun:
-    """`measurements` has the base's and the head's of each round."""
+    """The outcome of all rounds. `measurements` has the base's and the head's of each."""
 
     judgement: Judgement
     measurements: list[tuple[Measurement, Measurement]]
     interrupted: bool
 
     def documents(self, base: Commit, head: Commit) -> Iterator[RunDocument]:
-        """Two for each round, from which `kernelgauge.paired.rounds_of` gets the rounds back."""
+        """Yield two documents a round, from which `kernelgauge.paired.rounds_of` gets the rounds back."""
         group = uuid.uuid4()
         for number, pair in enumerate(self.measurements):
             for side, commit, found in zip((BASE, HEAD), (base, head), pair, strict=True):
@@ -55,7 +55,7 @@ class PairedRun:
 
 
 def alternate(base: Side, head: Side, budget: Budget, note: Callable[[str], None]) -> PairedRun:
-    """An interruption keeps the finished rounds, or raises StoppedError if there is none."""
+    """Run the rounds. An interruption keeps the finished ones, or raises StoppedError if there is none."""
     measurements: list[tuple[Measurement, Measurement]] = []
     judgement = Judgement([], frozenset())
     cells: frozenset[Cell] | None = None
@@ -63,7 +63,7 @@ def alternate(base: Side, head: Side, budget: Budget, note: Callable[[str], None
     try:
         for number, head_first in zip(range(budget.rounds), _orders(), strict=False):
             for side in (base, head):
-                side.get_ready(number)
+                side.start(number)
             for side in (base, head):
                 side.wait()
             deadline = min(deadline, time.monotonic() + budget.seconds)
@@ -84,7 +84,7 @@ def alternate(base: Side, head: Side, budget: Budget, note: Callable[[str], None
 
 
 def _orders() -> Iterator[bool]:
-    """Random, but balanced over each two rounds, so that going first favours neither side even in a short run."""
+    """Yield whether the head goes first: at random, but once in each two rounds, so that a short run is fair too."""
     while True:
         yield from random.SystemRandom().sample((False, True), 2)
 

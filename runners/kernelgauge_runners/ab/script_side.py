@@ -11,14 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernelgauge.cells import Cell, Scalar, format_scalar
+from kernelgauge.compare.outcomes import is_crash
 from kernelgauge.document import FAILED_STATUSES, Device, Result
 from kernelgauge.errors import UserError
 from kernelgauge.paired.rounds import FINISHED
 from kernelgauge.redaction import redacted_tail
 from kernelgauge.wording import short_sha
 from kernelgauge_runners.ab.checkouts import Checkout
-from kernelgauge_runners.ab.suite_side import LoadError
-from kernelgauge_runners.ab.workload import Workload, place_file, working_folder
+from kernelgauge_runners.ab.workload import LoadError, Workload, place_file, working_folder
 from kernelgauge_runners.capture.options import Capture, Job
 from kernelgauge_runners.capture.supervisor import capture, check_job
 from kernelgauge_runners.interruption import Interruption
@@ -30,6 +30,8 @@ _SHOWN_CHARACTERS = 2_000
 
 
 class ScriptSide:
+    """The `Side` of a workload with scripts."""
+
     def __init__(
         self, name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None], stop: Interruption
     ) -> None:
@@ -57,10 +59,10 @@ class ScriptSide:
         except UserError as error:
             raise LoadError(f"At the {name} ({short_sha(checkout.sha)}): {error}") from None
         self._device: Device | None = None
-        self._said: set[str] = set()
+        self._noted: set[str] = set()
 
-    def get_ready(self, rounds_done: int) -> None:
-        """A script starts from nothing each time."""
+    def start(self, rounds_done: int) -> None:
+        """Do nothing, since a script starts afresh each time."""
 
     def wait(self) -> None:
         self._stop.check()
@@ -70,7 +72,7 @@ class ScriptSide:
         captured = self._capture_for(wanted)
         # No later round could make up for it: a script that runs has no such cell, and its lost cells look removed.
         if self._workload.repeats_crashed and _has_crashed(captured) and not self._is_crashing:
-            self._say(f"A script crashed at the {self._name}, so it runs again.")
+            self._note_once(f"A script crashed at the {self._name}, so it runs again.")
             captured = self._capture_for(wanted)
         self._is_crashing = _has_crashed(captured)
         self.checkout.guard.check(self._name)
@@ -78,7 +80,7 @@ class ScriptSide:
         if captured.problems and not found.results and wanted is None:
             raise LoadError(f"At the {self._name} ({short_sha(self.checkout.sha)}): {captured.problems[0]}")
         for problem in captured.problems if wanted is None else ():
-            self._say(problem)
+            self._note_once(problem)
         self._device = self._device or found.device
         self.sources = {**captured.sources, **self.sources}
         kept = None if wanted is None else {*wanted, *self._crash_cells}
@@ -86,10 +88,10 @@ class ScriptSide:
         return replace(found, device=self._device, results=[*results, *self._clean_ends(captured)])
 
     def close(self) -> None:
-        """Nothing outlives a capture."""
+        """Do nothing, since no process outlives a capture."""
 
     def _clean_ends(self, captured: Capture) -> list[Result]:
-        """For a caller that asks about a script's crash: a series that shows that the script ran to its end."""
+        """Return a result for each script that ran to its end, if the workload asks about that script's crash."""
         asked = () if captured.problems else self._crash_cells.intersection(self._workload.cells or ())
         present = {result.cell for result in captured.measurement.results}
         ended = {"metric": FINISHED, "value": 1.0, "unit": "runs", "better": "higher"}
@@ -101,7 +103,10 @@ class ScriptSide:
         return self._capture(self._jobs, self._options.cell_filter)
 
     def _capture_only(self, cells: Collection[Cell]) -> Capture | None:
-        """None if that loses cells: reports that share a name get their longer ones only when captured together."""
+        """Capture only these cells, or return None if that loses some.
+
+        Reports that share a name get their distinct names, with a `.` or `#`, only when they are captured together.
+        """
         jobs, expression = self._jobs, self._options.cell_filter
         needed = {self.sources.get(cell.benchmark) for cell in cells}
         if needed <= {str(job) for job in jobs}:
@@ -116,26 +121,26 @@ class ScriptSide:
     def _capture(self, jobs: Sequence[Job], expression: str | None) -> Capture:
         with tempfile.TemporaryFile() as output:
             options = replace(self._options, cell_filter=expression, output=output.fileno(), probes=not self._device)
-            captured = capture(jobs, options, self._say)
+            captured = capture(jobs, options, self._note_once)
             failed = any(result.status in FAILED_STATUSES for result in captured.measurement.results)
             if failed and not self._device:
                 sys.stderr.write(redacted_tail(output, _SHOWN_CHARACTERS))
         self._stop.check()
         return captured
 
-    def _say(self, sentence: str) -> None:
-        if sentence not in self._said and not sentence.startswith("Running "):
-            self._said.add(sentence)
+    def _note_once(self, sentence: str) -> None:
+        if sentence not in self._noted:
+            self._noted.add(sentence)
             self._note(sentence)
 
 
 def _has_crashed(captured: Capture) -> bool:
-    """Outside any cell. A command may start scripts of any name."""
-    return any(one.status == "error" and not (one.params or one.provider) for one in captured.measurement.results)
+    """Whether any script has failed outside its cells."""
+    return any(is_crash(one.cell, one.status) for one in captured.measurement.results)
 
 
 def _job(text: str, checkout: Checkout, workload: Workload, note: Callable[[str], None]) -> Job:
-    """A script, with or without arguments, or another command."""
+    """Parse a script, with or without arguments, or another command."""
     places = (root / workload.folder / text for root in (checkout.root, checkout.origin))
     try:
         words = [text] if any(map(os.path.isfile, places)) else shlex.split(text) or [text]
@@ -146,7 +151,7 @@ def _job(text: str, checkout: Checkout, workload: Workload, note: Callable[[str]
 
 
 def _filter_for(cells: Sequence[Cell]) -> str | None:
-    """Selects these cells, and perhaps more: what the language cannot spell is left out of it."""
+    """Return a filter that selects these cells. It selects more if the language cannot spell a param."""
     terms = []
     for cell in cells:
         fields = {**cell.params, "benchmark": cell.benchmark, "provider": cell.provider}

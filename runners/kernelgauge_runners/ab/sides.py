@@ -16,17 +16,19 @@ from kernelgauge_runners.measuring.options import Measurement
 
 
 class Side(Protocol):
+    """The base or the head of an A/B, or the one commit that an agent measures."""
+
     checkout: Checkout
     sources: Mapping[str, str]  # each measured benchmark's suite or script
 
-    def get_ready(self, rounds_done: int) -> None:
+    def start(self, rounds_done: int) -> None:
         """Start what the next measurement needs, so that both sides can do so at once."""
 
     def wait(self) -> None:
-        """Until that is done. Nothing runs from here on that could disturb the other side."""
+        """Wait until what `start` began is done. From then on nothing runs that could disturb the other side."""
 
     def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
-        """Those of `cells` that this side has, or all of the workload's. Raises LoadError if its suites do not load."""
+        """Measure those of `cells` that this side has, or the whole workload. Raise LoadError if it does not load."""
 
     def close(self) -> None: ...
 
@@ -35,7 +37,7 @@ class Side(Protocol):
 def open_side(
     name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None], stop: Interruption
 ) -> Iterator[Side]:
-    """`name`, such as "base", is for messages. Once `stop` is asked, the side raises StoppedError."""
+    """Yield the side for a workload. `name` is for messages. Once `stop` is asked, the side raises StoppedError."""
     side: Side = (ScriptSide if workload.scripts else SuiteSide)(name, checkout, workload, note, stop)
     with closing(side):
         yield side

@@ -8,33 +8,39 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from kernelgauge.cells import Cell
-from kernelgauge.document import Conditions, Result
+from kernelgauge.document import Result
 from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
 from kernelgauge_runners.ab.checkouts import Checkout
-from kernelgauge_runners.ab.guard_setup import report_imports
+from kernelgauge_runners.ab.import_guard import report_from_worker
 from kernelgauge_runners.ab.interpreters import require_worker_packages
-from kernelgauge_runners.ab.workload import Workload, place_file, working_folder
+from kernelgauge_runners.ab.workload import LoadError, Workload, place_file, working_folder
 from kernelgauge_runners.context.settings import is_file_name
 from kernelgauge_runners.interruption import Interruption
-from kernelgauge_runners.measuring.messages import Call, Describe, Described, Plan, Planned, Reply, Request
+from kernelgauge_runners.measuring.messages import (
+    PRELOAD_VARIABLE,
+    Call,
+    Describe,
+    Described,
+    Plan,
+    Planned,
+    Reply,
+    Request,
+)
 from kernelgauge_runners.measuring.options import Measurement
-from kernelgauge_runners.measuring.session import Session, repeat_tainted
-from kernelgauge_runners.measuring.worker.fork_server import PRELOAD_VARIABLE
+from kernelgauge_runners.measuring.session import Session
 from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Worker, WorkerLostError
 from kernelgauge_runners.planning.cell_filter import parse_filter
 from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import HOST, check_timer_names
 
 _LINGER_SECONDS = 2  # for NVML to forget the other side's worker
-_ROUNDS_OF_THE_FIRST_NURSERY = 2
-
-
-class LoadError(UserError):
-    """The suites do not load at this commit."""
+_ROUNDS_OF_THE_FIRST_FORK_SERVER = 2
 
 
 class SuiteSide:
+    """The `Side` of a workload with suites."""
+
     def __init__(
         self, name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None], stop: Interruption
     ) -> None:
@@ -53,7 +59,7 @@ class SuiteSide:
             os.path.join(os.curdir, place_file(suite, checkout, workload, note)) if is_file_name(suite) else suite  # noqa: PTH118
             for suite in workload.suites
         )
-        # A worker has its nursery's hashes, so a difference between the sides would last through all rounds.
+        # A worker has its fork server's hash seed, so a difference between the sides would last through all rounds.
         variables = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"), **checkout.variables}
         directory = working_folder(checkout, workload)
         self._options = replace(workload.measuring, python=checkout.python, directory=directory, variables=variables)
@@ -65,17 +71,17 @@ class SuiteSide:
         self._cells: list[PlannedCell] = []
         self._is_starting = True
 
-    def get_ready(self, rounds_done: int) -> None:
+    def start(self, rounds_done: int) -> None:
         # Forks share their addresses too, which the host's clock can feel. No change is called on those rounds alone.
-        if rounds_done >= _ROUNDS_OF_THE_FIRST_NURSERY and self._times_the_host():
-            self._worker.stop()
+        if rounds_done >= _ROUNDS_OF_THE_FIRST_FORK_SERVER and self._times_the_host():
+            self._worker.end_fork_server()
             self._is_starting = True
         self._worker.start()
 
     def wait(self) -> None:
         self._described = self._described or self._plan_and_describe()
         if self._is_starting:
-            self._prove_imports()
+            self._check_imports()
             self._is_starting = False
 
     def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
@@ -90,12 +96,10 @@ class SuiteSide:
         before = session.gpu_state()
         session.measure(planned, found.__setitem__)
         if self._workload.repeats_tainted:
-            repeat_tainted(session, planned, found)
-        results = [result for of_cell in found.values() for result in of_cell]
-        conditions = Conditions(before=before, after=session.gpu_state()) if before else None
-        self._prove_imports()
-        device, environment = session.described.device, session.described.environment
-        return Measurement(device, environment.versions, environment.local_builds, conditions, results, False)
+            session.repeat_tainted(planned, found)
+        measurement = session.measurement([result for of_cell in found.values() for result in of_cell], before)
+        self._check_imports()
+        return measurement
 
     def close(self) -> None:
         self._worker.close()
@@ -124,9 +128,9 @@ class SuiteSide:
             cells = [one for one in cells if self._filter.matches(one.cell)]
         return cells
 
-    def _prove_imports(self) -> None:
-        self._ask(Call(report_imports), UserError)
-        self._worker.retire()
+    def _check_imports(self) -> None:
+        self._ask(Call(report_from_worker), UserError)
+        self._worker.end()
         self.checkout.guard.check(self._name)
 
     def _ask(self, request: Request, failure: type[UserError]) -> list[Reply]:

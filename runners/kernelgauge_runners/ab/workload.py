@@ -1,4 +1,4 @@
-"""What each side measures."""
+"""The suites or scripts that each side measures, and where a checkout has them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelgauge.cells import Cell
+from kernelgauge.errors import UserError
 from kernelgauge.wording import short_sha
 from kernelgauge_runners.ab.checkouts import Checkout
 from kernelgauge_runners.capture.options import CaptureOptions
@@ -16,9 +17,13 @@ from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.timers import CUPTI_COLD, TIMERS
 
 
+class LoadError(UserError):
+    """The suites or scripts do not load at this commit."""
+
+
 @dataclass(frozen=True)
 class Workload:
-    """`scripts` to capture if there are any, or else `suites`, which can be names in `built_in`.
+    """What to measure: `scripts` if there are any, or else `suites`, which can be names in `built_in`.
 
     Paths start from `folder`, which is relative to the checkout. `cells`, if given, are the only ones to measure.
     The options' interpreter, directory, variables, sweep and filter are each side's to set.
@@ -37,7 +42,7 @@ class Workload:
     capturing: CaptureOptions = field(default_factory=CaptureOptions)
 
     def timed_by(self, timers: Iterable[str]) -> Workload:
-        """So that it gives series with these timers again, whichever flags first made them."""
+        """Return a copy that gives series with these timers again, whichever flags first made them."""
         parts = {part for timer in timers for part in timer.split("+")}  # a capture joins what it saw
         if self.scripts:
             capturing = replace(self.capturing, retime=self.capturing.retime or CUPTI_COLD in parts)
@@ -54,7 +59,7 @@ def working_folder(checkout: Checkout, workload: Workload) -> Path:
 
 
 def place_file(name: str, checkout: Checkout, workload: Workload, note: Callable[[str], None]) -> str:
-    """What a suite or script is called in the checkout. A commit that lacks it borrows the working tree's."""
+    """Return a suite's or script's path in the checkout. A commit that lacks it gets the working tree's copy."""
     start = checkout.origin / workload.folder
     original = Path(os.path.normpath(start / name))
     original = original.parent.resolve() / original.name

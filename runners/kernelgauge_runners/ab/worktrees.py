@@ -1,4 +1,4 @@
-"""Git's part: worktrees with their submodules, and the working tree as a commit."""
+"""Makes and removes git worktrees with their submodules, and saves the working tree as a commit."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ _NOBODY = {
 
 
 def add_worktree(repository: Repository, sha: str, folder: Path) -> Repository:
-    """Whatever is at `folder` is replaced."""
+    """Check out a commit in `folder`, replacing whatever is there."""
     remove_worktree(folder)
     common = common_folder(repository)
     # Twice forced, git takes over the record of a worktree whose folder is gone, even one that it was killed making.
-    with _alone_with_records(common):
+    with _locking_worktree_records(common):
         repository.run(
             "worktree", "add", "--quiet", "--force", "--force", "--no-checkout", "--detach", str(folder), sha
         )
@@ -43,11 +43,11 @@ def remove_worktree(folder: Path) -> None:
 
 
 def forget_worktree(folder: Path) -> None:
-    """Leave plain files. Not by `git worktree prune`, which also forgets a user's worktree on an unmounted disk."""
+    """Make a worktree a plain folder. `git worktree prune` would also forget a user's own on an unmounted disk."""
     with suppress(OSError, ValueError):
         record = folder / (folder / ".git").read_text().removeprefix("gitdir: ").rstrip("\n")
         if (record / (record / "gitdir").read_text().rstrip("\n")).resolve() == (folder / ".git").resolve():
-            with _alone_with_records(record.parent.parent):
+            with _locking_worktree_records(record.parent.parent):
                 remove_folder(record)
             (folder / ".git").unlink()
 
@@ -57,8 +57,8 @@ def common_folder(repository: Repository) -> Path:
 
 
 def working_folders(repository: Repository) -> list[Path]:
-    """Of all of the repository's worktrees, any of which an editable install may point to."""
-    with _alone_with_records(common_folder(repository)):
+    """Return the folders of all the repository's worktrees, any of which an editable install may point to."""
+    with _locking_worktree_records(common_folder(repository)):
         entries = [entry.splitlines() for entry in repository.run("worktree", "list", "--porcelain").split("\n\n")]
     return [Path(lines[0].removeprefix("worktree ")).resolve() for lines in entries if lines and "bare" not in lines]
 
@@ -74,7 +74,7 @@ def submodules(tree: Repository) -> Iterator[str]:
 
 
 def snapshot(repository: Repository, note: Callable[[str], None]) -> str:
-    """A commit on no branch with all that is not ignored, or HEAD if nothing differs. The index is left alone."""
+    """Commit the working tree on no branch, leaving the index alone. Return it, or HEAD if nothing differs."""
     head = repository.run("rev-parse", "HEAD")
     with tempfile.TemporaryDirectory(prefix="kernelgauge-") as scratch:
         index, listing = Path(scratch, "index"), Path(scratch, "untracked")
@@ -98,8 +98,11 @@ def snapshot(repository: Repository, note: Callable[[str], None]) -> str:
 
 
 @contextmanager
-def _alone_with_records(common: Path) -> Iterator[None]:
-    """Git fails on meeting another worktree's record half written, and has no lock of its own for them."""
+def _locking_worktree_records(common: Path) -> Iterator[None]:
+    """Lock the records of worktrees, since git fails on one that is half written and has no lock of its own.
+
+    The lock is on the git folder itself. FileLock would leave a file in the user's repository.
+    """
     descriptor = os.open(common, os.O_RDONLY)
     try:
         with suppress(OSError):  # NFS locks no folders
@@ -126,7 +129,7 @@ def _is_in_an_environment(path: Path, root: Path) -> bool:
 
 
 def _add_submodules(tree: Repository, original: Path) -> None:
-    """From the clones that the `original` git folder already has, and only otherwise over the network."""
+    """Check out the submodules, from the clones in the `original` git folder, or else over the network."""
     if not (tree.root / ".gitmodules").exists():
         return
     present = set(submodules(tree))

@@ -1,11 +1,10 @@
-"""Sees one job through: starts its process, keeps its lease, and gives the server the answer."""
+"""Runs one leased job: starts its process, renews its lease, and sends the server its results."""
 
 from __future__ import annotations
 
-import os
 import queue
-import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -13,16 +12,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_when_event_set
+
 from kernelgauge.client import Client, ServerError
 from kernelgauge.document import RunDocument
 from kernelgauge.document_json import dump_document
 from kernelgauge.jobs import LOG_TAIL, Heartbeat, Order, Phase, Progress, Report
 from kernelgauge.redaction import redacted_tail
-from kernelgauge_runners.agent.setup import Assignment, News, Setup
-from kernelgauge_runners.agent.token_guard import module_command
+from kernelgauge_runners.agent.setup import Assignment, Setup, Update
 from kernelgauge_runners.delivery.upload import may_pass
 from kernelgauge_runners.measuring.failures import storable
-from kernelgauge_runners.measuring.worker_handle import _fate as fate
+from kernelgauge_runners.processes import Child, describe_exit, module_command
 
 _HEARTBEAT_SECONDS = 5.0
 _TICK_SECONDS = 0.1
@@ -32,6 +32,8 @@ _CONFLICT = 409
 
 
 class Attempt(threading.Thread):
+    """The thread that supervises one job's process."""
+
     def __init__(self, client: Client, setup: Setup, order: Order, timeout: float, note: Callable[[str], None]) -> None:
         super().__init__(name=f"job {order.job}", daemon=True)
         self.order = order
@@ -62,25 +64,27 @@ class Attempt(threading.Thread):
             self._note(f"Job {self.order.job} is dropped: {error}")
 
     def _supervise(self, log: IO[bytes]) -> Report:
-        command = module_command(f"{__package__}.job_process")
-        with subprocess.Popen(
+        command = module_command(sys.executable, f"{__package__}.job_process")
+        with Child(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, start_new_session=True
         ) as process:
             assert process.stdin
             lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-            threading.Thread(target=_pass_on, args=(process.stdout, lines), daemon=True).start()
+            threading.Thread(target=_read_lines, args=(process.stdout, lines), daemon=True).start()
             try:
                 with suppress(BrokenPipeError):
                     process.stdin.write(self._assignment.model_dump_json().encode() + b"\n")
                     process.stdin.flush()
                 if (report := self._follow(lines, log)) is None:
-                    with suppress(subprocess.TimeoutExpired):  # stopping it now would cut its traceback short
-                        process.wait(_DYING_SECONDS)
+                    process.wait(_DYING_SECONDS)  # stopping it now would cut its traceback short
             finally:
-                _end(process)
-        return report or Report(outcome="error", message=f"The job's process {fate(process.returncode)}.")
+                with suppress(BrokenPipeError):
+                    process.stdin.close()  # which asks the job to stop
+                code = process.stop(after=_DYING_SECONDS)
+        return report or Report(outcome="error", message=f"The job's process {describe_exit(code)}.")
 
     def _follow(self, lines: queue.SimpleQueue[bytes], log: IO[bytes]) -> Report | None:
+        """Read the job's updates and send heartbeats. Return its report, or None if it has died without one."""
         deadline, next_beat = time.monotonic() + self._timeout, 0.0
         while not self._released.is_set():
             if time.monotonic() > deadline:
@@ -88,20 +92,21 @@ class Attempt(threading.Thread):
             with suppress(queue.Empty):
                 if not (line := lines.get(timeout=_TICK_SECONDS)).endswith(b"\n"):
                     return None
-                news = News.model_validate_json(line)
-                if news.report:
-                    return news.report
-                if news.run:
-                    self._runs.append(news.run)
-                if news.phase:
-                    self.phase_began, self.phase, self._card, next_beat = time.monotonic(), news.phase, news.card, 0.0
+                update = Update.model_validate_json(line)
+                if update.report:
+                    return update.report
+                if update.run:
+                    self._runs.append(update.run)
+                if update.phase:
+                    self.phase_began, self.phase, self._card = time.monotonic(), update.phase, update.card
+                    next_beat = 0.0
             if time.monotonic() >= next_beat and lines.empty():
-                self._beat(log)
+                self._send_heartbeat(log)
                 next_beat = time.monotonic() + _HEARTBEAT_SECONDS
         return Report(outcome="released", message="The agent was stopped.")
 
-    def _beat(self, log: IO[bytes]) -> None:
-        """While the server is away the work goes on: the lease may well be there when it is back."""
+    def _send_heartbeat(self, log: IO[bytes]) -> None:
+        """Renew the lease. While the server is away the work goes on, since the lease may outlast the outage."""
         heartbeat = Heartbeat(phase=self.phase, **dict(self._progress(log)))
         try:
             self._client.request("POST", f"{self._path}/heartbeat", json=heartbeat.model_dump(), timeout=10)
@@ -121,25 +126,27 @@ class Attempt(threading.Thread):
 
     def _post_run(self, document: RunDocument) -> None:
         content, lease = dump_document(document).encode(), {"job": self.order.job, "attempt": self.order.attempt}
-        self._insist(lambda: self._client.post_run(content, params=lease))
+        self._retry(lambda: self._client.post_run(content, params=lease))
 
     def _post_report(self, report: Report, log: IO[bytes]) -> Report:
         message = report.message and storable(report.message)
         report = report.model_copy(update={**dict(self._progress(log)), "message": message})
         sent = {"content": report.model_dump_json(), "headers": {"Content-Type": "application/json"}}
-        self._insist(lambda: self._client.request("POST", f"{self._path}/report", **sent))
+        self._retry(lambda: self._client.request("POST", f"{self._path}/report", **sent))
         return report
 
-    def _insist(self, send: Callable[[], object]) -> None:
-        """GPU time is dear, so a result waits for the server as long as the agent runs."""
-        while True:
-            try:
-                send()
-            except ServerError as error:
-                if not may_pass(error) or self._released.wait(error.retry_after or _RETRY_SECONDS):
-                    raise
-            else:
-                return
+    def _retry(self, send: Callable[[], object]) -> None:
+        """Send until the server answers, since GPU time is dear. Once the job is released, one more try is the last."""
+        Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error, ServerError) and may_pass(error)),
+            wait=_pause,
+            sleep=self._sleep,
+            stop=stop_when_event_set(self._released),
+            reraise=True,
+        )(send)
+
+    def _sleep(self, seconds: float) -> None:
+        self._released.wait(seconds)
 
     def _progress(self, log: IO[bytes]) -> Progress:
         held = (self._measured_until or time.monotonic()) - self.phase_began if self.phase == "measuring" else 0
@@ -147,18 +154,13 @@ class Attempt(threading.Thread):
         return Progress(log=tail, gpu_seconds=round(held, 2), card=self._card)
 
 
-def _pass_on(stream: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:
-    with suppress(ValueError):  # closed
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return (isinstance(error, ServerError) and error.retry_after) or _RETRY_SECONDS
+
+
+def _read_lines(stream: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:
+    with stream:
         for line in stream:
             lines.put(line)
     lines.put(b"")
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    assert process.stdin
-    with suppress(BrokenPipeError):
-        process.stdin.close()
-    try:
-        process.wait(_DYING_SECONDS)
-    except subprocess.TimeoutExpired:
-        os.killpg(process.pid, signal.SIGKILL)

@@ -15,28 +15,31 @@ from pydantic import TypeAdapter
 
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import AgentCard
-from kernelgauge_runners.agent.token_guard import module_command
-from kernelgauge_runners.cache import lock_file, try_lock
+from kernelgauge_runners.cache import try_lock
 from kernelgauge_runners.evidence.cpu import describe_cpu
 from kernelgauge_runners.interruption import Interruption
+from kernelgauge_runners.processes import module_command
 
 _RETRY_SECONDS = 0.1
 
 
 class Card(AgentCard):
+    """A card of this host, with the value that selects it."""
+
     selector: str | None  # its UUID, or on ROCm its number; None is the CPU
 
     @property
     def variables(self) -> dict[str, str]:
-        """What leaves a process only this card. ROCm reads its own variable first, and takes an empty one as unset."""
+        """The variables that hide all other cards. ROCm reads its own first, and takes an empty one as unset."""
         return {"CUDA_VISIBLE_DEVICES": self.selector or "", "HIP_VISIBLE_DEVICES": self.selector or "-1"}
 
 
 def find_cards(device: str | None) -> list[Card]:
-    """Those that this process may see. Another process looks, so that the agent holds no CUDA context."""
+    """List the visible cards. A child process does so, so that the agent holds no CUDA context."""
     if device == "cpu":
         return [_cpu()]
-    finished = subprocess.run([*module_command(__name__), device or ""], capture_output=True, text=True, check=False)
+    command = [*module_command(sys.executable, __name__), device or ""]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
     if finished.returncode:
         raise UserError(f"Cannot list the cards: {(finished.stderr.strip().splitlines() or ['no reason given'])[-1]}")
     return TypeAdapter(list[Card]).validate_json(finished.stdout.splitlines()[-1])
@@ -44,11 +47,11 @@ def find_cards(device: str | None) -> list[Card]:
 
 @contextmanager
 def take_card(cards: Sequence[Card], cache: Path, stop: Interruption) -> Iterator[Card]:
-    """Wait for one. Agents that share a cache share the locks, so several projects can use one host."""
+    """Wait for a free card and lock it. Agents with one cache share the locks, so several can use one host."""
     while True:
         for card in cards:
-            with lock_file(cache / "cards" / (card.uuid or card.selector or "cpu")) as lock:
-                if try_lock(lock):
+            with try_lock(cache / "cards" / (card.uuid or card.selector or "cpu")) as is_locked:
+                if is_locked:
                     yield card
                     return
         stop.check()

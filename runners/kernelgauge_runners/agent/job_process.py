@@ -1,4 +1,4 @@
-"""Does one job, in a process of its own that has no token. It reads its assignment, and writes news until it ends."""
+"""Does one job, in a process of its own that has no token. It reads an `Assignment`, and writes `Update`s."""
 
 from __future__ import annotations
 
@@ -22,11 +22,10 @@ from kernelgauge_runners.ab.checkouts import Checkout, CheckoutCache
 from kernelgauge_runners.ab.compare import conclusive_items
 from kernelgauge_runners.ab.rounds import Budget, alternate
 from kernelgauge_runners.ab.sides import open_side
-from kernelgauge_runners.ab.suite_side import LoadError
-from kernelgauge_runners.ab.workload import Workload
+from kernelgauge_runners.ab.workload import LoadError, Workload
 from kernelgauge_runners.agent.cards import take_card
 from kernelgauge_runners.agent.mirror import NotAllowedError
-from kernelgauge_runners.agent.setup import Assignment, News
+from kernelgauge_runners.agent.setup import Assignment, Update
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.context.run_context import Overrides, detect_context
 from kernelgauge_runners.context.settings import WHAT_TO_CONFIGURE, Settings
@@ -43,15 +42,17 @@ class _Built:
 
 
 class _Job:
-    def __init__(self, assignment: Assignment, tell: Callable[[News], None], stop: Interruption) -> None:
+    """Fetches and builds the job's commits, locks a card, and measures one commit or compares two."""
+
+    def __init__(self, assignment: Assignment, send: Callable[[Update], None], stop: Interruption) -> None:
         self._setup, self._order, self._mirror = assignment.setup, assignment.order, assignment.setup.mirror
         self._cards = [card for card in self._setup.cards if card.gpu == self._order.gpu]
-        self._tell = tell
+        self._send = send
         self._stop = stop
 
-    def do(self) -> Report:
+    def run(self) -> Report:
         try:
-            return self._do()
+            return self._build_and_measure()
         except (StoppedError, KeyboardInterrupt):
             if self._stop.asked:
                 return Report(outcome="released")
@@ -64,19 +65,19 @@ class _Job:
         except UserError as error:
             return Report(outcome="error", message=storable(str(error)))
 
-    def _do(self) -> Report:
+    def _build_and_measure(self) -> Report:
         shas = [sha for sha in (self._order.base, self._order.commit) if sha]
         self._mirror.fetch()
         for sha in shas:
             self._mirror.require(sha)
         with ExitStack() as stack:
-            self._tell(News(phase="building"))
+            self._send(Update(phase="building"))
             built = [self._build(sha, stack) for sha in shas]
-            self._tell(News(phase="waiting"))
+            self._send(Update(phase="waiting"))
             card = stack.enter_context(take_card(self._cards, self._mirror.cache, self._stop))
-            self._tell(News(phase="measuring", card=card.uuid))
+            self._send(Update(phase="measuring", card=card.uuid))
             os.environ.update(card.variables)
-            return self._compare(*built) if self._order.base else self._run(*built)
+            return self._compare(*built) if self._order.base else self._measure(*built)
 
     def _build(self, sha: str, stack: ExitStack) -> _Built:
         try:
@@ -85,8 +86,8 @@ class _Job:
                 _check_measurable(settings)
         except UserError as error:
             raise LoadError(f"At {sha[:10]}: {error}") from None
-        workshop = CheckoutCache(self._mirror.repository, recipe, _note, self._stop, self._mirror.cache)
-        return _Built(stack.enter_context(workshop.checkout(sha)), settings)
+        checkouts = CheckoutCache(self._mirror.repository, recipe, _note, self._stop, self._mirror.cache)
+        return _Built(stack.enter_context(checkouts.checkout(sha)), settings)
 
     def _workloads(self, settings: Settings) -> Iterator[Workload]:
         order, timeout = self._order, settings.cell_timeout or MeasureOptions.cell_timeout
@@ -106,7 +107,7 @@ class _Job:
         if settings.scripts:
             yield replace(common, scripts=tuple(settings.scripts))
 
-    def _run(self, built: _Built) -> Report:
+    def _measure(self, built: _Built) -> Report:
         order, failed = self._order, set()
         if order.pull_request:
             base = self._mirror.fork_point(order.commit, order.branch)
@@ -135,11 +136,11 @@ class _Job:
             _note(
                 f"Measured {counted(len({result.cell for result in found.results}), 'cell')} on {found.device.model}."
             )
-            self._tell(News(run=document))
+            self._send(Update(run=document))
         return Report(outcome="done", failed_cells=len(failed))
 
     def _compare(self, base: _Built, head: _Built) -> Report:
-        """Each commit is built its own way, but both are measured as the head says."""
+        """Run an A/B. Each commit is built by its own settings, but both are measured by the head's."""
         effects = {one.cell: one.min_effect for one in self._order.cells}
         budget = Budget(min_effect=lambda cell: effects.get(cell, DEFAULT_MIN_EFFECT))
         budget = replace(budget, seconds=self._order.seconds or budget.seconds)
@@ -162,7 +163,7 @@ class _Job:
 
 
 def _check_measurable(settings: Settings) -> None:
-    """Before the build, which can take long."""
+    """Refuse unusable settings before the build, which can take long."""
     if settings.suites or not settings.scripts:
         check_timer_names(settings.timers)
     if not (settings.suites or settings.scripts):
@@ -175,7 +176,7 @@ def _note(sentence: str) -> None:
 
 
 def _stop_with_the_agent() -> None:
-    """The agent closes the pipe to cancel the job, and so does its death."""
+    """Stop the job when standard input closes, which it does when the agent cancels the job or dies."""
     os.read(0, 1)
     signal.raise_signal(signal.SIGTERM)  # a capture listens for signals by itself
 
@@ -186,10 +187,10 @@ def main() -> None:
         os.dup2(2, 1)
         threading.Thread(target=_stop_with_the_agent, daemon=True).start()
 
-        def tell(news: News) -> None:
-            print(news.model_dump_json(by_alias=True, exclude_none=True), file=channel, flush=True)
+        def send(update: Update) -> None:
+            print(update.model_dump_json(by_alias=True, exclude_none=True), file=channel, flush=True)
 
-        tell(News(report=_Job(assignment, tell, stop).do()))
+        send(Update(report=_Job(assignment, send, stop).run()))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Asks the server for work whenever a card could take some."""
+"""The agent's main loop, which asks the server for a job whenever a card could take one."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _NOT_FOUND = 404
 
 @dataclass(frozen=True)
 class AgentOptions:
-    """With `once`, it ends when the queue is empty."""
+    """An agent's name and time limits. With `once`, it ends when the queue is empty."""
 
     name: str
     once: bool = False
@@ -39,23 +39,25 @@ class AgentOptions:
 
 
 class Agent:
-    def __init__(self, client: Client, setup: Setup, shift: AgentOptions, note: Callable[[str], None]) -> None:
+    """Registers with a server, leases jobs, and starts an `Attempt` for each."""
+
+    def __init__(self, client: Client, setup: Setup, options: AgentOptions, note: Callable[[str], None]) -> None:
         self._client = client
         self._setup = setup
-        self._shift = shift
+        self._options = options
         self._note = note
         self._cards = Counter(card.gpu for card in setup.cards)
         self._attempts: list[Attempt] = []
         self._path = ""
-        self._silent_since: float | None = None
+        self._failing_since: float | None = None
 
     def work(self, stop: Interruption, started: float) -> None:
-        """Jobs that are under way at the end go back to the queue. `started` is on the monotonic clock."""
+        """Take jobs until stopped or out of time, and give back the unfinished. `started` is a `time.monotonic()`."""
         self._register()
         cards = " and ".join(f"{count} × {gpu}" for gpu, count in self._cards.items())
-        self._note(f"{self._shift.name} takes jobs of {self._client.project} on {cards}.")
+        self._note(f"{self._options.name} takes jobs of {self._client.project} on {cards}.")
         try:
-            self._take_jobs(lambda: stop.asked or time.monotonic() - started > self._shift.seconds)
+            self._take_jobs(lambda: stop.asked or time.monotonic() - started > self._options.seconds)
         finally:
             for attempt in self._attempts:
                 attempt.release()
@@ -65,7 +67,7 @@ class Agent:
                 self._client.request("DELETE", self._path, timeout=10)
 
     def _register(self) -> None:
-        registration = Registration(name=self._shift.name, version=__version__, cards=list(self._setup.cards))
+        registration = Registration(name=self._options.name, version=__version__, cards=list(self._setup.cards))
         self._path = f"/agents/{self._client.post('/agents', registration.model_dump())['id']}"
 
     def _take_jobs(self, is_over: Callable[[], bool]) -> None:
@@ -74,42 +76,43 @@ class Agent:
             running = [attempt for attempt in self._attempts if attempt.is_alive()]
             if len(running) < len(self._attempts) or time.monotonic() >= next_poll:
                 self._attempts = running
-                lease = self._ask()
+                lease = self._lease()
                 if lease.order:
                     self._start(lease.order)
-                elif self._shift.once and not (lease.more or running):
+                elif self._options.once and not (lease.more or running):
                     return
                 next_poll = 0.0 if lease.order else time.monotonic() + _POLL_SECONDS
             time.sleep(_TICK_SECONDS)
         self._note(f"Stopping, and giving back {counted(sum(one.is_alive() for one in self._attempts), 'job')}.")
 
-    def _ask(self) -> Lease:
+    def _lease(self) -> Lease:
         try:
             lease = Lease.model_validate(self._client.post(f"{self._path}/lease", {"gpus": self._free_gpus()}))
         except ValidationError as error:
             raise UserError(f"The server's answer is refused, because {describe_error(error.errors()[0])}.") from None
         except ServerError as error:
-            self._put_up_with(error)
+            self._tolerate(error)
             return Lease(order=None, more=True)
-        if self._silent_since is not None:
+        if self._failing_since is not None:
             self._note("The server answers again.")
-        self._silent_since = None
+        self._failing_since = None
         return lease
 
-    def _put_up_with(self, error: ServerError) -> None:
-        if self._silent_since is None and (may_pass(error) or error.status == _NOT_FOUND):
+    def _tolerate(self, error: ServerError) -> None:
+        """Raise the error, unless a later poll may succeed."""
+        if self._failing_since is None and (may_pass(error) or error.status == _NOT_FOUND):
             self._note(f"{error} Trying again.")
-            self._silent_since = time.monotonic()
+            self._failing_since = time.monotonic()
         if error.status == _NOT_FOUND:  # the database was replaced, or a proxy has lost its route
             with suppress(ServerError):
                 self._register()
         elif not may_pass(error):
             raise error
-        if self._shift.once and time.monotonic() - (self._silent_since or 0) > LEASE_SECONDS:
+        if self._options.once and time.monotonic() - (self._failing_since or 0) > LEASE_SECONDS:
             raise error
 
     def _free_gpus(self) -> list[str]:
-        """One job more than there are cards may be leased, so that a long build leaves none of them idle."""
+        """Return the GPU models that can take a job. During a long build that is one job more than there are cards."""
         leased = Counter(attempt.order.gpu for attempt in self._attempts)
         building = {
             attempt.order.gpu
@@ -121,6 +124,6 @@ class Agent:
     def _start(self, order: Order) -> None:
         what = f"against {short_sha(order.base)}" if order.base else "in full" if not order.quick else "quickly"
         self._note(f"Job {order.job}: measuring {short_sha(order.commit)} {what}.")
-        attempt = Attempt(self._client, self._setup, order, self._shift.job_seconds, self._note)
+        attempt = Attempt(self._client, self._setup, order, self._options.job_seconds, self._note)
         self._attempts.append(attempt)
         attempt.start()

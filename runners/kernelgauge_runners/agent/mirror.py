@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import re
 from collections.abc import Sequence
@@ -10,8 +9,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from filelock import FileLock
+
 from kernelgauge.errors import UserError
-from kernelgauge_runners.cache import lock_file
+from kernelgauge_runners.cache import lock_path
 from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.context.run_context import NO_BRANCH
 
@@ -21,7 +22,7 @@ _BRANCHES = "refs/heads/"
 _MAIN_LINES = ("main", "master")
 _REF = re.compile(r"refs/[^\s~^:?\[\\*]*\*?[^\s~^:?\[\\*]*")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
-_PATIENT_BUT_NOT_FOR_EVER = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120", "-c", "gc.autoDetach=false")
+_FETCH_SETTINGS = ("-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120", "-c", "gc.autoDetach=false")
 
 
 class NotAllowedError(UserError):
@@ -29,6 +30,7 @@ class NotAllowedError(UserError):
 
 
 def full_refs(patterns: Sequence[str]) -> tuple[str, ...]:
+    """Return the patterns of `--ref` as full refs. Without any, all branches are allowed."""
     refs = tuple(one if one.startswith("refs/") else _BRANCHES + one for one in patterns)
     for pattern, ref in zip(patterns, refs, strict=True):
         if not pattern or not _REF.fullmatch(ref):
@@ -38,6 +40,8 @@ def full_refs(patterns: Sequence[str]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Mirror:
+    """A bare clone in the cache. A job may run only the commits that its `refs` lead to."""
+
     url: str
     refs: tuple[str, ...]
     cache: Path
@@ -50,14 +54,13 @@ class Mirror:
     def fetch(self) -> None:
         repository, shown = self.repository, _without_credentials(self.url)
         try:
-            with lock_file(repository.root) as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with FileLock(lock_path(repository.root)):
                 repository.root.mkdir(exist_ok=True)
                 # A name that no branch has: git does not fetch into the current one, nor count it as on no branch.
                 repository.run("-c", "init.defaultBranch=kernelgauge-mirror", "init", "--quiet", "--bare")
                 repository.run("config", "remote.origin.url", shown)  # for links, and for relative submodules
                 wanted = ("--quiet", "--prune", "--update-shallow", "--", self.url, *(f"+{r}:{r}" for r in self.refs))
-                repository.run(*_PATIENT_BUT_NOT_FOR_EVER, "fetch", *wanted, variables={"GIT_TERMINAL_PROMPT": "0"})
+                repository.run(*_FETCH_SETTINGS, "fetch", *wanted, variables={"GIT_TERMINAL_PROMPT": "0"})
         except OSError as error:
             raise UserError(f"Cannot keep a clone in {self.cache}: {error.strerror}.") from error
         except GitError as error:
@@ -68,14 +71,14 @@ class Mirror:
             raise NotAllowedError(f"{sha[:10]} is not on any ref that this agent may run: {', '.join(self.refs)}.")
 
     def branch_of(self, sha: str, claimed: str | None) -> str:
-        """A job's word is not enough to put a commit into a branch's history."""
+        """Return a branch whose first-parent line has the commit. The job's `claimed` one is checked, not trusted."""
         names = [ref.removeprefix(_BRANCHES) for ref in self._refs_to(sha) if ref.startswith(_BRANCHES)]
         # Each branch has the older commits of the one that it left on its line too.
         names.sort(key=lambda name: (name != claimed, name not in _MAIN_LINES))
         return next((name for name in names if self.repository.is_on_line_of(sha, name)), NO_BRANCH)
 
     def fork_point(self, sha: str, target: str | None) -> str | None:
-        """A pull request's merge base with the branch that it goes into."""
+        """Return a pull request's merge base with the branch that it goes into."""
         found = self.repository.merge_base(sha, _BRANCHES + target) if target else None
         return None if found == sha else found
 

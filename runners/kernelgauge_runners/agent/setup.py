@@ -1,4 +1,4 @@
-"""What an agent is started with, and what it and a job's process tell each other."""
+"""An agent's configuration, and the messages between the agent and a job's process."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _OWN_FILE = "kernelgauge.toml"
 
 
 class Setup(BaseModel):
-    """`settings` is the text of a kernelgauge.toml that stands in for each commit's own."""
+    """What an agent may run, and on which cards. `settings` is a kernelgauge.toml that replaces each commit's."""
 
     mirror: Mirror
     cards: list[Card]
@@ -31,7 +31,7 @@ class Setup(BaseModel):
     settings: str | None = None
 
     def settings_at(self, sha: str) -> tuple[Settings, Recipe]:
-        """As if they were loaded in `folder` of a checkout."""
+        """Return a commit's settings and recipe, as if they were loaded in `folder` of a checkout."""
         with tempfile.TemporaryDirectory(prefix="kernelgauge-") as scratch:
             root = Path(scratch).resolve()
             for folder in (self.folder, ".git"):
@@ -55,12 +55,14 @@ class Setup(BaseModel):
 
 
 class Assignment(BaseModel):
+    """The line that a job's process reads as it starts."""
+
     setup: Setup
     order: Order
 
 
-class News(BaseModel):
-    """One line from a job's process."""
+class Update(BaseModel):
+    """A line that a job's process writes: a new phase, a finished run or the final report."""
 
     phase: Phase | None = None
     card: str | None = None

@@ -17,16 +17,8 @@ _CAP_SYS_PTRACE = 19
 _CAPABILITY_VERSION = 0x20080522
 
 
-def module_command(module: str) -> list[str]:
-    """Like `python -m`, but without the working directory on the path, where a checkout could hide a package."""
-    start = (
-        f"import runpy, sys; sys.path[:] = filter(None, sys.path); runpy.run_module({module!r}, run_name='__main__')"
-    )
-    return [sys.executable, "-c", start]
-
-
 def guard_token(token: str | None) -> None:
-    """No child inherits it, under any name, and on Linux none can read it out of this process.
+    """Keep children from inheriting the token under any name and, on Linux, from reading it out of this process.
 
     Call this from the main thread, before those that start jobs: each thread has capabilities of its own.
     """
@@ -45,7 +37,7 @@ def guard_token(token: str | None) -> None:
 
 
 def _erase_from_proc(secret: bytes) -> None:
-    """/proc shows the arguments and variables that a process began with, also to some who may not trace it."""
+    """Overwrite the secret in this process's first arguments and variables, which /proc shows to others."""
     fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
     for start, end in (map(int, fields[45:47]), map(int, fields[47:49])):
         erased = ctypes.string_at(start, end - start).replace(secret, b"x" * len(secret))
@@ -53,7 +45,7 @@ def _erase_from_proc(secret: bytes) -> None:
 
 
 def _give_up_tracing(libc: ctypes.CDLL) -> None:
-    """With CAP_SYS_PTRACE a job could read this process's memory. Root gets it back at each exec, unless barred."""
+    """Drop CAP_SYS_PTRACE, with which a job could read our memory. Root regains it at exec unless barred."""
     header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
     libc.capget(header, sets)
     if not sets[1] & 1 << _CAP_SYS_PTRACE:  # the sets are the effective, the permitted and the inheritable

@@ -1,5 +1,8 @@
-"""Captures what unmodified benchmark scripts measure. `supervisor.capture` is the way in.
+"""Captures what unmodified benchmark scripts measure. `supervisor.capture` does the whole job.
 
-Hooks in each of the scripts' processes (`inside`) append to a journal, which the supervisor follows. This file imports
-nothing, because every such process and every pytest run loads it.
+    a script's process:  inside/startup → libraries/ (or fixture/) → inside/recorder ─┐
+                                                                                   journal
+    the supervisor:      a run's results ← results ← monitor (with evidence) ←────────┘
+
+This file imports nothing, because every captured process and every pytest run loads it.
 """

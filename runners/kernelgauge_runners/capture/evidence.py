@@ -1,4 +1,4 @@
-"""The device and software that the scripts used, and the card's state meanwhile."""
+"""Collects the device and the software that the scripts used, and polls their cards meanwhile."""
 
 from __future__ import annotations
 
@@ -12,63 +12,62 @@ from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.evidence.cpu import describe_cpu
 from kernelgauge_runners.evidence.monitor import GpuMonitor
 from kernelgauge_runners.evidence.nvml import Card, driver_version
-from kernelgauge_runners.evidence.other_processes import OtherProcesses
+from kernelgauge_runners.evidence.other_processes import OtherProcesses, count_cuda_users
 from kernelgauge_runners.interruption import Interruption, StoppedError
 from kernelgauge_runners.measuring.messages import Describe, Described
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Worker, WorkerLostError
-from kernelgauge_runners.processes import count_cuda_users
 
 
 class Evidence:
-    """The scripts choose the card, so it is watched from the moment that one of them names it."""
+    """The evidence of one capture. The scripts choose the card, so it is polled from when one of them names it."""
 
     def __init__(self) -> None:
         self._platform: Platform | None = None
         self._gpu: Device | None = None
-        self._watched: dict[str | None, _WatchedCard] = {}
+        self._cards: dict[str | None, _MonitoredCard] = {}
         self._process_gpus: dict[int, Device] = {}
 
-    def learn(self, platform: Platform) -> None:
+    def add(self, platform: Platform) -> None:
         if self._gpu is None:
             self._platform = platform
         if platform.gpu:
             self._process_gpus[platform.pid] = gpu = Device(**platform.gpu)
             self._gpu = self._gpu or gpu
-            if gpu.uuid not in self._watched:
-                self._watched[gpu.uuid] = _WatchedCard(Card(gpu.uuid))
+            if gpu.uuid not in self._cards:
+                self._cards[gpu.uuid] = _MonitoredCard(Card(gpu.uuid))
 
-    def look(self) -> None:
-        for watched in self._watched.values():
-            watched.watch.look()
+    def poll(self) -> None:
+        for card in self._cards.values():
+            card.monitor.poll()
 
-    def trouble_since(self, pid: int, moment: float) -> str | None:
+    def disturbance_since(self, pid: int, moment: float) -> str | None:
         gpu = self._process_gpus.get(pid)
-        return self._watched[gpu.uuid].watch.trouble_since(moment) if gpu else None
+        return self._cards[gpu.uuid].monitor.disturbance_since(moment) if gpu else None
 
     def other_model(self, pid: int) -> str | None:
-        """A run is of one GPU model, the first that was used."""
+        """Return a process's GPU model if it is not the run's, which is the first that any process used."""
         gpu = self._process_gpus.get(pid)
         return gpu.model if gpu and self._gpu and gpu.model != self._gpu.model else None
 
     def measurement(self, results: list[Result], options: CaptureOptions, stop: Interruption) -> Measurement:
         interrupted = stop.asked
-        watched = self._watched[self._gpu.uuid] if self._gpu else None
-        conditions = Conditions(before=watched.first_state, after=watched.state()) if watched else None
+        card = self._cards[self._gpu.uuid] if self._gpu else None
+        conditions = Conditions(before=card.first_state, after=card.state()) if card else None
         probed = self._probe(options, stop) if results and options.probes and not interrupted else None
         device = self._gpu or (probed.device if probed else describe_cpu())
         if probed and probed.device.uuid == device.uuid:
             device.copy_bandwidth = probed.device.copy_bandwidth
         if probed and not self._gpu:
             versions, local_builds = probed.environment.versions, probed.environment.local_builds
+        elif self._platform:
+            versions, local_builds = self._platform.versions, self._platform.local_builds
         else:
-            versions, local_builds = (
-                (self._platform.versions, self._platform.local_builds) if self._platform else ({}, [])
-            )
+            versions, local_builds = {}, []
         return Measurement(device, versions, local_builds, conditions, results, interrupted)
 
     def _probe(self, options: CaptureOptions, stop: Interruption) -> Described | None:
-        """A worker measures the card's bandwidth, and names the GPU if no script got as far as that."""
+        """Start a worker to measure the card's bandwidth, and to name the GPU if no script got as far as that."""
         if not (self._gpu or driver_version()):
             return None
         python = self._platform.python if self._platform else options.python
@@ -86,12 +85,12 @@ class Evidence:
         return None
 
 
-class _WatchedCard:
+class _MonitoredCard:
     def __init__(self, card: Card) -> None:
         self._card = card
-        self._company = OtherProcesses(card.count_processes, lambda: count_cuda_users(os.getpid()))
-        self.watch = GpuMonitor(card, self._company.count)
+        self._others = OtherProcesses(card.count_processes, lambda: count_cuda_users(os.getpid()))
+        self.monitor = GpuMonitor(card, self._others.count)
         self.first_state = self.state()
 
     def state(self) -> GpuState:
-        return self._card.state(self._company.count())
+        return self._card.state(self._others.count())

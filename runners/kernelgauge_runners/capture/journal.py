@@ -1,4 +1,4 @@
-"""What the supervisor and the captured processes tell each other, through files in one folder.
+"""The files through which a capture's processes talk: instructions for the scripts, and their events in return.
 
 Each event is on disk before the script goes on, so a process that dies loses nothing.
 """
@@ -23,6 +23,8 @@ _EVENTS = "events.jsonl"
 
 @dataclass(frozen=True)
 class Instructions:
+    """The options that the hooks need."""
+
     cell_filter: str | None
     retime: bool
     packages: list[str]
@@ -74,6 +76,7 @@ class Outcome:
     """How a cell ended. `values` are the centre and then any bounds.
 
     `samples` are known to belong to the value, and are in its unit; `timings` may have nothing to do with it.
+    `out_of_memory` marks a failure that another process on the GPU may have caused.
     """
 
     status: Literal["ok", "skipped", "incorrect", "error", "timeout"] = "ok"
@@ -91,11 +94,12 @@ class Outcome:
     timer_revision: int = 1
     sm_clock_mhz: float | None = None
     unsteady: str | None = None
+    out_of_memory: bool = False
 
 
 @dataclass(frozen=True)
 class Ended:
-    """The cell that began at this `pid` and `at`. Without an outcome it was interrupted."""
+    """The cell that began at this `pid` and `at` has ended. Without an outcome it was interrupted."""
 
     pid: int
     at: float
@@ -137,6 +141,8 @@ class Exited:
 
 @dataclass(frozen=True)
 class Note:
+    """A sentence for the user."""
+
     text: str
 
 
@@ -148,11 +154,13 @@ def append(folder: Path, event: Event) -> None:
     # The first line break ends whatever a killed process left half written.
     line = f"\n{json.dumps([type(event).__name__, event], default=vars)}\n".encode()
     with (folder / _EVENTS).open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        fcntl.flock(file, fcntl.LOCK_EX)  # a script's interpreter may lack filelock
         file.write(line)
 
 
 class Reader:
+    """Reads the events as they are appended."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / _EVENTS
         self._path.touch()

@@ -1,4 +1,4 @@
-"""Follows one job's journal, and works out what became of each cell and each script."""
+"""Reads the events of a running job, and works out what became of each cell and each script."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ from kernelgauge_runners.capture.evidence import Evidence
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.journal import Began, Ended, Event, Exited, LeftOut, Note, Outcome, Platform
 from kernelgauge_runners.capture.options import CaptureOptions, Job
-from kernelgauge_runners.capture.results import Author, Entry, read_result, unit_of
+from kernelgauge_runners.capture.results import Entry, ReportId, read_result, unit_of
 from kernelgauge_runners.measuring.failures import without_timing
-from kernelgauge_runners.measuring.worker_handle import _fate as fate
+from kernelgauge_runners.processes import describe_exit
 
 _LONGEST_SOURCE = 255  # bytes: a source is tried as a file's name first
 
 
 @dataclass
-class Findings:
-    """Of all jobs."""
+class Collected:
+    """What all jobs of a capture have given so far. `problems` is an ordered set of sentences."""
 
     note: Callable[[str], None]
     evidence: Evidence = field(default_factory=Evidence)
@@ -39,80 +39,84 @@ class Findings:
 
 
 class JobMonitor:
-    def __init__(self, job: Job, pid: int, options: CaptureOptions, findings: Findings) -> None:
+    """Turns one job's events into entries of `collected`. `pid` is the job's first process."""
+
+    def __init__(self, job: Job, pid: int, options: CaptureOptions, collected: Collected) -> None:
         self._job = job
         self._pid = pid
         self._options = options
-        self._findings = findings
+        self._collected = collected
         self._open: dict[tuple[int, float], Began] = {}
         self._entries: list[tuple[float, Entry]] = []
-        self._productive: set[int] = set()
+        self._with_cells: set[int] = set()
         self._exits: list[Exited] = []
 
     def take(self, events: list[Event]) -> None:
-        evidence = self._findings.evidence
+        evidence = self._collected.evidence
         for event in events:
             if isinstance(event, Platform):
-                evidence.learn(event)
-        evidence.look()  # after the events were read, so that it covers every cell that has ended in them
+                evidence.add(event)
+        evidence.poll()  # after the events were read, so that it covers every cell that has ended in them
         for event in events:
             if isinstance(event, Began):
                 self._open[event.pid, event.at] = event
-                self._meet(event.pid, event.params)
+                self._saw_cell(event.pid, event.params)
             elif isinstance(event, Ended):
                 self._close(event.pid, event.at, event.outcome)
             elif isinstance(event, LeftOut):
-                self._findings.has_filtered = True
-                self._meet(event.pid, event.axes)
+                self._collected.has_filtered = True
+                self._saw_cell(event.pid, event.axes)
             elif isinstance(event, Exited):
                 self._exits.append(event)
             elif isinstance(event, Note):
-                self._findings.note(event.text)
+                self._collected.note(event.text)
 
     def overdue(self, moment: float) -> list[Began]:
+        """Return the cells that had run for longer than the timeout at this `time.monotonic()`."""
         return [one for one in self._open.values() if moment - one.at > self._options.cell_timeout]
 
     def time_out(self, began: Began) -> None:
         self._close(began.pid, began.at, Outcome("timeout", f"No answer within {self._options.cell_timeout:g} s."))
 
     def lose(self, began: Began, ending: str = "died") -> None:
+        """Fail a cell whose process is gone."""
         self._close(began.pid, began.at, Outcome("error", f"The process {ending}."))
 
     def finish(self, code: int | None) -> None:
-        """Without a code the job was interrupted, and nothing is to blame."""
+        """Hand over the entries. `code` is the job's exit code, or None after an interruption, which fails nothing."""
         if code is not None:
             for began in list(self._open.values()):
-                self.lose(began, fate(code)) if began.pid == self._pid else self.lose(began)
+                self.lose(began, describe_exit(code) if began.pid == self._pid else "died")
             self._judge_scripts(code)
-        self._findings.entries += [entry for _, entry in sorted(self._entries, key=lambda timed: timed[0])]
+        self._collected.entries += [entry for _, entry in sorted(self._entries, key=lambda timed: timed[0])]
 
-    def _meet(self, pid: int, axes: Iterable[str]) -> None:
-        self._productive.add(pid)
-        self._findings.axes.update(axes)
+    def _saw_cell(self, pid: int, axes: Iterable[str]) -> None:
+        self._with_cells.add(pid)
+        self._collected.axes.update(axes)
 
     def _close(self, pid: int, at: float, outcome: Outcome | None) -> None:
-        began, findings = self._open.pop((pid, at), None), self._findings
+        began, collected = self._open.pop((pid, at), None), self._collected
         if began is None or outcome is None:
             return
         try:
-            if model := findings.evidence.other_model(pid):
+            if model := collected.evidence.other_model(pid):
                 raise UserError(f"{began.benchmark} ran on another GPU model, {model}; capture it by itself.")
             result = read_result(began, outcome, self._options)
         except UserError as error:
-            findings.problems[str(error)] = None
+            collected.problems[str(error)] = None
             return
-        if result.status in ("ok", "timeout") or "out of memory" in (result.message or ""):
-            result.tainted = findings.evidence.trouble_since(pid, at) or result.tainted
-        findings.quick |= began.quick
+        if result.status in ("ok", "timeout") or outcome.out_of_memory:
+            result.tainted = collected.evidence.disturbance_since(pid, at) or result.tainted
+        collected.quick |= began.quick
         dimension = parse_unit(unit_of(began, self._options) or "").dimension
         metric = result.metric or outcome.metric or (dimension.metric if dimension else "value")
-        author = Author(began.file, began.function, began.ordinal)
+        report = ReportId(began.file, began.function, began.ordinal)
         # With a source, a test without params that fails would be taken for its whole script.
         source = None if is_crash(result.cell, result.status) else self._source(began.script)
-        self._entries.append((at, Entry(result, author, metric, source)))
+        self._entries.append((at, Entry(result, report, metric, source)))
 
     def _judge_scripts(self, code: int) -> None:
-        """A failure outside any cell is stored as a cell that is named after the script."""
+        """Store a failure outside any cell as a cell named after its script, and list the scripts without cells."""
         last_exits = {one.script: one for one in self._exits}  # a suite runner may try a script again
         for one in last_exits.values():
             if one.error:
@@ -120,24 +124,24 @@ class JobMonitor:
                 self._fail(one.script, source, f"{self._shown(one.script)} ended with {one.error}")
         if code and not self._has_explained_exit():
             own = next((one.script for one in self._exits if one.pid == self._pid and one.repeatable), None)
-            self._fail(self._job.words[0], self._source(own), f"{self._job} {fate(code)}.")
-        if not self._productive:
+            self._fail(self._job.words[0], self._source(own), f"{self._job} {describe_exit(code)}.")
+        if not self._with_cells:
             if code == 0:
-                self._findings.without_cells.append(str(self._job))
+                self._collected.without_cells.append(str(self._job))
             return
-        busy = self._productive | {self._pid} | {one.parent for one in self._exits}
+        busy = self._with_cells | {self._pid} | {one.parent for one in self._exits}
         scripts = {one.script for one in self._exits if one.pid in busy or one.error}
-        self._findings.without_cells += [self._shown(script) for script in last_exits if script not in scripts]
+        self._collected.without_cells += [self._shown(script) for script in last_exits if script not in scripts]
 
     def _has_explained_exit(self) -> bool:
         return any(entry.result.status in FAILED_STATUSES for _, entry in self._entries)
 
     def _fail(self, script: str, source: str | None, message: str) -> None:
         result = without_timing(Cell(as_name(Path(script).stem or script), {}, ""), "error", message)
-        self._entries.append((time.monotonic(), Entry(result, Author(script), None, source)))
+        self._entries.append((time.monotonic(), Entry(result, ReportId(script), None, source)))
 
     def _source(self, script: str | None) -> str | None:
-        """The job, or the `script` within it that would do the same alone."""
+        """Return what to run to measure a cell again: its `script` if that works alone, or else the whole job."""
         job = self._job
         if job.is_script:
             job = Job((self._shown(job.words[0]), *job.words[1:]))

@@ -1,4 +1,4 @@
-"""What `capture` takes and what it gives."""
+"""The jobs, the options and the result of a capture."""
 
 from __future__ import annotations
 
@@ -22,17 +22,18 @@ class Job:
     is_script: bool = True
 
     def __str__(self) -> str:
-        """Without its secrets."""
+        """Return the command line without its secrets."""
         words = redact_command(self.words)
         return words[0] if len(words) == 1 else shlex.join(words)
 
 
 @dataclass(frozen=True)
 class CaptureOptions:
-    """`unit` and `better` serve where a report's label does not say. Jobs run in `directory`, scripts with `python`.
+    """How to run the jobs, and how to read what they report.
 
-    `variables` go on top of this process's environment. What the jobs print goes to the descriptor `output`, if there
-    is one. Without `probes`, no worker is started to measure the card's bandwidth.
+    Jobs run in `directory`, with `variables` on top of this process's environment, and scripts with `python`. They
+    print to the descriptor `output`, or else where this process does. `unit` and `better` apply where a report's
+    label names neither. Without `probes`, no worker is started to measure the card's bandwidth.
     """
 
     sweep: Literal["quick", "full"] | None = None
@@ -51,7 +52,7 @@ class CaptureOptions:
 
 @dataclass(frozen=True)
 class Capture:
-    """`sources` has the script that repeats each benchmark. `problems` are sentences on why results are missing."""
+    """What a capture found. `sources` has the script of each benchmark, and `problems` say why results are missing."""
 
     measurement: Measurement
     sources: dict[str, str]

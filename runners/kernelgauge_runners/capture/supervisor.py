@@ -1,11 +1,10 @@
-"""A whole capture: each job in turn, and then what they measured."""
+"""Runs a capture's jobs in turn, with hooks in each of their Python processes, and collects what they measured."""
 
 from __future__ import annotations
 
 import functools
 import os
 import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,90 +15,41 @@ import kernelgauge
 import kernelgauge_runners
 from kernelgauge.errors import UserError
 from kernelgauge_runners.capture.journal import FOLDER_VARIABLE, Instructions, Reader
-from kernelgauge_runners.capture.monitor import Findings, JobMonitor
+from kernelgauge_runners.capture.monitor import Collected, JobMonitor
 from kernelgauge_runners.capture.options import Capture, CaptureOptions, Job
 from kernelgauge_runners.capture.results import merge
-from kernelgauge_runners.interruption import Interruption, catching_signals
-from kernelgauge_runners.planning.cell_filter import parse_filter
-from kernelgauge_runners.processes import end_tree, process_tree
+from kernelgauge_runners.interruption import Interruption, StoppedError, catching_signals
+from kernelgauge_runners.measuring.options import Measurement
+from kernelgauge_runners.planning.cell_filter import CellFilter, parse_filter
+from kernelgauge_runners.processes import Child, end_tree, process_tree
 
-_TICK_SECONDS = 0.1
-
-
-def capture(jobs: Sequence[Job], options: CaptureOptions, note: Callable[[str], None]) -> Capture:
-    """The jobs write to this process's standard output and error. `note` gets sentences for the user."""
-    cell_filter = parse_filter(options.cell_filter) if options.cell_filter else None
-    for job in jobs:
-        check_job(job, options)
-    findings = Findings(functools.cache(note))  # each sentence once
-    with catching_signals() as stop:
-        for job in jobs:
-            if not stop.asked:
-                note(f"Running {job}")
-                _run_job(job, options, findings, stop)
-        results, sources = merge(findings.entries, note)
-        measurement = findings.evidence.measurement(results, options, stop)
-
-    problems = list(findings.problems)
-    if cell_filter and findings.has_filtered and not findings.entries and not problems:
-        problems.append(f"The filter {cell_filter.text!r} selects no cell.")
-    if cell_filter and (findings.has_filtered or findings.axes) and not measurement.interrupted:
-        try:
-            cell_filter.check_names(findings.axes)
-        except UserError as error:
-            problems.append(str(error))
-    if findings.without_cells:
-        sentence = (
-            f"No cells came from {', '.join(findings.without_cells)}; "
-            "a script with a timing loop of its own can call kernelgauge.record(...)."
-        )
-        note(sentence) if results else problems.append(sentence)
-    return Capture(measurement, sources, findings.quick or options.sweep == "quick", problems)
-
-
-def _run_job(job: Job, options: CaptureOptions, findings: Findings, stop: Interruption) -> None:
-    with hook_folder(options) as folder:
-        reader = Reader(folder)
-        try:
-            process = start_job(job, folder, options)
-        except UserError as error:
-            findings.problems[str(error)] = None
-            return
-        follower = JobMonitor(job, process.pid, options, findings)
-        try:
-            while process.returncode is None and not stop.asked:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_TICK_SECONDS)
-                read_at = time.monotonic()  # cells may end while `take` waits for the card
-                follower.take(list(reader.new_events()))
-                _end_overdue(follower, process, read_at)
-        finally:
-            if process.poll() is None:
-                end_tree(process.pid)
-        code = process.wait()
-        follower.take(list(reader.new_events()))
-        follower.finish(None if stop.asked else code)
-
-
-def _end_overdue(follower: JobMonitor, process: subprocess.Popen[bytes], moment: float) -> None:
-    """Only the process that hangs, so that a suite runner can go on with its next script."""
-    for began in follower.overdue(moment):
-        if process.returncode is not None:
-            return
-        if began.pid in process_tree(process.pid):
-            follower.time_out(began)
-            end_tree(began.pid)
-        else:
-            follower.lose(began)
-
-
+_GRACE_SECONDS = 3
 _RUN_SCRIPT = "from kernelgauge_runners.capture.inside.script_main import main; main()"
 # SGLang went by the last two before it had a variable of its own, and its older scripts still do.
 _CI_VARIABLES = ("SGLANG_IS_IN_CI", "CI", "GITHUB_ACTIONS")
 
 
+def capture(jobs: Sequence[Job], options: CaptureOptions, note: Callable[[str], None]) -> Capture:
+    """Run the jobs and return their results. `note` gets sentences for the user."""
+    cell_filter = parse_filter(options.cell_filter) if options.cell_filter else None
+    for job in jobs:
+        check_job(job, options)  # before any runs, so that a typo costs no GPU time
+    collected = Collected(functools.cache(note))  # each sentence once
+    with catching_signals() as stop:
+        for job in jobs:
+            if stop.asked:
+                break
+            if options.output is None:
+                note(f"Running {job}")  # a heading for what the job prints
+            _run_job(job, options, collected, stop)
+        results, sources = merge(collected.entries, note)
+        measurement = collected.evidence.measurement(results, options, stop)
+    problems = _problems(collected, cell_filter, measurement, note)
+    return Capture(measurement, sources, collected.quick or options.sweep == "quick", problems)
+
+
 def check_job(job: Job, options: CaptureOptions) -> None:
-    """Before any job runs, so that a typo costs no GPU time."""
+    """Raise UserError if the job's script or program does not exist."""
     name = job.words[0]
     path = (options.directory or Path.cwd()) / name
     if not job.is_script:
@@ -112,9 +62,47 @@ def check_job(job: Job, options: CaptureOptions) -> None:
         raise UserError(f"There is no script called {name}{hint}.")
 
 
+def link_own_packages(folder: Path) -> None:
+    """Let any interpreter with `folder` on its path import our code, without giving it our other packages."""
+    for package in (kernelgauge, kernelgauge_runners):
+        (folder / package.__name__).symlink_to(Path(package.__path__[0]).resolve())
+
+
+def _run_job(job: Job, options: CaptureOptions, collected: Collected, stop: Interruption) -> None:
+    with _hook_folder(options) as folder:
+        reader = Reader(folder)
+        try:
+            process = _start(job, folder, options)
+        except UserError as error:
+            collected.problems[str(error)] = None
+            return
+        monitor = JobMonitor(job, process.pid, options, collected)
+
+        def on_tick() -> None:
+            read_at = time.monotonic()  # cells may end while `take` waits for the card
+            monitor.take(list(reader.new_events()))
+            _end_overdue(monitor, process.pid, read_at)
+            stop.check()
+
+        with process, suppress(StoppedError):
+            process.supervise(on_tick)
+        monitor.take(list(reader.new_events()))
+        monitor.finish(None if stop.asked else process.stop())
+
+
+def _end_overdue(monitor: JobMonitor, root: int, moment: float) -> None:
+    """End only the processes whose cells hang, so that a suite runner can go on with its next script."""
+    for began in monitor.overdue(moment):
+        if any(process.pid == began.pid for process in process_tree(root)):
+            monitor.time_out(began)
+            end_tree(began.pid, _GRACE_SECONDS)
+        else:
+            monitor.lose(began)
+
+
 @contextmanager
-def hook_folder(options: CaptureOptions) -> Iterator[Path]:
-    """For PYTHONPATH. The links let any interpreter import the hooks, without bringing it our other packages."""
+def _hook_folder(options: CaptureOptions) -> Iterator[Path]:
+    """Yield a folder for PYTHONPATH, which holds the journal and a sitecustomize that installs the hooks."""
     with tempfile.TemporaryDirectory(prefix="kernelgauge-capture-", ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
         (folder / "sitecustomize.py").symlink_to(Path(__file__).resolve().parent / "inside" / "startup.py")
@@ -123,16 +111,11 @@ def hook_folder(options: CaptureOptions) -> Iterator[Path]:
         yield folder
 
 
-def link_own_packages(folder: Path) -> None:
-    for package in (kernelgauge, kernelgauge_runners):
-        (folder / package.__name__).symlink_to(Path(package.__path__[0]).resolve())
-
-
-def start_job(job: Job, folder: Path, options: CaptureOptions) -> subprocess.Popen[bytes]:
+def _start(job: Job, folder: Path, options: CaptureOptions) -> Child:
     command = [options.python, "-c", _RUN_SCRIPT, *job.words] if job.is_script else list(job.words)
+    variables, output = _variables(folder, options), options.output
     try:
-        variables, output = _variables(folder, options), options.output
-        return subprocess.Popen(command, cwd=options.directory, env=variables, stdout=output, stderr=output)
+        return Child(command, grace=_GRACE_SECONDS, cwd=options.directory, env=variables, stdout=output, stderr=output)
     except OSError as error:
         raise UserError(f"Cannot run {command[0]}: {error.strerror}.") from error
 
@@ -149,3 +132,27 @@ def _variables(folder: Path, options: CaptureOptions) -> dict[str, str]:
     elif options.sweep == "full":
         variables = {name: value for name, value in variables.items() if name not in _CI_VARIABLES}
     return variables
+
+
+def _problems(
+    collected: Collected, cell_filter: CellFilter | None, measurement: Measurement, note: Callable[[str], None]
+) -> list[str]:
+    """Return the reasons why results are missing. A script without cells is only noted if others gave some."""
+    problems = list(collected.problems)
+    if cell_filter and collected.has_filtered and not collected.entries and not problems:
+        problems.append(f"The filter {cell_filter.text!r} selects no cell.")
+    if cell_filter and (collected.has_filtered or collected.axes) and not measurement.interrupted:
+        try:
+            cell_filter.check_names(collected.axes)
+        except UserError as error:
+            problems.append(str(error))
+    if collected.without_cells:
+        sentence = (
+            f"No cells came from {', '.join(collected.without_cells)}; "
+            "a script with a timing loop of its own can call kernelgauge.record(...)."
+        )
+        if measurement.results:
+            note(sentence)
+        else:
+            problems.append(sentence)
+    return problems

@@ -1,4 +1,4 @@
-"""The processor as a device. This file needs no torch."""
+"""Describes the CPU as a device, without importing torch."""
 
 from __future__ import annotations
 

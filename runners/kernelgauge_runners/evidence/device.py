@@ -1,4 +1,4 @@
-"""Which device this process measures on."""
+"""Chooses and describes the device that this process measures on."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _COPY_BYTES = 2**30
 
 
 def choose_device(wanted: str | None) -> str:
+    """Return "cuda" or "cpu". Unless one is `wanted`, a GPU is preferred."""
     if wanted == "cpu" or torch.cuda.is_available():
         return wanted or "cuda"
     if wanted == "cuda":
@@ -28,7 +29,7 @@ def choose_device(wanted: str | None) -> str:
 
 
 def describe_device(kind: str, index: int | None = None) -> Device:
-    """The current GPU, unless `index` names another."""
+    """Describe the CPU, the GPU with this `index`, or else the current GPU."""
     if kind == "cpu":
         return describe_cpu()
     index = torch.cuda.current_device() if index is None else index
@@ -45,7 +46,7 @@ def describe_device(kind: str, index: int | None = None) -> Device:
 
 
 def measure_copy_bandwidth() -> float | None:
-    """GB/s, read and written, of a copy far larger than the cache. None if the card has no room for it."""
+    """Return the GB/s, read and written, of a copy far larger than the cache, or None if the card has no room."""
     try:
         # The timer holds the source, two copies of it and their outputs.
         size = min(_COPY_BYTES, torch.cuda.mem_get_info()[0] // 16)

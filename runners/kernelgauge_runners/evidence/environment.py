@@ -28,7 +28,7 @@ class Environment:
 
 
 def describe_environment(device: str, packages: Iterable[str] = ()) -> Environment:
-    """A package is named as it is installed or as it is imported. One that is absent has the version None."""
+    """Describe Python, torch, Triton and `packages`, by installed or imported name. An absent one has version None."""
     import torch
 
     versions: dict[str, Scalar] = {"python": platform.python_version()}
@@ -46,7 +46,7 @@ def describe_environment(device: str, packages: Iterable[str] = ()) -> Environme
 
 
 def describe_package(name: str) -> tuple[str | None, bool]:
-    """Its version, and whether it is a local build rather than a release."""
+    """Return a package's version, and whether it is a local build rather than a release."""
     distribution, module = _find_distribution(name), _module_of(name)
     origin = _import_origin(module)
     if distribution is None:
@@ -68,7 +68,7 @@ def _find_distribution(name: str) -> metadata.Distribution | None:
 
 
 def _module_of(name: str) -> str:
-    """What `name` is imported as: flashinfer, for flashinfer-python."""
+    """Return the name that a package is imported by, such as flashinfer for flashinfer-python."""
     module = name.replace("-", "_")
     if _import_origin(module):
         return module
@@ -94,7 +94,7 @@ def _loaded_version(module: str) -> str | None:
 
 
 def _is_installed_from_source(distribution: metadata.Distribution) -> bool:
-    """From a folder or a repository. A wheel file may well be a release that was carried to an offline host."""
+    """Whether it came from a folder or a repository. A wheel file may be a release, carried to an offline host."""
     if (distribution.read_text("INSTALLER") or "").strip() == "conda":
         return False  # its releases name the folder that the channel built them in
     try:

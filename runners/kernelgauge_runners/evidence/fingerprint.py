@@ -1,4 +1,4 @@
-"""What one call launches, in a form that two runs can compare."""
+"""Makes a cell's fingerprint: the kernels that one call launches, in a form that two runs can compare."""
 
 from __future__ import annotations
 

@@ -1,10 +1,10 @@
-"""What a GPU is called. This file needs none of kernelgauge's dependencies, as a captured script may lack them."""
+"""Names a GPU. It imports none of kernelgauge's dependencies, which a captured script's interpreter may lack."""
 
 from __future__ import annotations
 
 
 def gpu_name(index: int) -> str:
-    """On ROCm it includes the architecture, since many different cards are all "AMD Radeon Graphics"."""
+    """Return the name, on ROCm with the architecture, since many different cards are "AMD Radeon Graphics"."""
     import torch
 
     properties = torch.cuda.get_device_properties(index)

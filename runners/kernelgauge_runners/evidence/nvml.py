@@ -1,4 +1,4 @@
-"""Asks NVML about the card. Whatever it cannot answer is None, never a harmless value."""
+"""Reads a card's state from NVML. What NVML cannot answer is None, never a default that looks healthy."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def driver_version() -> str | None:
 
 
 class Card:
-    """Found by UUID, since NVML and CUDA may number the cards differently."""
+    """One GPU or MIG instance. It is found by UUID, since NVML and CUDA may number the cards differently."""
 
     def __init__(self, uuid: str | None) -> None:
         self._handle = _ask("nvmlDeviceGetHandleByUUID", uuid) if uuid else None
@@ -61,12 +61,12 @@ class Card:
         return None if mask is None else [name for bit, name in _REASONS.items() if mask & bit]
 
     def time_throttled(self) -> dict[str, int]:
-        """Counters, which also show what began and ended between two looks. Older drivers have none."""
+        """Return the nanoseconds spent throttled so far, by reason. Older drivers have no such counters."""
         fields = self._ask("nvmlDeviceGetFieldValues", self._board, list(_COUNTERS)) or ()
         return {_COUNTERS[field.fieldId]: field.value.ullVal for field in fields if field.nvmlReturn == 0}
 
     def joules(self) -> float | None:
-        """What the whole board has used since the driver was loaded. A MIG instance has no count of its own."""
+        """Return the energy that the board has used since the driver was loaded. A MIG instance has no count."""
         millijoules = self._ask("nvmlDeviceGetTotalEnergyConsumption", self._handle)
         return None if millijoules is None else float(millijoules) / 1000
 
@@ -77,7 +77,7 @@ class Card:
         return None if listed is None else len(listed)
 
     def other_processes(self, own_processes: int) -> int | None:
-        """By count, because in a container the listed pids can be the host's.
+        """Return how many processes are not ours. They are counted, since in a container the pids are the host's.
 
         A list too short to hold even our own processes is hiding some, so the answer is unknown.
         """

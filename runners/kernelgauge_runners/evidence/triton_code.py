@@ -20,7 +20,7 @@ _hashes: dict[tuple[int | None, str], str | None] = {}
 
 
 def watch_kernel_loads() -> None:
-    """Call this before any kernel is loaded. Triton has a hook for it only from 3.5 on, so its method is wrapped."""
+    """Hash each kernel that is loaded from here on. Triton has a hook only from 3.5 on, so its method is wrapped."""
     kernel_type = _kernel_type()
     if (load := getattr(kernel_type, "_init_handles", None)) is None:
         return
@@ -38,7 +38,7 @@ def code_hash(launch: Launch) -> str | None:
 
 
 def identify(launches: Sequence[Launch], call: Callable[[], object]) -> list[Launch]:
-    """The profiler knows kernels only by name. One more call shows which function each Triton launch runs."""
+    """Add each Triton launch's function, by making one more call. The profiler knows kernels only by name."""
     kernels: dict[str, list[Any]] = defaultdict(list)
     kernel_type = _kernel_type()
     if describe := getattr(kernel_type, "launch_metadata", None):
@@ -63,7 +63,7 @@ def identify(launches: Sequence[Launch], call: Callable[[], object]) -> list[Lau
 
 
 def hash_machine_code(elf: bytes) -> str | None:
-    """None for code in another format."""
+    """Hash the code sections of an ELF file. Return None for any other format."""
     try:
         code = [content for name, content in _sections(elf) if name.startswith(_CODE_SECTIONS)]
     except (struct.error, LookupError, ValueError, TypeError):
@@ -72,7 +72,7 @@ def hash_machine_code(elf: bytes) -> str | None:
 
 
 def _sections(elf: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """The names and contents in a 64-bit little-endian ELF file."""
+    """Yield the name and content of each section of a 64-bit little-endian ELF file."""
     (table,) = struct.unpack_from("<Q", elf, 0x28)
     entry_size, count, names_index = struct.unpack_from("<3H", elf, 0x3A)
     headers = [struct.unpack_from("<I20xQQ", elf, table + index * entry_size) for index in range(count)]

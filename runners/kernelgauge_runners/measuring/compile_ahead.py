@@ -13,12 +13,14 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 
+import psutil
+
 from kernelgauge.document import Device
 from kernelgauge.errors import UserError
 from kernelgauge_runners.interruption import StoppedError
 from kernelgauge_runners.measuring.messages import Compile, Compiled, Prepare
 from kernelgauge_runners.measuring.options import MeasureOptions
-from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Worker, WorkerLostError
+from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Cause, Worker, WorkerLostError
 from kernelgauge_runners.planning.suites import PlannedCell
 
 _PATIENCE_SECONDS = 3.0
@@ -32,7 +34,7 @@ _NO_POOL_OF_ITS_OWN = {"TORCHINDUCTOR_COMPILE_THREADS": "1"}
 
 
 class CacheMisses:
-    """Decides when to compile ahead, and for which providers: once for each."""
+    """Collects the misses of the compile cache, and decides when to compile ahead: at most once for each provider."""
 
     def __init__(self) -> None:
         self._misses: list[Compiled] = []
@@ -52,8 +54,9 @@ class CacheMisses:
 
 
 def worker_count(cells: int, device: Device) -> int:
+    """Return how many workers the cells, the cores and the memory of the host and the GPU allow."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    host_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    host_bytes = psutil.virtual_memory().total
     limits = [cores, _MOST_WORKERS, cells // _CELLS_FOR_A_WORKER, host_bytes // _HOST_BYTES_FOR_A_WORKER]
     if device.memory_bytes:
         limits.append(int(device.memory_bytes // _GPU_BYTES_FOR_A_WORKER))
@@ -63,7 +66,7 @@ def worker_count(cells: int, device: Device) -> int:
 def compile_ahead(
     cells: Sequence[PlannedCell], workers: int, device: str, options: MeasureOptions, on_tick: Callable[[], None]
 ) -> None:
-    """Returns when all the workers have left the GPU. A cell that fails here is judged when its turn comes."""
+    """Compile the cells, and return once all workers have left the GPU. Failures show when the cells are timed."""
     pool = _Pool(cells, workers, device, options)
     with ThreadPoolExecutor(workers) as threads:
         running = [threads.submit(pool.work) for _ in range(workers)]
@@ -77,6 +80,8 @@ def compile_ahead(
 
 
 class _Pool:
+    """The batches that are left to compile. Each thread that runs `work` has a worker of its own."""
+
     def __init__(self, cells: Sequence[PlannedCell], workers: int, device: str, options: MeasureOptions) -> None:
         # Neighbours in a matrix often share a compiled kernel, so they go to one worker.
         size = max(len(cells) // (workers * _BATCHES_FOR_A_WORKER), 1)
@@ -104,7 +109,7 @@ class _Pool:
         try:
             worker.complete(Compile(planned, self._device), self._options.cell_timeout, self._check_stopped)
         except WorkerLostError as lost:
-            if not lost.out_of_memory:
+            if lost.cause is not Cause.OUT_OF_MEMORY:
                 self._given_up.add(kernel)  # or a kernel that hangs would do so for every shape, twice
 
     def _prepare(self, worker: Worker) -> None:

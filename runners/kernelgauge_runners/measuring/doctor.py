@@ -1,4 +1,4 @@
-"""Whether this host is fit to measure on."""
+"""The checks of `kernelgauge doctor`: whether this host is fit to measure on, and how noisy it is."""
 
 from __future__ import annotations
 
@@ -25,12 +25,15 @@ _LARGEST_SPREAD = 0.01  # a 3% change is then three deviations
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one check."""
+
     topic: str
     verdict: Literal["ok", "unknown", "problem"]
     detail: str
 
 
 def examine(options: MeasureOptions) -> list[Finding]:
+    """Time a few kernels in several fresh processes, and check the setup, the card's state and the noise."""
     cells = [PlannedCell(_SUITE, cell) for benchmark in load_suite(_SUITE).values() for cell in benchmark.cells()]
     results: list[Result] = []
     with open_session(options, [_SUITE]) as session:
@@ -75,12 +78,12 @@ def judge_fingerprints(results: Sequence[Result]) -> Finding:
 
 
 def judge_results(results: Sequence[Result]) -> Iterator[Finding]:
-    """The noise floor is the standard deviation of a cell's result between processes."""
-    troubles = {
+    """Report failures and taints, and the noise floor: each cell's standard deviation between processes."""
+    problems = {
         result.tainted or result.message for result in results if result.tainted or result.status in FAILED_STATUSES
     }
-    for trouble in sorted(filter(None, troubles)):
-        yield Finding("While measuring", "problem", trouble)
+    for problem in sorted(filter(None, problems)):
+        yield Finding("While measuring", "problem", problem)
     timings: dict[Cell, list[Result]] = defaultdict(list)
     for result in results:
         if result.metric == "latency" and result.value:

@@ -1,4 +1,4 @@
-"""Turns what went wrong into a result. This needs no torch."""
+"""Builds the results of cells, and the messages of those that have failed."""
 
 from __future__ import annotations
 
@@ -24,11 +24,12 @@ def without_timing(cell: Cell, status: Status, message: str) -> Result:
 
 
 def storable(message: str) -> str:
-    """Secrets go before it is cut, which could leave half of one."""
+    """Return a message that a document can hold. Secrets are removed first, since shortening could split one."""
     return redact(message[: 10 * _MESSAGE_LENGTH])[:_MESSAGE_LENGTH].replace("\0", "").encode(errors="replace").decode()
 
 
 def describe_error(error: BaseException) -> str:
+    """Return the error's type and text, and the last line of the user's own code that it passed through."""
     if isinstance(error, UserError):
         return str(error)
     text = redact(str(error).strip())  # here, as the suite may have set variables of its own
@@ -41,5 +42,6 @@ def describe_error(error: BaseException) -> str:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    torchs = type(error).__name__ == "OutOfMemoryError" or "CUDA error: out of memory" in str(error)
-    return torchs or isinstance(error, MemoryError) or "DefaultCPUAllocator: can't allocate memory" in str(error)
+    """Whether memory ran out. For two of these errors torch has no type of its own, only a text."""
+    on_the_gpu = type(error).__name__ == "OutOfMemoryError" or "CUDA error: out of memory" in str(error)
+    return on_the_gpu or isinstance(error, MemoryError) or "DefaultCPUAllocator: can't allocate memory" in str(error)

@@ -1,4 +1,4 @@
-"""What a supervisor and its worker say to each other. Each request gets replies that end in `Done` or `Broken`."""
+"""The requests that a supervisor sends to its worker, and the replies, which end in `Done` or `Broken`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from kernelgauge.cells import Cell
 from kernelgauge.document import Device, Result
 from kernelgauge_runners.evidence.environment import Environment
 from kernelgauge_runners.planning.suites import PlannedCell
+
+PRELOAD_VARIABLE = "KERNELGAUGE_PRELOAD"  # a JSON list of the suites that the fork server should import
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,14 @@ class Describe:
 
 @dataclass(frozen=True)
 class Prepare:
-    """Take the device, or fail before any cell can be blamed."""
+    """Initialise the device, so that a broken one fails before any cell can be blamed."""
 
     device: str
 
 
 @dataclass(frozen=True)
 class Measure:
-    """Cells of one case."""
+    """Check and time these cells, which belong to one case."""
 
     cells: tuple[PlannedCell, ...]
     device: str
@@ -38,6 +40,8 @@ class Measure:
 
 @dataclass(frozen=True)
 class Compile:
+    """Call a cell once, only to fill the compile caches."""
+
     planned: PlannedCell
     device: str
 
@@ -63,11 +67,15 @@ Request = Describe | Prepare | Measure | Compile | Plan | Call
 
 @dataclass(frozen=True)
 class Planned:
+    """The reply to `Plan`."""
+
     cells: list[PlannedCell]
 
 
 @dataclass(frozen=True)
 class Described:
+    """The reply to `Describe`. `kind` is "cuda" or "cpu"."""
+
     kind: str
     device: Device
     environment: Environment
@@ -75,7 +83,10 @@ class Described:
 
 @dataclass(frozen=True)
 class Working:
-    """Whom to blame if the worker is lost. A `shared` step fails all of its cells; otherwise only one is at fault."""
+    """The step that the worker begins, and the cells to suspect if it is lost there.
+
+    A `shared` step fails all of its cells. In any other, only one of them is at fault.
+    """
 
     cells: tuple[Cell, ...]
     step: str
@@ -95,6 +106,8 @@ class Compiled:
 
 @dataclass(frozen=True)
 class Finished:
+    """A cell's results. `not_captured` says why it could not be timed in a CUDA graph."""
+
     cell: Cell
     results: list[Result]
     not_captured: str | None = None
@@ -102,12 +115,12 @@ class Finished:
 
 @dataclass(frozen=True)
 class Done:
-    pass
+    """The request is complete."""
 
 
 @dataclass(frozen=True)
 class Broken:
-    """The worker is unfit for more."""
+    """The request has failed, and the worker must be replaced."""
 
     message: str
     out_of_memory: bool = False

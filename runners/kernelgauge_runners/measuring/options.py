@@ -1,4 +1,4 @@
-"""What `measure` takes and what it gives."""
+"""The options and the result of a measurement."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ DeviceKind = Literal["cuda", "cpu"]
 
 @dataclass(frozen=True)
 class MeasureOptions:
-    """Without `device`, a GPU if there is one. Without `timers`, the device's default.
+    """How to measure. `device` defaults to a GPU if there is one, and `timers` to the device's default.
 
     A cell may spend `cell_timeout` seconds on each step, compilation included. Workers run `python` in `directory`,
     with `variables` on top of this process's environment.
@@ -33,6 +33,8 @@ class MeasureOptions:
 
 @dataclass(frozen=True)
 class Measurement:
+    """The results of one run, with the device and the software that gave them."""
+
     device: Device
     environment: dict[str, Scalar]
     local_builds: list[str]

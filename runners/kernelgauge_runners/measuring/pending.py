@@ -16,35 +16,37 @@ OnCell = Callable[[Cell, list[Result]], None]
 
 
 class PendingResults:
-    def __init__(self, watch: GpuMonitor, timers: tuple[str, ...], on_cell: OnCell) -> None:
-        self._watch = watch
+    """Passes each cell to `on_cell` once, with the results of all its timers, tainted if the card was disturbed."""
+
+    def __init__(self, monitor: GpuMonitor, timers: tuple[str, ...], on_cell: OnCell) -> None:
+        self._monitor = monitor
         self._timers = timers
         self._on_cell = on_cell
-        self._unjudged: list[tuple[Finished, float | None]] = []
+        self._unchecked: list[tuple[Finished, float | None]] = []
         self._incomplete: dict[Cell, Finished] = {}
 
     def add(self, finished: Finished, exposed_since: float | None) -> None:
-        """`exposed_since` is when the work began, or None for an outcome that no disturbance can have caused."""
-        self._unjudged.append((finished, exposed_since))
+        """Take a reply. `exposed_since` is when its work began, or None if no disturbance can have caused it."""
+        self._unchecked.append((finished, exposed_since))
 
     def awaiting(self, timer: str) -> set[Cell]:
-        """The cells that have passed their check, and lack this one of the late timers."""
+        """Return the cells that have passed their check and still lack this late timer."""
         return {cell for cell, so_far in self._incomplete.items() if timer in self._missing(so_far)}
 
-    def settle(self) -> None:
-        """Look at the card, and pass on all that has finished before the look."""
-        self._watch.look()
-        unjudged, self._unjudged = self._unjudged, []
-        for finished, since in unjudged:
-            trouble = None if since is None else self._watch.trouble_since(since)
+    def flush(self) -> None:
+        """Poll the card, and pass on the cells that were complete before the poll."""
+        self._monitor.poll()
+        unchecked, self._unchecked = self._unchecked, []
+        for finished, since in unchecked:
+            disturbance = None if since is None else self._monitor.disturbance_since(since)
             for result in finished.results:
                 if result.timer or result.status != "ok":
-                    result.tainted = trouble or result.tainted
+                    result.tainted = disturbance or result.tainted
             self._pass_on(finished)
 
     def close(self) -> None:
-        """After an interruption, a cell that still waits for a late timer keeps the timings that it has."""
-        self.settle()
+        """Pass on the rest. After an interruption, a cell that lacks a late timer keeps the timings that it has."""
+        self.flush()
         for cell, finished in self._incomplete.items():
             if any(result.timer for result in finished.results):
                 self._on_cell(cell, finished.results)

@@ -5,8 +5,7 @@ from itertools import chain, repeat
 import pytest
 
 from kernelgauge_runners.evidence import other_processes
-from kernelgauge_runners.evidence.other_processes import OtherProcesses
-from kernelgauge_runners.processes import CudaUsers
+from kernelgauge_runners.evidence.other_processes import CudaUsers, OtherProcesses
 
 
 @pytest.fixture
@@ -28,11 +27,11 @@ def looks(listed, own):
     return counts
 
 
-def test_a_child_that_is_listed_before_its_context_shows_is_not_company(naps):
+def test_a_child_that_is_listed_before_its_context_shows_is_not_counted(naps):
     assert looks([1, 2, 2], [(1, 0), *[(1, 1)] * 20, (2, 0)]) == [0, 0, 0]
 
 
-def test_an_outsider_is_company_at_once(naps):
+def test_an_outsider_is_counted_at_once(naps):
     assert looks([1, 2, 2, 1], [(1, 0)]) == [0, 1, 1, 0]
     assert not naps
 
@@ -54,7 +53,7 @@ def test_a_child_does_not_take_the_place_of_an_outsider_that_left_during_the_wai
     assert counts == [0, 1, 0, 0, 0]
 
 
-def test_a_child_that_has_ended_is_not_company_while_it_is_still_listed(naps):
+def test_a_child_that_has_ended_is_not_counted_while_it_is_still_listed(naps):
     assert looks([2, 2, 1, 2], [(2, 0), (1, 0)]) == [0, 0, 0, 1]
 
 

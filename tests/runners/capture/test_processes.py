@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from kernelgauge_runners import processes
+from kernelgauge_runners.evidence import other_processes
 
 USER = """
 import mmap, sys
@@ -27,11 +27,11 @@ sys.stdin.read()
 def test_users_of_the_device_are_counted(tmp_path, monkeypatch, children, ready, undecided):
     device = tmp_path / "device"
     device.write_bytes(bytes(4096))
-    monkeypatch.setattr(processes, "_DEVICE", str(device))
+    monkeypatch.setattr(other_processes, "_DEVICE", str(device))
     with ExitStack() as running:
         for use in children:
             child = subprocess.Popen(
                 [sys.executable, "-c", USER, device, use], stdin=subprocess.PIPE, stdout=subprocess.PIPE
             )
             assert running.enter_context(child).stdout.readline()
-        assert processes.count_cuda_users(os.getpid()) == (ready, undecided)
+        assert other_processes.count_cuda_users(os.getpid()) == (ready, undecided)

@@ -10,11 +10,10 @@ from kernelgauge.cells import Cell
 from kernelgauge.document import GpuState
 from kernelgauge_runners.evidence import nvml
 from kernelgauge_runners.evidence.monitor import GpuMonitor
-from kernelgauge_runners.evidence.other_processes import OtherProcesses
+from kernelgauge_runners.evidence.other_processes import CudaUsers, OtherProcesses
 from kernelgauge_runners.measuring.failures import result_of
 from kernelgauge_runners.measuring.messages import Finished
 from kernelgauge_runners.measuring.pending import PendingResults
-from kernelgauge_runners.processes import CudaUsers
 
 CELL = Cell("copy", {}, "torch")
 
@@ -44,11 +43,11 @@ def card(monkeypatch):
 
 
 @pytest.fixture
-def watch(card):
+def monitor(card):
     watched = nvml.Card("GPU-1")
-    watch = GpuMonitor(watched, lambda: watched.other_processes(1))
-    watch.look()
-    return watch
+    monitor = GpuMonitor(watched, lambda: watched.other_processes(1))
+    monitor.poll()
+    return monitor
 
 
 def test_a_card_that_nvml_does_not_know_is_all_unknown():
@@ -73,38 +72,38 @@ def test_each_query_fails_alone_and_a_list_without_us_is_unknown(card, listed, o
         ({"processes": 2}, "another process was on the GPU"),
     ],
 )
-def test_timings_are_tainted_by_trouble_that_is_seen_only_afterwards(card, watch, change, trouble):
+def test_timings_are_tainted_by_trouble_that_is_seen_only_afterwards(card, monitor, change, trouble):
     reported = []
-    ledger = PendingResults(watch, ("graph-cold",), lambda cell, results: reported.extend(results))
+    pending = PendingResults(monitor, ("graph-cold",), lambda cell, results: reported.extend(results))
     results = [result_of(CELL, timer="graph-cold", unit="us", value=1.0), result_of(CELL, unit="B", value=1.0)]
-    ledger.add(Finished(CELL, results), time.monotonic())
+    pending.add(Finished(CELL, results), time.monotonic())
     assert reported == []
     vars(card).update(change)
-    ledger.settle()
+    pending.flush()
     assert [result.tainted for result in reported] == [trouble, None]
 
 
-def test_trouble_lasts_until_the_first_calm_look(card, watch):
+def test_trouble_lasts_until_the_first_calm_look(card, monitor):
     card.processes = 2
-    assert not watch.wait_until_undisturbed(0, lambda: None)
+    assert not monitor.wait_until_undisturbed(0, lambda: None)
     card.processes = 1
     meanwhile = time.monotonic()
-    assert watch.wait_until_undisturbed(0, lambda: None)
+    assert monitor.wait_until_undisturbed(0, lambda: None)
     afterwards = time.monotonic()
-    watch.look()
-    assert watch.trouble_since(meanwhile)
-    assert watch.trouble_since(afterwards) is None
+    monitor.poll()
+    assert monitor.disturbance_since(meanwhile)
+    assert monitor.disturbance_since(afterwards) is None
 
 
-def test_a_cell_that_was_not_captured_is_reported_once_with_the_profilers_timing(watch):
+def test_a_cell_that_was_not_captured_is_reported_once_with_the_profilers_timing(monitor):
     reported = []
-    ledger = PendingResults(watch, ("graph-cold",), lambda cell, results: reported.append(results))
+    pending = PendingResults(monitor, ("graph-cold",), lambda cell, results: reported.append(results))
     memory = result_of(CELL, unit="B", value=1.0)
-    ledger.add(Finished(CELL, [memory], not_captured="it synchronises"), 0.0)
-    ledger.settle()
-    assert ledger.awaiting("cupti-cold") == {CELL}
-    ledger.add(Finished(CELL, [result_of(CELL, timer="cupti-cold", unit="us", value=1.0), memory]), 0.0)
-    ledger.close()
+    pending.add(Finished(CELL, [memory], not_captured="it synchronises"), 0.0)
+    pending.flush()
+    assert pending.awaiting("cupti-cold") == {CELL}
+    pending.add(Finished(CELL, [result_of(CELL, timer="cupti-cold", unit="us", value=1.0), memory]), 0.0)
+    pending.close()
     ((timing, kept),) = reported
     assert (timing.timer, timing.message, kept) == ("cupti-cold", "Not timed in a CUDA graph: it synchronises", memory)
 
@@ -121,17 +120,17 @@ def test_under_wsl_neighbours_are_unknown_and_taint_nothing(card, tmp_path, monk
         assert count() is None
 
 
-def test_late_timers_are_joined_and_keep_their_own_taint(watch):
+def test_late_timers_are_joined_and_keep_their_own_taint(monitor):
     reported = []
-    ledger = PendingResults(watch, ("sustained", "graph-cold"), lambda cell, results: reported.append(results))
+    pending = PendingResults(monitor, ("sustained", "graph-cold"), lambda cell, results: reported.append(results))
     for timer, tainted in (("graph-cold", "the clock varied"), ("sustained", None)):
-        assert (ledger.awaiting("cupti-cold"), reported) == (set(), [])
+        assert (pending.awaiting("cupti-cold"), reported) == (set(), [])
         results = [
             result_of(CELL, timer=timer, unit="us", value=1.0, tainted=tainted),
             result_of(CELL, unit="B", value=1.0),
         ]
-        ledger.add(Finished(CELL, results), time.monotonic())
-        ledger.settle()
+        pending.add(Finished(CELL, results), time.monotonic())
+        pending.flush()
     assert [[(result.timer, result.tainted) for result in results] for results in reported] == [
         [("graph-cold", "the clock varied"), ("", None), ("sustained", None)]
     ]

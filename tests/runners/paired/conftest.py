@@ -17,7 +17,7 @@ def notes():
 
 
 @pytest.fixture
-def workshop(project, notes, tmp_path):
+def checkouts(project, notes, tmp_path):
     def make(*recipe, root=project.path, **named):
         return CheckoutCache(Repository(root), Recipe(*recipe, **named), notes.append, cache=tmp_path / "cache")
 

@@ -27,8 +27,8 @@ def command(log):
     return f"cat csrc/k.cu >> {shlex.quote(str(log))}; mkdir out; cp csrc/k.cu out/k.so"
 
 
-def read(workshop, sha, name="out/k.so"):
-    with workshop.checkout(sha) as checkout:
+def read(checkouts, sha, name="out/k.so"):
+    with checkouts.checkout(sha) as checkout:
         return (checkout.root / name).read_text()
 
 
@@ -36,51 +36,51 @@ def worktree_count(project):
     return len(project.git("worktree", "list").splitlines())
 
 
-def test_a_build_is_repeated_only_when_its_sources_or_its_command_change(project, workshop, command, log):
+def test_a_build_is_repeated_only_when_its_sources_or_its_command_change(project, checkouts, command, log):
     first = project.commit(files={"csrc/k.cu": "a", "lib.py": "1", ".gitignore": "out"})
     python_only = project.commit(files={"lib.py": "2"})
     changed = project.commit(files={"csrc/k.cu": "b"})
-    cached = workshop(command, ("csrc",))
+    cached = checkouts(command, ("csrc",))
     assert [read(cached, sha) for sha in (first, python_only, changed, first)] == ["a", "a", "b", "a"]
     assert read(cached, python_only, "lib.py") == "2"
     assert log.read_text() == "ab"
-    read(workshop(f"{command}; true", ("csrc",)), first)
+    read(checkouts(f"{command}; true", ("csrc",)), first)
     assert log.read_text() == "aba"
     assert worktree_count(project) == 1
 
 
 @pytest.mark.parametrize("sources", [(), ("csrc", "typo")])
-def test_without_usable_sources_any_change_builds_anew(project, workshop, command, log, notes, sources):
+def test_without_usable_sources_any_change_builds_anew(project, checkouts, command, log, notes, sources):
     shas = [project.commit(files={"csrc/k.cu": "a"}), project.commit(), project.commit(files={"README": ""})]
     for sha in shas:
-        read(workshop(command, sources), sha)
+        read(checkouts(command, sources), sha)
     assert log.read_text() == "aa"
     assert any("typo in build_sources matches no file" in note for note in notes) == bool(sources)
 
 
-def test_another_package_in_the_interpreter_builds_anew_and_a_build_may_not_add_one(project, workshop, command, log):
+def test_another_package_in_the_interpreter_builds_anew_and_a_build_may_not_add_one(project, checkouts, command, log):
     sha, folder = project.commit(files={"csrc/k.cu": "a"}), log.with_name("env")
     venv.create(folder, symlinks=True)
     site, python = next(folder.glob("lib/*/site-packages")), str(folder / "bin/python")
     for version in (1, 2):
         (site / f"torch-{version}.dist-info").mkdir()
-        with workshop(command).checkout(sha, python):
+        with checkouts(command).checkout(sha, python):
             assert log.read_text() == "a" * version
-    installing = workshop(f"mkdir {site}/mylib-1.dist-info")
+    installing = checkouts(f"mkdir {site}/mylib-1.dist-info")
     with pytest.raises(UserError, match="build in place"), installing.checkout(sha, python):
         pass
 
 
-def test_links_and_rewritten_files_reach_the_checkout(project, workshop):
+def test_links_and_rewritten_files_reach_the_checkout(project, checkouts):
     sha = project.commit(files={"version.py": "unknown", "data/a": "a"})
-    with workshop('echo 1 > version.py; ln -s "$PWD/data" link').checkout(sha) as checkout:
+    with checkouts('echo 1 > version.py; ln -s "$PWD/data" link').checkout(sha) as checkout:
         assert (checkout.root / "version.py").read_text() == "1\n"
         assert (checkout.root / "link").resolve() == checkout.root / "data"
 
 
-def test_a_failed_build_leaves_nothing_and_is_not_remembered(project, workshop, log):
+def test_a_failed_build_leaves_nothing_and_is_not_remembered(project, checkouts, log):
     sha = project.commit(files={"a": "a"})
-    flaky = workshop(f"grep -q ready {log}\ncp a b")
+    flaky = checkouts(f"grep -q ready {log}\ncp a b")
     with pytest.raises(BuildError, match=f"The build of {sha[:8]} exited with code 1"):
         read(flaky, sha)
     assert worktree_count(project) == 1
@@ -88,8 +88,8 @@ def test_a_failed_build_leaves_nothing_and_is_not_remembered(project, workshop, 
     assert read(flaky, sha, "b") == "a"
 
 
-def test_a_stop_ends_the_build(project, workshop, log):
-    sha, endless = project.commit(), workshop(f"echo begun > {log}; sleep 600")
+def test_a_stop_ends_the_build(project, checkouts, log):
+    sha, endless = project.commit(), checkouts(f"echo begun > {log}; sleep 600")
     with ThreadPoolExecutor() as pool:
         running = pool.submit(read, endless, sha)
         eventually(log.read_text)
@@ -98,25 +98,25 @@ def test_a_stop_ends_the_build(project, workshop, log):
     assert worktree_count(project) == 1
 
 
-def test_several_at_once_share_one_build_from_a_bare_mirror(project, workshop, command, log, tmp_path):
+def test_several_at_once_share_one_build_from_a_bare_mirror(project, checkouts, command, log, tmp_path):
     sha = project.commit(files={"csrc/k.cu": "a"})
     project.git("clone", "--mirror", ".", tmp_path / "mirror.git")
-    shared = workshop(f"sleep 0.3; {command}", root=tmp_path / "mirror.git")
+    shared = checkouts(f"sleep 0.3; {command}", root=tmp_path / "mirror.git")
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda _: read(shared, sha), range(6))) == ["a"] * 6
     assert log.read_text() == "a"
 
 
-def test_the_least_recently_used_build_goes_unless_it_is_in_use(project, workshop, command, log, monkeypatch):
+def test_the_least_recently_used_build_goes_unless_it_is_in_use(project, checkouts, command, log, monkeypatch):
     monkeypatch.setattr(builds, "KEPT_BUILDS", 1)
     a, b, c = (project.commit(files={"csrc/k.cu": text}) for text in "abc")
-    with workshop(command).checkout(a):
+    with checkouts(command).checkout(a):
         for sha in (b, c, a, b):
-            read(workshop(command), sha)
+            read(checkouts(command), sha)
     assert log.read_text() == "abcb"
 
 
-def test_what_a_killed_process_left_is_cleared(project, workshop, tmp_path):
+def test_what_a_killed_process_left_is_cleared(project, checkouts, tmp_path):
     sha = project.commit(files={"a": "a"})
     code = f"""
 import os, pathlib
@@ -127,23 +127,23 @@ with shop.checkout("{sha}"), shop.checkout("{sha}"):
 """
     subprocess.run([sys.executable, "-c", code], cwd=project.path, check=True)
     assert worktree_count(project) == 3
-    assert read(workshop(), sha, "a") == "a"
+    assert read(checkouts(), sha, "a") == "a"
     assert worktree_count(project) == 1
 
 
-def test_submodules_come_from_the_local_clone_at_the_commits_own_version(project, workshop, tmp_path):
+def test_submodules_come_from_the_local_clone_at_the_commits_own_version(project, checkouts, tmp_path):
     library = ScratchRepository.create(tmp_path / "library")
     library.commit(files={"header": "old"})
     project.git("-c", "protocol.file.allow=always", "submodule", "add", library.path, "vendor/library")
     old = project.commit()
     ScratchRepository(project.path / "vendor/library").commit(files={"header": "new"})
     library.path.rename(tmp_path / "gone")
-    builder = workshop("cp vendor/library/header vendor/library/made", ("vendor",))
+    builder = checkouts("cp vendor/library/header vendor/library/made", ("vendor",))
     assert read(builder, old, "vendor/library/made") == "old"
     assert read(builder, snapshot(Repository(project.path), print), "vendor/library/made") == "new"
 
 
-def test_the_working_tree_becomes_a_commit_and_stays_as_it_is(project, workshop, notes):
+def test_the_working_tree_becomes_a_commit_and_stays_as_it_is(project, checkouts, notes):
     head = project.commit(files={"edited": "1", "deleted": "", ".gitignore": "ignored"})
     repository = Repository(project.path)
     assert snapshot(repository, notes.append) == head
@@ -155,7 +155,7 @@ def test_the_working_tree_becomes_a_commit_and_stays_as_it_is(project, workshop,
         file.truncate(2**25)
     project.git("add", "staged")
     before = project.git("status", "--porcelain")
-    with workshop().checkout(snapshot(repository, notes.append)) as checkout:
+    with checkouts().checkout(snapshot(repository, notes.append)) as checkout:
         assert {path.name for path in checkout.root.iterdir()} == {".git", ".gitignore", "edited", "staged", "new [1]*"}
         assert (checkout.root / "edited").read_text() == "2"
     assert (project.git("status", "--porcelain"), project.head) == (before, head)
@@ -170,10 +170,10 @@ def test_an_edit_counts_though_git_was_told_to_assume_none(project):
     assert project.git("ls-files", "-v", "tuning") == "h tuning"
 
 
-def test_called_from_a_git_hook_it_leaves_the_users_index_alone(project, workshop, monkeypatch):
+def test_called_from_a_git_hook_it_leaves_the_users_index_alone(project, checkouts, monkeypatch):
     old = project.commit(files={"a": "1"})
     project.commit(files={"a": "2"})
     monkeypatch.setenv("GIT_INDEX_FILE", str(project.path / ".git/index"))
     monkeypatch.setenv("GIT_DIR", str(project.path / ".git"))
-    assert read(workshop("git checkout -q HEAD -- a"), old, "a") == "1"
+    assert read(checkouts("git checkout -q HEAD -- a"), old, "a") == "1"
     assert project.git("status", "--porcelain") == ""

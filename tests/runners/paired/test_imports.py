@@ -56,9 +56,9 @@ def two_ages(project, package="src/mylib", mapping='"" = "src"'):
     return old
 
 
-def assert_old_code_runs(workshop, old, environment):
+def assert_old_code_runs(checkouts, old, environment):
     assert environment.run(SHOW) == "new"
-    with workshop.checkout(old, environment.python) as checkout:
+    with checkouts.checkout(old, environment.python) as checkout:
         assert environment.run(SHOW, checkout) == "old"
         checkout.guard.check("base")
         assert checkout.guard.imports.own == {"mylib"}
@@ -74,120 +74,120 @@ def assert_old_code_runs(workshop, old, environment):
         pytest.param("src/mylib", '"" = "src"', {"editable_mode": "strict"}, id="a tree of links"),
     ],
 )
-def test_editable_installs(project, workshop, environment, package, mapping, settings):
+def test_editable_installs(project, checkouts, environment, package, mapping, settings):
     old = two_ages(project, package, mapping)
     environment.install_editable(project.path, **settings)
-    assert_old_code_runs(workshop(), old, environment)
+    assert_old_code_runs(checkouts(), old, environment)
 
 
-def test_a_finder_that_goes_first_and_keeps_its_binaries_elsewhere(project, workshop, environment):
+def test_a_finder_that_goes_first_and_keeps_its_binaries_elsewhere(project, checkouts, environment):
     old, package = two_ages(project), project.path / "src/mylib"
     (environment.site / "built.py").touch()
     places = {"mylib": package / "__init__.py", "mylib.kernel": package / "kernel.py"}
     environment.install_finder({**places, "mylib._C": environment.site / "built.py"})
-    assert_old_code_runs(workshop(), old, environment)
-    with workshop().checkout(old, environment.python) as checkout:
+    assert_old_code_runs(checkouts(), old, environment)
+    with checkouts().checkout(old, environment.python) as checkout:
         assert "set the build command" in environment.run("import mylib._C", checkout)
         checkout.guard.check("base")
         assert checkout.guard.imports.refused == {"mylib._C"}
 
 
-def test_an_editable_install_of_another_clone(project, workshop, environment, tmp_path):
+def test_an_editable_install_of_another_clone(project, checkouts, environment, tmp_path):
     old = two_ages(project, "odd/mylib")
     shutil.copytree(project.path, tmp_path / "other")
     (environment.site / "other.pth").write_text(str(tmp_path / "other/odd"))
-    assert_old_code_runs(workshop(), old, environment)
+    assert_old_code_runs(checkouts(), old, environment)
 
 
-def test_pythonpath_and_a_namespace_package(project, workshop, environment, monkeypatch):
+def test_pythonpath_and_a_namespace_package(project, checkouts, environment, monkeypatch):
     old = project.commit(files={"odd/mylib/kernel.py": "AGE = 'old'"})
     project.commit(files={"odd/mylib/kernel.py": "AGE = 'new'"})
     monkeypatch.setenv("PYTHONPATH", str(project.path / "odd"))
-    assert_old_code_runs(workshop(), old, environment)
+    assert_old_code_runs(checkouts(), old, environment)
 
 
-def test_an_ordinary_install_into_an_environment_inside_the_repository(project, workshop):
+def test_an_ordinary_install_into_an_environment_inside_the_repository(project, checkouts):
     old, environment = two_ages(project), Environment(project.path / ".venv")
     shutil.copytree(project.path / "src/mylib", environment.site / "mylib")
     (environment.site / "dependency.py").write_text("print('shared')")
-    assert_old_code_runs(workshop(), old, environment)
-    with workshop().checkout(old, environment.python) as checkout:
+    assert_old_code_runs(checkouts(), old, environment)
+    with checkouts().checkout(old, environment.python) as checkout:
         assert environment.run("import dependency", checkout) == "shared"
         checkout.guard.check("base")
 
 
-def test_an_ordinary_install_of_an_odd_layout_is_reported_until_it_is_configured(project, workshop, environment):
+def test_an_ordinary_install_of_an_odd_layout_is_reported_until_it_is_configured(project, checkouts, environment):
     old = two_ages(project, "odd/mylib")
     shutil.copytree(project.path / "odd/mylib", environment.site / "mylib")
-    with workshop().checkout(old, environment.python) as checkout:
+    with checkouts().checkout(old, environment.python) as checkout:
         environment.run(SHOW, checkout)
         checkout.guard.check("base")
         assert checkout.guard.imports.installed == {"mylib"}
-    assert_old_code_runs(workshop(import_paths=("odd",)), old, environment)
+    assert_old_code_runs(checkouts(import_paths=("odd",)), old, environment)
 
 
-def test_packages_and_compiler_caches_inside_the_repository_are_shared(project, workshop, environment, monkeypatch):
+def test_packages_and_compiler_caches_inside_the_repository_are_shared(project, checkouts, environment, monkeypatch):
     old = two_ages(project)
     for name in (".deps/dependency-1.dist-info/RECORD", ".deps/dependency.py", "inductor/generated.py"):
         (project.path / name).parent.mkdir(parents=True, exist_ok=True)
         (project.path / name).touch()
     monkeypatch.setenv("PYTHONPATH", f"{project.path / '.deps'}:{project.path / 'inductor'}")
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(project.path / "inductor"))
-    with workshop().checkout(old, environment.python) as checkout:
+    with checkouts().checkout(old, environment.python) as checkout:
         assert environment.run("import dependency, generated", checkout) == ""
         checkout.guard.check("base")
 
 
-def test_what_the_build_installs_into_an_import_path_wins_over_the_sources(project, workshop, environment):
+def test_what_the_build_installs_into_an_import_path_wins_over_the_sources(project, checkouts, environment):
     old = two_ages(project)
     (environment.site / "mylib.pth").write_text(str(project.path / "src"))
-    builder = workshop("cp -r src .site; echo '; AGE += \" and built\"' >> .site/mylib/kernel.py", (), (".site",))
+    builder = checkouts("cp -r src .site; echo '; AGE += \" and built\"' >> .site/mylib/kernel.py", (), (".site",))
     with builder.checkout(old, environment.python) as checkout:
         assert environment.run(SHOW, checkout) == "old and built"
 
 
-def test_a_process_whose_guard_cannot_start_runs_nothing(project, workshop, environment):
-    with workshop().checkout(two_ages(project), environment.python) as checkout:
+def test_a_process_whose_guard_cannot_start_runs_nothing(project, checkouts, environment):
+    with checkouts().checkout(two_ages(project), environment.python) as checkout:
         (checkout.guard.folder / "plan.json").write_text("{}")
         assert environment.run("print('ran')", checkout) == "Cannot guard this checkout's imports: KeyError('checkout')"
 
 
-def test_a_vendored_copy_does_not_hide_a_dependency(project, workshop, environment):
+def test_a_vendored_copy_does_not_hide_a_dependency(project, checkouts, environment):
     sha = project.commit(files={"third_party/x/setup.py": "", "third_party/x/dependency/__init__.py": "print('copy')"})
     (environment.site / "dependency.py").write_text("print('installed')")
-    with workshop().checkout(sha, environment.python) as checkout:
+    with checkouts().checkout(sha, environment.python) as checkout:
         assert environment.run("import dependency", checkout) == "installed"
 
 
-def test_a_module_that_only_the_working_tree_has_is_refused(project, workshop, environment):
+def test_a_module_that_only_the_working_tree_has_is_refused(project, checkouts, environment):
     old = two_ages(project)
     (project.path / "src/later.py").touch()
     (environment.site / "mylib.pth").write_text(str(project.path / "src"))
-    with workshop().checkout(old, environment.python) as checkout:
+    with checkouts().checkout(old, environment.python) as checkout:
         assert "No module named 'later' in this checkout" in environment.run("import later", checkout)
 
 
-def test_the_users_own_sitecustomize_still_runs(project, workshop, environment, tmp_path, monkeypatch):
+def test_the_users_own_sitecustomize_still_runs(project, checkouts, environment, tmp_path, monkeypatch):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/sitecustomize.py").write_text("print('mine')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "mine"))
-    with workshop().checkout(two_ages(project), environment.python) as checkout:
+    with checkouts().checkout(two_ages(project), environment.python) as checkout:
         assert environment.run(SHOW, checkout) == "mine\nold"
 
 
-def test_a_module_that_gets_past_the_guard_is_caught_afterwards(project, workshop, environment):
+def test_a_module_that_gets_past_the_guard_is_caught_afterwards(project, checkouts, environment):
     old = two_ages(project)
     (environment.site / "mylib.pth").write_text(f"{project.path / 'src'}\nimport mylib.kernel")
-    with workshop().checkout(old, environment.python) as checkout:
+    with checkouts().checkout(old, environment.python) as checkout:
         assert environment.run(SHOW, checkout) == "new"
         with pytest.raises(ForeignImportError, match=r"The base loaded .*my project/src/mylib/__init__\.py"):
             checkout.guard.check("base")
 
 
 @pytest.mark.skipif(not shutil.which("cc") or sys.platform != "linux", reason="needs a C compiler and /proc")
-def test_a_library_may_come_from_the_sides_build_but_not_from_the_working_tree(project, workshop, environment):
+def test_a_library_may_come_from_the_sides_build_but_not_from_the_working_tree(project, checkouts, environment):
     sha = project.commit(files={"k.c": "int k(void) { return 1; }"})
-    builder = workshop("cc -shared -fPIC k.c -o k.so; pwd > built_in")
+    builder = checkouts("cc -shared -fPIC k.c -o k.so; pwd > built_in")
     with builder.checkout(sha, environment.python) as checkout:
         load = "import ctypes; print(ctypes.CDLL('{}/k.so').k())".format
         assert environment.run(load((checkout.root / "built_in").read_text().strip()), checkout) == "1"

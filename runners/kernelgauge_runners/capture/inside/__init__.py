@@ -1,1 +1,4 @@
-"""What runs in the scripts' own processes. It needs only the standard library, and loads no torch or Triton itself."""
+"""What runs in the scripts' own processes, whichever library they use.
+
+Their interpreter may lack kernelgauge's dependencies, so importing these files needs only the standard library.
+"""

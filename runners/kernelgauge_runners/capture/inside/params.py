@@ -20,14 +20,14 @@ _DEEPEST = 4
 
 
 def as_params(values: Mapping[str, object]) -> Params:
-    return normalise_params({name: as_scalar(value, name) for name, value in values.items()})
+    return normalise_params({name: _as_scalar(value, name) for name, value in values.items()})
 
 
 def as_name(value: object) -> str:
-    return format_scalar(as_scalar(value))
+    return format_scalar(_as_scalar(value))
 
 
-def as_scalar(value: Any, axis: str = "") -> Scalar:
+def _as_scalar(value: Any, axis: str = "") -> Scalar:
     if isinstance(value, enum.Enum):
         return _fitting(value.name or str(value.value))
     if getattr(value, "shape", None) == () and not isinstance(value, type):
@@ -40,13 +40,13 @@ def as_scalar(value: Any, axis: str = "") -> Scalar:
 
 
 def is_anonymous(value: object) -> bool:
-    """Whether its description would not tell it from others of its kind."""
+    """Whether the value is a lambda, whose name does not tell it from any other."""
     return getattr(value, "__name__", None) == "<lambda>"
 
 
 def _describe(value: Any, depth: int) -> str:
     if isinstance(value, enum.Enum):
-        return str(as_scalar(value))
+        return str(_as_scalar(value))
     if isinstance(value, str):
         return str(value)
     if isinstance(getattr(value, "__name__", None), str):

@@ -1,4 +1,4 @@
-"""Writes this process's cells to the journal."""
+"""Writes this process's cells, platform and exit to the journal."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from kernelgauge.cells import Cell, Scalar
 from kernelgauge.redaction import redact, redact_command
@@ -24,10 +24,12 @@ from kernelgauge_runners.capture.journal import Outcome, Platform, Timing
 from kernelgauge_runners.evidence.gpu_name import gpu_name
 from kernelgauge_runners.planning.cell_filter import parse_filter
 
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages", "kernelgauge_runners"}
+
 
 @dataclass(frozen=True)
 class Report:
-    """Where cells come from. See `journal.Began`."""
+    """A group of cells that a script declares, such as a `perf_report`. `journal.Began` explains the fields."""
 
     benchmark: str
     label: str
@@ -56,6 +58,8 @@ class OpenCell:
 
 
 class Recorder:
+    """What the hooks report to. A process has one, `current_recorder()`, and only rank 0 writes."""
+
     def __init__(self, folder: Path) -> None:
         self.instructions = journal.Instructions.read(folder)
         self.open_cell: OpenCell | None = None
@@ -64,18 +68,19 @@ class Recorder:
         self._folder = folder
         self._filter = parse_filter(self.instructions.cell_filter) if self.instructions.cell_filter else None
         self._declarations: dict[tuple[str, str], list[object]] = {}
-        self._said: set[str] = set()
+        self._written: set[str] = set()
         self._described_for: tuple[int, bool] | None = None
         self._reported_error: BaseException | None = None
-        self.meet_script()
+        self.identify_script()
 
-    def meet_script(self) -> None:
-        self._script = main_script()
+    def identify_script(self) -> None:
+        """Note which script this process runs, before the script can change its folder."""
+        self._script = _main_script()
         self._has_arguments = len(sys.argv) > 1
         redact_command(sys.argv)  # the arguments that a launcher gives it are known only here
 
     def report_of(self, declaration: object, function: Callable[..., object], name: str, label: str) -> Report:
-        """Without a `name`, the file's stem and the function make one."""
+        """Return the report that a library's `declaration` stands for. Its default name is FILE.FUNCTION."""
         self.has_run_a_report = True
         while isinstance(function := inspect.unwrap(function), partial):
             function = function.func
@@ -88,7 +93,7 @@ class Recorder:
         return Report(benchmark, label, self._script or file, function_name, alike.index(declaration) + 1)
 
     def select(self, report: Report, arguments: Mapping[str, object], provider: str) -> Cell | None:
-        """None if the filter leaves the cell out. Every rank gets the same answer, so collectives stay in step."""
+        """Return the cell, or None if the filter leaves it out. All ranks agree, so collectives stay in step."""
         _, world_size = rank_and_world_size()
         params = as_params({**arguments} if world_size == 1 else {"world_size": world_size, **arguments})
         cell = Cell(report.benchmark, params, provider)
@@ -99,15 +104,15 @@ class Recorder:
 
     @contextmanager
     def measuring(self, report: Report, cell: Cell) -> Iterator[OpenCell]:
-        """Set the outcome before leaving. An exception fails the cell, unless it has one, and goes on to the script."""
-        self._describe_platform()
+        """Record a cell, whose `outcome` the block must set. An exception before that fails it, and is raised on."""
+        self._write_platform()
         began = journal.Began(
             pid=os.getpid(),
             at=time.monotonic(),
             params=cell.params,
             provider=cell.provider,
             script=self._script if self._is_repeatable() else None,
-            quick=is_quick_sweep(),
+            quick=_is_quick_sweep(),
             **vars(report),
         )
         self._write(began)
@@ -116,12 +121,12 @@ class Recorder:
             yield current
         except (Exception, SystemExit) as error:
             if current.outcome is None and not (isinstance(error, SystemExit) and not error.code):
-                current.outcome = Outcome("error", describe_error(error))
+                current.outcome = outcome_of(error, "error")
                 self._reported_error = error
             raise
         finally:
             self.open_cell = outer
-            self._describe_platform()
+            self._write_platform()
             self._write(journal.Ended(began.pid, began.at, current.outcome))
 
     def note(self, text: str) -> None:
@@ -130,25 +135,25 @@ class Recorder:
     def report_exit(self) -> None:
         if self._script is None:
             return
-        error = fatal_error()
-        message = describe_error(error) if error and error is not self._reported_error else None
+        error = _fatal_error()
+        message = _describe_error(error) if error and error is not self._reported_error else None
         if message:
-            self._describe_platform()
+            self._write_platform()
         self._write(journal.Exited(os.getpid(), os.getppid(), self._script, message, self._is_repeatable()))
 
     def _is_repeatable(self) -> bool:
         is_a_test = "pytest" in sys.modules and "PYTEST_CURRENT_TEST" in os.environ
         return rank_and_world_size()[1] == 1 and not is_a_test and not self._has_arguments
 
-    def _describe_platform(self) -> None:
+    def _write_platform(self) -> None:
         if self._described_for != (now := (os.getpid(), uses_gpu())):
             self._described_for = now
             with suppress(RuntimeError):  # CUDA answers nothing after an illegal access
-                self._write(describe_platform(self.instructions.packages))
+                self._write(_platform(self.instructions.packages))
 
     def _write_once(self, event: journal.Event) -> None:
-        if repr(event) not in self._said:
-            self._said.add(repr(event))
+        if repr(event) not in self._written:
+            self._written.add(repr(event))
             self._write(event)
 
     def _write(self, event: journal.Event) -> None:
@@ -163,7 +168,7 @@ def current_recorder() -> Recorder:
 
 
 def numbers_in(returned: Any) -> list[float]:
-    """A number, or those that a sequence begins with."""
+    """Return a single number as a list, or the numbers that a sequence begins with."""
     try:
         items = [returned] if isinstance(returned, str) else list(returned)
     except TypeError:
@@ -175,7 +180,11 @@ def numbers_in(returned: Any) -> list[float]:
     return numbers
 
 
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages", "kernelgauge_runners"}
+def outcome_of(error: BaseException, status: Literal["skipped", "incorrect", "error"]) -> Outcome:
+    """Return the outcome of a cell that raised `error`."""
+    message = str(error) if status == "skipped" else _describe_error(error)
+    # torch, Triton and the CUDA runtime share this text, and no type of error.
+    return Outcome(status, message, out_of_memory="out of memory" in str(error))
 
 
 def rank_and_world_size() -> tuple[int, int]:
@@ -188,8 +197,8 @@ def rank_and_world_size() -> tuple[int, int]:
     return 0, 1
 
 
-def is_quick_sweep() -> bool:
-    """SGLang's CI mode. Its older scripts go by CI=true, which means nothing to others, so they are asked."""
+def _is_quick_sweep() -> bool:
+    """Whether SGLang's CI mode is on. CI=true alone does not tell, since only its older scripts go by that."""
     if decided := sys.modules.get("sglang.kernels.jit.benchmark.marker.config"):
         with suppress(AttributeError):
             return bool(decided.CI_MODE)  # SGLang 1.0 can be told to run the full sweep in CI
@@ -199,21 +208,21 @@ def is_quick_sweep() -> bool:
     return getattr(sys.modules["__main__"], "IS_CI", None) is True or bool(older and older())
 
 
-def main_script() -> str | None:
-    """The user's file that this process runs, if it runs one. Ask before the script can change its folder."""
+def _main_script() -> str | None:
+    """Return the user's file that this process runs, if it runs one."""
     name = sys.argv[0] if sys.argv else ""
     return str(Path(name).absolute()) if name.endswith(".py") and _is_users(name) else None
 
 
-def fatal_error() -> Exception | None:
-    """The exception that is ending this process. pytest leaves a failed test's in the same place."""
+def _fatal_error() -> Exception | None:
+    """Return the exception that is ending this process, but not a failed test's, which pytest leaves there too."""
     error = getattr(sys, "last_value", None)
     if not (isinstance(error, Exception) and error.__traceback__):
         return error if isinstance(error, SyntaxError) else None
     return error if error.__traceback__.tb_frame.f_globals.get("__name__") in ("__main__", "runpy") else None
 
 
-def describe_error(error: BaseException) -> str:
+def _describe_error(error: BaseException) -> str:
     text = redact(str(error).strip())  # here, as the script may have set variables of its own
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
     first, _, rest = f"{type(error).__name__}{': ' if text else ''}{text}".partition("\n")
@@ -226,9 +235,9 @@ def uses_gpu() -> bool:
     return bool(cuda and cuda.is_initialized())
 
 
-def describe_platform(packages: list[str]) -> Platform:
+def _platform(packages: list[str]) -> Platform:
     try:
-        return _describe_in_full(packages)
+        return _full_platform(packages)
     except ImportError:  # an interpreter that has none of kernelgauge's dependencies
         versions: dict[str, Scalar] = {"python": platform.python_version()}
         for name in ("torch", "triton", *packages):
@@ -240,7 +249,7 @@ def describe_platform(packages: list[str]) -> Platform:
         return Platform(os.getpid(), gpu, sys.executable, versions, [])
 
 
-def _describe_in_full(packages: list[str]) -> Platform:
+def _full_platform(packages: list[str]) -> Platform:
     from kernelgauge_runners.evidence.environment import describe_environment, describe_package
 
     if "torch" not in sys.modules:

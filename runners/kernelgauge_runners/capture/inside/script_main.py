@@ -18,7 +18,7 @@ def main() -> None:
         del sys.path[0]
     sys.path.insert(0, str(path.resolve().parent))
     recorder = current_recorder()
-    recorder.meet_script()  # it exists already if Python imported Triton while it started
+    recorder.identify_script()  # it exists already if Python imported Triton while it started
     # Unlike runpy's, this module stays `__main__` until the process ends.
     sys.modules["__main__"] = script = ModuleType("__main__")
     script.__file__, script.__loader__ = str(path), SourceFileLoader("__main__", str(path))
@@ -30,19 +30,19 @@ def main() -> None:
             raise
     if not recorder.has_run_a_report:
         reports = {name: one for name, one in vars(script).items() if type(one) in recorder.report_types}
-        if not reports.keys() & names_in_use(ast.parse(source)):
+        if not reports.keys() & _names_in_use(ast.parse(source)):
             for report in dict.fromkeys(reports.values()):
                 report.run(**{"print_data": True} if hasattr(report, "benchmarks") else {})
 
 
 def _is_from_last_statement(ending: SystemExit, module: ast.Module) -> bool:
-    """As `sys.exit(main())` is. A script that leaves earlier has declined to go on."""
+    """Whether the script ran to its end, as with `sys.exit(main())`. One that exits earlier wants nothing run."""
     in_script = ending.__traceback__ and ending.__traceback__.tb_next
     return in_script is not None and in_script.tb_lineno >= module.body[-1].lineno
 
 
-def names_in_use(module: ast.Module) -> set[str]:
-    """The names that the script's top level can reach.
+def _names_in_use(module: ast.Module) -> set[str]:
+    """Return the names that the script's top level can reach.
 
     A script that could have run a report and did not had a reason: no suitable GPU, or it has left it to torchrun.
     """

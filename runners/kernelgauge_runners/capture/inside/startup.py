@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from typing import Any
 
+# Each module to hook, and the file in `libraries` that does so.
 _HOOKS = {
     "triton.testing": "triton",
     "sglang.kernels.jit.benchmark.marker": "sglang",
@@ -28,7 +29,7 @@ _FOLDER = os.path.dirname(__file__)  # noqa: PTH120 - pathlib is slow to import
 
 
 class _Finder:
-    """Leaves the finding to the others, and has the hooks installed as soon as the module has run."""
+    """An import finder that leaves the finding to the others, and wraps the loader of each module to hook."""
 
     def __init__(self) -> None:
         self._asking: set[str] = set()
@@ -48,6 +49,8 @@ class _Finder:
 
 
 class _Loader:
+    """A loader that installs the hooks as soon as the module has run."""
+
     def __init__(self, loader: Any) -> None:
         self._loader = loader
 
@@ -78,7 +81,7 @@ def _start() -> None:
 
 
 def _run_hidden_sitecustomize() -> None:
-    """The user's or the system's own, which would have been found in this one's place."""
+    """Run the user's or the system's sitecustomize, which this one hides."""
     spec = PathFinder.find_spec("sitecustomize", sys.path[sys.path.index(_FOLDER) + 1 :])
     if spec and spec.loader:
         sys.modules["sitecustomize"] = module = module_from_spec(spec)

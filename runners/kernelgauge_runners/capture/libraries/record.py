@@ -1,4 +1,4 @@
-"""Hears of each `kernelgauge.record`."""
+"""Hooks `kernelgauge.record`, which a script with a timing loop of its own calls for each cell."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Hooks in SGLang's `marker` module."""
+"""Hooks SGLang's `marker` module: the cells of its benchmarks, and the samples of its timer."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from kernelgauge_runners.capture.inside.params import as_name
-from kernelgauge_runners.capture.inside.recorder import Report, current_recorder, numbers_in
+from kernelgauge_runners.capture.inside.recorder import Report, current_recorder, numbers_in, outcome_of
 from kernelgauge_runners.capture.journal import Outcome, Timing
 
 Function = Callable[..., Any]
@@ -61,7 +61,7 @@ def _measure_cell(function: Function, line_arg: str, skip: type[Exception], repo
         try:
             result = function(**arguments)
         except skip as skipped:
-            current.outcome = Outcome("skipped", str(skipped))
+            current.outcome = outcome_of(skipped, "skipped")
             raise
         if samples := _milliseconds(getattr(result, "samples", None)):  # since SGLang 1.0
             current.timings.append(Timing(samples, _milliseconds(result.times)))

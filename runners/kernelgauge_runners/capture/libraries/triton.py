@@ -1,4 +1,7 @@
-"""Hooks in `triton.testing`: the cells of `perf_report`, and what the timers saw."""
+"""Hooks `triton.testing`: the cells of `perf_report`, and the samples of its timers.
+
+Under `--retime`, a call of one of those timers is answered with `cupti-cold`.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +76,7 @@ def _measure_cell(function: Function, bench: Any, report: Report, /, **arguments
     cell = recorder.select(report, params, as_name(name if is_anonymous(line) else line))
     if cell is None:
         return math.nan
-    with recorder.measuring(replace(report, line_name=as_name(name)), cell) as current, tuning():
+    with recorder.measuring(replace(report, line_name=as_name(name)), cell) as current, _tuning():
         returned = function(**arguments)
         if isinstance(returned, Iterator):
             returned = tuple(returned)  # such as map(gbps, times), which Triton has yet to read
@@ -95,13 +98,13 @@ def _watched(testing: ModuleType, name: str) -> Function:
 
     @functools.wraps(timer)
     def watched_timer(*args: Any, **kwargs: Any) -> Any:
-        current = _cell_that_asks()
+        current = _calling_cell()
         if current is None:
             return timer(*args, **kwargs)
         if current_recorder().instructions.retime and hasattr(testing, "_summarize_statistics"):
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
-            if (retimed := retime(current, bound.arguments, functools.partial(_summarize, testing))) is not None:
+            if (retimed := _retime(current, bound.arguments, functools.partial(_summarize, testing))) is not None:
                 return retimed
         current.timers.append(name)
         return timer(*args, **kwargs)
@@ -120,7 +123,7 @@ def _keeping_samples(summarize: Function) -> Function:
     @functools.wraps(summarize)
     def summarize_and_keep(times: Any, *args: Any, **kwargs: Any) -> Any:
         summary = summarize(times, *args, **kwargs)
-        if current := _cell_that_asks():
+        if current := _calling_cell():
             samples = numbers_in(times.tolist() if hasattr(times, "tolist") else times)
             current.timings.append(
                 Timing(samples, [] if summary is times or summary == samples else numbers_in(summary))
@@ -130,8 +133,8 @@ def _keeping_samples(summarize: Function) -> Function:
     return summarize_and_keep
 
 
-def _cell_that_asks() -> OpenCell | None:
-    """The open cell, unless it is an autotuner that uses the timer."""
+def _calling_cell() -> OpenCell | None:
+    """Return the open cell, unless it is an autotuner that has called the timer."""
     current = current_recorder().open_cell
     frame: FrameType | None = sys._getframe()
     while current and frame and frame.f_code is not _measure_cell.__code__:
@@ -141,8 +144,8 @@ def _cell_that_asks() -> OpenCell | None:
     return current
 
 
-def tuning() -> AbstractContextManager[None]:
-    """Under `--retime`, the autotuners that run within a cell choose under steady conditions too."""
+def _tuning() -> AbstractContextManager[None]:
+    """Return a context in which, under `--retime`, a cell's autotuners choose under steady conditions too."""
     if not current_recorder().instructions.retime or rank_and_world_size()[1] > 1 or "torch" not in sys.modules:
         return nullcontext()
 
@@ -152,8 +155,8 @@ def tuning() -> AbstractContextManager[None]:
     return steady_autotuning()
 
 
-def retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[..., Any]) -> Any:
-    """What Triton's timer returns for these arguments, or None if it has to do the work itself."""
+def _retime(current: OpenCell, arguments: Mapping[str, Any], summarize: Callable[..., Any]) -> Any:
+    """Time a call with the profiler, and return what Triton's timer would. Return None if that is not possible."""
     if obstacle := _obstacle():
         current_recorder().note(f"--retime leaves Triton's timers alone {obstacle}.")
         return None

@@ -55,7 +55,7 @@ _WITH_A_GRAPH = (GRAPH_COLD, GRAPH_WARM, SUSTAINED)
 
 
 @dataclass
-class _Entrant:
+class _CheckedCell:
     """A cell that has passed its check. `configs` are those of its autotuned kernels."""
 
     cell: Cell
@@ -96,19 +96,21 @@ class _Entrant:
 
 
 def measure_case(request: Measure, reply: Callable[[Reply], None]) -> None:
-    """Each cell gets one `Finished`. An error that leaves the process unfit for more is raised."""
+    """Reply with one `Finished` for each cell. An error after which the process cannot go on is raised."""
     benchmark = request.cells[0].benchmark  # may import the suite, whose own settings stay
     with restoring_settings():
         _CaseRun(benchmark, request, reply).run([planned.cell for planned in request.cells])
 
 
 class _CaseRun:
+    """The checking and timing of one case."""
+
     def __init__(self, benchmark: Benchmark, request: Measure, reply: Callable[[Reply], None]) -> None:
         self._benchmark = benchmark
         self._device = request.device
         self._timers = request.timers
         self._reply = reply
-        self._entrants: dict[Cell, _Entrant] = {}
+        self._checked: dict[Cell, _CheckedCell] = {}
 
     def run(self, cells: Sequence[Cell]) -> None:
         begin_case(self._device)
@@ -120,17 +122,18 @@ class _CaseRun:
                 runnable.append(cell)
         for sharing in [[cell] for cell in runnable] if self._benchmark.case_depends_on_provider else [runnable]:
             if sharing:
-                self._admit(sharing)
-        if self._entrants:
+                self._check_cells(sharing)
+        if self._checked:
             # What is raised from here on has no single culprit, and the supervisor tries each cell alone.
-            self._reply(Working(tuple(self._entrants), "timing"))
+            self._reply(Working(tuple(self._checked), "timing"))
             for timer in self._timers:
                 self._time(timer)
             synchronize(self._device)
-        for entrant in self._entrants.values():
-            self._reply(entrant.finished())
+        for checked in self._checked.values():
+            self._reply(checked.finished())
 
-    def _admit(self, cells: list[Cell]) -> None:
+    def _check_cells(self, cells: list[Cell]) -> None:
+        """Make the inputs that these cells share, call the reference, and check each cell against it."""
         inputs = expected = None
         with self._step(cells, "the case function", shared=True):
             seed(cells[0], self._device)
@@ -159,17 +162,17 @@ class _CaseRun:
             self._end(cell, "incorrect", difference)
             return
         trial = rerun_if_lazy(trial, self._device)
-        entrant = _Entrant(cell, trial.workload, trial.peak_bytes, configs)
+        checked = _CheckedCell(cell, trial.workload, trial.peak_bytes, configs)
         if self._device == "cuda" and CUPTI_COLD not in self._timers:
-            self._capture(entrant, trial)
+            self._capture(checked, trial)
         for timer in {HOST, CPU_WALL}.intersection(self._timers):
-            entrant.clocks[timer] = WallClockSampler(trial.workload, self._device)
-        self._entrants[cell] = entrant
+            checked.clocks[timer] = WallClockSampler(trial.workload, self._device)
+        self._checked[cell] = checked
 
     def _tuning(self) -> AbstractContextManager[None]:
         return steady_autotuning() if self._device == "cuda" else nullcontext()
 
-    def _capture(self, entrant: _Entrant, trial: Trial) -> None:
+    def _capture(self, checked: _CheckedCell, trial: Trial) -> None:
         wanted = [timer for timer in self._timers if timer in _WITH_A_GRAPH]
         try:
             # A graph also gives the fingerprint, so one is made even if no timer needs it.
@@ -177,44 +180,43 @@ class _CaseRun:
             for graph in graphs.values():
                 check_replay(graph, trial)
         except NotCapturableError as error:
-            entrant.not_captured = str(error)
+            checked.not_captured = str(error)
             return
-        entrant.graphs = {timer: graphs[timer] for timer in wanted}
-        entrant.fingerprint = fingerprint_of(with_configs(graph.launches, entrant.configs)) if graph.launches else None
+        checked.graphs = {timer: graphs[timer] for timer in wanted}
+        checked.fingerprint = fingerprint_of(with_configs(graph.launches, checked.configs)) if graph.launches else None
 
     def _time(self, timer: str) -> None:
         if timer == CUPTI_COLD:
             self._profile()
         elif timer == SUSTAINED:
-            for entrant in self._entrants.values():
-                _sustain(entrant)
+            for checked in self._checked.values():
+                _sustain(checked)
         else:
-            entrants = self._entrants.items()
-            samplers = {
-                cell: found for cell, one in entrants if (found := one.graphs.get(timer) or one.clocks.get(timer))
-            }
+            cells = self._checked.items()
+            samplers = {cell: found for cell, one in cells if (found := one.graphs.get(timer) or one.clocks.get(timer))}
             for cell, timing in sample_interleaved(
                 samplers, throttle_guard() if timer in _WITH_A_GRAPH else None
             ).items():
-                self._entrants[cell].add_timing(timer, timing)
+                self._checked[cell].add_timing(timer, timing)
 
     def _profile(self) -> None:
-        calls = {cell: EagerCalls(entrant.workload) for cell, entrant in self._entrants.items()}
+        calls = {cell: EagerCalls(checked.workload) for cell, checked in self._checked.items()}
         profiled = profile_interleaved([ProfiledCall(call.replay, call.restore) for call in calls.values()])
         for (cell, call), found in zip(calls.items(), profiled, strict=True):
-            entrant = self._entrants[cell]
+            checked = self._checked[cell]
             if found.timing.samples:
                 call.restore()
-                entrant.add_timing(CUPTI_COLD, found.timing)
-                entrant.fingerprint = fingerprint_of(
-                    with_configs(identify(found.launches, call.replay), entrant.configs)
+                checked.add_timing(CUPTI_COLD, found.timing)
+                checked.fingerprint = fingerprint_of(
+                    with_configs(identify(found.launches, call.replay), checked.configs)
                 )
             else:
-                del self._entrants[cell]
+                del self._checked[cell]
                 self._end(cell, "error", str(NoGpuWorkError()))
 
     @contextmanager
     def _step(self, cells: Sequence[Cell], step: str, *, shared: bool = False) -> Iterator[None]:
+        """Tell the supervisor which step begins, and end its cells if it raises."""
         working = Working(tuple(cells), step, shared)
         self._reply(working)
         try:
@@ -224,7 +226,7 @@ class _CaseRun:
             if is_out_of_memory(error) or not _device_works(self._device):
                 raise
             for cell in cells:
-                self._entrants.pop(cell, None)
+                self._checked.pop(cell, None)
                 if isinstance(error, Skip):
                     self._end(cell, "skipped", str(error))
                 else:
@@ -242,16 +244,16 @@ def _device_works(device: str) -> bool:
     return True
 
 
-def _sustain(entrant: _Entrant) -> None:
-    calls = entrant.graphs.get(SUSTAINED) or EagerCalls(entrant.workload, entrant.workload.calls, cold=True)
+def _sustain(checked: _CheckedCell) -> None:
+    calls = checked.graphs.get(SUSTAINED) or EagerCalls(checked.workload, checked.workload.calls, cold=True)
     found = sustain(calls, Card(describe_device("cuda").uuid).joules)
     us = statistics.fmean(found.us)
     facts = {
         "sm_clock_mhz": found.mhz and round(found.mhz),
-        "message": entrant.not_captured and storable(f"Not timed in a CUDA graph: {entrant.not_captured}"),
+        "message": checked.not_captured and storable(f"Not timed in a CUDA graph: {checked.not_captured}"),
     }
-    entrant.add(SUSTAINED, found.us, value=us, **facts)
+    checked.add(SUSTAINED, found.us, value=us, **facts)
     if found.mean_watts:
         joules = [watts * us / 1e6 for watts in found.watts]
         energy = {"metric": "energy", "unit": "J", "better": "lower"}
-        entrant.add(SUSTAINED, joules, value=found.mean_watts * us / 1e6, **energy, **facts)
+        checked.add(SUSTAINED, joules, value=found.mean_watts * us / 1e6, **energy, **facts)

@@ -1,4 +1,4 @@
-"""Compares a provider's outcome with the reference's."""
+"""Checks a provider's outcome against the reference's, and a graph's replay against a plain call."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _CHUNK = 2**26  # elements compared at once, which bounds the memory that a chec
 
 
 def find_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str | None:
-    """One sentence on the first thing that disagrees, if anything does."""
+    """Return a sentence on the first thing that disagrees, or None if nothing does."""
     got, wanted = dict(leaves(actual.returned)), dict(leaves(expected.returned))
     if got.keys() != wanted.keys() or any((got[path] is None) != (wanted[path] is None) for path in got):
         return f"It returns {_outline(got)}, but the reference returns {_outline(wanted)}."
@@ -41,7 +41,7 @@ def find_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str |
 
 
 def _within(name: str, actual: Any, expected: Any) -> list[tuple[str, Any, Any]]:
-    """The tensors that two returned objects both have."""
+    """Pair up the public tensors that two returned objects both hold."""
     if isinstance(expected, torch.Tensor):
         return []
     left = dict(walk(actual, name))
@@ -69,7 +69,7 @@ def _find_gradient_difference(actual: Outcome, expected: Outcome, case: Case) ->
 
 
 def _for_gradient(case: Case, actual: torch.Tensor | None, expected: torch.Tensor) -> Case:
-    """A weight's gradient is a sum over the batch, so its rounding errors grow with it, also where it is near zero."""
+    """Widen `atol` for a gradient. It is a sum over the batch, so it has large rounding errors even near zero."""
     if actual is None:
         return case
     values = _as_tensor(expected)
@@ -160,12 +160,15 @@ def _default_rtol(dtype: torch.dtype) -> float:
 
 
 def _typical_size(values: torch.Tensor) -> float:
-    """The scale of the default `atol`. A fixed one would pass zeros in place of a softmax's small values."""
+    """Return the scale of the default `atol`. A fixed one would pass zeros in place of a softmax's small values."""
     return min(float(values.abs().float().nan_to_num(0, 0, 0).mean()), 1.0)
 
 
 def check_replay(sampler: GraphSampler, trial: Trial) -> None:
-    """A replay into poisoned outputs must give what a plain call gave."""
+    """Raise NotCapturableError unless a replay into poisoned outputs gives what a plain call gave.
+
+    A graph that lacks some of the call's work would look fast.
+    """
     replayed = sampler.replay_with_poisoned_outputs()
     if find_difference(replayed, trial.outcome, trial.workload.inputs) is None:
         return
@@ -174,7 +177,7 @@ def check_replay(sampler: GraphSampler, trial: Trial) -> None:
 
 
 def _disagrees_with_itself(trial: Trial) -> bool:
-    """As a call does that draws random numbers, or leaves padding unwritten. It need only have written something."""
+    """Whether two plain calls differ, as when they draw random numbers or leave padding unwritten."""
     workload = trial.workload
     copies = Copies(workload.inputs)
 
@@ -189,7 +192,7 @@ def _disagrees_with_itself(trial: Trial) -> bool:
 
 
 def _poisoned(outcome: Outcome) -> set[int]:
-    """Which of the returned tensors and gradients hold nothing but poison."""
+    """Return the positions of the returned tensors and gradients that hold nothing but poison."""
     returned = [tensor for tensor in tensors([outcome.returned, outcome.gradients]) if is_plain(tensor)]
     return {
         index

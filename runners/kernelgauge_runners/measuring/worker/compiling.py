@@ -1,4 +1,4 @@
-"""A worker's part in compilation: noticing it, and doing it only to fill the caches on disk."""
+"""Detects that a call has compiled something, and compiles cells ahead to fill the caches on disk."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _SPARE_BYTES = 2**30
 
 
 class CompileMeter:
-    """Triton, nvcc and C++ builds all run a compiler as a child process; Inductor counts its own cache misses."""
+    """Detects compilation: Triton, nvcc and C++ builds run a child process, and Inductor counts its cache misses."""
 
     def __init__(self) -> None:
         self._started = time.monotonic()
@@ -29,7 +29,7 @@ class CompileMeter:
         self._misses = _inductor_misses()
 
     def seconds(self) -> float:
-        """The time since this was made, if anything was compiled in it, or else 0."""
+        """Return the time since the meter was made if anything was compiled meanwhile, or else 0."""
         compiled = _seconds_in_children() - self._in_children > _COMPILER_SECONDS or _inductor_misses() > self._misses
         return time.monotonic() - self._started if compiled else 0.0
 
@@ -48,7 +48,7 @@ def compile_cell(planned: PlannedCell, device: str) -> None:
 
 @cache
 def _keep_tuning_off_disk() -> None:
-    """An autotuner that shares the GPU with other workers picks at random, and its pick must not be cached."""
+    """Stop autotuners from caching their choice, which is random while other workers share the GPU."""
 
     def save(*args: object, **kwargs: object) -> None:
         """Inductor pickles this method by its name into the cached graph, for other processes to look up."""

@@ -1,4 +1,8 @@
-"""Forks a worker for each socket that it is sent, and kills it when told to or when the supervisor is gone."""
+"""The fork server: imports torch once, and forks a worker for each socket that the supervisor sends.
+
+It kills the worker's process group when told to, or when the supervisor is gone. It does so by itself and not through
+`processes`, because its interpreter may lack psutil.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +22,7 @@ from typing import NoReturn
 import torch
 
 from kernelgauge.errors import UserError
+from kernelgauge_runners.measuring.messages import PRELOAD_VARIABLE
 from kernelgauge_runners.measuring.worker.serving import serve
 from kernelgauge_runners.planning.suites import load_suite
 
@@ -30,12 +35,12 @@ def main(descriptor: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     faulthandler.enable(all_threads=False)
-    preload_suites()
+    _preload_suites()
     gc.freeze()  # spares the workers' collections all that torch has imported
     control = Connection(descriptor)
-    with socket.socket(fileno=os.dup(descriptor)) as carrier, suppress(ConnectionError):
+    with socket.socket(fileno=os.dup(descriptor)) as orders, suppress(ConnectionError):
         while True:
-            order, descriptors, _, _ = socket.recv_fds(carrier, 1, 1)
+            order, descriptors, _, _ = socket.recv_fds(orders, 1, 1)
             if not order:
                 return
             if not descriptors:
@@ -43,15 +48,15 @@ def main(descriptor: int) -> None:
             pid = os.fork()
             if pid == 0:
                 control.close()
-                carrier.close()
-                _be_worker(descriptors[0])
+                orders.close()
+                _run_worker(descriptors[0])
             os.close(descriptors[0])
             with suppress(OSError):
                 os.setpgid(pid, pid)
-            control.send(_outlive(pid, control))
+            control.send(_reap(pid, control))
 
 
-def _be_worker(descriptor: int) -> NoReturn:
+def _run_worker(descriptor: int) -> NoReturn:
     try:
         os.setpgid(0, 0)
         os.set_inheritable(descriptor, False)
@@ -62,8 +67,8 @@ def _be_worker(descriptor: int) -> NoReturn:
         os._exit(1)
 
 
-def _outlive(pid: int, control: Connection) -> int:
-    """The worker's exit code, once it has ended and whatever it started has been killed."""
+def _reap(pid: int, control: Connection) -> int:
+    """Wait until the worker exits or the supervisor speaks, kill the worker's group, and return its exit code."""
     while True:
         ended, status = os.waitpid(pid, os.WNOHANG)
         if ended or control.poll(_POLL_SECONDS):
@@ -72,27 +77,27 @@ def _outlive(pid: int, control: Connection) -> int:
             return os.waitstatus_to_exitcode(status if ended else os.waitpid(pid, 0)[1])
 
 
-PRELOAD_VARIABLE = "KERNELGAUGE_PRELOAD"  # a JSON list of suites
+def _preload_suites() -> None:
+    """Import the suites once for all workers.
 
-
-def preload_suites() -> None:
-    """Neither CUDA nor a pool of threads survives a fork. If a suite starts one, this process begins again without."""
+    Neither CUDA nor a thread survives a fork. If a suite starts one, this process restarts without the suites.
+    """
     sources = json.loads(os.environ.pop(PRELOAD_VARIABLE, "[]"))
     if not sources or not Path("/proc/self/task").is_dir():
         return
-    environment, folder, before = dict(os.environ), Path.cwd(), _what_a_fork_breaks()
+    environment, folder, before = dict(os.environ), Path.cwd(), _threads_and_gpus()
     with suppress(UserError):  # a worker will meet it again, and report it
         for source in sources:
             load_suite(source)
         _hash_triton()
-        if _what_a_fork_breaks() <= before:
+        if _threads_and_gpus() <= before:
             return
     os.chdir(folder)
     os.execve(sys.executable, sys.orig_argv, environment)
 
 
 def _hash_triton() -> None:
-    """Before its first launch Triton hashes its own compiler, hundreds of megabytes, and remembers the result."""
+    """Have Triton hash its compiler, hundreds of megabytes, which each worker would do before its first launch."""
     if torch.version.cuda or torch.version.hip:
         with suppress(ImportError):  # none, or one that keeps this elsewhere
             from triton.runtime.cache import triton_key
@@ -100,8 +105,8 @@ def _hash_triton() -> None:
             triton_key()
 
 
-def _what_a_fork_breaks() -> set[str]:
-    """Threads, and open GPU devices."""
+def _threads_and_gpus() -> set[str]:
+    """Return the ids of this process's threads, and the GPU devices that it has open."""
     found = {task.name for task in Path("/proc/self/task").iterdir()}
     for descriptor in Path("/proc/self/fd").iterdir():
         with suppress(OSError):

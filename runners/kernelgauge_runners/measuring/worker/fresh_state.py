@@ -35,6 +35,7 @@ _SETTINGS: tuple[tuple[Callable[[], Any], Callable[[Any], object]], ...] = (
 
 @contextmanager
 def restoring_settings() -> Iterator[None]:
+    """Undo what the block does to torch's global settings and to the working directory."""
     device = torch.empty(0).device  # in torch 2.6, get_default_device raises once the default was set to None
     before = [_try(read) for read, _ in _SETTINGS]
     try:
@@ -65,7 +66,7 @@ def begin_case(device: str) -> None:
 
 
 def seed(cell: Cell, device: str) -> None:
-    """The same for all providers of a case, in every run."""
+    """Seed the random generators, alike for all providers of a case and in every run."""
     number = zlib.crc32(f"{cell.benchmark}{cell.params_key}".encode())
     random.seed(number)
     np.random.seed(number)

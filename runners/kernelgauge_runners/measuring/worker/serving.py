@@ -1,4 +1,4 @@
-"""A worker's side: answers requests until it is killed."""
+"""A worker's main loop, which answers the supervisor's requests until the worker is killed."""
 
 from __future__ import annotations
 
