@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.tables import destinations, now
-from tests.service.notifications.telling import settled_log
+from tests.service.actions.notifications.telling import settled_log
 from tests.support.histories import history
 from tests.support.receivers import receiving
 from tests.support.servers import server_in_process

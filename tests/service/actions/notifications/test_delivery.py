@@ -6,7 +6,7 @@ import pytest
 
 from kernelgauge_service.actions.notifications import outbox
 from kernelgauge_service.storage.tables import now
-from tests.service.notifications.telling import settled_log, tell
+from tests.service.actions.notifications.telling import settled_log, tell
 from tests.support.histories import history
 from tests.support.receivers import HANG_UP, SECRET_PATH, receiving
 from tests.support.waiting import eventually

@@ -2,7 +2,7 @@ import pytest
 from sqlalchemy import insert, select, update
 
 from kernelgauge_service.storage.tables import alert_events, alerts, now
-from tests.service.notifications.telling import tell
+from tests.service.actions.notifications.telling import tell
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, H200, sha
 from tests.support.histories import configure, events, history, only_alert, triage, verdicts
