@@ -79,7 +79,7 @@ def run_tries(checkouts, workload, shas, count, in_a_row):
             for kind, sha in shas.items():
                 checkout = stack.enter_context(checkouts.checkout(sha))
                 sides[kind] = stack.enter_context(open_side(kind, checkout, workload, print, checkouts.stop))
-                sides[kind].get_ready(0)
+                sides[kind].start(0)
             for side in sides.values():
                 side.wait()
             for _ in range(first, min(first + in_a_row, count)):
