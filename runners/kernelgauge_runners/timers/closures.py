@@ -23,6 +23,7 @@ from kernelgauge_runners.timers.nested import SCALARS, is_stdlib_or_triton, is_t
 _Call = TypeVar("_Call")
 
 _MOST_OBJECTS = 50_000
+_FRAMEWORKS = {"torch", "kernelgauge", "kernelgauge_kernels"}  # their globals hold none of a case's tensors
 _CACHED_FUNCTION = type(cache(print))
 
 
@@ -175,7 +176,7 @@ def _names(code: CodeType) -> list[str]:
 
 @cache
 def _is_framework(module: str | None) -> bool:
-    return is_stdlib_or_triton(module) or str(module).partition(".")[0] == "torch"
+    return is_stdlib_or_triton(module) or str(module).partition(".")[0] in _FRAMEWORKS
 
 
 @cache

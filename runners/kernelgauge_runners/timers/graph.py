@@ -16,7 +16,15 @@ from kernelgauge_runners.timers.closures import Rotation
 from kernelgauge_runners.timers.copies import Copies, Inputs
 from kernelgauge_runners.timers.gpu import flush_l2, l2_bytes, settle_launch_gap, time_with_events
 from kernelgauge_runners.timers.sampling import Sample, StoppingRule, Timing, sample_interleaved
-from kernelgauge_runners.timers.workload import MEMORY_FOR_COPIES, Outcome, Workload, new_tensors, run_trial, warm_up
+from kernelgauge_runners.timers.workload import (
+    MEMORY_FOR_COPIES,
+    Outcome,
+    Workload,
+    new_tensors,
+    run_trial,
+    synchronize,
+    warm_up,
+)
 
 _INTEGER_POISON = 0x5B
 _NOTABLE_TEMPORARY_BYTES = 2**20
@@ -90,7 +98,7 @@ class GraphSampler:
 
     def replay_with_poisoned_outputs(self) -> Outcome:
         """The last call's outcome, from the graph alone."""
-        torch.cuda.synchronize()  # work that escaped the capture must not land after the poison
+        synchronize("cuda")  # work that escaped the capture must not land after the poison
         outcome = self._calls[-1].outcome(self._returned[-1], self._copies, self._workload.written)
         poison(new_tensors([outcome.returned, outcome.gradients], self._copies))
         _rest_after(self._call_us)
