@@ -24,10 +24,10 @@ def baselines(benchmark, params, case):
     if benchmark == "rope":
         found["lookup"] = (copy_after_lookup, source, torch.zeros(1, dtype=torch.int64, device=device))
         head_dim, width = params["head_dim"], params["rotary_dim"]
-        if width < head_dim and params["kv_write"]:
-            found["gaps"] = (write_kv_with_gaps, random(5, *case.args[1].shape), head_dim, width)
+        if params["kv_write"]:
+            found["same_bytes"] = (touch_with_kv_write, random(5, *case.args[1].shape), head_dim, width)
         elif width < head_dim:
-            found["gaps"] = (negate_with_gaps, random(2 * case.args[1].numel() // head_dim, head_dim), width)
+            found["same_bytes"] = (negate_with_gaps, random(2 * case.args[1].numel() // head_dim, head_dim), width)
     return {name: (function, kg.Case(args, bytes_moved=case.bytes_moved)) for name, (function, *args) in found.items()}
 
 
@@ -44,14 +44,14 @@ def negate_with_gaps(heads, width):
     _negate_with_gaps[(triton.cdiv(count, BLOCK),)](heads, count, width, heads.shape[1], BLOCK)
 
 
-def write_kv_with_gaps(tensors, head_dim, width):
-    """The accesses of a partial rotation with the KV write, but no positions, angles or slots to read."""
+def touch_with_kv_write(tensors, head_dim, width):
+    """The accesses of a rotation with the KV write, but no positions, angles or slots to read."""
     tokens, row = tensors.shape[1:]
-    _write_kv_with_gaps[(tokens * row // BLOCK,)](*tensors, tokens, row, head_dim, width, BLOCK)
+    _touch_with_kv_write[(tokens * row // BLOCK,)](*tensors, tokens, row, head_dim, width, BLOCK)
 
 
 @triton.jit(do_not_specialize=["tokens"])
-def _write_kv_with_gaps(
+def _touch_with_kv_write(
     q, k, v, k_buffer, v_buffer, tokens, ROW: tl.constexpr, HEAD: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr
 ):
     start = tl.program_id(0) * BLOCK

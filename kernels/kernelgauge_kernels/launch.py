@@ -17,12 +17,9 @@ class Tiling(NamedTuple):
     warps: int
 
 
-def tiling(elements: int, *, skips_rows: bool = False) -> Tiling:
+def tiling(elements: int) -> Tiling:
     """Sixteen bytes a thread, in tiles large enough for Hopper, which starts only 0.8 programs a nanosecond."""
-    if elements < 2**21:
-        return Tiling(1024, 4)
-    # Programs that skip their row hold threads and load nothing, so the others must keep more bytes in flight.
-    return Tiling(2048, 4 if skips_rows and elements >= 2**24 else 8)
+    return Tiling(1024, 4) if elements < 2**21 else Tiling(2048, 8)
 
 
 def launch(kernel: Any, programs: int, device: torch.device, *args: Any, pdl: bool = True, **options: Any) -> None:
@@ -34,7 +31,7 @@ def launch(kernel: Any, programs: int, device: torch.device, *args: Any, pdl: bo
     pdl = pdl and _supports_pdl(device)
     if pdl:
         options["launch_pdl"] = True  # Triton before 3.4, and on ROCm, refuses the option even when it is off
-    with torch.cuda.device(device if device.type == "cuda" else -1):
+    with torch.cuda.device(device.index if device.type == "cuda" else -1):
         kernel[(programs,)](*args, PDL=pdl, **options)
 
 

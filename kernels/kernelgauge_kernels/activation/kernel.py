@@ -32,7 +32,9 @@ def activation_and_mul(
     rows = out.numel() // dim
     if expert_ids is not None:
         _check_filter(expert_ids, expert_step, rows, x.device)
-    elements, warps = tiling(out.numel(), skips_rows=expert_ids is not None)
+    elements, warps = tiling(out.numel())
+    if expert_ids is not None and out.numel() >= 2**24:
+        elements *= 2  # skipped rows load nothing, so the others must keep more bytes in flight
     columns = min(next_power_of_two(dim), elements)
     programs = ceil_div(rows, elements // columns) * ceil_div(dim, columns)
     launch(
@@ -102,6 +104,9 @@ def _activation_and_mul(
     wait_for_inputs(PDL)
     if expert_ids is not None:
         wanted &= tl.load(expert_ids) != -1
+        if ROWS == 1:  # noqa: SIM102 - this test is made when compiling
+            if tl.max(wanted.to(tl.int32)) == 0:
+                return  # a mask would save only the accesses, and not the arithmetic
     mask = wanted & (columns < dim)
     gates = x + rows * 2 * dim + columns
     gate = tl.load(gates, mask).to(tl.float32)

@@ -39,7 +39,9 @@ def ep_moe_silu_and_mul(
     check_whole("block_size", block_size, 1, MAX_BLOCK_SIZE)
     if block_size != next_power_of_two(block_size):
         raise ValueError(f"block_size must be a power of two, not {block_size}.")
-    elements, warps = tiling(out.numel(), skips_rows=True)
+    elements, warps = tiling(out.numel())
+    if out.numel() >= 2**24:
+        warps //= 2  # skipped rows load nothing, so the others must keep more bytes in flight
     tile_rows = max(elements // block_size, 1)
     launch(
         _ep_moe_silu_and_mul,
@@ -80,8 +82,8 @@ def _ep_moe_silu_and_mul(
     local = (rows < row_count) & (expert >= first) & (expert <= last)
     mask = local & (columns < dim)
     gates = gateup + rows * 2 * dim + columns
-    gate = tl.load(gates, mask).to(tl.float32)
-    up = tl.load(gates + dim, mask).to(tl.float32)
+    gate = tl.load(gates, mask, eviction_policy="evict_first").to(tl.float32)
+    up = tl.load(gates + dim, mask, eviction_policy="evict_first").to(tl.float32)
     inverse = 1.0
     if scales is not None:
         inverse = _rounded(tl.div_rn(1.0, tl.load(scales + (expert - first), local, other=1)), gateup)

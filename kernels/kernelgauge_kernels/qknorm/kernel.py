@@ -25,8 +25,7 @@ def qknorm(q: torch.Tensor, k: torch.Tensor, q_weight: torch.Tensor, k_weight: t
         raise ValueError(f"eps must be 0 or more, not {eps}.")
     k_heads = k.shape[1]
     columns = next_power_of_two(head_dim)
-    elements, warps = tiling(q.numel() + k.numel())
-    rows = max(elements // columns, 1)
+    rows = max(tiling(q.numel() + k.numel()).elements // columns, 1)
     q_programs = ceil_div(tokens * q_heads, rows)
     launch(
         _qknorm,
@@ -38,7 +37,7 @@ def qknorm(q: torch.Tensor, k: torch.Tensor, q_weight: torch.Tensor, k_weight: t
         HEAD_DIM=head_dim,
         ROWS=rows,
         COLUMNS=columns,
-        num_warps=warps,
+        num_warps=4,  # with 8, too few bytes are in flight while the warps add up their sums
     )
 
 

@@ -44,35 +44,36 @@ def rope(
     q_heads, k_heads = _count_heads("q", q, head_dim), _count_heads("k", k, head_dim)
     _check_kv_write(k, v, k_buffer, v_buffer, cache_loc)
     padded_pairs, padded_head = next_power_of_two(pairs), next_power_of_two(head_dim)
-    elements, warps = _tiling(tokens * max(q_heads, k_heads), 2 * pairs < head_dim, v is not None, is_neox)
-    heads = max(elements // (2 * padded_pairs if v is None else padded_head), 1)
-    programs_per_token = ceil_div(max(q_heads, k_heads), heads)
+    elements, warps = _tiling(tokens * max(q_heads, k_heads), head_dim, 2 * pairs, v is not None, is_neox)
+    q_rows = max(elements // (2 * padded_pairs), 1)
+    k_rows = q_rows if v is None else max(elements // padded_head, 1)
+    q_programs, k_programs = ceil_div(tokens * q_heads, q_rows), ceil_div(tokens * k_heads, k_rows)
     launch(
         _rope,
-        tokens * programs_per_token,
+        q_programs + k_programs * (1 if v is None else 2),
         device,
         *(positions, cos_sin_cache, cache_loc, q, k, v, k_buffer, v_buffer),
         *(0 if tensor is None else tensor.stride(0) for tensor in (q, k, v, k_buffer, v_buffer)),
-        *(q_heads, k_heads, programs_per_token),
+        *(tokens, q_programs, k_programs, max(q_heads, 1), max(k_heads, 1), q_rows, k_rows),
         NEOX=bool(is_neox),
         HEAD_DIM=head_dim,
         PAIRS=pairs,
         PADDED_HEAD=padded_head,
         PADDED_PAIRS=padded_pairs,
-        HEADS=heads,
         num_warps=warps,
         pdl=pdl,
     )
 
 
-def _tiling(heads: int, partial: bool, kv_write: bool, is_neox: bool) -> Tiling:
+def _tiling(heads: int, head_dim: int, rotary_dim: int, kv_write: bool, is_neox: bool) -> Tiling:
+    """Chosen by timing each tiling on the benchmark's matrix."""
     if heads <= 512:  # bound by latency, so each thread does as little as it can
-        return Tiling(256, 2 if kv_write else 1)
-    if not partial:
-        return Tiling(1024, 4)
-    if kv_write:
-        return Tiling(2048, 4)
-    return Tiling(2048, 16 if is_neox else 8)  # each layout is 1% to 2% slower with the other's
+        return Tiling(512, 4) if is_neox and not kv_write else Tiling(256, 1)
+    if not kv_write:
+        return Tiling(1024 if heads * rotary_dim < 2**21 else 2048, 4)
+    if heads * head_dim >= 2**23 and rotary_dim == head_dim:
+        return Tiling(2048, 8)
+    return Tiling(1024 if heads * head_dim < 2**20 else 2048, 4)
 
 
 def _count_heads(name: str, tensor: torch.Tensor, head_dim: int) -> int:
@@ -133,6 +134,66 @@ def _store_pairs(
 
 
 @triton.jit
+def _head_tile(
+    program: tl.tensor, tokens: tl.tensor, HEADS: tl.constexpr, ROWS: tl.constexpr, HEAD_DIM: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """For each of a program's `ROWS` head vectors: its token, its offset within that token, and whether it exists."""
+    first = program.to(tl.int64) * ROWS
+    token = first // HEADS
+    heads = (first % HEADS).to(tl.int32) + tl.arange(0, ROWS)[:, None]
+    exist = heads >= 0
+    if HEADS % ROWS != 0:  # otherwise the token stays a scalar, and so do its position and slot
+        token += heads // HEADS
+        heads %= HEADS
+        exist = token < tokens
+        token = tl.minimum(token, tokens - 1)
+    return token, heads * HEAD_DIM, exist
+
+
+@triton.jit
+def _rotate(
+    program: tl.tensor,
+    tokens: tl.tensor,
+    positions: tl.tensor,
+    cos_sin_cache: tl.tensor,
+    x: tl.tensor,
+    stride: tl.tensor,
+    cache_loc: tl.tensor,
+    buffer: tl.tensor,
+    buffer_stride: tl.tensor,
+    HEADS: tl.constexpr,
+    ROWS: tl.constexpr,
+    NEOX: tl.constexpr,
+    HEAD_DIM: tl.constexpr,
+    PAIRS: tl.constexpr,
+    PADDED_HEAD: tl.constexpr,
+    PADDED_PAIRS: tl.constexpr,
+) -> None:
+    """Rotate this program's head vectors of `x` in place. Given a `buffer`, also write them to it whole."""
+    token, starts, exist = _head_tile(program, tokens, HEADS, ROWS, HEAD_DIM)
+    heads = x + token * stride + starts
+    position = tl.load(positions + token).to(tl.int64)
+    first, second = _load_pairs(heads, exist, NEOX, PAIRS, PADDED_PAIRS)
+    if buffer is not None:
+        slot = tl.load(cache_loc + token).to(tl.int64)
+        if 2 * PAIRS < HEAD_DIM:
+            columns = tl.arange(0, PADDED_HEAD)[None, :]
+            in_tail = exist & (columns < HEAD_DIM) & (columns >= 2 * PAIRS)
+            tail = tl.load(heads + columns, in_tail)
+    tl.debug_barrier()  # or the assembler moves loads behind the wait for the angles, a third trip to memory
+    pairs = tl.broadcast_to(tl.arange(0, PADDED_PAIRS)[None, :], ROWS, PADDED_PAIRS)
+    angles = cos_sin_cache + position * (2 * PAIRS) + pairs
+    cos, sin = tl.load(angles, pairs < PAIRS), tl.load(angles + PAIRS, pairs < PAIRS)
+    first, second = first * cos - second * sin, second * cos + first * sin
+    _store_pairs(heads, exist, first, second, NEOX, PAIRS)
+    if buffer is not None:
+        buffer += slot * buffer_stride + starts
+        _store_pairs(buffer, exist, first, second, NEOX, PAIRS)
+        if 2 * PAIRS < HEAD_DIM:
+            tl.store(buffer + columns, tail, in_tail)
+
+
+@triton.jit(do_not_specialize=["tokens", "q_programs", "k_programs"])
 def _rope(
     positions: tl.tensor,
     cos_sin_cache: tl.tensor,
@@ -147,51 +208,40 @@ def _rope(
     v_stride: tl.tensor,
     k_buffer_stride: tl.tensor,
     v_buffer_stride: tl.tensor,
+    tokens: tl.tensor,
+    q_programs: tl.tensor,
+    k_programs: tl.tensor,
     Q_HEADS: tl.constexpr,
     K_HEADS: tl.constexpr,
-    PROGRAMS_PER_TOKEN: tl.constexpr,
+    Q_ROWS: tl.constexpr,
+    K_ROWS: tl.constexpr,
     NEOX: tl.constexpr,
     HEAD_DIM: tl.constexpr,
     PAIRS: tl.constexpr,
     PADDED_HEAD: tl.constexpr,
     PADDED_PAIRS: tl.constexpr,
-    HEADS: tl.constexpr,
     PDL: tl.constexpr,
 ) -> None:
-    """A program takes the same `HEADS` heads of one token's q, k and v, and issues every load before any store."""
-    token = (tl.program_id(0) // PROGRAMS_PER_TOKEN).to(tl.int64)
-    heads = tl.program_id(0) % PROGRAMS_PER_TOKEN * HEADS + tl.arange(0, HEADS)[:, None]
-    in_q, in_k, starts = heads < Q_HEADS, heads < K_HEADS, heads * HEAD_DIM
-    q += token * q_stride + starts
-    k += token * k_stride + starts
-    tokens = tl.num_programs(0) // PROGRAMS_PER_TOKEN
+    """The first programs rotate `Q_ROWS` head vectors of q each, the next ones `K_ROWS` of k, and the rest copy v."""
     prefetch(positions, tokens, PDL)
     if v is not None:
         prefetch(cache_loc, tokens, PDL)
     wait_for_inputs(PDL)
-
-    position = tl.load(positions + token).to(tl.int64)
-    q_first, q_second = _load_pairs(q, in_q, NEOX, PAIRS, PADDED_PAIRS)
-    k_first, k_second = _load_pairs(k, in_k, NEOX, PAIRS, PADDED_PAIRS)
-    if v is not None:
-        slot = tl.load(cache_loc + token).to(tl.int64)
+    program = tl.program_id(0)
+    if program < q_programs:
+        _rotate(
+            program, tokens, positions, cos_sin_cache, q, q_stride, None, None, 0,
+            Q_HEADS, Q_ROWS, NEOX, HEAD_DIM, PAIRS, PADDED_HEAD, PADDED_PAIRS,
+        )  # fmt: skip
+    elif program < q_programs + k_programs:
+        _rotate(
+            program - q_programs, tokens, positions, cos_sin_cache, k, k_stride, cache_loc, k_buffer, k_buffer_stride,
+            K_HEADS, K_ROWS, NEOX, HEAD_DIM, PAIRS, PADDED_HEAD, PADDED_PAIRS,
+        )  # fmt: skip
+    elif v is not None:
+        token, starts, exist = _head_tile(program - q_programs - k_programs, tokens, K_HEADS, K_ROWS, HEAD_DIM)
         columns = tl.arange(0, PADDED_HEAD)[None, :]
-        in_head = in_k & (columns < HEAD_DIM)
-        value = tl.load(v + token * v_stride + starts + columns, in_head)
-        if 2 * PAIRS < HEAD_DIM:
-            in_tail = in_head & (columns >= 2 * PAIRS)
-            tail = tl.load(k + columns, in_tail)
-    tl.debug_barrier()  # or the assembler moves loads behind the wait for the angles, a third trip to memory
-    pairs = tl.broadcast_to(tl.arange(0, PADDED_PAIRS)[None, :], HEADS, PADDED_PAIRS)
-    angles = cos_sin_cache + position * (2 * PAIRS) + pairs
-    cos, sin = tl.load(angles, pairs < PAIRS), tl.load(angles + PAIRS, pairs < PAIRS)
-
-    _store_pairs(q, in_q, q_first * cos - q_second * sin, q_second * cos + q_first * sin, NEOX, PAIRS)
-    k_first, k_second = k_first * cos - k_second * sin, k_second * cos + k_first * sin
-    _store_pairs(k, in_k, k_first, k_second, NEOX, PAIRS)
-    if v is not None:
-        k_buffer += slot * k_buffer_stride + starts
-        _store_pairs(k_buffer, in_k, k_first, k_second, NEOX, PAIRS)
-        if 2 * PAIRS < HEAD_DIM:
-            tl.store(k_buffer + columns, tail, in_tail)
-        tl.store(v_buffer + slot * v_buffer_stride + starts + columns, value, in_head)
+        mask = exist & (columns < HEAD_DIM)
+        slot = tl.load(cache_loc + token).to(tl.int64)
+        value = tl.load(v + token * v_stride + starts + columns, mask)
+        tl.store(v_buffer + slot * v_buffer_stride + starts + columns, value, mask)
