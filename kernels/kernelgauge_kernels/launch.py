@@ -23,7 +23,7 @@ def tiling(elements: int) -> Tiling:
 
 
 def launch(kernel: Any, programs: int, device: torch.device, *args: Any, pdl: bool = True, **options: Any) -> None:
-    """`pdl` asks for programmatic dependent launch, which is left off where the GPU or Triton lacks it."""
+    """Launch a 1-D grid. `pdl` asks for programmatic dependent launch, where the GPU and Triton have it."""
     if device.type != "cuda" and isinstance(kernel, triton.JITFunction):  # the interpreter's kernels are not
         raise ValueError(f"The Triton kernels need tensors on a CUDA device, not on {device}.")
     if programs == 0:

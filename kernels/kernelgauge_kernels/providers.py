@@ -21,7 +21,7 @@ _PACKAGES = {"flashinfer": "flashinfer", "liger": "liger_kernel", "sglang": "sgl
 
 
 def our_kernel(operation: str, name: str) -> Function:
-    """Imported late, since listing a suite must not need Triton."""
+    """A built-in kernel's function. It is imported late, since listing a suite must not need Triton."""
     function: Function = getattr(importlib.import_module(f"kernelgauge_kernels.{operation}.kernel"), name)
     return function
 
@@ -62,7 +62,7 @@ def third_parties(**builds: Build) -> dict[str, kg.Provider]:
     }
 
 
-def their_function(module: str, name: str) -> Function:
+def library_function(module: str, name: str) -> Function:
     """A library's function. These move between releases, which skips the cell; a broken install is an error."""
     try:
         function: Function | None = getattr(importlib.import_module(module), name, None)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from kernelgauge_kernels.rope.eager import make_cos_sin_cache
+from kernelgauge_kernels.rope.suite import make_cos_sin_cache
 from tests.kernels import exact
 
 pytestmark = pytest.mark.gpu

@@ -8,7 +8,7 @@ import torch
 from kernelgauge.cells import Cell
 from kernelgauge.suite import Skip
 from kernelgauge_kernels import SUITES
-from kernelgauge_kernels.providers import compiled, their_function
+from kernelgauge_kernels.providers import compiled, library_function
 from tests.kernels.suites import benchmark_called, difference_from_reference
 from tests.support.requirements import missing
 
@@ -70,12 +70,12 @@ def library(tmp_path, monkeypatch):
 
 
 def test_a_function_that_has_moved_skips_but_a_broken_install_fails(library):
-    assert their_function("some_library.norm", "rmsnorm")() == "called"
+    assert library_function("some_library.norm", "rmsnorm")() == "called"
     for module in ("some_library.norm", "some_library.ops.gone"):
         with pytest.raises(Skip, match=f"this version of some_library has no {module}.qknorm"):
-            their_function(module, "qknorm")
+            library_function(module, "qknorm")
     with pytest.raises(ModuleNotFoundError, match="its_missing_dependency"):
-        their_function("some_library.broken", "qknorm")
+        library_function("some_library.broken", "qknorm")
 
 
 def test_a_library_without_the_operation_says_so():

@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 import torch
 
-from kernelgauge_kernels.rope.eager import make_cos_sin_cache
+from kernelgauge_kernels.rope.suite import make_cos_sin_cache
 from tests.kernels import exact
 from tests.kernels.backends import FLOATS, HALVES, margins_are_intact
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 
 import torch
+from torch.nn import functional
 
 import kernelgauge as kg
-from kernelgauge_kernels.activation.eager import activation_and_mul
 from kernelgauge_kernels.providers import Function, our_kernel, pytorch, third_parties, with_triton
 
 # One row in eight belongs to another rank, below or above the local range.
@@ -19,7 +19,8 @@ def eager(
 ) -> None:
     local = (expert_ids >= first) & (expert_ids <= last)
     inverses = scales[expert_ids.clamp(first, last) - first].reciprocal().to(gateup.dtype)
-    out.copy_(torch.where(local[:, None], activation_and_mul("silu", gateup) * inverses[:, None], out))
+    gate, up = gateup.chunk(2, dim=-1)
+    out.copy_(torch.where(local[:, None], functional.silu(gate) * up * inverses[:, None], out))
 
 
 def _triton(block_size: int) -> Function:

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 import kernelgauge as kg
-from kernelgauge_kernels.providers import Function, our_kernel, pytorch, their_function, third_parties, with_triton
+from kernelgauge_kernels.providers import Function, library_function, our_kernel, pytorch, third_parties, with_triton
 
 _EPS = 1e-6
 
@@ -43,7 +43,7 @@ def _two_streams(device: str) -> Function:
 
 
 def _two_calls(module: str) -> Function:
-    rmsnorm = their_function(module, "rmsnorm")
+    rmsnorm = library_function(module, "rmsnorm")
 
     def run(q: torch.Tensor, k: torch.Tensor, q_weight: torch.Tensor, k_weight: torch.Tensor) -> None:
         for x, weight in ((q, q_weight), (k, k_weight)):
@@ -54,7 +54,7 @@ def _two_calls(module: str) -> Function:
 
 
 def _liger() -> Function:
-    forward = their_function("liger_kernel.ops.rms_norm", "rms_norm_forward")
+    forward = library_function("liger_kernel.ops.rms_norm", "rms_norm_forward")
 
     def run(
         q: torch.Tensor, k: torch.Tensor, q_weight: torch.Tensor, k_weight: torch.Tensor, *, in_place: bool
@@ -73,7 +73,7 @@ def _liger() -> Function:
         **third_parties(
             flashinfer=lambda: _two_calls("flashinfer.norm"),
             liger=_liger,
-            sglang=lambda: their_function("sglang.kernels.ops.layernorm.norm", "fused_inplace_qknorm"),
+            sglang=lambda: library_function("sglang.kernels.ops.layernorm.norm", "fused_inplace_qknorm"),
             sgl_kernel=lambda: _two_calls("sgl_kernel"),
         ),
     },

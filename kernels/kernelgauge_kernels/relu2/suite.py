@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 import kernelgauge as kg
-from kernelgauge_kernels.providers import our_kernel, pytorch, their_function, third_parties, with_triton
+from kernelgauge_kernels.providers import library_function, our_kernel, pytorch, third_parties, with_triton
 
 
 def eager(x: torch.Tensor) -> torch.Tensor:
@@ -17,8 +17,8 @@ def eager(x: torch.Tensor) -> torch.Tensor:
         "triton": with_triton(lambda: our_kernel("relu2", "relu2")),
         **pytorch(eager),
         **third_parties(
-            liger=lambda: their_function("liger_kernel.ops.relu_squared", "relu_squared_forward"),
-            sglang=lambda: their_function("sglang.kernels.ops.activation.activation", "relu2"),
+            liger=lambda: library_function("liger_kernel.ops.relu_squared", "relu_squared_forward"),
+            sglang=lambda: library_function("sglang.kernels.ops.activation.activation", "relu2"),
         ),
     },
     reference=lambda x: eager(x.float()).to(x.dtype),

@@ -44,7 +44,7 @@ def rope(
     q_heads, k_heads = _count_heads("q", q, head_dim), _count_heads("k", k, head_dim)
     _check_kv_write(k, v, k_buffer, v_buffer, cache_loc)
     padded_pairs, padded_head = next_power_of_two(pairs), next_power_of_two(head_dim)
-    elements, warps = _tiling(tokens * max(q_heads, k_heads), head_dim, 2 * pairs, v is not None, is_neox)
+    elements, warps = _tiling(tokens * max(q_heads, k_heads), head_dim, 2 * pairs, v is not None)
     q_rows = max(elements // (2 * padded_pairs), 1)
     k_rows = q_rows if v is None else max(elements // padded_head, 1)
     q_programs, k_programs = ceil_div(tokens * q_heads, q_rows), ceil_div(tokens * k_heads, k_rows)
@@ -65,10 +65,8 @@ def rope(
     )
 
 
-def _tiling(heads: int, head_dim: int, rotary_dim: int, kv_write: bool, is_neox: bool) -> Tiling:
+def _tiling(heads: int, head_dim: int, rotary_dim: int, kv_write: bool) -> Tiling:
     """Chosen by timing each tiling on the benchmark's matrix."""
-    if heads <= 512:  # bound by latency, so each thread does as little as it can
-        return Tiling(512, 4) if is_neox and not kv_write else Tiling(256, 1)
     if not kv_write:
         return Tiling(1024 if heads * rotary_dim < 2**21 else 2048, 4)
     if heads * head_dim >= 2**23 and rotary_dim == head_dim:

@@ -47,13 +47,13 @@ class _LaunchSampler:
 
 
 def time_launch(launch: Callable[[], object]) -> float:
-    """In microseconds."""
+    """The median time of a launch after a flush, in microseconds."""
     launch()  # compiles, or raises what the autotuner expects of a configuration that does not fit
     return sample_interleaved({0: _LaunchSampler(launch)}, throttle_guard())[0].median
 
 
 class BenchWithMargin:
-    """Stands in for `do_bench` during one tuning. Triton takes the first of the lowest times."""
+    """The `do_bench` of one tuning. A near tie is reported as a tie, of which Triton takes the first."""
 
     def __init__(self, timer: _Timer) -> None:
         self._timer = timer
@@ -68,6 +68,7 @@ class BenchWithMargin:
 
 @contextmanager
 def steady_autotuning(timer: _Timer = time_launch) -> Iterator[None]:
+    """Within the block, Triton's and Inductor's autotuners time with `timer`."""
     with ExitStack() as patches:
         if tuner_type := _triton_autotuner():
             patches.enter_context(_patch(tuner_type, "prune_configs", _installing_timer(tuner_type, timer)))
@@ -81,7 +82,7 @@ def steady_autotuning(timer: _Timer = time_launch) -> Iterator[None]:
 
 
 def clear_autotuned_configs() -> None:
-    """A choice holds for all shapes with the same key, so the first case to run would make it for the others."""
+    """Drop what was tuned here, or the first case to run would choose for all shapes with the same key."""
     while _keys_before:
         tuner, before = _keys_before.popitem()
         for key in tuner.cache.keys() - before:
@@ -108,7 +109,7 @@ def record_configs() -> Iterator[dict[str, list[str]]]:
 
 
 def with_configs(launches: Sequence[Launch], configs: Mapping[str, Sequence[str]]) -> list[Launch]:
-    """Matched from the end, since a call may have been preceded by others."""
+    """The launches with their recorded configurations, matched from the end, since other calls may have come first."""
     left = {name: list(found) for name, found in configs.items()}
     noted = [replace(one, config=left[one.name].pop()) if left.get(one.name) else one for one in reversed(launches)]
     return noted[::-1]

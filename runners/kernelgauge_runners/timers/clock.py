@@ -19,6 +19,7 @@ from kernelgauge.errors import UserError
 from kernelgauge_runners.timers import cuda_driver
 
 _TOLERANCE = 0.0055  # of 1,980 MHz, an idle card wanders by 9, and the power limit takes at least 15
+_STEP_MHZ = 15  # a cool H100 idles this far above its rated clock
 _TAINTING_DROP = 0.02  # the default minimum effect
 _FIRST_POLL_US, _LONGEST_POLL_US = 100, 5_000
 _TIMEOUT_US = 600_000  # the last step up comes 300 ms after the others
@@ -89,7 +90,7 @@ class ThrottleGuard:
         self._clock = clock
         self._full: float | None = None
         self._target = clock.rated_mhz  # lower than the full clock while that has proved out of reach
-        self._ceiling = clock.rated_mhz  # higher on a card that has stayed above it, as GeForce cards do
+        self._ceiling = clock.rated_mhz + _STEP_MHZ  # higher once a card has stayed above it, as GeForce cards do
         self.waited_us = 0
 
     def is_at_full_clock(self) -> bool:
@@ -97,7 +98,7 @@ class ThrottleGuard:
         return any(_has_reached(self._clock.read(), self._target) for _ in range(2))
 
     def wait_for_full_clock(self) -> float:
-        """Returns the clock that the card has reached."""
+        """Idle until the clock is full or has stopped rising, and return it."""
         reached = mhz = self._clock.read()
         waited = 0
         while not (_has_reached(mhz, self._target) and _has_reached(self._ceiling, mhz)):
@@ -125,7 +126,7 @@ class ThrottleGuard:
         self._clock.idle(min(_SHORTEST_LEAD_US + load_us, _LONGEST_LEAD_US))
 
     def throttling_reason(self, mhz: float) -> str | None:
-        """Why samples that began at this clock do not compare with the process's others, if they do not."""
+        """The reason to taint samples that began at this clock, or None if it is close to the full one."""
         if self._full is None or mhz >= (1 - _TAINTING_DROP) * self._full:
             return None
         return f"the GPU's clock stayed at {mhz:,.0f} MHz, and did not return to {self._full:,.0f}"
@@ -136,7 +137,7 @@ def _has_reached(mhz: float, wanted: float) -> bool:
 
 
 class SmClock:
-    """Works on the current stream."""
+    """Reads the clock with a tiny kernel on the current stream."""
 
     def __init__(self, index: int) -> None:
         self._table = torch.zeros(
@@ -159,7 +160,7 @@ class SmClock:
         torch.cuda._sleep(int(us * self.last_mhz))
 
     def stamp(self, span_ns: int = 0) -> Any:
-        """It is filled in when the stream gets here."""
+        """Queue a timestamp of cycles and time. It is filled in when the stream reaches it."""
         stamp = next(self._stamps)
         address = ctypes.addressof(stamp)
         ctypes.memset(address, 0, ctypes.sizeof(_Timestamp))
@@ -169,7 +170,7 @@ class SmClock:
 
 
 def mhz_between(first: Sequence[int], last: Sequence[int]) -> float | None:
-    """Over the SMs that ran both."""
+    """The mean clock between two timestamps, over the SMs that ran both."""
     rows = zip(first[0::4], first[1::4], last[2::4], last[3::4], strict=True)
     spans = [
         (cycles - first_cycles, now - first_now) for first_cycles, first_now, cycles, now in rows if first_now and now
@@ -200,7 +201,7 @@ def measure_clock(wanted: bool = True) -> Iterator[Callable[[float | None], floa
 
 
 def throttle_guard() -> ThrottleGuard | None:
-    """None on ROCm, where the clock is not read."""
+    """The current device's guard, or None on ROCm, where the clock is not read."""
     return _guard(torch.cuda.current_device())
 
 

@@ -28,7 +28,7 @@ _CACHED_FUNCTION = type(cache(print))
 
 
 class Closure:
-    """`roots` are the function and the arguments that are not copied, by name.
+    """The tensors reachable from `roots`: the function, and the arguments that are not copied.
 
     `leaves` are the tensors in which a backward pass would add up gradients.
     """
@@ -42,7 +42,7 @@ class Closure:
         self.nbytes = sum(content.numel() for content in self.storages.values())
 
     def drop_gradients_of(self, call: Callable[[], object]) -> None:
-        """A gradient that the call leaves alone is one of its inputs, as for an optimizer, and stays."""
+        """Clear the gradients that the call writes. One that it leaves alone is an input, as for an optimizer."""
         before = [(leaf, leaf.grad, leaf.grad._version) for leaf in self.leaves if leaf.grad is not None]
         if before:
             call()
@@ -95,7 +95,7 @@ class Rotation:
 
 
 def _has_values(tensor: torch.Tensor) -> bool:
-    """A wrapper's values are in other tensors, which are found by themselves."""
+    """False for a wrapper subclass, whose values are in other tensors that are found separately."""
     return tensor.grad_fn is not None or has_storage(tensor) or (type(tensor) is torch.Tensor and tensor.numel() > 0)
 
 

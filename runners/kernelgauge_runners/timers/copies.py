@@ -34,7 +34,7 @@ class Arguments(NamedTuple):
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
-    """Whether a storage, a shape and strides say all there is to say about it."""
+    """Whether it is an ordinary strided tensor or parameter."""
     return type(tensor) in _PLAIN_TYPES and _is_strided(tensor)
 
 
@@ -57,7 +57,7 @@ def storage_key(tensor: torch.Tensor) -> int:
 
 
 def storages_of(tensors: Iterable[torch.Tensor]) -> dict[int, torch.Tensor]:
-    """The bytes of each, by its key."""
+    """Each storage as a tensor of bytes, by its address."""
     found = {
         storage.data_ptr(): storage for storage in (as_base_tensor(tensor).untyped_storage() for tensor in tensors)
     }
@@ -132,7 +132,7 @@ def _may_receive_tensors(value: Any) -> bool:
 
 
 class Copies:
-    """`count` sets of arguments. The storages in `shared` are copied only once, for all sets."""
+    """`count` independent sets of arguments. The storages in `shared` are copied only once, for all sets."""
 
     def __init__(self, inputs: Inputs, count: int = 1, *, shared: Collection[int] = ()) -> None:
         self.count = count

@@ -41,7 +41,7 @@ class NoGpuWorkError(Exception):
 
 @dataclass(frozen=True)
 class ProfiledCall:
-    """`prepare` runs untimed before each call."""
+    """A call to time, and what runs untimed before each."""
 
     call: Callable[[], object]
     prepare: Callable[[], object] = lambda: None
@@ -56,7 +56,7 @@ class Profiled:
 
 
 def time_with_cupti(call: Callable[[], object], prepare: Callable[[], object] = lambda: None) -> Profiled:
-    """In one trace unless the call needs rests, since starting and reading a trace costs more than its calls do."""
+    """Time one call, in a single trace unless it needs rests: starting and reading a trace costs more than it does."""
     for _ in range(2):  # the first call may compile
         prepare()
         torch.cuda.synchronize()
@@ -81,7 +81,7 @@ def profile_interleaved(calls: Sequence[ProfiledCall], rule: StoppingRule = _RUL
 
 
 class _Trace:
-    """`work` has what each call launched while the profiler was last on."""
+    """Turns the profiler on for a round of samples. `work` has what each call of the last round launched."""
 
     def __init__(self) -> None:
         self.calls: int | None = None  # so far, while it is on
@@ -161,7 +161,7 @@ def work_per_call(events: Sequence[Event]) -> list[list[Event]]:
 
 
 def busy_time(events: Sequence[Event]) -> float:
-    """Time that overlaps counts once, whether on side streams or through programmatic dependent launch."""
+    """The length of the union of the events, so that overlap from side streams or dependent launch counts once."""
     origin = min(event["ts"] for event in events)
     busy = reached = 0.0
     for start, duration in sorted((event["ts"] - origin, event["dur"]) for event in events):

@@ -14,7 +14,7 @@ _MOST_CALLS = 8  # few enough that the GPU's launch queue never fills and makes 
 
 
 class EagerCalls:
-    """Unless they are to be `cold`, the calls share all that they do not overwrite."""
+    """`count` calls without a graph. Unless `cold`, they share all that they do not overwrite."""
 
     def __init__(self, workload: Workload, count: int = 1, *, cold: bool = False) -> None:
         self.calls = count
@@ -25,7 +25,7 @@ class EagerCalls:
         self._calls: list[Call] = []
 
     def restore(self) -> None:
-        """Comes before each replay."""
+        """Reset the arguments, as is needed before each replay."""
         self._calls.clear()
         self._calls = self._workload.calls_on(self._copies)
         self._copies.restore(self._workload.written)
@@ -38,7 +38,7 @@ class EagerCalls:
 
 
 class WallClockSampler:
-    """On a GPU the clock stops when the last call returns, not when its kernels end."""
+    """Times calls by the host's clock. On a GPU it stops when the last call returns, not when its kernels end."""
 
     rule = StoppingRule(precision=0.005, budget_us=20_000)
 

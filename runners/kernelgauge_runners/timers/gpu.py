@@ -65,10 +65,10 @@ def time_with_events(
 
 @cache
 def settle_launch_gap(device_index: int) -> None:
-    """Once a second stream has launched a few hundred kernels, the driver widens the gap by 0.35 µs, for good.
+    """Bring the gap between a graph's kernels to its final size, before the first cell.
 
-    That would read as a 25% regression of a small kernel, caused by whichever cells ran before it. So it is brought
-    about before the first one.
+    Once a second stream has launched a few hundred kernels, the driver widens it by 0.35 µs, for good. That would read
+    as a 25% regression of a small kernel, caused by whichever cells ran before it.
     """
     for stream in (torch.cuda.current_stream(), torch.cuda.default_stream(device_index)):
         with torch.cuda.stream(stream):

@@ -35,8 +35,9 @@ _MOST_NAMES = 5
 
 
 class GraphSampler:
-    """Cold, every call has inputs and outputs of its own. Warm, the calls share all that they do not overwrite.
+    """Samples a workload by replaying a graph of its calls.
 
+    If `cold`, every call has inputs and outputs of its own; otherwise they share all that they do not overwrite.
     `caveat` says which tensors the calls share although they should be cold.
     """
 
@@ -129,7 +130,7 @@ class GraphSampler:
 
 
 def _rest_after(load_us: float) -> None:
-    """Calls that are only checked can lower the clock too, and a rest is shorter than the wait after that."""
+    """Rest after untimed calls too: that is shorter than the wait once they have lowered the clock."""
     if load_us > _NOTABLE_LOAD_US and (guard := throttle_guard()):
         guard.rest_after(load_us)
 
@@ -149,7 +150,7 @@ def _caveat(not_rotated: list[str]) -> str | None:
 
 
 def _warm_calls(workload: Workload) -> int:
-    """No more copies of what is overwritten than stay in the cache, unless even one does not."""
+    """As many calls as have their overwritten tensors fit in half the cache, or the usual number if none does."""
     written_bytes = sum(workload.inputs.storages[key].numel() for key in workload.written)
     fitting = l2_bytes() // 2 // written_bytes if written_bytes else 0
     return min(workload.calls, fitting) or workload.calls

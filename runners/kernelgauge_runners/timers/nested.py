@@ -54,7 +54,7 @@ def walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def is_simple_tensor(value: Any) -> bool:
-    """Without a subclass, attributes or a part in autograd, as most are."""
+    """Whether it is a tensor without a subclass, attributes or a part in autograd, as most are."""
     return type(value) is torch.Tensor and not (value.requires_grad or vars(value)) and value.grad is None
 
 
@@ -72,7 +72,7 @@ def is_transparent(value: Any) -> bool:
 
 
 def is_stdlib_or_triton(module: object) -> bool:
-    """Loggers, locks, compiled kernels and their like lead to many objects, and to none of a benchmark's tensors."""
+    """Their objects, such as loggers and compiled kernels, are not searched: they hold none of a case's tensors."""
     package = str(module).partition(".")[0]
     return package == "triton" or package in sys.stdlib_module_names
 

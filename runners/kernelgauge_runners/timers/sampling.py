@@ -41,7 +41,7 @@ class StoppingRule:
         return len(samples) >= _MOST_SAMPLES or spent >= self.budget_us or relative_error(samples) <= self.precision
 
     def is_met_with_rests(self, samples: Sequence[float], calls: int) -> bool:
-        """Steadiness comes before cost here."""
+        """The stricter rule for power-hungry calls, for which steadiness comes before cost."""
         error, is_spent = relative_error(samples), sum(samples) * calls >= _RESTED_BUDGET_US
         if len(samples) < _RESTED_SAMPLES:
             return is_spent and error <= _TOLERABLE_ERROR
@@ -92,7 +92,7 @@ def sample_interleaved(
     guard: ThrottleGuard | None = None,
     around_round: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> dict[_Key, Timing]:
-    """Taking turns spreads any drift in temperature over all of them alike. Without a guard, no clock is looked at."""
+    """A timing for each sampler. Taking turns spreads any drift over all alike. Without a guard, no clock is read."""
     series = {key: _Series(sampler, guard) for key, sampler in samplers.items()}
     if light := [one for one in series.values() if not one.rests]:
         _take_rounds(light, around_round)

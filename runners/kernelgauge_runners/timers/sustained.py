@@ -50,7 +50,7 @@ class Sustained:
 
 
 def sustain(calls: Replayable, joules: Callable[[], float | None]) -> Sustained:
-    """`joules` reads the card's energy counter."""
+    """Replay the calls without a break, and measure time and power. `joules` reads the card's energy counter."""
     load = _Load(calls)
     load.run_for(_WARM_UP_SECONDS)
     stopped = threading.Event()

@@ -35,8 +35,9 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Workload:
-    """`output_gradients` go with the tensors that the function returns, where the case asks for a backward pass.
+    """A function with its inputs, and what a trial call has shown about it.
 
+    `output_gradients` go with the tensors that the function returns, where the case asks for a backward pass.
     If it `initializes_lazily`, the first call on a copy of the arguments adds something to them, such as a table or a
     plan. `call_us` is at least what a call takes on the device.
     """
@@ -107,7 +108,7 @@ class Call:
             tensor.grad = None
 
     def outcome(self, returned: Any, copies: Copies, written: frozenset[int]) -> Outcome:
-        """Of the call on the last set."""
+        """What this call, which must be the one on the last set of copies, returned and changed."""
         found = self.arguments.tensors()
         gradients = {path.removesuffix(".grad"): found.pop(path) for path in list(found) if path.endswith(".grad")}
         return Outcome(returned, found, copies.changed(found, -1, written), gradients, written)

@@ -34,6 +34,7 @@ class Card:
         self.random = random.Random(seed)
         self.ceiling = ceiling
         self.now = self.overshoots_until = 0.0
+        self.overshoot = 60
         self._watts = 120.0
         self._lowered_at = -1e9
 
@@ -41,7 +42,7 @@ class Card:
     def mhz(self):
         since = self.now - self._lowered_at
         allowed = 1500 if since < 50e3 else 1860 if since < 120e3 else 1965 if since < 420e3 else FULL
-        return min(self.ceiling, allowed) + 60 * (self.now < self.overshoots_until)
+        return min(self.ceiling, allowed) + self.overshoot * (self.now < self.overshoots_until)
 
     def read(self):
         self.draw(120, 40)
@@ -141,12 +142,14 @@ def test_an_overshoot_is_waited_out_and_taints_nothing():
     assert guard.waited_us == pytest.approx(300e3, rel=0.05)
 
 
-def test_a_card_that_boosts_above_its_rated_clock_costs_one_wait_and_taints_nothing():
+@pytest.mark.parametrize(("overshoot", "waits"), [(15, 0), (60, 1)])
+def test_a_card_that_stays_above_its_rated_clock_costs_one_wait_at_most_and_taints_nothing(overshoot, waits):
     card = Card()
+    card.overshoot = overshoot
     guard = ThrottleGuard(card)
     for card.overshoots_until in (1e9, 1e9, 0, 1e9):
         assert time(card, Kernel(card, 1000), guard=guard)[0].unsteady is None
-    assert guard.waited_us == pytest.approx(600e3, rel=0.01)
+    assert guard.waited_us == pytest.approx(waits * 600e3, rel=0.01)
 
 
 def test_cells_are_tainted_for_as_long_as_the_clock_stays_down():
