@@ -56,6 +56,11 @@ class OpenCell:
     def timer(self) -> str:
         return "+".join(sorted(set(self.timers)))
 
+    def measured(self, values: list[float], **details: Any) -> Outcome:
+        """Return an outcome with these values, and with what the cell's timers found."""
+        names = ("timer", "timings", "fingerprint", "timer_revision", "sm_clock_mhz", "unsteady")
+        return Outcome(values=values, **{name: getattr(self, name) for name in names} | details)
+
 
 class Recorder:
     """What the hooks report to. A process has one, `current_recorder()`, and only rank 0 writes."""

@@ -16,17 +16,17 @@ def install(recording: ModuleType) -> None:
 
 
 def _keep(result: Result, params: Mapping[str, object]) -> None:
-    # Not at the top: importing these imports kernelgauge, and so installs this hook.
+    # Not at the top: importing this imports kernelgauge, and so installs this hook.
     from kernelgauge_runners.capture.inside.recorder import Report, current_recorder
-    from kernelgauge_runners.capture.journal import Outcome
 
     assert result.value is not None
     recorder = current_recorder()
     recorder.has_run_a_report = True
     report = Report(result.benchmark, label="", file=sys.argv[0])
     # Within a report's cell, the number comes from the timers that the cell has used, which --retime changes.
-    timer = result.timer or (recorder.open_cell.timer if recorder.open_cell else "")
+    enclosing = recorder.open_cell
     if cell := recorder.select(report, params, result.provider):
         with recorder.measuring(report, cell) as current:
             facts = result.model_dump(include={"unit", "better", "metric", "samples", "bytes_moved", "flops"})
-            current.outcome = Outcome(values=[result.value], timer=timer, **facts)
+            timed = enclosing or current
+            current.outcome = timed.measured([result.value], timer=result.timer or timed.timer, timings=[], **facts)

@@ -10,7 +10,7 @@ from typing import Any
 
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.inside.recorder import Report, current_recorder, numbers_in, outcome_of
-from kernelgauge_runners.capture.journal import Outcome, Timing
+from kernelgauge_runners.capture.journal import Timing
 
 Function = Callable[..., Any]
 
@@ -65,13 +65,10 @@ def _measure_cell(function: Function, line_arg: str, skip: type[Exception], repo
             raise
         if samples := _milliseconds(getattr(result, "samples", None)):  # since SGLang 1.0
             current.timings.append(Timing(samples, _milliseconds(result.times)))
-        current.outcome = Outcome(
-            values=[seconds * 1e6 for seconds in numbers_in(result.times)],
-            timer=current.timer,
-            timings=current.timings,
+        current.outcome = current.measured(
+            [seconds * 1e6 for seconds in numbers_in(result.times)],
             bytes_moved=_amount(result, "memory_footprint"),
             flops=_amount(result, "flops"),
-            fingerprint=current.fingerprint,
         )
     return result
 

@@ -26,7 +26,7 @@ from kernelgauge_runners.capture.inside.recorder import (
     rank_and_world_size,
     uses_gpu,
 )
-from kernelgauge_runners.capture.journal import Outcome, Timing
+from kernelgauge_runners.capture.journal import Timing
 from kernelgauge_runners.evidence.triton_code import identify, watch_kernel_loads
 from kernelgauge_runners.timers import CUPTI_COLD, REVISIONS
 
@@ -80,15 +80,7 @@ def _measure_cell(function: Function, bench: Any, report: Report, /, **arguments
         returned = function(**arguments)
         if isinstance(returned, Iterator):
             returned = tuple(returned)  # such as map(gbps, times), which Triton has yet to read
-        current.outcome = Outcome(
-            values=numbers_in(returned),
-            timer=current.timer,
-            timings=current.timings,
-            fingerprint=current.fingerprint,
-            timer_revision=current.timer_revision,
-            sm_clock_mhz=current.sm_clock_mhz,
-            unsteady=current.unsteady,
-        )
+        current.outcome = current.measured(numbers_in(returned))
     return returned
 
 
