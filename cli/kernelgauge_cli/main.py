@@ -1,4 +1,4 @@
-"""Gathers the commands, and turns a user's error into one sentence and exit code 2."""
+"""The entry point. It gathers the commands, and turns a UserError into one sentence and exit code 2."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ from kernelgauge import __version__
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact
 from kernelgauge_cli import commands
-
-EXIT_NO_ANSWER = 2
+from kernelgauge_cli.options import EXIT_NO_ANSWER
+from kernelgauge_cli.terminal import printable
+from kernelgauge_runners.api import MultipleErrors
 
 _EXTRA_OF_MODULE = {
     **dict.fromkeys(("alembic", "fastapi", "jinja2", "plotly", "sqlalchemy", "starlette", "uvicorn"), "server"),
@@ -51,7 +52,7 @@ def build_app() -> typer.Typer:
 
 
 def _hide_python_types(command: Any) -> Any:
-    """The help of recent Typer has `<bool>` beside each flag and `<list[str]>` beside arguments, and no way out."""
+    """Recent Typer shows `<bool>` beside each flag and `<list[str]>` beside arguments, and has no setting for it."""
     for parameter in command.get_params(typer.Context(command)):
         if parameter.param_type_name == "argument" or parameter.is_flag:
             parameter.display_type_rich = lambda ctx: None
@@ -73,6 +74,8 @@ def main() -> None:
         finally:
             with suppress(BrokenPipeError):
                 sys.stdout.flush()  # so that a full disk is reported here
+    except MultipleErrors as errors:
+        _fail(*map(printable, errors.problems))
     except UserError as error:
         _fail(str(error))
     except OSError as error:
@@ -87,7 +90,7 @@ def main() -> None:
 
 
 def _replace_closed_streams() -> None:
-    """A launcher may close them. In this order each gets its own number back, which the next file would else take."""
+    """Open /dev/null for each standard stream that a launcher has closed, or the next file would take its number."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             stream = Path(os.devnull).open(mode, errors="backslashreplace")  # noqa: SIM115
@@ -103,7 +106,7 @@ def _check_working_directory() -> None:
 
 
 def _check_arguments() -> None:
-    """Names end up in JSON, URLs and the database, which all need text."""
+    """Refuse arguments that are not UTF-8. Names end up in JSON, URLs and the database, which all need text."""
     for argument in sys.argv[1:]:
         try:
             argument.encode()
@@ -111,6 +114,8 @@ def _check_arguments() -> None:
             raise UserError(f"The argument {os.fsencode(argument)!r} is not valid UTF-8.") from None
 
 
-def _fail(message: str) -> None:
-    print(f"Error: {redact(message)}", file=sys.stderr)
+def _fail(*messages: str) -> None:
+    for message in messages:
+        lines = redact(message).expandtabs().splitlines()  # a server's text or a log may be part of it
+        print("Error:", "\n".join(map(printable, lines)), file=sys.stderr)
     sys.exit(EXIT_NO_ANSWER)

@@ -1,76 +1,69 @@
-"""Shows how far a run has come: a bar on a terminal, an occasional line in a log."""
+"""Shows how far a run has come: a bar on a terminal, and an occasional line in a log."""
 
 from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
+from rich import progress as bars
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import FAILED_STATUSES, Result
 from kernelgauge_cli.terminal import note, printable
+from kernelgauge_runners.api.run import Progress
 
-SECONDS_BETWEEN_LINES = 15
-
-OnCell = Callable[[Cell, list[Result]], None]
+_SECONDS_BETWEEN_LINES = 15
 
 
-class _Tally:
+class ProgressDisplay:
+    """It appears with the first update, and `close` takes it away."""
+
     def __init__(self) -> None:
-        self._failed_by_cell: dict[Cell, bool] = {}  # a cell that is measured again counts once
-        self.failed = 0
+        self._bar: bars.Progress | None = None
+        self._started = self._last_line = 0.0
 
-    def add(self, cell: Cell, results: list[Result]) -> None:
-        failed = any(result.status in FAILED_STATUSES for result in results)
-        self.failed += failed - self._failed_by_cell.get(cell, False)
-        self._failed_by_cell[cell] = failed
+    def update(self, progress: Progress) -> None:
+        if self._bar is not None or sys.stderr.isatty():
+            self._update_bar(progress)
+        else:
+            self._log(progress)
 
-    @property
-    def done(self) -> int:
-        return len(self._failed_by_cell)
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+    def _update_bar(self, progress: Progress) -> None:
+        if self._bar is None:
+            self._bar = _new_bar()
+            self._bar.add_task("starting", total=progress.total, failed="")
+            self._bar.start()
+        self._bar.update(
+            self._bar.task_ids[0],
+            description=progress.benchmark and printable(progress.benchmark),
+            completed=progress.done,
+            failed=f"{progress.failed} failed" if progress.failed else "",
+        )
+
+    def _log(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if not progress.done:
+            self._started = self._last_line = now
+        elif now - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = now
+            done = f"{progress.done:,} of {progress.total:,} cells after {now - self._started:.0f} s"
+            failed = f", {progress.failed:,} failed" if progress.failed else ""
+            note(f"{done}{failed}; at {progress.benchmark}")
 
 
-@contextmanager
-def show_progress(total: int) -> Iterator[OnCell]:
-    """Yields the function to call as each cell is done."""
-    tally = _Tally()
-    if not sys.stderr.isatty():
-        yield _log_lines(tally, total)
-        return
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TextColumn("{task.fields[failed]}", style="red"),
-        TimeElapsedColumn(),
-        TimeRemainingColumn(),
+def _new_bar() -> bars.Progress:
+    return bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TextColumn("{task.fields[failed]}", style="red"),
+        bars.TimeElapsedColumn(),
+        bars.TimeRemainingColumn(),
         console=Console(stderr=True),
         transient=True,
         refresh_per_second=4,
-    ) as progress:
-        task = progress.add_task("starting", total=total, failed="")
-
-        def advance(cell: Cell, results: list[Result]) -> None:
-            tally.add(cell, results)
-            failed = f"{tally.failed} failed" if tally.failed else ""
-            progress.update(task, description=printable(cell.benchmark), completed=tally.done, failed=failed)
-
-        yield advance
-
-
-def _log_lines(tally: _Tally, total: int) -> OnCell:
-    started = last_line = time.monotonic()
-
-    def advance(cell: Cell, results: list[Result]) -> None:
-        nonlocal last_line
-        tally.add(cell, results)
-        if (now := time.monotonic()) - last_line >= SECONDS_BETWEEN_LINES:
-            last_line = now
-            failed = f", {tally.failed:,} failed" if tally.failed else ""
-            note(f"{tally.done:,} of {total:,} cells after {now - started:.0f} s{failed}; at {cell.benchmark}")
-
-    return advance
+    )

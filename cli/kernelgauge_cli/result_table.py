@@ -1,4 +1,4 @@
-"""A run's results for a person: providers side by side, then whatever has no number and why."""
+"""Prints a run's results: providers side by side, then the cells that have no number, and why."""
 
 from __future__ import annotations
 
@@ -9,22 +9,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from kernelgauge.cells import format_params, format_scalar
 from kernelgauge.document import FAILED_STATUSES, Result
 from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, format_value, parse_unit
 from kernelgauge.wording import counted
-from kernelgauge_cli.terminal import printable
+from kernelgauge_cli.options import EXIT_FAILED
+from kernelgauge_cli.terminal import print_rich, print_table, styled
 
 MOST_ROWS = 30
 MOST_REASONS = 20
 MOST_EXAMPLES = 3
 
-_UNLIMITED_WIDTH = 10_000  # a terminal folds a long line, which is better than a number cut short
 _REASON_LENGTH = 400
 
 _Row = dict[str, Result]  # by provider
@@ -34,7 +31,6 @@ def print_results(results: Sequence[Result], file: TextIO, *, everything: bool =
     """Unless `everything` is asked for, a long table shows evenly spaced rows and a long list its first entries."""
     if isinstance(file, io.TextIOWrapper):
         file.reconfigure(errors="backslashreplace")  # not every locale has a µ
-    console = Console(file=file, width=_UNLIMITED_WIDTH, highlight=False)
     by_benchmark: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         by_benchmark[result.benchmark].append(result)
@@ -43,11 +39,13 @@ def print_results(results: Sequence[Result], file: TextIO, *, everything: bool =
         series = [(r.metric, r.timer) for r in of_benchmark if r.status == "ok" and r.metric != "peak_memory"]
         for metric, timer in dict.fromkeys(series):
             shown = [r for r in of_benchmark if r.status != "ok" or (r.metric, r.timer) == (metric, timer)]
-            _print_table(console, shown, f"{metric}, {timer}" if timer else f"{metric}", everything)
-    console.print()
-    for line in _problems(results, everything):
-        console.print(line)
-    console.print(_text(_summarise(results), "bold"))
+            _print_benchmark(file, shown, f"{metric}, {timer}" if timer else f"{metric}", everything)
+    print(file=file)
+    print_rich(Text("\n").join([*_problems(results, everything), styled(_summarise(results), "bold")]), file)
+
+
+def exit_code(results: Sequence[Result]) -> int:
+    return EXIT_FAILED if any(result.status in FAILED_STATUSES for result in results) else 0
 
 
 def _summarise(results: Sequence[Result]) -> str:
@@ -58,7 +56,7 @@ def _summarise(results: Sequence[Result]) -> str:
     return ", ".join([f"{counted(statuses['ok'], 'cell')} measured", *(f"{n:,} {what}" for n, what in rest if n)]) + "."
 
 
-def _print_table(console: Console, results: list[Result], measure: str, everything: bool) -> None:
+def _print_benchmark(file: TextIO, results: list[Result], measure: str, everything: bool) -> None:
     by_case: dict[str, _Row] = defaultdict(dict)
     for result in results:
         by_case[result.cell.params_key][result.provider] = result
@@ -71,30 +69,27 @@ def _print_table(console: Console, results: list[Result], measure: str, everythi
     fixed = format_params({name: points[0][name] for name in names if name not in axes})
     with_rate = {r.provider for row in rows for r in row.values() if _rate(r)}
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name in axes:
-        table.add_column(_text(name), justify="right")
+    header = list(axes)
     for provider in providers:
-        table.add_column(_text(provider or "value"), justify="right")
-        if provider in with_rate:
-            table.add_column(justify="right", style="dim")
+        header += [provider or "value", ""] if provider in with_rate else [provider or "value"]
     picked = range(len(rows)) if everything else _spread(len(rows))
+    lines = []
     for index in picked:
-        entries = [_text(format_scalar(points[index].get(name, ""))) for name in axes]
+        line = [styled(format_scalar(points[index].get(name, ""))) for name in axes]
         for provider in providers:
             found = rows[index].get(provider)
-            entries.append(_value(found))
+            line.append(_value(found))
             if provider in with_rate:
-                entries.append(_text(_rate(found) if found else ""))
-        table.add_row(*entries)
+                line.append(styled(_rate(found) if found else "", "dim"))
+        lines.append(line)
 
-    console.print()
-    console.print(_text(results[0].benchmark, "bold") + _text(f" ({measure}){f': {fixed}' if fixed else ''}"))
-    console.print(table)
+    print(file=file)
+    print_rich(styled(results[0].benchmark, "bold") + styled(f" ({measure}){f': {fixed}' if fixed else ''}"), file)
+    print_table(header, lines, numbers=header, file=file)
     if len(picked) < len(rows):
-        console.print(_text(f"{len(picked)} of {len(rows):,} cases; --all-rows shows the rest.", "dim"))
+        print_rich(styled(f"{len(picked)} of {len(rows):,} cases; --all-rows shows the rest.", "dim"), file)
     if comparison := _compare(rows, providers):
-        console.print(_text(comparison))
+        print_rich(styled(comparison), file)
 
 
 def _spread(count: int) -> Sequence[int]:
@@ -107,9 +102,9 @@ def _value(result: Result | None) -> Text:
     if result is None:
         return Text()
     if result.status != "ok" or result.value is None:
-        return _text(result.status, "dim" if result.status == "skipped" else "red")
+        return styled(result.status, "dim" if result.status == "skipped" else "red")
     shown = format_value(result.value, result.unit or "")
-    return _text(f"*{shown}", "yellow") if result.tainted else _text(shown)
+    return styled(f"*{shown}", "yellow") if result.tainted else styled(shown)
 
 
 def _microseconds(result: Result | None) -> float | None:
@@ -158,14 +153,14 @@ def _problems(results: Sequence[Result], everything: bool) -> Iterator[Text]:
         for (label, reason), members in listed:
             cells = list(dict.fromkeys(member.cell for member in members))
             shown = _reason(members[0].message) if groups is failed else reason
-            yield _text(f"{label}, {counted(len(cells), 'cell')}", style) + _text(f": {shown}")
+            yield styled(f"{label}, {counted(len(cells), 'cell')}", style) + styled(f": {shown}")
             places = [_failed_cell(member) for member in members] if groups is failed else _providers_of(members)
             most = len(places) if everything else MOST_EXAMPLES
-            yield from (_text(f"  - {place}") for place in places[:most])
+            yield from (styled(f"  - {place}") for place in places[:most])
             if places[most:]:
-                yield _text(f"  - and {len(places) - most:,} more")
+                yield styled(f"  - and {len(places) - most:,} more")
         if len(listed) < len(groups):
-            yield _text(f"{counted(len(groups) - len(listed), 'more reason')}; --all-rows shows them.", style)
+            yield styled(f"{counted(len(groups) - len(listed), 'more reason')}; --all-rows shows them.", style)
 
 
 def _failed_cell(result: Result) -> str:
@@ -183,7 +178,3 @@ def _reason(message: str | None) -> str:
     lines = [line for line in (message or "").splitlines() if line.strip()] or ["no reason given"]
     line = (lines[-1] if lines[0].startswith("Traceback") else lines[0]).strip()
     return line if len(line) <= _REASON_LENGTH else f"{line[:_REASON_LENGTH]}…"
-
-
-def _text(text: str, style: str = "") -> Text:
-    return Text.assemble((printable(text), style))

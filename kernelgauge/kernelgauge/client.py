@@ -1,4 +1,4 @@
-"""Talks to a kernelgauge server."""
+"""The HTTP client for a kernelgauge server's REST API."""
 
 from __future__ import annotations
 
@@ -19,19 +19,28 @@ from kernelgauge.project_name import PROJECT_NAME, PROJECT_NAME_RULE
 
 _PAGE_SIZE = 1000
 _TIMEOUT = httpx.Timeout(120, connect=10)
+_TRY_LATER = (httpx.codes.REQUEST_TIMEOUT, httpx.codes.TOO_EARLY, httpx.codes.TOO_MANY_REQUESTS)
 
 
 class ServerError(UserError):
-    """The server refused a request, with `status`, or was not reached, with none."""
+    """A request that failed. Without a `status`, the server was not reached. `code` is its name for the cause."""
 
-    def __init__(self, message: str, status: int | None = None, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, status: int | None = None, retry_after: float | None = None, code: str | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.code = code
+
+    @property
+    def is_transient(self) -> bool:
+        """Whether the same request may succeed in a moment."""
+        return self.status is None or self.status in _TRY_LATER or self.status >= httpx.codes.INTERNAL_SERVER_ERROR
 
 
 def retry_after_seconds(response: httpx.Response) -> float | None:
-    """The header holds seconds or a date."""
+    """The pause that a Retry-After header asks for, as seconds or as a date."""
     text = response.headers.get("Retry-After", "")
     try:
         date = parsedate_tz(text)
@@ -41,7 +50,7 @@ def retry_after_seconds(response: httpx.Response) -> float | None:
 
 
 class Client:
-    """The routes of one project. Paths are relative to `/api/v1/projects/{project}`."""
+    """A connection to one project. Paths are relative to `/api/v1/projects/{project}`."""
 
     def __init__(self, server: str, project: str, token: str | None = None) -> None:
         url = _parse_server(server)
@@ -126,6 +135,7 @@ class Client:
                 f"{self.server} answered {response.status_code}: {reason}.",
                 response.status_code,
                 retry_after_seconds(response),
+                _error_field(response, "code"),
             )
         return response
 
@@ -166,7 +176,11 @@ def _parse_server(server: str) -> httpx.URL:
 def _reason(response: httpx.Response) -> str:
     if response.is_redirect:
         return f"it has moved to {response.headers.get('Location')}"
+    return _error_field(response, "detail") or response.reason_phrase
+
+
+def _error_field(response: httpx.Response, name: str) -> str | None:
     try:
-        return str(response.json()["detail"])
-    except (ValueError, KeyError, TypeError):
-        return response.reason_phrase
+        return str(response.json()[name])
+    except (ValueError, KeyError, TypeError):  # a proxy's own error page
+        return None

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from kernelgauge_cli.checking.publishing import SUMMARY_BYTES
+from kernelgauge_runners.delivery.gate_report import SUMMARY_BYTES
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.documents import result
 from tests.support.gated import Gated

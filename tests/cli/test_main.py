@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 from typer.main import get_command
@@ -12,7 +13,7 @@ from kernelgauge.errors import UserError
 from kernelgauge_cli.main import _hide_python_types, build_app
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge
 from tests.support.documents import result, run
-from tests.support.scripted_server import closed_port
+from tests.support.scripted_server import closed_port, scripted_server
 from tests.support.small_suite import SMALL_SUITE
 
 
@@ -87,6 +88,30 @@ def test_no_help_shows_a_python_type(capsys):
     shown = capsys.readouterr().out
     assert "--all-rows" in shown
     assert not re.findall(r".*<(?:bool|str|int|float|list|path).*", shown, re.IGNORECASE)
+
+
+def parameters_in(command):
+    yield from command.params
+    for inner in getattr(command, "commands", {}).values():
+        yield from parameters_in(inner)
+
+
+def test_every_flag_and_argument_is_described_in_a_sentence():
+    parameters = parameters_in(get_command(build_app()))
+    assert [one.name for one in parameters if not re.fullmatch(r"[A-Z].*\.", one.help or "")] == []
+
+
+def test_the_help_imports_nothing_heavy():
+    script = "import sys, kernelgauge_cli.main as main; main.build_app(); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"fastapi", "httpx", "lark", "numpy", "pydantic", "sqlalchemy", "tenacity", "torch"} & set(imported)
+
+
+def test_a_servers_error_cannot_control_the_terminal(tmp_path):
+    (tmp_path / "run.json").write_text(json.dumps(run()))
+    with scripted_server(lambda document: (403, {"detail": "No\x1b[2J"}, {})) as server:
+        finished = kernelgauge("import", "run.json", "--server", server.url, "--project", "p", cwd=tmp_path)
+    assert_refused(finished, r"403: No\x1b[2J")
 
 
 @pytest.mark.parametrize(

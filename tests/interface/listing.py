@@ -1,4 +1,8 @@
-"""The public interface, one line for each name. `python -m tests.interface.listing` adds new lines to public.txt."""
+"""What users depend on, one line for each name. `python -m tests.interface.listing` adds new lines to public.txt.
+
+That is routes, their JSON fields, commands with their flags and environment variables, settings, and the names in
+`kernelgauge.__all__` with their parameters. Any other module or name may change.
+"""
 
 import inspect
 from pathlib import Path
@@ -28,6 +32,8 @@ def commands(command, path):
     yield path
     for parameter in command.params:
         yield from (f"{path} {flag}" for flag in (*parameter.opts, *parameter.secondary_opts) if flag.startswith("-"))
+        if parameter.envvar:
+            yield f"variable {parameter.envvar}"
     for name, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{path} {name}")
 

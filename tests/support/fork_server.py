@@ -37,13 +37,18 @@ def prepare_commands():
     import typer
 
     import kernelgauge_cli
-    from kernelgauge_cli import job_steps, main
+    from kernelgauge_cli import main
+    from kernelgauge_runners import api
     from kernelgauge_runners.agent import attempt, loop
+    from kernelgauge_runners.api import jobs
     from kernelgauge_runners.delivery import upload
 
-    for module in pkgutil.walk_packages(kernelgauge_cli.__path__, "kernelgauge_cli."):
-        if not module.name.endswith("__main__"):
-            import_module(module.name)
+    for package in (kernelgauge_cli, api):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if not module.name.endswith("__main__"):
+                import_module(module.name)
+    for name in ("kernelgauge_dashboard.server", "kernelgauge_service.actions.admin.api", "rich.rule"):
+        import_module(name)
     for name in ("alembic.command", "alembic.context", "alembic.op", "numpy.ma", "rich._emoji_codes"):
         import_module(name)
     _import_for_main(JOB)
@@ -54,7 +59,7 @@ def prepare_commands():
 
     # The same retries and polls, with less idling between them.
     upload.BACKOFF_SECONDS = [pause / 50 for pause in upload.BACKOFF_SECONDS]
-    job_steps._POLL_SECONDS /= 5
+    jobs._POLL_SECONDS /= 5
     loop._POLL_SECONDS /= 5
     loop._LONG_BUILD_SECONDS /= 5
     attempt._HEARTBEAT_SECONDS /= 5

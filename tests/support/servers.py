@@ -54,7 +54,7 @@ class Server:
 
 @contextmanager
 def server_in_thread(database_url, **options):
-    from kernelgauge_cli.server import build_server, listen, url_of
+    from kernelgauge_dashboard.server import build_server, listen, url_of
     from tests.support.quick_server import QuickServer, open_quickly
 
     with closing(open_quickly(database_url)) as database, listen(database, "127.0.0.1", 0) as listener:

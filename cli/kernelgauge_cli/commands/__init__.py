@@ -1,1 +1,5 @@
-"""One module per command, each with an `app`. They import their heavy needs only when called."""
+"""One module for each command, with a Typer `app` that `main` finds.
+
+A command parses its flags, calls one function, and prints the result. It imports that function only when it runs, so
+that `--help` is quick and a GPU host needs no server library.
+"""

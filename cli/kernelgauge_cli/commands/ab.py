@@ -6,68 +6,82 @@ from typing import Annotated
 
 import typer
 
+from kernelgauge.errors import UserError
 from kernelgauge_cli import options
-from kernelgauge_cli import paired_options as paired
-from kernelgauge_cli.answers import FormatOption, JsonOption, chosen_format
+from kernelgauge_cli.options import option
+from kernelgauge_cli.terminal import note
 
 app = typer.Typer()
 
-_PYTHON = "An interpreter or a virtual environment for the {}; by default this one."
+_PYTHON = "The interpreter or virtual environment that runs the {}; by default this one."
 
 
 @app.command()
 def ab(
-    base: Annotated[str, typer.Argument(metavar="BASE", help="A commit, branch or tag.")],
-    head: Annotated[str | None, typer.Argument(metavar="[HEAD]", help="By default the working tree.")] = None,
-    suites: paired.SuitesOption = None,
-    scripts: paired.ScriptsOption = None,
-    quick: paired.QuickOption = False,
-    filters: options.FilterOption = None,
-    builds: paired.BuildOption = None,
-    base_python: Annotated[str | None, typer.Option(metavar="PYTHON", help=_PYTHON.format("base"))] = None,
-    head_python: Annotated[str | None, typer.Option(metavar="PYTHON", help=_PYTHON.format("head"))] = None,
-    min_effect: paired.MinEffectOption = None,
-    max_rounds: paired.MaxRoundsOption = None,
-    max_time: paired.MaxTimeOption = None,
-    cell_timeout: paired.CellTimeoutOption = None,
-    device: paired.DeviceOption = None,
-    timers: paired.TimersOption = None,
-    retime: paired.RetimeOption = False,
-    units: paired.UnitOption = None,
-    directions: paired.BetterOption = None,
-    all_rows: Annotated[bool, typer.Option("--all-rows", help="Show every series, unchanged ones too.")] = False,
-    output_format: FormatOption = None,
-    as_json: JsonOption = False,
+    base: Annotated[str, typer.Argument(metavar="BASE", help="The commit, branch or tag to compare against.")],
+    head: Annotated[
+        str | None, typer.Argument(metavar="HEAD", help="The one to judge; by default the working tree.")
+    ] = None,
+    suites: options.Suites = None,
+    scripts: options.Scripts = None,
+    quick: options.Quick = False,
+    filters: options.Filters = None,
+    builds: options.Builds = None,
+    min_effect: options.MinEffect = None,
+    max_rounds: options.MaxRounds = None,
+    max_time: options.MaxTime = None,
+    cell_timeout: options.CellTimeout = None,
+    device: options.Device = None,
+    timers: options.Timers = None,
+    retime: options.Retime = False,
+    units: options.Unit = None,
+    directions: options.Better = None,
+    base_python: Annotated[str | None, option("--base-python", "PYTHON", _PYTHON.format("base"))] = None,
+    head_python: Annotated[str | None, option("--head-python", "PYTHON", _PYTHON.format("head"))] = None,
+    all_rows: options.AllSeries = False,
+    output_format: options.OutputFormat = None,
+    as_json: options.Json = False,
     output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write each round's run documents.")
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Also write each round's run documents to this file."),
     ] = None,
 ) -> None:
     """Measure two commits in turn on this machine, until each cell is slower, faster or the same. Needs no server.
 
     Exits 1 for a regression or a cell that fails only at the head, and 2 if nothing could be decided.
     """
-    from kernelgauge_cli import paired_steps
-    from kernelgauge_cli.compare_steps import print_report
-    from kernelgauge_runners.ab.compare import SideSpec, compare_commits
-    from kernelgauge_runners.ab.interpreters import find_interpreter
+    from kernelgauge_cli.reports import print_comparison
+    from kernelgauge_runners.api import PartialResultError
+    from kernelgauge_runners.api.ab import AbOptions, compare_revisions
 
-    expression = options.joined_filter(filters)
-    chosen = chosen_format(output_format, as_json)
-    contenders = SideSpec(base, find_interpreter(base_python)), SideSpec(head, find_interpreter(head_python))
-    paired_steps.check_output(output)
-    unit, better = options.only_one("--unit", units), options.only_one("--better", directions)
-    wishes = paired_steps.Wishes(
-        suites, scripts, quick, expression, builds, min_effect, max_rounds, max_time, cell_timeout,
-        device.value if device else None, timers, retime, unit, better.value if better else None,
-    )  # fmt: skip
-    with paired_steps.prepare(wishes) as (workshop, workload, budget):
-        for sentence in (scope := paired_steps.notes_on_scope(wishes)):
-            workshop.note(sentence)
-        comparison = compare_commits(workshop, *contenders, workload, budget)
-    comparison.report.notes += scope
-    paired_steps.require_cells(comparison.report, expression)
+    ab_options = AbOptions(
+        suites=suites or (),
+        scripts=scripts or (),
+        quick=quick,
+        cell_filter=options.joined_filter(filters),
+        builds=builds or (),
+        min_effect=options.parse_min_effect(min_effect),
+        max_rounds=max_rounds,
+        max_time=max_time,
+        cell_timeout=cell_timeout,
+        device=options.value_of(device),
+        timers=timers or (),
+        retime=retime,
+        unit=options.only_one("--unit", units),
+        better=options.value_of(options.only_one("--better", directions)),
+    )
+    chosen = options.chosen_format(output_format, as_json)
+    if output == "-":
+        raise UserError("--output needs a file here, because the report goes to standard output.")
     try:
-        print_report(comparison.report, chosen, all_rows)
-    finally:
-        paired_steps.write_rounds(comparison, output)
-    raise typer.Exit(paired_steps.exit_code(comparison))
+        comparison = compare_revisions(
+            base, head, ab_options, base_python=base_python, head_python=head_python, output=output, note=note
+        )
+    except PartialResultError as error:
+        print_comparison(error.result.report, chosen, all_rows)
+        raise
+    print_comparison(comparison.report, chosen, all_rows)
+    if comparison.report.verdict in ("regressed", "failed"):
+        raise typer.Exit(options.EXIT_FAILED)
+    if comparison.report.verdict not in ("clean", "improved") or comparison.run.interrupted:
+        raise typer.Exit(options.EXIT_NO_ANSWER)

@@ -9,7 +9,7 @@ import typer
 
 from kernelgauge.errors import UserError
 from kernelgauge_cli import options
-from kernelgauge_cli.answers import connect
+from kernelgauge_cli.options import option
 from kernelgauge_cli.terminal import printable
 
 app = typer.Typer()
@@ -18,37 +18,42 @@ app = typer.Typer()
 @app.command()
 def accept(
     numbers: Annotated[
-        list[int], typer.Option("--pull-request", metavar="N", min=1, max=2**31 - 1, help="The pull request's number.")
+        list[int], option("--pull-request", "N", "The pull request's number.", min=1, max=options.LARGEST_ID)
     ],
-    benchmark: Annotated[str | None, typer.Argument(metavar="[BENCHMARK]", help="Without one, only list.")] = None,
-    up_to: Annotated[
-        str | None, typer.Option("--up-to", metavar="PERCENT", help="The largest slowdown of any cell, such as 10%.")
+    benchmark: Annotated[
+        str | None,
+        typer.Argument(metavar="BENCHMARK", help="The benchmark to accept. Without one, list what is accepted."),
     ] = None,
-    reason: Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Shown in the report.")] = None,
-    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take back what was accepted.")] = False,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
+    up_to: Annotated[
+        str | None, option("--up-to", "PERCENT", "The largest slowdown to accept in any cell, such as 10%.")
+    ] = None,
+    reason: Annotated[
+        str | None, option("--reason", "TEXT", "Why it is accepted; the check's report shows this.")
+    ] = None,
+    withdraw: Annotated[bool, option("--withdraw", None, "Take back the benchmark's acceptance.")] = False,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
 ) -> None:
     """Waive one benchmark for one pull request, so that it need not be judged. It takes a maintainer's token.
 
     With --up-to it may also be that much slower. That holds for further pushes, and for the commit that merges them.
     """
-    pull_request = options.only_one("--pull-request", numbers)
+    from kernelgauge_runners.api.acceptances import accept_benchmark, list_acceptances, withdraw_acceptance
+
+    options.only_one("--pull-request", numbers)
+    pull_request, access = numbers[0], {"server": server, "project": project, "token": token}
     described = up_to is not None or bool(reason)
     if (benchmark is None and (described or withdraw)) or (withdraw and described):
         raise UserError("Name a benchmark, alone or with either --up-to or --withdraw. Give none of these to list.")
-    size = 0 if up_to is None else _fraction(up_to)
-    with connect(server, project, token) as client:
-        if benchmark is not None and not withdraw:
-            wanted = {"pull_request": pull_request, "benchmark": benchmark, "up_to": size, "reason": reason}
-            client.request("POST", "/acceptances", json=wanted)
-        accepted = list(client.items("/acceptances", {"pull_request": pull_request}))
-        if withdraw:
-            if not (found := next((one for one in accepted if one["benchmark"] == benchmark), None)):
-                raise UserError(f"Nothing of {benchmark!r} is accepted for pull request {pull_request}.")
-            client.request("DELETE", f"/acceptances/{found['id']}")
-            accepted.remove(found)
+    if benchmark is None:
+        accepted = list_acceptances(pull_request, **access)
+    elif withdraw:
+        accepted = withdraw_acceptance(pull_request, benchmark, **access)
+    else:
+        size = 0 if up_to is None else _fraction(up_to)
+        accepted = accept_benchmark(pull_request, benchmark, up_to=size, reason=reason, **access)
+
     print(f"Accepted for pull request {pull_request}:{'' if accepted else ' nothing.'}")
     for one in accepted:
         because = f": {one['reason']}" if one["reason"] else ""

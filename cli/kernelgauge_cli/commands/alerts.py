@@ -2,95 +2,108 @@
 
 from __future__ import annotations
 
+import json
+import sys
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import quote
 
 import typer
 
-from kernelgauge.errors import UserError
+from kernelgauge.wording import counted, short_sha
 from kernelgauge_cli import options
-from kernelgauge_cli.answers import (
-    BenchmarkOption,
-    FormatOption,
-    GpuOption,
-    JsonOption,
-    chosen_format,
-    connect,
-    each_combination,
-    from_git,
-)
+from kernelgauge_cli.options import Format, option
+from kernelgauge_cli.terminal import print_table
 
 if TYPE_CHECKING:
-    from kernelgauge.client import Client
+    from kernelgauge_runners.api.alerts import Alert
 
 app = typer.Typer()
+
+_HEADER = ("id", "commit", "kind", "status", "GPU", "branch", "benchmark", "summary")
 
 
 @app.command()
 def alerts(
-    kind: Annotated[
-        list[str] | None, typer.Option("--kind", metavar="KIND", help="regression, improvement or failure; repeatable.")
+    kinds: Annotated[
+        list[str] | None, option("--kind", "KIND", "Only this kind: regression, improvement or failure. Repeatable.")
     ] = None,
-    status: Annotated[
+    statuses: Annotated[
         list[str] | None,
-        typer.Option(
+        option(
             "--status",
-            metavar="STATUS",
-            help="suspected, confirmed, recovered, dismissed or 'no longer measured'; repeatable.",
+            "STATUS",
+            "Only this status: suspected, confirmed, recovered, dismissed or 'no longer measured'. Repeatable.",
         ),
     ] = None,
     triage: Annotated[
         list[str] | None,
-        typer.Option("--triage", metavar="DECISION", help="acknowledged, expected, noise or none; repeatable."),
+        option("--triage", "DECISION", "Only this decision: acknowledged, expected, noise or none. Repeatable."),
     ] = None,
     only_open: Annotated[
-        bool, typer.Option("--open", help="Only regressions and failures that stand and are not triaged away.")
+        bool, option("--open", None, "Only regressions and failures that still stand and are not triaged away.")
     ] = False,
-    gpu: GpuOption = None,
-    benchmark: BenchmarkOption = None,
-    commit: Annotated[
-        list[str] | None, typer.Option("--commit", metavar="REF", help="Only this commit's; HEAD will do. Repeatable.")
+    gpus: options.Gpus = None,
+    benchmarks: options.Benchmarks = None,
+    commits: Annotated[
+        list[str] | None, option("--commit", "REF", "Only this commit, which can be HEAD. Repeatable.")
     ] = None,
-    branch: Annotated[
-        list[str] | None, typer.Option("--branch", metavar="NAME", help="Only this branch's. Repeatable.")
-    ] = None,
+    branches: Annotated[list[str] | None, option("--branch", "NAME", "Only this branch. Repeatable.")] = None,
     since: Annotated[
-        str | None, typer.Option("--since", metavar="TIME", help="Only those changed since: 2026-03-02T10:15Z.")
+        str | None, option("--since", "TIME", "Only alerts that changed since this time, such as 2026-03-02T10:15Z.")
     ] = None,
-    output_format: FormatOption = None,
-    as_json: JsonOption = False,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
+    output_format: options.OutputFormat = None,
+    as_json: options.Json = False,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
 ) -> None:
     """List alerts, newest commit first; dismissed ones only if asked for.
 
     Exits 1 if one of them is an open, confirmed regression or failure.
     """
-    from kernelgauge_cli.alert_table import print_alerts
+    from kernelgauge_runners.api.alerts import list_alerts
 
-    chosen = chosen_format(output_format, as_json)
-    filters = {"kind": kind, "status": status, "triage": triage, "open": only_open or None, "since": since}
-    commits = [from_git(ref) for ref in commit or ()]
-    narrowed = list(each_combination(gpu=gpu, benchmark=benchmark, commit=commits, branch=branch))
-    by_id = {}
-    with connect(server, project, token) as client:
-        for names in narrowed:
-            if not (listed := list(client.items("/alerts", {**filters, **names}))):
-                _check_names(client, names["commit"], names["benchmark"], names["branch"])
-            by_id.update({alert["id"]: alert for alert in listed})
-    found = list(by_id.values())
-    if len(narrowed) > 1:
-        found.sort(key=lambda alert: alert["committed_at"] or alert["created_at"], reverse=True)
-    print_alerts(found, chosen)
-    raise typer.Exit(1 if any(alert["open"] and alert["status"] == "confirmed" for alert in found) else 0)
+    chosen = options.chosen_format(output_format, as_json)
+    found = list_alerts(
+        kinds=kinds or (),
+        statuses=statuses or (),
+        triage=triage or (),
+        only_open=only_open,
+        gpus=gpus or (),
+        benchmarks=benchmarks or (),
+        commits=commits or (),
+        branches=branches or (),
+        since=since,
+        server=server,
+        project=project,
+        token=token,
+    )
+    _print_alerts(found, chosen)
+    if any(alert["open"] and alert["status"] == "confirmed" for alert in found):
+        raise typer.Exit(options.EXIT_FAILED)
 
 
-def _check_names(client: Client, commit: str | None, benchmark: str | None, branch: str | None) -> None:
-    """A typing mistake, or a commit that nobody measured, must not pass for one without alerts."""
-    if commit and not client.get("/runs", {"commit": commit, "limit": 1})["items"]:
-        raise UserError(f"{commit!r} has no runs, so no alert can stand on it.")
-    if benchmark:
-        client.get(f"/benchmarks/{quote(benchmark, safe='')}")
-    if branch and not any(ref["kind"] == "branch" and ref["name"] == branch for ref in client.items("/refs")):
-        raise UserError(f"There is no branch {branch!r} in {client.project}.")
+def _print_alerts(found: list[Alert], chosen: Format) -> None:
+    from kernelgauge.exports import ALERT_COLUMNS, csv_table, markdown_table
+
+    if chosen is Format.json:
+        print(json.dumps({"items": found}))
+    elif chosen is Format.csv:
+        sys.stdout.write(csv_table(ALERT_COLUMNS, ([alert[name] for name in ALERT_COLUMNS] for alert in found)))
+    elif not found:
+        print("No alerts.")
+    elif chosen is Format.markdown:
+        sys.stdout.write(markdown_table(_HEADER, map(_row, found)))
+    else:
+        print_table(_HEADER, map(_row, found))
+        print(f"\n{counted(len(found), 'alert')}, {sum(alert['open'] for alert in found):,} open.")
+
+
+def _row(alert: Alert) -> list[str]:
+    commit = short_sha(alert["commit"])
+    if len(alert["candidates"]) > 1:
+        commit = f"{short_sha(alert['base_commit'])}..{commit}"
+    kind = alert["kind"] + (" (environment)" if alert["cause"] == "environment" else "")
+    status = ", ".join(
+        filter(None, (alert["status"], alert.get("dismissal"), alert["triage"], alert["muted"] and "muted"))
+    )
+    return [alert["id"], commit, kind, status, alert["gpu"], alert["branch"], alert["benchmark"], alert["summary"]]

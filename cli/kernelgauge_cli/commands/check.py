@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import sys
 import traceback
+from contextlib import nullcontext
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kernelgauge.errors import UserError
 from kernelgauge_cli import options
+from kernelgauge_cli.options import option
+from kernelgauge_cli.terminal import note, output_to_stderr
+
+if TYPE_CHECKING:
+    from kernelgauge_runners.delivery.gate_report import GateReport
 
 app = typer.Typer()
 
+_EXIT_CODES = {"pass": 0, "fail": options.EXIT_FAILED, "no answer": options.EXIT_NO_ANSWER}
 
-class Form(str, Enum):
+
+class GateFormat(str, Enum):
     table = "table"
     json = "json"
     markdown = "markdown"
@@ -25,36 +34,34 @@ class Form(str, Enum):
 def check(
     suites: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[SUITE]...", help="With --remeasure: as for `run`. By default those in the settings."),
+        typer.Argument(metavar="SUITE", help="With --remeasure, the suites; by default those in the settings."),
     ] = None,
-    commit: Annotated[
-        list[str] | None, typer.Option("--commit", metavar="SHA", help="Unless given, the working tree.")
+    commits: Annotated[
+        list[str] | None, option("--commit", "SHA", "The commit to judge; by default the working tree.")
     ] = None,
     timeout: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for runs, shards and their analysis.")
+        float, option("--timeout", "SECONDS", "How long to wait for runs, shards and their analysis.", min=0)
     ] = 60,
     gpus: Annotated[
-        list[str] | None,
-        typer.Option("--gpu", metavar="NAME", help="Wait for this GPU model, and judge no others. Repeatable."),
+        list[str] | None, option("--gpu", "NAME", "Wait for this GPU model, and judge no others. Repeatable.")
     ] = None,
-    report_only: Annotated[bool, typer.Option("--report-only", help="Say the same, but always exit 0.")] = False,
+    report_only: Annotated[bool, option("--report-only", None, "Report the same, but always exit 0.")] = False,
     results: Annotated[
-        list[str] | None,
-        typer.Option("--results", metavar="FILE", help="Judge these runs, which stay off the server. Repeatable."),
+        list[str] | None, option("--results", "FILE", "Judge this file's runs without storing them. Repeatable.")
     ] = None,
     remeasure: Annotated[
-        bool, typer.Option("--remeasure", help="Fail only for what a paired A/B on this machine reproduces.")
+        bool, option("--remeasure", None, "Fail only for what a paired A/B on this machine reproduces.")
     ] = False,
     summary: Annotated[
         Path | None,
-        typer.Option(envvar="GITHUB_STEP_SUMMARY", metavar="FILE", help="Append the report there, as Markdown."),
+        option("--summary", "FILE", "Append the report to this file, as Markdown.", envvar="GITHUB_STEP_SUMMARY"),
     ] = None,
-    form: Annotated[Form, typer.Option("--format", help="Of what is printed.")] = Form.table,
-    as_json: Annotated[bool, typer.Option("--json", help="Short for --format json.")] = False,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
-    pull_request: options.PullRequestOption = None,
+    output_format: Annotated[GateFormat, option("--format", None, "The output's format.")] = GateFormat.table,
+    as_json: options.Json = False,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
+    pull_request: options.PullRequest = None,
 ) -> None:
     """The CI gate: judge a commit's runs against its merge base.
 
@@ -62,15 +69,47 @@ def check(
     or a benchmark that the run tried and that could not be judged.
     With GITHUB_TOKEN set, it also sets a commit status and keeps one comment on the pull request.
     """
-    from kernelgauge_cli.checking.steps import Check
+    from kernelgauge_runners.api import PartialResultError
+    from kernelgauge_runners.api.check import check_commit
 
-    sha = options.only_one("--commit", commit)
-    wanted = Check(sha, pull_request, gpus or (), timeout, results or (), remeasure, suites or (), report_only)
+    chosen = GateFormat.json if as_json else output_format
     try:
-        code = wanted.run(server, project, token, summary, "json" if as_json else form.value)
+        with output_to_stderr() if remeasure else nullcontext():
+            report = check_commit(
+                options.only_one("--commit", commits),
+                pull_request=pull_request,
+                gpus=gpus or (),
+                timeout=timeout,
+                results=results or (),
+                remeasure=remeasure,
+                suites=suites or (),
+                report_only=report_only,
+                summary=summary,
+                server=server,
+                project=project,
+                token=token,
+                note=note,
+            )
+        _print(report, chosen)
+        verdict = report.gate.verdict
+    except PartialResultError as error:
+        if chosen is not GateFormat.table:  # a table would only repeat the error
+            _print(error.result, chosen)
+        raise
     except UserError:
         raise
     except Exception:  # Python would exit with 1, which a build takes for a regression
         traceback.print_exc()
-        code = wanted.exit_code("no answer")
-    raise typer.Exit(code)
+        verdict = "no answer"
+    raise typer.Exit(0 if report_only else _EXIT_CODES[verdict])
+
+
+def _print(report: GateReport, chosen: GateFormat) -> None:
+    from kernelgauge_cli.reports import print_gate
+
+    if chosen is GateFormat.json:
+        print(report.gate.model_dump_json())
+    elif chosen is GateFormat.markdown:
+        sys.stdout.write(report.markdown())
+    else:
+        print_gate(report.gate, report.pages, report.report_only)

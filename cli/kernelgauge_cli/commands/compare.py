@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from kernelgauge.errors import UserError
 from kernelgauge_cli import options
-from kernelgauge_cli.answers import BenchmarkOption, FormatOption, GpuOption, JsonOption, chosen_format
+from kernelgauge_cli.options import option
 
 app = typer.Typer()
 
@@ -20,26 +21,40 @@ def compare(
             metavar="[BASE] HEAD", help="Two files of run documents, or shas, branches or tags on a server."
         ),
     ],
-    gpu: GpuOption = None,
-    base_gpu: Annotated[
-        list[str] | None, typer.Option("--base-gpu", metavar="NAME", help="Compare --gpu with this GPU model.")
+    gpus: options.Gpus = None,
+    base_gpus: Annotated[
+        list[str] | None, option("--base-gpu", "NAME", "Take the base from this GPU model, to compare it with --gpu.")
     ] = None,
-    benchmark: BenchmarkOption = None,
-    all_rows: Annotated[bool, typer.Option("--all-rows", help="Show every series, unchanged ones too.")] = False,
-    output_format: FormatOption = None,
-    as_json: JsonOption = False,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
+    benchmarks: options.Benchmarks = None,
+    all_rows: options.AllSeries = False,
+    output_format: options.OutputFormat = None,
+    as_json: options.Json = False,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
 ) -> None:
     """Compare two commits or two files, worst first. With HEAD alone, the base is its merge base.
 
     Exits 1 for a regression or a failed cell, and 2 if nothing could be compared.
     """
-    from kernelgauge_cli.compare_steps import Wanted, exit_code, print_report, report_on
+    from kernelgauge_cli.reports import print_comparison
+    from kernelgauge_runners.api.compare import compare_runs
 
-    chosen = chosen_format(output_format, as_json)
-    wanted = Wanted(gpu or (), options.only_one("--base-gpu", base_gpu), benchmark or ())
-    report = report_on(sides, wanted, server, project, token)
-    print_report(report, chosen, all_rows)
-    raise typer.Exit(exit_code(report))
+    chosen = options.chosen_format(output_format, as_json)
+    if len(sides) > 2:
+        raise UserError(f"A comparison has two sides, not {len(sides)}.")
+    report = compare_runs(
+        sides[0] if len(sides) == 2 else None,
+        sides[-1],
+        gpus=gpus or (),
+        base_gpu=options.only_one("--base-gpu", base_gpus),
+        benchmarks=benchmarks or (),
+        server=server,
+        project=project,
+        token=token,
+    )
+    print_comparison(report, chosen, all_rows)
+    if any(item.gates and item.verdict in ("regressed", "failed") for item in report.items):
+        raise typer.Exit(options.EXIT_FAILED)
+    if report.verdict in ("unknown", "not measured"):
+        raise typer.Exit(options.EXIT_NO_ANSWER)

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from kernelgauge_cli.commands.run import DeviceChoice
-from kernelgauge_cli.terminal import note, printable
+from kernelgauge_cli.options import EXIT_FAILED, DeviceChoice, option, value_of
+from kernelgauge_cli.terminal import note, print_table, styled
 
 app = typer.Typer()
 
@@ -16,26 +16,21 @@ _STYLES = {"ok": "green", "unknown": "yellow", "problem": "bold red"}
 
 @app.command()
 def doctor(
-    device: Annotated[DeviceChoice | None, typer.Option(help="By default the GPU; having none is a problem.")] = None,
+    device: Annotated[
+        DeviceChoice | None, option("--device", None, "The device to check; by default the GPU, which must be there.")
+    ] = None,
 ) -> None:
-    """Say whether this host is fit to measure on, and how noisy it is. Exits with 1 if it is not fit."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    """Say whether this host is fit to measure on, and how noisy it is.
 
-    from kernelgauge_cli.run_steps import measure_options
-    from kernelgauge_runners.context.settings import load_settings
-    from kernelgauge_runners.measuring.doctor import examine
+    Exits 1 if it is not fit.
+    """
+    from kernelgauge_runners.api.run import examine_host
 
-    settings = load_settings().model_copy(update={"timers": []})
     note("Timing three copies in several fresh processes.")
-    findings = examine(measure_options(device.value if device else None, None, None, settings))
-    table = Table(Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold"), box=None, show_header=False)
-    for finding in findings:
-        table.add_row(Text(finding.verdict, _STYLES[finding.verdict]), finding.topic, Text(printable(finding.detail)))
-    Console().print(table)
+    findings = examine_host(value_of(device))
+    print_table(("", "", ""), ((styled(one.verdict, _STYLES[one.verdict]), one.topic, one.detail) for one in findings))
     verdicts = {finding.verdict for finding in findings}
     if "problem" in verdicts:
         print("This host is not fit to measure on.")
-        raise typer.Exit(1)
+        raise typer.Exit(EXIT_FAILED)
     print(f"This host is fit to measure on{', as far as can be seen' if 'unknown' in verdicts else ''}.")

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import csv
+import sys
+from collections.abc import Sequence
 from enum import Enum
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from kernelgauge_cli import options
+from kernelgauge_cli.options import BetterChoice, only_one, option, value_of
+from kernelgauge_cli.terminal import note
 
 app = typer.Typer()
 
 _LACKING = "What a file lacks (what it states is kept)"
 _TABLES = "Reading a table"
-
-
-class BetterChoice(Enum):
-    lower = "lower"
-    higher = "higher"
 
 
 class DecimalChoice(str, Enum):
@@ -30,51 +30,55 @@ class RepeatsChoice(str, Enum):
     separate = "separate"
 
 
-def _option(panel: str, help_text: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help_text, rich_help_panel=panel)
-
-
 @app.command("import")
 def import_(
     files: Annotated[list[str], typer.Argument(metavar="FILE", help="Result files or CI logs; - is standard input.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what was understood, and store nothing.")] = False,
-    output: options.OutputOption = None,
+    dry_run: Annotated[bool, option("--dry-run", None, "Show what was understood, and store nothing.")] = False,
+    output: options.Output = None,
     commit: Annotated[
-        list[str] | None, _option(_LACKING, "The commit that was measured, or HEAD.", "SHA", "--commit")
+        list[str] | None, option("--commit", "SHA", "The commit that was measured, which can be HEAD.", _LACKING)
     ] = None,
     gpu: Annotated[
-        list[str] | None, _option(_LACKING, "The GPU's model, as nvidia-smi names it.", "NAME", "--gpu")
+        list[str] | None, option("--gpu", "NAME", "The GPU model, as nvidia-smi names it.", _LACKING)
     ] = None,
-    unit: Annotated[list[str] | None, _option(_LACKING, "Such as ms, GB/s or TFLOPS.", "U", "--unit")] = None,
+    unit: Annotated[
+        list[str] | None, option("--unit", "UNIT", "The values' unit, such as ms, GB/s or TFLOPS.", _LACKING)
+    ] = None,
     better: Annotated[
-        list[BetterChoice] | None, _option(_LACKING, "For a unit that does not tell.", "lower|higher")
+        list[BetterChoice] | None,
+        option("--better", "lower|higher", "Which direction is better, for a unit that does not tell.", _LACKING),
     ] = None,
     benchmark: Annotated[
-        list[str] | None, _option(_LACKING, "The benchmark's name; by default the file's.", "NAME", "--benchmark")
+        list[str] | None, option("--benchmark", "NAME", "The benchmark's name; by default the file's.", _LACKING)
     ] = None,
     axes: Annotated[
-        list[str] | None, _option(_TABLES, "The columns that are parameters. Repeatable.", "A,B", "--axes")
+        list[str] | None, option("--axes", "A,B", "The columns that are parameters. Repeatable.", _TABLES)
     ] = None,
     values: Annotated[
         list[str] | None,
-        _option(_TABLES, "The columns that are results; in JSON, further counters. Repeatable.", "A,B", "--values"),
+        option("--values", "A,B", "The columns that are results; in JSON, further counters. Repeatable.", _TABLES),
     ] = None,
     benchmark_column: Annotated[
-        list[str] | None, _option(_TABLES, "The column that names each benchmark.", "NAME")
+        list[str] | None, option("--benchmark-column", "NAME", "The column that names each benchmark.", _TABLES)
     ] = None,
     provider_column: Annotated[
-        list[str] | None, _option(_TABLES, "The column that names each provider.", "NAME")
+        list[str] | None, option("--provider-column", "NAME", "The column that names each provider.", _TABLES)
     ] = None,
-    decimal: Annotated[DecimalChoice | None, _option(_TABLES, "The decimal mark, where 1,234 leaves it open.")] = None,
-    repeats: Annotated[RepeatsChoice | None, _option(_TABLES, "What a case that appears twice is.")] = None,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
-    spool: options.SpoolOption = None,
-    branch: options.BranchOption = None,
-    pull_request: options.PullRequestOption = None,
-    base: options.BaseOption = None,
-    purpose: options.PurposeOption = None,
+    decimal: Annotated[
+        DecimalChoice | None, option("--decimal", None, "The decimal mark, where 1,234 could mean either.", _TABLES)
+    ] = None,
+    repeats: Annotated[
+        RepeatsChoice | None,
+        option("--repeats", None, "Whether the rows of a repeated case are its samples, or separate cases.", _TABLES),
+    ] = None,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
+    spool: options.Spool = None,
+    branch: options.Branch = None,
+    pull_request: options.PullRequest = None,
+    base: options.Base = None,
+    purpose: options.Purpose = None,
 ) -> None:
     """Convert other tools' results, and send them to a server if one is named.
 
@@ -83,26 +87,40 @@ def import_(
     FlashInfer's CSV, any CSV with one result a row, and kernelgauge's own run documents.
     """
     from kernelgauge.importers.reading import Hints
-    from kernelgauge_cli.importing import steps
-    from kernelgauge_cli.importing.placing import Placer
+    from kernelgauge_cli.import_summary import print_summaries
+    from kernelgauge_runners.api.import_ import import_files
     from kernelgauge_runners.context.run_context import Overrides
 
-    # `a.csv --gpu H100 b.csv --gpu H200` must not put both on the H200.
-    named = {"commit": commit, "gpu": gpu, "unit": unit, "benchmark": benchmark}
-    sha, model, one_unit, name = (options.only_one(f"--{flag}", given) for flag, given in named.items())
-    direction = options.only_one("--better", better)
-    steps.check_names(gpu=model, unit=one_unit, benchmark=name)
     hints = Hints(
-        unit=one_unit,
-        better=direction.value if direction else None,
-        benchmark=name,
-        axes=steps.split_names(axes) if axes else None,
-        values=steps.split_names(values or ()),
-        benchmark_column=options.only_one("--benchmark-column", benchmark_column),
-        provider_column=options.only_one("--provider-column", provider_column),
-        decimal=decimal.value if decimal else None,
-        repeats=repeats.value if repeats else None,
+        unit=only_one("--unit", unit),
+        better=value_of(only_one("--better", better)),
+        benchmark=only_one("--benchmark", benchmark),
+        axes=_split_names(axes) if axes else None,
+        values=_split_names(values or ()),
+        benchmark_column=only_one("--benchmark-column", benchmark_column),
+        provider_column=only_one("--provider-column", provider_column),
+        decimal=value_of(decimal),
+        repeats=value_of(repeats),
     )
-    placer = Placer(Overrides(sha, branch, pull_request, base, purpose.value if purpose else None), model)
-    converted = steps.convert(files, hints, placer)
-    steps.deliver(converted, steps.Target(server, project, token, spool, output), dry_run=dry_run)
+    prints_documents = options.is_standard_output(output)
+    stream = sys.stderr if prints_documents else sys.stdout
+    import_files(
+        files,
+        hints,
+        gpu=only_one("--gpu", gpu),  # `a.csv --gpu H100 b.csv --gpu H200` must not put both on the H200
+        overrides=Overrides(only_one("--commit", commit), branch, pull_request, base, value_of(purpose)),
+        dry_run=dry_run,
+        output=sys.stdout.buffer if prints_documents else output,
+        server=server,
+        project=project,
+        token=token,
+        spool=spool,
+        note=note,
+        on_converted=lambda converted: print_summaries(converted, stream, in_full=dry_run),
+    )
+
+
+def _split_names(texts: Sequence[str]) -> tuple[str, ...]:
+    """The names in comma-separated lists. A name with a comma in it goes in quotes."""
+    rows = (row for text in texts for row in csv.reader(text.splitlines(), skipinitialspace=True))
+    return tuple(dict.fromkeys(name.strip() for row in rows for name in row if name.strip()))

@@ -3,74 +3,113 @@
 from __future__ import annotations
 
 import json
-from typing import Annotated
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kernelgauge.wording import counted
 from kernelgauge_cli import options
-from kernelgauge_cli.answers import connect
+from kernelgauge_cli.options import option
+from kernelgauge_cli.terminal import print_table, printable
+
+if TYPE_CHECKING:
+    from kernelgauge_runners.api.jobs import Job
 
 app = typer.Typer(name="jobs", help="List, show and cancel the jobs of agents.", no_args_is_help=True)
 
-JobId = Annotated[int, typer.Argument(metavar="ID", min=0, max=2**31 - 1, help="From `kernelgauge jobs list`.")]
-AsJson = Annotated[bool, typer.Option("--json", help="As the API answers.")]
+JobId = Annotated[
+    int, typer.Argument(metavar="ID", min=0, max=options.LARGEST_ID, help="The job's id, from `kernelgauge jobs list`.")
+]
+AsJson = Annotated[bool, option("--json", None, "Print JSON, with the fields of the REST API.")]
 
 
 @app.command("list")
 def list_(
-    status: Annotated[
+    statuses: Annotated[
         list[str] | None,
-        typer.Option(
+        option(
             "--status",
-            metavar="STATUS",
-            help="queued, running, succeeded, failed, cancelled or superseded; repeatable.",
+            "STATUS",
+            "Only this status: queued, running, succeeded, failed, cancelled or superseded. Repeatable.",
         ),
     ] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="How many.")] = 30,
+    limit: Annotated[int, option("--limit", "N", "The most jobs to list.", min=1, max=1000)] = 30,
     as_json: AsJson = False,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
 ) -> None:
-    """The newest jobs, and the agents that are online."""
-    from kernelgauge_cli.job_steps import print_agents, print_jobs
+    """List the newest jobs, and the agents that are online."""
+    from kernelgauge_runners.api.jobs import list_jobs
 
-    with connect(server, project, token) as client:
-        jobs = client.get("/jobs", {"status": status, "limit": limit})["items"]
-        if as_json:
-            print(json.dumps(jobs, indent=1))
-        else:
-            print_jobs(jobs)
-            print_agents(list(client.items("/agents")))
+    jobs, agents = list_jobs(statuses=statuses or (), limit=limit, server=server, project=project, token=token)
+    if as_json:
+        print(json.dumps(jobs, indent=1))
+        return
+    _print_jobs(jobs)
+    print(f"\n{counted(len(agents), 'agent')} online{':' if agents else '.'}")
+    for agent in agents:
+        cards = Counter(card["gpu"] for card in agent["cards"])
+        print(printable(f"  {agent['name']}: {', '.join(f'{count} × {gpu}' for gpu, count in cards.items())}"))
 
 
 @app.command()
 def show(
     job_id: JobId,
     as_json: AsJson = False,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
 ) -> None:
-    """One job, with each attempt and the end of its log."""
-    from kernelgauge_cli.job_steps import print_job
+    """Show one job, with each attempt and the end of its log."""
+    from kernelgauge_runners.api.jobs import get_job
 
-    with connect(server, project, token) as client:
-        job = client.get(f"/jobs/{job_id}")
+    job = get_job(job_id, server=server, project=project, token=token)
     if as_json:
         print(json.dumps(job, indent=1))
-    else:
-        print_job(job)
+        return
+    _print_jobs([job])
+    for attempt in job["history"]:
+        heading = f"Attempt {attempt['number']} on {attempt['agent']}: {attempt['outcome'] or job['phase']}."
+        print(f"\n{printable(heading)} {printable(attempt['message'] or '')}".rstrip())
+        for line in attempt["log"].splitlines():
+            print(f"  {printable(line.expandtabs())}")
 
 
 @app.command()
 def cancel(
     job_id: JobId,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
 ) -> None:
     """Stop a job that is queued or running."""
-    with connect(server, project, token) as client:
-        client.post(f"/jobs/{job_id}/cancel", None)
+    from kernelgauge_runners.api.jobs import cancel_job
+
+    cancel_job(job_id, server=server, project=project, token=token)
     print(f"Job {job_id} is cancelled.")
+
+
+def _print_jobs(jobs: Sequence[Job]) -> None:
+    from kernelgauge_runners.api.jobs import describe_state, describe_subject
+
+    if not jobs:
+        print("No jobs.")
+        return
+    header = ("id", "kind", "state", "gpu", "measures", "GPU s", "queued (UTC)", "message")
+    rows = [
+        (
+            str(job["id"]),
+            job["kind"],
+            describe_state(job),
+            job["gpu"],
+            describe_subject(job),
+            f"{job['gpu_seconds']:.0f}",
+            job["created_at"][:16].replace("T", " "),
+            (job["message"] or "").partition("\n")[0],
+        )
+        for job in jobs
+    ]
+    print_table(header, rows, numbers=("id", "GPU s"))

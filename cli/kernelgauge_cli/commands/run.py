@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import sys
-from enum import Enum
-from typing import Annotated
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kernelgauge.errors import UserError
 from kernelgauge_cli import options
-from kernelgauge_cli.terminal import output_to_stderr
-from kernelgauge_runners.timers import TIMERS
+from kernelgauge_cli.options import option, value_of
+from kernelgauge_cli.terminal import ignoring_errors, note, output_to_stderr, printable
+
+if TYPE_CHECKING:
+    from kernelgauge.document import RunDocument
+    from kernelgauge_runners.api.run import Plan
 
 app = typer.Typer()
-
-_MEASURING = "Measuring"
-_GPU_TIMERS = ", ".join(TIMERS["cuda"])
-
-
-class DeviceChoice(str, Enum):
-    cuda = "cuda"
-    cpu = "cpu"
 
 
 @app.command()
@@ -30,69 +27,88 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="SUITE",
-            help="Built-in benchmarks, modules or files. By default those in the settings, else all built-in ones.",
+            help="Built-in benchmarks, modules or files; by default those in the settings, else all built-in ones.",
         ),
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Only each axis' quick values.")] = False,
-    filters: options.FilterOption = None,
+    quick: options.Quick = False,
+    filters: options.Filters = None,
     shards: Annotated[
         list[str] | None,
-        typer.Option("--shard", metavar="I/N|auto", help="Only share I of N, from 1; auto asks the scheduler or CI."),
+        option("--shard", "I/N|auto", "Measure only share I of N, counted from 1; auto asks the scheduler or CI."),
     ] = None,
-    list_only: Annotated[bool, typer.Option("--list", help="Print the cells and measure nothing.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="With --list: as a JSON array.")] = False,
-    all_rows: Annotated[bool, typer.Option("--all-rows", help="Do not shorten long tables.")] = False,
-    output: options.OutputOption = None,
-    device: Annotated[
-        DeviceChoice | None, typer.Option(help="By default cuda, if there is a GPU.", rich_help_panel=_MEASURING)
-    ] = None,
-    timers: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--timer", metavar="NAME", help=f"On a GPU: {_GPU_TIMERS}. Repeatable.", rich_help_panel=_MEASURING
-        ),
-    ] = None,
-    cell_timeout: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="When a cell counts as hung.", rich_help_panel=_MEASURING),
-    ] = None,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
-    spool: options.SpoolOption = None,
-    commit: options.CommitOption = None,
-    branch: options.BranchOption = None,
-    pull_request: options.PullRequestOption = None,
-    base: options.BaseOption = None,
-    purpose: options.PurposeOption = None,
+    list_only: Annotated[bool, option("--list", None, "Print the cells, and measure nothing.")] = False,
+    as_json: Annotated[bool, option("--json", None, "With --list, print the cells as a JSON array.")] = False,
+    all_rows: options.AllResults = False,
+    output: options.Output = None,
+    device: options.Device = None,
+    timers: options.Timers = None,
+    cell_timeout: options.CellTimeout = None,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
+    spool: options.Spool = None,
+    commit: options.Commit = None,
+    branch: options.Branch = None,
+    pull_request: options.PullRequest = None,
+    base: options.Base = None,
+    purpose: options.Purpose = None,
 ) -> None:
-    """Measure suites, and send the results to a server if one is named."""
-    from kernelgauge_cli import run_steps
-    from kernelgauge_cli.delivery import Delivery
-    from kernelgauge_runners.context.run_context import Overrides, detect_context
-    from kernelgauge_runners.context.settings import load_settings
-    from kernelgauge_runners.delivery.destination import find_destination
-    from kernelgauge_runners.delivery.spool import Spool
+    """Measure suites, and send the results to a server if one is named.
 
-    expression, shard = options.joined_filter(filters), options.only_one("--shard", shards)
+    Exits 1 if a cell failed, and 2 if the run was interrupted or not delivered.
+    """
+    from kernelgauge_cli.progress import ProgressDisplay
+    from kernelgauge_cli.result_table import exit_code, print_results
+    from kernelgauge_runners.api.run import plan_run, run_suites
+    from kernelgauge_runners.context.run_context import Overrides
+
+    cell_filter, shard = options.joined_filter(filters), options.only_one("--shard", shards)
     if as_json and not list_only:
         raise UserError("--json goes with --list; for a run's results as JSON, pass --output - instead.")
-    settings = load_settings()
-    if settings.scripts and not (suites or settings.suites):
-        raise UserError("The settings have scripts and no suites; run `kernelgauge capture`, or name a suite.")
     if list_only:
         with output_to_stderr():
-            plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
-        run_steps.print_plan(plan, as_json)
+            plan = plan_run(suites or (), quick=quick, cell_filter=cell_filter, shard=shard)
+        _print_plan(plan, as_json)
         return
 
-    sys.stderr = run_steps.forgiving(sys.stderr)
-    context = detect_context(Overrides(commit, branch, pull_request, base, purpose.value if purpose else None))
-    destination = find_destination(server, project, token, settings, context.repository_name)
-    delivery = Delivery(destination, Spool.at(spool or settings.spool), output)
-    measuring = run_steps.measure_options(device.value if device else None, timers, cell_timeout, settings)
-    with output_to_stderr():
-        plan = run_steps.make_plan(suites or settings.suites, quick, expression, shard)
-    document = run_steps.measure_and_keep(plan, measuring, context, delivery)
-    run_steps.show_and_send(document, delivery, all_rows)
-    raise typer.Exit(run_steps.exit_code(document, plan))
+    prints_document = options.is_standard_output(output)
+    sys.stderr = ignoring_errors(sys.stderr)
+    with output_to_stderr() as stdout, closing(ProgressDisplay()) as progress:
+
+        def show(document: RunDocument) -> None:
+            progress.close()
+            print_results(
+                document.results, sys.stderr if prints_document else ignoring_errors(stdout), everything=all_rows
+            )
+
+        document = run_suites(
+            suites or (),
+            quick=quick,
+            cell_filter=cell_filter,
+            shard=shard,
+            device=value_of(device),
+            timers=timers or (),
+            cell_timeout=cell_timeout,
+            overrides=Overrides(commit, branch, pull_request, base, value_of(purpose)),
+            output=stdout.buffer if prints_document else output,
+            server=server,
+            project=project,
+            token=token,
+            spool=spool,
+            note=note,
+            on_progress=progress.update,
+            on_measured=show,
+        )
+    raise typer.Exit(exit_code(document.results))
+
+
+def _print_plan(plan: Plan, as_json: bool) -> None:
+    cells = [planned.cell for planned in plan.cells]
+    if as_json:
+        entries = (json.dumps({"benchmark": c.benchmark, "params": c.params, "provider": c.provider}) for c in cells)
+        print("[" + ",\n ".join(entries) + "]")
+        for line in plan.describe_unavailable():
+            note(line)
+    else:
+        lines = [*map(str, cells), *plan.describe_unavailable(), f"{plan.describe_size()}."]
+        print("\n".join(map(printable, lines)))

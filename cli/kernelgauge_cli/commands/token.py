@@ -1,67 +1,64 @@
-"""`kernelgauge token`. It works on the database itself, so the first token needs no other."""
+"""`kernelgauge token`"""
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from kernelgauge_cli.databases import opened
-from kernelgauge_cli.options import DEFAULT_DATABASE, DatabaseOption, only_one
-from kernelgauge_cli.terminal import note
+from kernelgauge_cli.options import DEFAULT_DATABASE, Database, only_one, option
+from kernelgauge_cli.terminal import note, print_table
 
-app = typer.Typer(name="token", help="Create, list and revoke access tokens.", no_args_is_help=True)
+app = typer.Typer(
+    name="token", help="Create, list and revoke access tokens, in the database itself.", no_args_is_help=True
+)
 
 
 @app.command()
 def create(
     roles: Annotated[
         list[str],
-        typer.Option("--role", metavar="ROLE", help="reader, contributor, writer, agent, maintainer or admin."),
+        option("--role", "ROLE", "What the token may do: reader, contributor, writer, agent, maintainer or admin."),
     ],
-    projects: Annotated[
-        list[str] | None, typer.Option("--project", metavar="NAME", help="Limit the token to this project.")
-    ] = None,
+    projects: Annotated[list[str] | None, option("--project", "NAME", "Limit the token to this project.")] = None,
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Who or what holds it; shown in audit trails.")
+        str | None, option("--name", "NAME", "Who or what holds the token; audit trails show this.")
     ] = None,
-    db: DatabaseOption = DEFAULT_DATABASE,
+    db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Print a new token. From the first one on, the server needs a token."""
-    from kernelgauge_service.catalog.access import create_token
+    from kernelgauge_service.actions.admin.api import create_token
 
-    role, project = only_one("--role", roles) or "", only_one("--project", projects)
-    with opened(db, must_exist=False) as database, database.write() as connection:
-        secret = create_token(connection, role, project=project, name=name)
-    print(secret)
+    token = create_token(db, only_one("--role", roles) or "", project=only_one("--project", projects), name=name)
+    print(token.secret)
     # In the wrong folder, the default URL makes a new database and leaves the server's own one open.
-    note(f"This token is for the server that uses {database.file or database}.")
+    note(f"This token is for the server that uses {token.database}.")
 
 
 @app.command("list")
-def list_(db: DatabaseOption = DEFAULT_DATABASE) -> None:
-    """Show the tokens, without their secrets."""
-    from rich.console import Console
-    from rich.table import Table
+def list_(db: Database = DEFAULT_DATABASE) -> None:
+    """List the tokens, without their secrets."""
+    from kernelgauge_service.actions.admin.api import list_tokens
 
-    from kernelgauge_service.catalog.access import list_tokens
-
-    table = Table("id", "name", "role", "project", "created", "revoked", box=None)
-    with opened(db) as database, database.read() as connection:
-        for token in list_tokens(connection):
-            dates = (f"{moment:%Y-%m-%d}" if moment else "" for moment in (token.created_at, token.revoked_at))
-            table.add_row(str(token.id), token.name, token.role, token.project or "(all)", *dates)
-    Console(markup=False, emoji=False).print(table)
+    rows = [
+        (str(one.id), one.name or "", one.role, one.project or "(all)", _date(one.created_at), _date(one.revoked_at))
+        for one in list_tokens(db)
+    ]
+    print_table(("id", "name", "role", "project", "created", "revoked"), rows)
 
 
 @app.command()
 def revoke(
-    token_id: Annotated[int, typer.Argument(metavar="ID", help="From `kernelgauge token list`.")],
-    db: DatabaseOption = DEFAULT_DATABASE,
+    token_id: Annotated[int, typer.Argument(metavar="ID", help="The token's id, from `kernelgauge token list`.")],
+    db: Database = DEFAULT_DATABASE,
 ) -> None:
     """Revoke a token, and the browser sessions made with it."""
-    from kernelgauge_service.catalog.access import revoke_token
+    from kernelgauge_service.actions.admin.api import revoke_token
 
-    with opened(db) as database, database.write() as connection:
-        revoke_token(connection, token_id)
+    revoke_token(db, token_id)
     print(f"Token {token_id} is revoked.")
+
+
+def _date(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d}" if moment else ""

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from kernelgauge.errors import UserError
 from kernelgauge_cli import options
-from kernelgauge_cli.answers import connect
+from kernelgauge_cli.options import option
+from kernelgauge_cli.terminal import note
 
 app = typer.Typer()
 
@@ -16,32 +16,45 @@ app = typer.Typer()
 @app.command()
 def trigger(
     gpus: Annotated[
-        list[str], typer.Option("--gpu", metavar="NAME", help="A GPU model, or a unique part of its name. Repeatable.")
+        list[str], option("--gpu", "NAME", "A GPU model to measure on; a unique part of its name will do. Repeatable.")
     ],
-    quick: Annotated[bool, typer.Option("--quick", help="Only each axis' quick values.")] = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Until the jobs have ended. Exits 1 if a cell failed.")] = False,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long --wait waits.")] = 7200,
+    quick: options.Quick = False,
+    wait: Annotated[bool, option("--wait", None, "Wait until the jobs have ended.")] = False,
+    timeout: Annotated[float, option("--timeout", "SECONDS", "How long --wait waits.")] = 7200,
     backfill: Annotated[
-        bool, typer.Option("--backfill", help="For an old commit: it goes last, and no push supersedes it.")
+        bool, option("--backfill", None, "For an old commit: its job goes last, and no push supersedes it.")
     ] = False,
-    priority: Annotated[int | None, typer.Option(metavar="N", min=-100, max=100, help="Higher goes first.")] = None,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
-    commit: Annotated[list[str] | None, typer.Option("--commit", metavar="SHA", help="HEAD unless given.")] = None,
-    branch: options.BranchOption = None,
-    pull_request: options.PullRequestOption = None,
+    priority: Annotated[
+        int | None, option("--priority", "N", "The jobs' priority; higher goes first.", min=-100, max=100)
+    ] = None,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
+    commits: Annotated[list[str] | None, option("--commit", "SHA", "The commit to measure; by default HEAD.")] = None,
+    branch: options.Branch = None,
+    pull_request: options.PullRequest = None,
 ) -> None:
-    """Have agents measure this commit. It needs no GPU here, and prints each job's id."""
-    from kernelgauge_cli import job_steps
-    from kernelgauge_runners.context.run_context import NO_BRANCH, Overrides
+    """Have agents measure this commit. It needs no GPU here, and prints each job's id.
 
-    if not timeout > 0:
-        raise UserError(f"--timeout must be a number of seconds above zero, not {timeout:g}.")
-    place = job_steps.place_to_trigger(Overrides(options.only_one("--commit", commit), branch, pull_request))
-    backfill = backfill or place["branch"] == NO_BRANCH  # such commits are unrelated, so none supersedes another
-    wanted = {**place, "gpus": gpus, "quick": quick, "backfill": backfill, "priority": priority}
-    with connect(server, project, token) as client:
-        jobs = client.post("/jobs", wanted)["items"]
-        job_steps.announce(jobs)
-        raise typer.Exit(job_steps.wait_for(client, jobs, timeout) if wait else 0)
+    With --wait, exits 1 if a cell failed, and 2 if a job measured nothing or the time is up.
+    """
+    from kernelgauge_runners.api.jobs import trigger_jobs
+
+    jobs = trigger_jobs(
+        gpus,
+        commit=options.only_one("--commit", commits),
+        branch=branch,
+        pull_request=pull_request,
+        quick=quick,
+        backfill=backfill,
+        priority=priority,
+        wait=wait,
+        timeout=timeout,
+        server=server,
+        project=project,
+        token=token,
+        note=note,
+        on_queued=lambda job: print(job["id"], flush=True),
+    )
+    if wait and any(job["failed_cells"] for job in jobs):
+        raise typer.Exit(options.EXIT_FAILED)

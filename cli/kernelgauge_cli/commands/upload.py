@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from kernelgauge.errors import UserError
 from kernelgauge_cli import options
+from kernelgauge_cli.options import option
+from kernelgauge_cli.terminal import note
 
 app = typer.Typer()
 
@@ -16,28 +17,21 @@ app = typer.Typer()
 def upload(
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="FILE", help="Run documents, one or one a line; - is standard input."),
+        typer.Argument(metavar="FILE", help="Files with a run document, or with one a line; - is standard input."),
     ] = None,
     redirect: Annotated[
         bool,
-        typer.Option("--redirect", help="Send the spool to --server, and --project if given, wherever it was bound."),
+        option("--redirect", None, "Send the spool's runs to --server, and any --project, wherever they were bound."),
     ] = False,
-    server: options.ServerOption = None,
-    project: options.ProjectOption = None,
-    token: options.TokenOption = None,
-    spool: options.SpoolOption = None,
+    server: options.Server = None,
+    project: options.Project = None,
+    token: options.Token = None,
+    spool: options.Spool = None,
 ) -> None:
-    """Send run documents; with no file, what is left in the spool."""
-    from kernelgauge_cli.upload_steps import upload_files, upload_spool
-    from kernelgauge_runners.context.settings import load_settings
-    from kernelgauge_runners.delivery.destination import Access
-    from kernelgauge_runners.delivery.spool import Spool
+    """Send run documents to a server; with no file, send what waits in the spool.
 
-    if redirect and (files or not server):
-        raise UserError("--redirect sends the spool to another server, so it needs --server and takes no file.")
-    settings = load_settings()
-    store, access = Spool.at(spool or settings.spool), Access(server or None, token)
-    if files:
-        upload_files(files, store, access, project, settings)
-    else:
-        upload_spool(store, access, project, redirect)
+    Exits 2 if a run was not stored.
+    """
+    from kernelgauge_runners.api.upload import upload_runs
+
+    upload_runs(files or (), redirect=redirect, server=server, project=project, token=token, spool=spool, note=note)

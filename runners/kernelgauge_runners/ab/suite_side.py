@@ -15,7 +15,6 @@ from kernelgauge_runners.ab.checkouts import Checkout
 from kernelgauge_runners.ab.import_guard import report_from_worker
 from kernelgauge_runners.ab.interpreters import require_worker_packages
 from kernelgauge_runners.ab.workload import LoadError, Workload, place_file, working_folder
-from kernelgauge_runners.context.settings import is_file_name
 from kernelgauge_runners.interruption import Interruption
 from kernelgauge_runners.measuring.messages import (
     PRELOAD_VARIABLE,
@@ -30,8 +29,8 @@ from kernelgauge_runners.measuring.messages import (
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.measuring.session import Session
 from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Worker, WorkerLostError
-from kernelgauge_runners.planning.cell_filter import parse_filter
-from kernelgauge_runners.planning.suites import PlannedCell
+from kernelgauge_runners.planning.filter_parser import parse_filter
+from kernelgauge_runners.planning.suites import PlannedCell, is_file_name
 from kernelgauge_runners.timers import HOST, check_timer_names
 
 _LINGER_SECONDS = 2  # for NVML to forget the other side's worker

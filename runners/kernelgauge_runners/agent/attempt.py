@@ -20,7 +20,6 @@ from kernelgauge.document_json import dump_document
 from kernelgauge.jobs import LOG_TAIL, Heartbeat, Order, Phase, Progress, Report
 from kernelgauge.redaction import redacted_tail
 from kernelgauge_runners.agent.setup import Assignment, Setup, Update
-from kernelgauge_runners.delivery.upload import may_pass
 from kernelgauge_runners.measuring.failures import storable
 from kernelgauge_runners.processes import Child, describe_exit, module_command
 
@@ -111,7 +110,7 @@ class Attempt(threading.Thread):
         try:
             self._client.request("POST", f"{self._path}/heartbeat", json=heartbeat.model_dump(), timeout=10)
         except ServerError as error:
-            if not may_pass(error):
+            if not error.is_transient:
                 raise
 
     def _deliver(self, report: Report, log: IO[bytes]) -> Report:
@@ -120,7 +119,7 @@ class Attempt(threading.Thread):
                 self._post_run(document)
             return self._post_report(report, log)
         except ServerError as error:
-            if error.status == _CONFLICT or may_pass(error):
+            if error.status == _CONFLICT or error.is_transient:
                 raise
             return self._post_report(Report(outcome="error", message=f"Its results were refused: {error}"), log)
 
@@ -138,7 +137,7 @@ class Attempt(threading.Thread):
     def _retry(self, send: Callable[[], object]) -> None:
         """Send until the server answers, since GPU time is dear. Once the job is released, one more try is the last."""
         Retrying(
-            retry=retry_if_exception(lambda error: isinstance(error, ServerError) and may_pass(error)),
+            retry=retry_if_exception(lambda error: isinstance(error, ServerError) and error.is_transient),
             wait=_pause,
             sleep=self._sleep,
             stop=stop_when_event_set(self._released),

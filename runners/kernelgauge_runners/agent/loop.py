@@ -19,7 +19,6 @@ from kernelgauge.jobs import LEASE_SECONDS, Lease, Order, Registration
 from kernelgauge.wording import counted, short_sha
 from kernelgauge_runners.agent.attempt import Attempt
 from kernelgauge_runners.agent.setup import Setup
-from kernelgauge_runners.delivery.upload import may_pass
 from kernelgauge_runners.interruption import Interruption
 
 _POLL_SECONDS = 2.0
@@ -100,13 +99,13 @@ class Agent:
 
     def _tolerate(self, error: ServerError) -> None:
         """Raise the error, unless a later poll may succeed."""
-        if self._failing_since is None and (may_pass(error) or error.status == _NOT_FOUND):
+        if self._failing_since is None and (error.is_transient or error.status == _NOT_FOUND):
             self._note(f"{error} Trying again.")
             self._failing_since = time.monotonic()
         if error.status == _NOT_FOUND:  # the database was replaced, or a proxy has lost its route
             with suppress(ServerError):
                 self._register()
-        elif not may_pass(error):
+        elif not error.is_transient:
             raise error
         if self._options.once and time.monotonic() - (self._failing_since or 0) > LEASE_SECONDS:
             raise error

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import fcntl
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -25,7 +25,7 @@ _EVENTS = "events.jsonl"
 class Instructions:
     """The options that the hooks need."""
 
-    cell_filter: str | None
+    cell_filter: Sequence[Any] | None  # the fields of a CellFilter
     retime: bool
     packages: list[str]
 

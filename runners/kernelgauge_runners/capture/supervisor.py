@@ -20,7 +20,8 @@ from kernelgauge_runners.capture.options import Capture, CaptureOptions, Job
 from kernelgauge_runners.capture.results import merge
 from kernelgauge_runners.interruption import Interruption, StoppedError, catching_signals
 from kernelgauge_runners.measuring.options import Measurement
-from kernelgauge_runners.planning.cell_filter import CellFilter, parse_filter
+from kernelgauge_runners.planning.cell_filter import CellFilter
+from kernelgauge_runners.planning.filter_parser import parse_filter
 from kernelgauge_runners.processes import Child, end_tree, process_tree
 
 _GRACE_SECONDS = 3
@@ -107,7 +108,8 @@ def _hook_folder(options: CaptureOptions) -> Iterator[Path]:
         folder = Path(name).resolve()
         (folder / "sitecustomize.py").symlink_to(Path(__file__).resolve().parent / "inside" / "startup.py")
         link_own_packages(folder)
-        Instructions(options.cell_filter, options.retime, list(options.packages)).write(folder)
+        cell_filter = parse_filter(options.cell_filter) if options.cell_filter else None
+        Instructions(cell_filter, options.retime, list(options.packages)).write(folder)
         yield folder
 
 

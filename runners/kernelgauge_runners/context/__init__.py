@@ -1,1 +1,1 @@
-"""What surrounds a run: the repository's settings, its git checkout and the CI job."""
+"""What surrounds a run: the repository's settings, its git checkout, the CI job and its shard."""

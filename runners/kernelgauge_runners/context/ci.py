@@ -29,6 +29,8 @@ class Request:
 
 @dataclass(frozen=True)
 class CiJob:
+    """The running CI job, in terms that all three systems share."""
+
     pipeline: str  # the same for all jobs of one build, and for their retries
     sha: str | None
     branch: str | None
@@ -40,6 +42,7 @@ class CiJob:
 
 
 def detect_ci(environ: Mapping[str, str]) -> CiJob | None:
+    """The job that these variables describe, or None outside CI."""
     given = {name: value for name, value in environ.items() if value}
     for flag, read in (("GITHUB_ACTIONS", _github), ("GITLAB_CI", _gitlab), ("BUILDKITE", _buildkite)):
         if given.get(flag) == "true":

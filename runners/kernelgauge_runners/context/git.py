@@ -1,4 +1,4 @@
-"""What git knows about a checkout, shallow clones included."""
+"""Asks git about a checkout, which may be a shallow clone."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from kernelgauge.errors import UserError
 RECENT_ANCESTORS = 500
 
 _REMOTE = re.compile(r"(?:(?P<scheme>[a-z+]+)://)?(?:[^/]*@)?(?P<host>[^/:@]+)(?P<port>:\d+(?=/))?[:/](?P<path>[^?#]+)")
+_RELATIVE_REVISION = re.compile(r"^HEAD$|[~^@]")
 
 
 class GitError(UserError):
@@ -30,6 +31,8 @@ class ForeignCheckoutError(GitError):
 
 @dataclass(frozen=True)
 class Repository:
+    """A git clone, worktree or bare repository."""
+
     root: Path
 
     @classmethod
@@ -41,7 +44,7 @@ class Repository:
         return self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
     def commit(self, sha: str) -> Commit:
-        """Without the branch and the dirty state, which are facts about a run."""
+        """The commit as a run document has it, but for the branch and the dirty state, which belong to a run."""
         shown = _git(
             self.root, "log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=%ct%n%aN%n%B", sha, "--"
         )
@@ -80,9 +83,8 @@ class Repository:
         if not self.is_dirty():
             return None
         options = ("--no-ext-diff", "--no-textconv", "--no-color", "--binary", "--submodule=diff")
-        return hashlib.sha256((self._ask("diff", *options, "HEAD", "--") or "").encode(errors="replace")).hexdigest()[
-            :16
-        ]
+        diff = self._ask("diff", *options, "HEAD", "--") or ""
+        return hashlib.sha256(diff.encode(errors="replace")).hexdigest()[:16]
 
     def is_on_line_of(self, sha: str, branch: str) -> bool:
         """Whether `sha` is on the branch's first-parent chain. The commits of a merged side branch are not."""
@@ -92,7 +94,7 @@ class Repository:
         )
 
     def merge_base(self, sha: str, other: str) -> str | None:
-        """None where a shallow clone does not reach it."""
+        """The best common ancestor, or None if a shallow clone does not reach it."""
         return self._ask("merge-base", "--end-of-options", sha, other)
 
     def web_url(self) -> str | None:
@@ -103,12 +105,12 @@ class Repository:
         return repository_name(self._origin()) or self._main_folder().name
 
     def run(self, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
-        """Any command, on this very folder and without hooks, even when a hook or `git bisect run` has called us."""
+        """Run a git command on this folder and without hooks, even when a hook or `git bisect run` has called us."""
         environment = {**without_git_location(os.environ), **(variables or {})}
         return _git(self.root, "-c", f"core.hooksPath={os.devnull}", *arguments, environment=environment)
 
     def _main_folder(self) -> Path:
-        """That of the clone, also from one of its linked worktrees."""
+        """The folder of the clone itself, even if this is one of its linked worktrees."""
         shared = (self.root / (self._ask("rev-parse", "--git-common-dir") or ".git")).resolve()
         return shared.parent if shared.name == ".git" else self.root
 
@@ -120,6 +122,19 @@ class Repository:
             return _git(self.root, *arguments)
         except GitError:
             return None
+
+
+def resolve_relative(revision: str) -> str:
+    """The sha of a revision such as `HEAD~2`, which means something only in the working directory's clone.
+
+    Any other is returned as it is, for a server to resolve: its branches and tags are the newer.
+    """
+    if not _RELATIVE_REVISION.search(revision):
+        return revision
+    try:
+        return Repository.containing(Path.cwd()).resolve(revision) or revision
+    except GitError:
+        return revision
 
 
 def without_git_location(environment: Mapping[str, str]) -> dict[str, str]:
@@ -166,6 +181,7 @@ def _git(folder: Path, *arguments: str, environment: Mapping[str, str] = os.envi
         raise GitError(f"git cannot be run: {error.strerror}.") from error
     if finished.returncode:
         complaint = finished.stderr.decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+        # Git exits with 128 for every fatal error, so only its text, which LC_ALL fixes, tells these apart.
         if complaint.startswith("not a git repository"):
             raise GitError("this is not a git repository.")
         if complaint.startswith(("detected dubious ownership", "unsafe repository")):

@@ -1,4 +1,4 @@
-"""Where a run stands in a repository's history: from flags first, then the CI system, then git."""
+"""Finds a run's commit, branch, pull request and purpose: from flags first, then the CI system, then git."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _SHORTEST_SHA = 7
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the user says, which wins over what is detected."""
+    """The commit, branch and so on that the user names, in place of those that would be detected."""
 
     commit: str | None = None
     branch: str | None = None
@@ -38,13 +38,19 @@ class Overrides:
 
     def __post_init__(self) -> None:
         for name in ("commit", "branch", "base"):
-            text = getattr(self, name)
-            if text is not None and not (text.strip() and text.isprintable() and len(text) <= limits.NAME_LENGTH):
-                raise UserError(f"--{name} needs a name of 1 to {limits.NAME_LENGTH} printable characters.")
+            check_name(f"--{name}", getattr(self, name))
+
+
+def check_name(flag: str, text: str | None) -> None:
+    """Refuse a flag's value that a run document could not hold as a name."""
+    if text is not None and not (text.strip() and text.isprintable() and len(text) <= limits.NAME_LENGTH):
+        raise UserError(f"{flag} needs a name of 1 to {limits.NAME_LENGTH} printable characters.")
 
 
 @dataclass(frozen=True)
 class Context:
+    """A run's place in the repository's history."""
+
     commit: Commit
     purpose: Purpose
     pull_request: PullRequest | None
@@ -53,7 +59,7 @@ class Context:
     git_problem: str | None  # why git could not describe the commit
 
     def describe(self) -> str:
-        """Such as `at 9f2c41ab07 on main`, with the reason if the run will stay out of history."""
+        """A phrase such as `at 9f2c41ab07 on main`, with the reason if the run will stay out of history."""
         if self.commit.sha == NO_COMMIT:
             return f"as a local run, with no commit ({self.git_problem})"
         place = f"at {self.commit.sha[:10]}"
@@ -91,7 +97,7 @@ def detect_context(
     environ: Mapping[str, str] = os.environ,
     measures_tree: bool = True,
 ) -> Context:
-    """Call this before measuring, which may itself change tracked files.
+    """The context of a run in `folder`. Call this before measuring, which may itself change tracked files.
 
     Without `measures_tree` the results come from elsewhere, and the working tree's state does not matter.
     """
@@ -142,7 +148,7 @@ def _repository_name(repository: Repository | None, ci: CiJob | None) -> str | N
 
 
 def _repository_url(repository: Repository | None, ci: CiJob | None) -> str | None:
-    """The CI system's word wins, since the remote may be a mirror or a fork, unless this is another repository."""
+    """The CI system's URL if this is the job's repository, since the remote may be a mirror or a fork."""
     if repository is None:
         return ci.repository_url if ci else None
     if ci and ci.repository_url and (ci.request or repository.resolve(ci.sha or "HEAD")):
@@ -166,7 +172,7 @@ def _find_commit(named: str | None, repository: Repository | None, ci: CiJob | N
 
 
 def _require_checked_out(sha: str, in_git: bool, repository: Repository) -> None:
-    """A commit that is strange to this clone is another repository's, whose benchmarks are kept here."""
+    """Refuse a commit of this repository other than HEAD. An unknown one is taken for another repository's."""
     head = repository.resolve("HEAD")
     if head is None or sha == head:
         return

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 from kernelgauge.document import Name, Text
 from kernelgauge.document_json import describe_error
 from kernelgauge.errors import UserError
+from kernelgauge_runners.planning.suites import is_file_name
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -45,7 +46,7 @@ class Settings(BaseModel):
 
     @property
     def folder(self) -> Path | None:
-        """Where the file is, which is where `build` runs and what `build_sources` and `import_paths` start from."""
+        """The file's folder. `build` runs there, and `build_sources` and `import_paths` are relative to it."""
         return self._folder
 
 
@@ -59,11 +60,6 @@ def load_settings(folder: Path | None = None) -> Settings:
         if (place / ".git").exists():
             break
     return Settings()
-
-
-def is_file_name(source: str) -> bool:
-    """Whether a suite is named by its file, and not as a module or a built-in benchmark."""
-    return source.endswith(".py") or "/" in source
 
 
 def _read_table(path: Path) -> Any:

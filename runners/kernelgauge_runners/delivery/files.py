@@ -1,4 +1,4 @@
-"""Reads and writes files of run documents: one document, or one a line."""
+"""Reads files of run documents, and writes files whole or not at all."""
 
 from __future__ import annotations
 
@@ -7,19 +7,32 @@ import os
 import sys
 import uuid
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from kernelgauge.document import RunDocument
 from kernelgauge.document_json import load_json, parse_document
 from kernelgauge.errors import DocumentError, UserError
+from kernelgauge.gpu_names import matching_names
 
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
+def read_input(name: str) -> bytes:
+    """The content of a file that a user names. `-` is standard input."""
+    try:
+        return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {'standard input' if name == '-' else name}: {error.strerror}.") from error
+
+
 def read_documents(name: str) -> list[tuple[RunDocument, bytes]]:
-    """Each document with its own bytes, which keep fields that only a newer release knows. `-` is standard input."""
-    content = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+    """The documents of a file, which holds one, or one a line, and may be gzipped. `-` is standard input.
+
+    Each comes with its own bytes, which keep fields that only a newer release knows.
+    """
+    content = read_input(name)
     label = "Standard input" if name == "-" else name
     if content.startswith(_GZIP_MAGIC):
         try:
@@ -36,6 +49,17 @@ def read_documents(name: str) -> list[tuple[RunDocument, bytes]]:
         except DocumentError as error:
             raise UserError(f"{place} is not a run document: {error}.") from None
     return documents
+
+
+def runs_on_gpus(runs: Sequence[RunDocument], gpus: Sequence[str], source: str) -> list[RunDocument]:
+    """The runs on these GPU models, each named by a unique part of its name; all runs if none is named."""
+    models, chosen = sorted({run.device.model for run in runs}), set()
+    for gpu in gpus:
+        if len(matching := matching_names(gpu, models)) != 1:
+            listed = ", ".join(map(repr, models))
+            raise UserError(f"{gpu!r} does not name exactly one GPU of {source}: {listed}.")
+        chosen.update(matching)
+    return [run for run in runs if not gpus or run.device.model in chosen]
 
 
 def _is_json(line: bytes) -> bool:

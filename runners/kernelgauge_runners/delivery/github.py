@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from kernelgauge import __version__
 from kernelgauge.errors import UserError
@@ -26,15 +27,23 @@ _REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+", re.ASCII)
 
 
 class GitHubError(UserError):
-    """GitHub refused, with `status`, or was not reached."""
+    """A request that failed. Without a `status`, GitHub was not reached.
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    `limit_pause` is set if a rate limit was hit, and is the wait in seconds that the limit asks for.
+    """
+
+    def __init__(self, message: str, status: int | None = None, limit_pause: float | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.limit_pause = limit_pause
+
+    @property
+    def is_outage(self) -> bool:
+        return self.status is None or self.status >= httpx.codes.INTERNAL_SERVER_ERROR
 
 
 class GitHub:
-    """One repository."""
+    """A connection to one repository, which waits out rate limits and short outages."""
 
     def __init__(self, api: str, repository: str, token: str, sleep: Callable[[float], None] = time.sleep) -> None:
         if not _REPOSITORY.fullmatch(repository):
@@ -76,25 +85,34 @@ class GitHub:
 
     def keep_comment(self, pull_request: int, marker: str, text: str) -> None:
         """Leave one comment of ours that begins with `marker`. An edit notifies nobody."""
-        comments, body = f"{self._repository}/issues/{pull_request}/comments", {"body": marker + text}
-        for attempt in range(_TRIES):
-            ours = self._own_comments(comments, marker)
-            try:
-                if not ours:
-                    self._request("POST", comments, body, repeatable=False)
-                elif _field(ours[0], "body") != body["body"]:
-                    self._request("PATCH", self._comment_url(ours[0]), body)
-                for twin in ours[1:]:  # two jobs both found none
-                    self._request("DELETE", self._comment_url(twin))
-                return
-            except GitHubError as error:
-                # A failed creation may have happened all the same, and a comment may be deleted meanwhile: look again.
-                if attempt == _TRIES - 1 or not (error.status == 404 if ours else _is_passing(error.status)):
-                    raise
-                self._sleep(2.0**attempt)
+        url = f"{self._repository}/issues/{pull_request}/comments"
+        ours: list[Any] = []
+
+        def is_worth_another_look(error: BaseException) -> bool:
+            """A failed creation may have happened all the same, and a comment may have been deleted meanwhile."""
+            return isinstance(error, GitHubError) and (error.status == 404 if ours else error.is_outage)
+
+        for attempt in Retrying(
+            retry=retry_if_exception(is_worth_another_look),
+            wait=wait_exponential(),
+            stop=stop_after_attempt(_TRIES),
+            sleep=self._sleep,
+            reraise=True,
+        ):
+            ours = self._own_comments(url, marker)
+            with attempt:
+                self._write_comment(url, ours, marker + text)
+
+    def _write_comment(self, url: str, ours: list[Any], body: str) -> None:
+        if not ours:
+            self._request("POST", url, {"body": body}, idempotent=False)
+        elif _field(ours[0], "body") != body:
+            self._request("PATCH", self._comment_url(ours[0]), {"body": body})
+        for duplicate in ours[1:]:  # two jobs both found none
+            self._request("DELETE", self._comment_url(duplicate))
 
     def _own_comments(self, url: str, marker: str) -> list[Any]:
-        """Anyone can write the marker, and a token with write access can edit anyone's comment."""
+        """The marked comments by this token's user. Anyone can write the marker, and we could edit theirs too."""
         marked = [one for one in self._items(url) if str(_field(one, "body")).startswith(marker)]
         if not marked:
             return []
@@ -120,33 +138,44 @@ class GitHub:
             yield from page if isinstance(page := _json(response), list) else ()
             following = response.links.get("next", {}).get("url")
 
-    def _request(self, method: str, url: str, body: Any = None, *, repeatable: bool = True) -> httpx.Response:
-        attempt = 0
-        while True:
-            try:
-                # A renamed repository redirects. httpx sends the token to no other site.
-                response = httpx.request(
-                    method, url, json=body, headers=self._headers, timeout=30, follow_redirects=True
-                )
-            except (httpx.HTTPError, httpx.InvalidURL) as problem:
-                error, pause = GitHubError(f"Cannot reach GitHub: {str(problem) or type(problem).__name__}."), None
-            else:
-                if response.is_success:
-                    return response
-                reason = _reason(response)
-                error = GitHubError(f"GitHub answered {response.status_code}: {reason}.", response.status_code)
-                pause = _limit_pause(response, reason, attempt)
-            if pause is None and repeatable and _is_passing(error.status):
-                pause = 2.0**attempt
-            attempt += 1
-            if pause is None or attempt == _TRIES or self._waited + pause > _LONGEST_WAIT:
-                raise error
-            self._waited += pause
-            self._sleep(pause)
+    def _request(self, method: str, url: str, body: Any = None, *, idempotent: bool = True) -> httpx.Response:
+        def is_worth_retrying(error: BaseException) -> bool:
+            return isinstance(error, GitHubError) and (
+                error.limit_pause is not None or (idempotent and error.is_outage)
+            )
+
+        for attempt in Retrying(
+            retry=retry_if_exception(is_worth_retrying),
+            wait=_pause,
+            stop=lambda state: state.attempt_number == _TRIES or self._waited + _pause(state) > _LONGEST_WAIT,
+            sleep=self._wait,
+            reraise=True,
+        ):
+            with attempt:
+                response = self._send(method, url, body, attempt.retry_state.attempt_number - 1)
+        return response
+
+    def _send(self, method: str, url: str, body: Any, earlier_tries: int) -> httpx.Response:
+        try:
+            # A renamed repository redirects. httpx sends the token to no other site.
+            response = httpx.request(method, url, json=body, headers=self._headers, timeout=30, follow_redirects=True)
+        except (httpx.HTTPError, httpx.InvalidURL) as problem:
+            raise GitHubError(f"Cannot reach GitHub: {str(problem) or type(problem).__name__}.") from problem
+        if not response.is_success:
+            message = f"GitHub answered {response.status_code}: {_reason(response)}."
+            raise GitHubError(message, response.status_code, _limit_pause(response, earlier_tries))
+        return response
+
+    def _wait(self, seconds: float) -> None:
+        self._waited += seconds
+        self._sleep(seconds)
 
 
-def _is_passing(status: int | None) -> bool:
-    return status is None or status >= httpx.codes.INTERNAL_SERVER_ERROR
+def _pause(attempt: RetryCallState) -> float:
+    error = attempt.outcome and attempt.outcome.exception()
+    if isinstance(error, GitHubError) and error.limit_pause is not None:
+        return error.limit_pause
+    return wait_exponential()(attempt)
 
 
 def _reason(response: httpx.Response) -> str:
@@ -158,8 +187,8 @@ def _reason(response: httpx.Response) -> str:
     return ": ".join(str(part).rstrip(".") for part in parts)
 
 
-def _limit_pause(response: httpx.Response, reason: str, attempt: int) -> float | None:
-    """How long a rate limit asks us to wait. A 403 that is none is a missing permission."""
+def _limit_pause(response: httpx.Response, earlier_tries: int) -> float | None:
+    """How long a rate limit asks us to wait. Any other 403 is a missing permission, and gives None."""
     headers = response.headers
     if response.status_code not in (httpx.codes.FORBIDDEN, httpx.codes.TOO_MANY_REQUESTS):
         return None
@@ -167,8 +196,9 @@ def _limit_pause(response: httpx.Response, reason: str, attempt: int) -> float |
         return float(headers["retry-after"])
     if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
         return max(float(headers["x-ratelimit-reset"]) - time.time(), 0) + 1
-    if response.status_code == httpx.codes.TOO_MANY_REQUESTS or "rate limit" in reason.lower():
-        return _SECONDARY_LIMIT_WAIT * 2.0**attempt
+    # GitHub may mark a secondary limit by nothing but its message.
+    if response.status_code == httpx.codes.TOO_MANY_REQUESTS or "rate limit" in _reason(response).lower():
+        return _SECONDARY_LIMIT_WAIT * 2.0**earlier_tries
     return None
 
 

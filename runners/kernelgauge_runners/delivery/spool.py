@@ -1,4 +1,4 @@
-"""Runs on their way to a server. This is a stored format: later releases must open it.
+"""The spool: a folder where runs wait until a server has them. Later releases must open this format.
 
     pending/NAME.run.gz      waits to be sent
     refused/NAME.run.gz      set aside; NAME.run.gz.reason says why
@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 
+from platformdirs.unix import Unix
+
 from kernelgauge.errors import UserError
 from kernelgauge_runners.delivery.files import write_atomically
 
@@ -33,6 +35,8 @@ class DamagedFileError(UserError):
 
 @dataclass(frozen=True)
 class AddressedRun:
+    """A run document's JSON, with the server and project that it is for."""
+
     server: str
     project: str
     document_json: bytes
@@ -43,13 +47,11 @@ class Spool:
     folder: Path
 
     @classmethod
-    def at(cls, configured: str | Path | None) -> Spool:
-        if configured:
-            return cls(Path(configured).absolute())
-        state = Path(os.environ.get("XDG_STATE_HOME", ""))
-        if not state.is_absolute():
-            state = Path(os.path.expanduser("~/.local/state")).absolute()  # noqa: PTH111 - Path raises without a home
-        return cls(state / "kernelgauge" / "spool")
+    def at(cls, named: str | Path | None, from_settings: str | None = None) -> Spool:
+        """The spool that is named, else that of KERNELGAUGE_SPOOL, the settings or the user's state folder."""
+        # The XDG layout on every platform: runs that already wait there must be found.
+        default = Unix("kernelgauge").user_state_path / "spool"
+        return cls(Path(named or os.environ.get("KERNELGAUGE_SPOOL") or from_settings or default).absolute())
 
     def add(self, run: AddressedRun) -> Path:
         path = self.folder / "pending" / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:12]}{SUFFIX}"
@@ -58,7 +60,7 @@ class Spool:
         return path
 
     def pending(self) -> list[Path]:
-        """Oldest first."""
+        """The files that wait to be sent, oldest first."""
         return self._files("pending")
 
     def refused(self) -> list[Path]:

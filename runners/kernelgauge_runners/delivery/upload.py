@@ -1,21 +1,25 @@
-"""Sends runs, retries what may pass later, and sets aside what never will."""
+"""Uploads runs. Transient failures are retried, and a run that the server will never take is set aside."""
 
 from __future__ import annotations
 
 import random
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from kernelgauge.client import Client, ServerError
+from tenacity import RetryCallState, Retrying, retry_if_exception
+
+from kernelgauge.client import Client, ServerError, dashboard_url
 from kernelgauge.errors import UserError
+from kernelgauge.wording import counted
 from kernelgauge_runners.delivery.destination import Access
 from kernelgauge_runners.delivery.spool import AddressedRun, DamagedFileError, Spool, read_spooled
 
 BACKOFF_SECONDS = (0.5, 1, 2, 4)
-PATIENCE_SECONDS = 120  # a GPU is reserved while we wait
+RETRY_SECONDS = 120  # a GPU is reserved while we wait
 
 # The document itself is at fault. Not 401, 403 or 404: another token or a repaired proxy lets the same run through.
 _REFUSED_FOR_GOOD = (400, 409, 413, 415, 422)
@@ -37,14 +41,14 @@ class Outcome:
 
 
 class Uploader:
-    """One round of sending. It remembers which servers are down, so that a long backlog fails fast."""
+    """Sends a batch of runs. It remembers which servers are down, so that a long backlog fails fast."""
 
     def __init__(self, spool: Spool, access: Access, *, sleep: Callable[[float], None] = time.sleep) -> None:
         self._spool = spool
         self._access = access
         self._sleep = sleep
         self._down: dict[str, str] = {}
-        self._out_of_patience: set[str] = set()
+        self._given_up_on: set[str] = set()
 
     def send(self, run: AddressedRun, spooled: Path | None = None) -> Outcome:
         """Send one run. Its spool file is removed once it is stored, and set aside if it never can be."""
@@ -58,7 +62,7 @@ class Uploader:
                 if error.status in _REFUSED_FOR_GOOD:
                     return self._refuse(run, spooled, reason)
                 # A healthy server that chokes on this run may well take the next.
-                if error.status == _TOO_MANY_REQUESTS or (may_pass(error) and not client.is_healthy()):
+                if error.status == _TOO_MANY_REQUESTS or (error.is_transient and not client.is_healthy()):
                     self._down[run.server] = reason
                 return Outcome("waiting", run, reason, spooled)
         if spooled:
@@ -86,20 +90,16 @@ class Uploader:
                 yield Outcome("waiting", None, f"Cannot read {path}: {error.strerror}.", path)
 
     def _post(self, client: Client, run: AddressedRun) -> bool:
-        pauses = [] if run.server in self._out_of_patience else list(BACKOFF_SECONDS)
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
-            try:
-                return client.post_run(run.document_json)
-            except ServerError as error:
-                if not may_pass(error):
-                    raise
-                asked = error.retry_after or 0
-                if not pauses or time.monotonic() + asked > deadline:
-                    self._out_of_patience.add(run.server)
-                    raise
-                # The jitter keeps the shards of one job from coming back together.
-                self._sleep(asked + pauses.pop(0) * random.uniform(0.75, 1.25))
+        def give_up(attempt: RetryCallState) -> bool:
+            too_late = (attempt.seconds_since_start or 0) + _asked_pause(attempt) > RETRY_SECONDS
+            if too_late or attempt.attempt_number > len(BACKOFF_SECONDS):
+                self._given_up_on.add(run.server)  # its further runs get one try each
+            return run.server in self._given_up_on
+
+        retrying = Retrying(
+            retry=retry_if_exception(is_transient), wait=_pause, stop=give_up, sleep=self._sleep, reraise=True
+        )
+        return retrying(client.post_run, run.document_json)
 
     def _refuse(self, run: AddressedRun | None, spooled: Path | None, reason: str) -> Outcome:
         try:
@@ -108,6 +108,37 @@ class Uploader:
             return Outcome("refused", run, reason, spooled)
 
 
-def may_pass(error: ServerError) -> bool:
-    """Whether the same request may succeed in a moment."""
-    return error.status is None or error.status in (408, 425, _TOO_MANY_REQUESTS) or error.status >= 500
+def is_transient(error: BaseException) -> bool:
+    """Whether the error is a server's, and worth another try."""
+    return isinstance(error, ServerError) and error.is_transient
+
+
+def describe_delivered(outcomes: Iterable[Outcome], noun: str = "run") -> Iterator[str]:
+    """A sentence for each project that was sent runs, and for each that already had some."""
+    totals = Counter((o.state, o.run.server, o.run.project) for o in outcomes if o.delivered and o.run)
+    for (state, server, project), count in totals.items():
+        url, runs = dashboard_url(server, project), counted(count, noun)
+        yield f"Sent {runs} to {url}" if state == "stored" else f"{url} already has {runs}."
+
+
+def describe_undelivered(outcomes: Iterable[Outcome], noun: str = "run") -> Iterator[str]:
+    """A sentence for each spooled run that was refused, and one for each reason why others still wait."""
+    waiting: Counter[str] = Counter()
+    for outcome in outcomes:
+        if outcome.state == "refused":
+            yield f"{outcome.reason.rstrip('.')}; the {noun} is set aside as {outcome.path}."
+        elif outcome.state == "waiting":
+            waiting[outcome.reason.rstrip(".")] += 1
+    for reason, count in waiting.items():
+        yield f"{reason}; the spool keeps {counted(count, noun)} for the next run or `kernelgauge upload`."
+
+
+def _pause(attempt: RetryCallState) -> float:
+    backoff = BACKOFF_SECONDS[: attempt.attempt_number][-1]
+    # The jitter keeps the shards of one job from coming back together.
+    return _asked_pause(attempt) + backoff * random.uniform(0.75, 1.25)
+
+
+def _asked_pause(attempt: RetryCallState) -> float:
+    error = attempt.outcome and attempt.outcome.exception()
+    return (error.retry_after or 0) if isinstance(error, ServerError) else 0

@@ -1,1 +1,1 @@
-"""Decides which cells a run measures: loads the suites, then applies the filter and takes the shard."""
+"""Decides which cells a run measures: loads the suites, and applies the filter."""

@@ -1,157 +1,84 @@
-"""The `--filter` language.
+"""A parsed `--filter`, and which cells it matches.
 
-    either     = both { "or" both }
-    both       = term { ("and" | ",") term }
-    term       = "not" term | "(" either ")" | comparison
-    comparison = name ("=" | "==" | "!=" | "<" | "<=" | ">" | ">=") value
-               | name ["not"] "in" "(" value { "," value } ")"
-
-A comma means "and" so that params can be pasted as they are printed: `batch_size=8, dim=4096`.
+A captured script applies the filter in its own interpreter, which need not have Lark. So a filter is plain data that
+survives JSON, and its parser is apart, in `filter_parser`.
 """
 
 from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import NoReturn, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 from kernelgauge.cells import Cell, Scalar, format_scalar
 from kernelgauge.errors import UserError
 
-_Test = Callable[[Mapping[str, Scalar]], bool]
+# An operator and its operands, such as ["all", ["in", "provider", "triton"], ["ordering", "dim", ">=", "4096"]].
+Expression = list[Any]
 
-_TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|[=!<>]=|[=<>(),]|[^\s=!<>(),"']+)""")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+NUMBER_PATTERN = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
-_DEEPEST = 50
 
 
-@dataclass(frozen=True)
-class CellFilter:
+class CellFilter(NamedTuple):
+    """A condition on a cell's benchmark, provider and params. `names` are those that it mentions."""
+
     text: str
-    names: frozenset[str]
-    _test: _Test
+    names: list[str]
+    expression: Expression
 
     def matches(self, cell: Cell) -> bool:
         """A comparison on an axis that the cell does not have is false."""
-        return self._test({**cell.params, "benchmark": cell.benchmark, "provider": cell.provider})
+        return _holds(self.expression, {**cell.params, "benchmark": cell.benchmark, "provider": cell.provider})
 
     def check_names(self, axes: Iterable[str]) -> None:
         """Refuse a misspelt name, which would otherwise select nothing, or under `not` everything."""
         known = {"benchmark", "provider", *axes}
-        if unknown := sorted(self.names - known):
+        if unknown := [name for name in self.names if name not in known]:
             raise UserError(f"The filter names {unknown[0]!r}, which is not one of {', '.join(sorted(known))}.")
 
 
-def parse_filter(text: str) -> CellFilter:
-    parser = _Parser(text)
-    test = parser.either(depth=0)
-    if parser.tokens:
-        parser.fail("'and', 'or' or the end")
-    return CellFilter(text, frozenset(parser.names), test)
+def unquote(word: str) -> str:
+    return word[1:-1] if word[0] in "'\"" else word
 
 
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.names: set[str] = set()
-        self.tokens: list[str] = []
-        position = 0
-        while match := _TOKEN.match(text, position):
-            self.tokens.append(match[1])
-            position = match.end()
-        if rest := text[position:].strip():
-            raise UserError(f"The filter {text!r} has a stray {rest[0]}.")
-
-    def fail(self, expected: str) -> NoReturn:
-        found = repr(self.tokens[0]) if self.tokens else "its end"
-        raise UserError(
-            f"The filter {self.text!r} needs {expected} at {found}; write it like 'provider=triton and dim>=4096'."
-        )
-
-    def take(self, *choices: str) -> str | None:
-        return self.tokens.pop(0) if self.tokens and self.tokens[0] in choices else None
-
-    def expect(self, token: str) -> None:
-        if not self.take(token):
-            self.fail(repr(token))
-
-    def word(self, expected: str) -> str:
-        if not self.tokens or self.tokens[0][0] in "=!<>(),":
-            self.fail(expected)
-        return self.tokens.pop(0)
-
-    def either(self, depth: int) -> _Test:
-        tests = [self.both(depth)]
-        while self.take("or"):
-            tests.append(self.both(depth))
-        return lambda fields: any(test(fields) for test in tests)
-
-    def both(self, depth: int) -> _Test:
-        tests = [self.term(depth)]
-        while self.take("and", ","):
-            tests.append(self.term(depth))
-        return lambda fields: all(test(fields) for test in tests)
-
-    def term(self, depth: int) -> _Test:
-        if depth > _DEEPEST:
-            raise UserError("The filter is nested too deeply.")
-        if self.take("not"):
-            negated = self.term(depth + 1)
-            return lambda fields: not negated(fields)
-        if self.take("("):
-            inner = self.either(depth + 1)
-            self.expect(")")
-            return inner
-        name = _unquote(self.word("a name"))
-        self.names.add(name)
-        holds = self.comparison()
-        return lambda fields: name in fields and holds(fields[name])
-
-    def comparison(self) -> Callable[[Scalar], bool]:
-        if sign := self.take(*_ORDERINGS):
-            if not self.tokens or (bound := _number(self.tokens[0])) is None:
-                self.fail("a number")
-            self.tokens.pop(0)
-            ordered = _ORDERINGS[sign]
-            return lambda value: _is_number(value) and ordered(value, bound)
-        if sign := self.take("=", "==", "!="):
-            wanted, choices = sign != "!=", [self.word("a value")]
-        else:
-            wanted = not self.take("not")
-            if not self.take("in"):
-                self.fail("=, !=, <, <=, >, >= or 'in'")
-            self.expect("(")
-            choices = [self.word("a value")]
-            while self.take(","):
-                choices.append(self.word("a value"))
-            self.expect(")")
-        return lambda value: any(_equals(value, choice) for choice in choices) == wanted
+def _holds(expression: Expression, fields: Mapping[str, Scalar]) -> bool:
+    kind, *operands = expression
+    if kind == "any":
+        return any(_holds(operand, fields) for operand in operands)
+    if kind == "all":
+        return all(_holds(operand, fields) for operand in operands)
+    if kind == "not":
+        return not _holds(operands[0], fields)
+    name, *words = operands
+    if unquote(name) not in fields:
+        return False
+    value = fields[unquote(name)]
+    if kind == "ordering":
+        sign, bound = words
+        return _is_number(value) and bool(_ORDERINGS[sign](value, _number(bound)))
+    is_listed = any(_equals(value, word) for word in words)
+    return is_listed if kind == "in" else not is_listed
 
 
 def _equals(value: Scalar, word: str) -> bool:
+    """A quoted word is exactly that text. Any other is a constant, a number or a glob, as the value's type suggests."""
     if word[0] in "'\"":
-        return value == _unquote(word)
+        return value == unquote(word)
     if isinstance(value, bool) or value is None:
         return _CONSTANTS.get(word.lower(), ...) is value
-    if _is_number(value) and (number := _number(word)) is not None:
-        return value == number
+    if _is_number(value) and re.fullmatch(NUMBER_PATTERN, word):
+        return value == _number(word)
     return value == word or fnmatchcase(format_scalar(value), word)
-
-
-def _unquote(word: str) -> str:
-    return word[1:-1] if word[0] in "'\"" else word
 
 
 def _is_number(value: Scalar) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _number(word: str) -> float | None:
-    if not _NUMBER.fullmatch(word):
-        return None
+def _number(word: str) -> float:
     return int(word) if word.lstrip("+-").isdecimal() and len(word) < 100 else float(word)

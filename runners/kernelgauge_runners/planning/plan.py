@@ -1,4 +1,4 @@
-"""From the suites that a user names to the cells that a run measures."""
+"""Selects the cells of the suites that a user names, and finds those that this host cannot run."""
 
 from __future__ import annotations
 
@@ -46,11 +46,11 @@ def select_cells(
 
 def split_available(cells: Sequence[PlannedCell]) -> tuple[list[PlannedCell], list[Unavailable]]:
     """The cells whose providers have the modules that they require, and the providers that do not."""
-    available = []
+    available, is_installed = [], cache(_is_installed)
     left_out: Counter[tuple[str, str, str]] = Counter()
     for planned in cells:
         required = planned.benchmark.providers[planned.cell.provider].requires
-        if missing := next((module for module in required if not _is_installed(module)), None):
+        if missing := next((module for module in required if not is_installed(module)), None):
             left_out[planned.cell.benchmark, planned.cell.provider, f"{missing} is not installed"] += 1
         else:
             available.append(planned)
@@ -80,7 +80,6 @@ def _identity(benchmark: Benchmark) -> tuple[Path | None, list[Cell]]:
     return Path(code.co_filename).resolve() if code else None, list(benchmark.cells())
 
 
-@cache
 def _is_installed(module: str) -> bool:
     try:
         return importlib.util.find_spec(module) is not None

@@ -15,11 +15,10 @@ from types import ModuleType
 from kernelgauge.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Benchmark, SuiteError
-from kernelgauge_runners.context.settings import is_file_name
 
 
 class UnknownSuiteError(UserError):
-    """A name is no module."""
+    """No module has the name that was given as a suite."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,11 @@ def load_suite(source: str) -> dict[str, Benchmark]:
     if not found:
         raise UserError(f"The suite {source} has no function marked with @kernelgauge.benchmark.")
     return found
+
+
+def is_file_name(source: str) -> bool:
+    """Whether a suite is named by its file, and not as a module or a built-in benchmark."""
+    return source.endswith(".py") or "/" in source
 
 
 def _make_importable(folder: Path) -> None:

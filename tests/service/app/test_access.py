@@ -3,7 +3,7 @@ import re
 import pytest
 from sqlalchemy import select, update
 
-from kernelgauge_cli.server import build_app
+from kernelgauge_dashboard.server import build_app
 from kernelgauge_service.app.auth import COOKIE, CSRF_HEADER
 from kernelgauge_service.catalog.access import csrf_token, revoke_token
 from kernelgauge_service.storage.tables import now, projects, sessions, tokens

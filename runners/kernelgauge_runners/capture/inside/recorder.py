@@ -22,7 +22,7 @@ from kernelgauge_runners.capture import journal
 from kernelgauge_runners.capture.inside.params import as_name, as_params
 from kernelgauge_runners.capture.journal import Outcome, Platform, Timing
 from kernelgauge_runners.evidence.gpu_name import gpu_name
-from kernelgauge_runners.planning.cell_filter import parse_filter
+from kernelgauge_runners.planning.cell_filter import CellFilter
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages", "kernelgauge_runners"}
 
@@ -71,7 +71,7 @@ class Recorder:
         self.report_types: list[type] = []
         self.has_run_a_report = False
         self._folder = folder
-        self._filter = parse_filter(self.instructions.cell_filter) if self.instructions.cell_filter else None
+        self._filter = CellFilter(*self.instructions.cell_filter) if self.instructions.cell_filter else None
         self._declarations: dict[tuple[str, str], list[object]] = {}
         self._written: set[str] = set()
         self._described_for: tuple[int, bool] | None = None

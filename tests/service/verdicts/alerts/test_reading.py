@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from kernelgauge.cells import Cell
-from kernelgauge_runners.planning.cell_filter import parse_filter
+from kernelgauge_runners.planning.filter_parser import parse_filter
 from kernelgauge_service.catalog.projects import get_project
 from kernelgauge_service.runs.history import load_branch
 from kernelgauge_service.verdicts.alerts.listing import moves_of_series

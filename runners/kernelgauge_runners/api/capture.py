@@ -1,0 +1,109 @@
+"""Runs unmodified benchmark scripts, and makes a run of what they measure."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from kernelgauge.document import RunDocument
+from kernelgauge.errors import UserError
+from kernelgauge.units import Better
+from kernelgauge_runners.api import Note, PartialResultError, ignore
+from kernelgauge_runners.api.run import choose_cell_timeout, document_of, report_and_send
+from kernelgauge_runners.capture import supervisor
+from kernelgauge_runners.capture.options import CaptureOptions, Job
+from kernelgauge_runners.context.run_context import Overrides, detect_context
+from kernelgauge_runners.context.settings import load_settings
+from kernelgauge_runners.delivery.destination import Access, find_destination
+from kernelgauge_runners.delivery.results import Delivery, Output
+from kernelgauge_runners.delivery.spool import Spool
+from kernelgauge_runners.interruption import catching_signals
+
+
+def capture_scripts(
+    scripts: Sequence[str] = (),
+    *,
+    command: Sequence[str] = (),
+    sweep: Literal["quick", "full"] | None = None,
+    cell_filter: str | None = None,
+    retime: bool = False,
+    cell_timeout: float | None = None,
+    unit: str | None = None,
+    better: Better | None = None,
+    overrides: Overrides | None = None,
+    output: Output | None = None,
+    server: str | None = None,
+    project: str | None = None,
+    token: str | None = None,
+    spool: str | Path | None = None,
+    note: Note = ignore,
+    on_measured: Callable[[RunDocument], None] = ignore,
+) -> RunDocument:
+    """Capture `scripts`, or one `command` that starts them, and deliver the run as `run_suites` does.
+
+    The scripts print to this process's standard output and error. If results are missing or were not delivered,
+    PartialResultError has the document.
+    """
+    settings = load_settings()
+    jobs = _jobs(scripts, command, settings.scripts)
+    check_unit(unit)
+    options = CaptureOptions(
+        sweep=sweep,
+        cell_filter=cell_filter,
+        retime=retime,
+        unit=unit,
+        better=better,
+        cell_timeout=choose_cell_timeout(cell_timeout, settings),
+        packages=tuple(settings.packages),
+    )
+    context = detect_context(overrides)
+    destination = find_destination(Access.of(server, project, token), settings, context.repository_name)
+    delivery = Delivery(destination, Spool.at(spool, settings.spool), output, note)
+
+    note(f"Capturing {context.describe()}.")
+    document = None
+    with catching_signals():  # a second Ctrl-C must wait until the results are on disk
+        captured = supervisor.capture(jobs, options, note)
+        if captured.measurement.results:
+            note(f"Measured on {captured.measurement.device.model}.")
+            origin = {"command": "capture", "sources": captured.sources, "quick": captured.quick}
+            document = document_of(captured.measurement, context, origin)
+            delivery.save(document)
+
+    problems = [*captured.problems, *(["The capture was interrupted."] if captured.measurement.interrupted else [])]
+    for problem in problems[:-1]:
+        note(problem)
+    if document is None:
+        raise UserError(problems[-1] if problems else "No script finished a cell.")
+    report_and_send(document, delivery, on_measured)
+    if problems:
+        raise PartialResultError(problems[-1], document)
+    return document
+
+
+def check_unit(unit: str | None) -> None:
+    if unit is not None and not (unit.strip() and unit.isprintable()):
+        raise UserError("--unit needs a unit, such as us or GB/s.")
+
+
+def _jobs(scripts: Sequence[str], command: Sequence[str], configured: Sequence[str]) -> list[Job]:
+    if scripts and command:
+        raise UserError("Name scripts or a command, not both; for a script's own arguments, write -- SCRIPT ARGUMENTS.")
+    if command:
+        return [Job(tuple(command), is_script=command[0].endswith(".py"))]
+    if not (scripts or configured):
+        raise UserError("Name the scripts to capture, or after -- a command that starts them.")
+    jobs = []
+    for text in scripts or configured:
+        try:
+            words = [text] if os.path.exists(text) else shlex.split(text) or [text]  # noqa: PTH110 - Path can raise
+        except ValueError as error:
+            raise UserError(f"Cannot split {text!r} into words: {str(error).lower()}.") from None
+        # A program beside other arguments, as in `capture python bench.py`, lacks its `--`.
+        is_program = bool(shutil.which(words[0])) and (len(words) > 1 or len(scripts) <= 1)
+        jobs.append(Job(tuple(words), is_script=words[0].endswith(".py") or not is_program))
+    return list(dict.fromkeys(jobs))

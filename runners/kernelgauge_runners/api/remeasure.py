@@ -1,0 +1,69 @@
+"""`check --remeasure`: confirms the gate's findings by a paired A/B of their cells on this machine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kernelgauge.cells import Cell
+from kernelgauge.client import Client
+from kernelgauge.compare.gate import Finding, Gate
+from kernelgauge.compare.remeasured import is_worth_remeasuring, settled_by, undecided
+from kernelgauge.compare.report import Item
+from kernelgauge.errors import UserError
+from kernelgauge.redaction import redact
+from kernelgauge.wording import counted, short_sha
+from kernelgauge_runners.ab.compare import SideSpec, compare_commits
+from kernelgauge_runners.api import Note
+from kernelgauge_runners.api.ab import AbOptions, prepare
+from kernelgauge_runners.context.settings import load_settings
+
+
+def remeasure_findings(gate: Gate, client: Client, suites: Sequence[str], note: Note) -> Gate:
+    """The gate with each finding settled by the A/B. If that cannot be made, they are undecided."""
+    suspects = [finding for finding in gate.findings if is_worth_remeasuring(finding)]
+    if not suspects or gate.base is None:
+        return gate
+    try:
+        model, items = _measure(gate.base, gate.commit, suspects, client, suites, note)
+        name = next((gpu["name"] for gpu in client.items("/gpus") if model in gpu["aliases"]), model)
+        elsewhere = f"this machine has {model}; check each model on its own machine, with --gpu"
+        settled = [
+            settled_by(one, items, lacks_series=gate.summary.missing > 0)
+            if one.gpu == name
+            else undecided(one, elsewhere)
+            for one in suspects
+        ]
+    except UserError as error:
+        settled = [undecided(finding, redact(str(error))) for finding in suspects]
+    findings = [*settled, *(finding for finding in gate.findings if not is_worth_remeasuring(finding))]
+    return gate.model_copy(update={"findings": sorted(findings, key=lambda finding: finding.rank)})
+
+
+def _measure(
+    base: str, head: str, findings: Sequence[Finding], client: Client, suites: Sequence[str], note: Note
+) -> tuple[str, list[Item]]:
+    """The GPU model, and what the A/B found. What to run comes from this machine's settings, never from the server."""
+    wanted = [item for finding in findings for item in finding.cells]
+    cells = frozenset(item.cell for item in wanted)
+    rules = client.get("/settings")
+
+    def min_effect(cell: Cell) -> float:
+        return float(rules["benchmarks"].get(cell.benchmark, {}).get("min_effect") or rules["min_effect"])
+
+    note(f"Measuring {counted(len(cells), 'cell')} again, in turn with {short_sha(base)}.")
+    with prepare(AbOptions(suites), note) as (checkouts, workload, budget):
+        workloads = [workload]
+        if workload.suites and not suites and (scripts := load_settings().scripts):
+            workloads.append(replace(workload, suites=(), scripts=tuple(scripts)))
+        # At HEAD it is the working tree that was measured, with any changes that it has.
+        head_side = SideSpec(None if checkouts.repository.resolve("HEAD") == head else head)
+        budget = replace(budget, min_effect=min_effect)
+        items: list[Item] = []
+        for usual in workloads:
+            narrowed = replace(usual, cells=cells).timed_by(i.timer or "" for i in wanted if i.cell in cells)
+            comparison = compare_commits(checkouts, SideSpec(base), head_side, narrowed, budget)
+            items += comparison.conclusive_items
+            if not (cells := cells - {item.cell for item in items}):
+                break
+    return comparison.run.measurements[0][1].device.model, items
