@@ -27,7 +27,7 @@ from sqlalchemy import func, select, true
 
 from benchmarks.service.synthetic_project import COPY_BANDWIDTH, SyntheticProject
 from kernelgauge.client import Client
-from kernelgauge.document_json import content_hash, validate_document
+from kernelgauge.document.parsing import content_hash, validate_document
 from kernelgauge_dashboard.server import tune_garbage_collector
 from kernelgauge_service.catalog.projects import get_project
 from kernelgauge_service.runs.analysis_queue import pending_gpus

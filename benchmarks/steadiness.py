@@ -20,7 +20,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import combinations
 from pathlib import Path
 
-from kernelgauge.document import Commit, RunDocument
+from kernelgauge.document.schema import Commit, RunDocument
 from kernelgauge_runners.measuring.options import MeasureOptions
 from kernelgauge_runners.measuring.session import open_session
 from kernelgauge_runners.planning.suites import PlannedCell, load_suite

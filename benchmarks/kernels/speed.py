@@ -24,7 +24,7 @@ import torch
 from baselines import baselines
 from report import OURS, PEERS, print_report
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge.suite import Skip
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.measuring.worker.checking import find_difference

@@ -3,7 +3,7 @@
 import tempfile
 from contextlib import closing, contextmanager
 
-from kernelgauge.document_json import validate_document
+from kernelgauge.document.parsing import validate_document
 from kernelgauge_service.catalog.projects import get_project, project_transaction
 from kernelgauge_service.paging import EVERYTHING
 from kernelgauge_service.runs.analysis_queue import next_gpu

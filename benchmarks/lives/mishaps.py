@@ -122,9 +122,14 @@ def reverted(story):
     story.regressions.append((story.at - 4, "norm"))
 
 
+def second_mode(story):
+    """An autotuner first makes its other choice when the series is still young."""
+    story.values[story.spell.start - 6 : story.spell.stop - 6, 0] *= 1.2
+
+
 MISHAPS = (
     *(new_card, slow_host, slow_benchmark, interrupted, two_in_a_row, rebuilt, early, three_at_once),
-    *(exact, faint, backlog, two_toolchains, reverted),
+    *(exact, faint, backlog, two_toolchains, reverted, second_mode),
 )
 
 

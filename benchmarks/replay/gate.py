@@ -11,8 +11,9 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from benchmarks.replay import in_memory, replay
+from kernelgauge.compare.comparison import compare_sides
 from kernelgauge.compare.gate import Gate, judge_items
-from kernelgauge.compare.sides import Sides, compare_sides
+from kernelgauge.compare.sides import Sides
 
 THRESHOLD = 1.05
 EVERYWHERE = 1.05  # the recordings have no commit that slows all benchmarks, so every fifth clean run is also scaled

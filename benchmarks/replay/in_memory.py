@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from kernelgauge.detection.arrays import MAD_TO_SIGMA
 from kernelgauge.detection.creep import LEVEL
 from kernelgauge.detection.history import Columns, History, Loaded, RunVector
 from kernelgauge.detection.lanes import Run, Timeline
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.tracker import Tracker
-from kernelgauge.detection.window import MAD_TO_SIGMA, Series
+from kernelgauge.detection.window import Series
 
 
 def recorded(history, named_cards=True):

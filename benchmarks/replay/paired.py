@@ -12,8 +12,8 @@ from collections import defaultdict
 import numpy as np
 
 from benchmarks.replay import replay
+from kernelgauge.compare.sequential import decide
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
-from kernelgauge.paired.sequential import decide
 
 ROUNDS = 16
 BOTH_TAILS_OF_5_PERCENT = 2.1  # Student's t at 18 degrees of freedom

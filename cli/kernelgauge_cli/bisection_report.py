@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
+from kernelgauge.compare.bisection import describe_remainder
 from kernelgauge.compare.report import Item
-from kernelgauge.paired import describe_remainder
-from kernelgauge.units import format_change
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.document.units import format_change
+from kernelgauge.text import counted, short_sha
 from kernelgauge_cli.options import Format
 from kernelgauge_cli.reports import print_comparison
 from kernelgauge_cli.terminal import note, print_table, printable

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from kernelgauge.document import FAILED_STATUSES, Result, RunDocument
+from kernelgauge.document.schema import FAILED_STATUSES, Result, RunDocument
+from kernelgauge.document.units import format_value
 from kernelgauge.importers.reading import list_some
-from kernelgauge.units import format_value
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_cli.terminal import printable
 from kernelgauge_runners.api.import_ import ConvertedFile
 from kernelgauge_runners.context.run_context import NO_COMMIT

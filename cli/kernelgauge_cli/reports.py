@@ -7,7 +7,7 @@ import sys
 from kernelgauge.compare import gate_text, text
 from kernelgauge.compare.gate import Gate
 from kernelgauge.compare.report import Report
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_cli.options import Format
 from kernelgauge_cli.terminal import print_table, printable
 

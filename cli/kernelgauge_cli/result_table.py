@@ -11,10 +11,10 @@ from typing import TextIO
 
 from rich.text import Text
 
-from kernelgauge.cells import format_params, format_scalar
-from kernelgauge.document import FAILED_STATUSES, Result
-from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, format_value, parse_unit
-from kernelgauge.wording import counted
+from kernelgauge.document.cells import format_params, format_scalar
+from kernelgauge.document.schema import FAILED_STATUSES, Result
+from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME, format_value, parse_unit
+from kernelgauge.text import counted
 from kernelgauge_cli.options import EXIT_FAILED
 from kernelgauge_cli.terminal import print_rich, print_table, styled
 

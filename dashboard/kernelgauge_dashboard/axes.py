@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from kernelgauge.cells import Params, Scalar, format_scalar
+from kernelgauge.document.cells import Params, Scalar, format_scalar
 
 _LITERAL_STARTS = tuple('0123456789-"')
 

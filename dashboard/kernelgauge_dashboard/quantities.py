@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from kernelgauge.cells import params_key
-from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, format_value
+from kernelgauge.document.cells import params_key
+from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME, format_value
 from kernelgauge_service.runs.results import CellResult
 
 SPEED_UP = "speed-up"

@@ -10,10 +10,10 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from kernelgauge.cells import format_params, format_scalar
-from kernelgauge.shards import describe_missing
-from kernelgauge.units import format_change, format_value
-from kernelgauge.wording import counted
+from kernelgauge.document.cells import format_params, format_scalar
+from kernelgauge.document.shards import describe_missing
+from kernelgauge.document.units import format_change, format_value
+from kernelgauge.text import counted
 from kernelgauge_dashboard import wording
 from kernelgauge_dashboard.example import EXAMPLE_HOST
 from kernelgauge_dashboard.links import PROJECT_PAGES, Links, forge_link, outside_link

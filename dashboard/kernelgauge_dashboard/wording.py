@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta, timezone
 
-from kernelgauge import wording
+from kernelgauge import text
 from kernelgauge_service.runs.activity import GpuInfo
 from kernelgauge_service.verdicts.alerts.listing import Alert, AlertHeader, Move
 from kernelgauge_service.verdicts.commit_verdicts import GpuVerdict
@@ -16,7 +16,7 @@ _LONG_SILENCE = timedelta(days=14)
 
 
 def short_sha(sha: str) -> str:
-    return shorten(wording.short_sha(sha), 24)
+    return shorten(text.short_sha(sha), 24)
 
 
 def short_gpu(name: str) -> str:

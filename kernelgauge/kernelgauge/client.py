@@ -14,8 +14,8 @@ from urllib.parse import quote
 import httpx
 
 from kernelgauge import __version__
+from kernelgauge.document.limits import PROJECT_NAME, PROJECT_NAME_RULE
 from kernelgauge.errors import UserError
-from kernelgauge.project_name import PROJECT_NAME, PROJECT_NAME_RULE
 
 _PAGE_SIZE = 1000
 _TIMEOUT = httpx.Timeout(120, connect=10)

@@ -11,10 +11,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, StrictBool
 
-from kernelgauge import limits
-from kernelgauge.cells import Cell
 from kernelgauge.compare.report import Item
-from kernelgauge.document import Amount, Commit, Count, Label, Name, Part, ScalarValue, Text
+from kernelgauge.document import limits
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Amount, Commit, Count, Label, Name, Part, ScalarValue, Text
 
 LEASE_SECONDS = 60  # of silence, after which a job goes to another agent
 LOG_TAIL = 16_000  # characters

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from kernelgauge.document.units import Better
 from kernelgauge.errors import UserError
-from kernelgauge.units import Better
 
 if TYPE_CHECKING:
-    from kernelgauge.document import Result
+    from kernelgauge.document.schema import Result
 
 # `kernelgauge capture` adds one in each process that it watches.
 listeners: list[Callable[[Result, Mapping[str, object]], None]] = []
@@ -37,8 +37,8 @@ def record(
     # Here, so that `import kernelgauge` stays instant.
     from pydantic import ValidationError
 
-    from kernelgauge.document import Result
-    from kernelgauge.document_json import describe_error
+    from kernelgauge.document.parsing import describe_error
+    from kernelgauge.document.schema import Result
 
     if params is not None and not isinstance(params, Mapping):
         raise UserError(f"Cannot record {benchmark!r}: params must be a dict, not a {type(params).__name__}.")

@@ -14,12 +14,12 @@ from functools import lru_cache
 from typing import IO, TYPE_CHECKING
 from urllib.parse import quote, quote_plus, unquote
 
-from kernelgauge import limits
+from kernelgauge.document import limits
 from kernelgauge.errors import DocumentError
 
 if TYPE_CHECKING:
-    from kernelgauge.cells import Params
-    from kernelgauge.document import Result, RunDocument
+    from kernelgauge.document.cells import Params
+    from kernelgauge.document.schema import Result, RunDocument
 
 REDACTED = "REDACTED"
 

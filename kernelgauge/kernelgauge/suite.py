@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, NoReturn, SupportsFloat, TypeVar, get_args
 
-from kernelgauge.cells import Cell, Params, Scalar, normalise_params, params_key
+from kernelgauge.document.cells import Cell, Params, Scalar, normalise_params, params_key
 from kernelgauge.errors import UserError
 
 Function = Callable[..., Any]

@@ -7,7 +7,7 @@ import venv
 
 import pytest
 
-from kernelgauge.paired import judge_rounds, rounds_of
+from kernelgauge.compare.paired import judge_rounds, rounds_of
 from kernelgauge_runners.delivery.files import read_documents
 from tests.support.capturing import MARKER_STAND_IN, REPORT
 from tests.support.commands import KERNELGAUGE, assert_refused, kernelgauge

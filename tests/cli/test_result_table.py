@@ -1,6 +1,6 @@
 import io
 
-from kernelgauge.document import Result
+from kernelgauge.document.schema import Result
 from kernelgauge_cli.result_table import MOST_ROWS, print_results
 from tests.support import documents
 

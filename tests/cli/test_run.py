@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from kernelgauge.document_json import parse_document
+from kernelgauge.document.parsing import parse_document
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.delivery.spool import AddressedRun, Spool
 from tests.support import documents

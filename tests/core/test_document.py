@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from kernelgauge.document import RunDocument
-from kernelgauge.document_json import content_hash, dump_document, load_json, parse_document, validate_document
+from kernelgauge.document.parsing import content_hash, dump_document, load_json, parse_document, validate_document
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.errors import DocumentError
 from tests.support.documents import result, run
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelgauge import redaction
-from kernelgauge.document_json import dump_document, validate_document
+from kernelgauge.document.parsing import dump_document, validate_document
 from kernelgauge.errors import DocumentError
 from kernelgauge.redaction import redact, redact_command, redact_document, redact_name, redacted_tail
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kernelgauge as kg
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge.suite import SuiteError
 
 PROVIDERS = {"first": abs, "second": kg.Provider(build=lambda head_dim: lambda: head_dim)}

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge.units import BYTE_RATE, BYTES, FLOP_RATE, TIME, format_change, format_value, parse_unit
+from kernelgauge.document.units import BYTE_RATE, BYTES, FLOP_RATE, TIME, format_change, format_value, parse_unit
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge.cells import normalise_params
+from kernelgauge.document.cells import normalise_params
 from kernelgauge_dashboard.axes import axis_values, longest_axis, select_line, value_key, varying_axes
 from kernelgauge_dashboard.figures.style import label
 

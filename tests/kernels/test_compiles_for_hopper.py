@@ -8,7 +8,7 @@ import pytest
 import torch
 import triton
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge_kernels import SUITES
 from kernelgauge_kernels.providers import our_kernel
 from tests.kernels.sm90 import AMPERE, HOPPER, MI300, compile_launches

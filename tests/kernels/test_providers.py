@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge.suite import Skip
 from kernelgauge_kernels import SUITES
 from kernelgauge_kernels.providers import compiled, library_function

@@ -5,7 +5,7 @@ import sys
 import pytest
 import torch
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge.suite import Skip
 from kernelgauge_kernels import SUITES
 from tests.kernels.suites import OURS, benchmark_called, difference_from_reference

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from kernelgauge.client import ServerError
-from kernelgauge.document_json import parse_document
+from kernelgauge.document.parsing import parse_document
 from kernelgauge.importers.reading import Hints
 from kernelgauge_runners.api import MultipleErrors, PartialResultError
 from kernelgauge_runners.api.ab import AbOptions, bisect_revisions, compare_revisions

@@ -11,7 +11,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import MetaData, func, insert, select
 
-from kernelgauge.document_json import dump_document, parse_document
+from kernelgauge.document.parsing import dump_document, parse_document
 from kernelgauge_runners.delivery.spool import Spool, read_spooled
 from kernelgauge_service.storage.database import Database
 from tests.support.commands import kernelgauge

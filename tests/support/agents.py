@@ -4,10 +4,10 @@ from datetime import timedelta
 
 from sqlalchemy import update
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import Result
+from kernelgauge.compare.paired import Round, judge_rounds
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Result
 from kernelgauge.jobs import Report
-from kernelgauge.paired import Round, judge_rounds
 from kernelgauge_service.storage.tables import job_attempts, now
 from tests.support.documents import H100, commit, result, sha
 from tests.support.histories import chain, is_hit, number

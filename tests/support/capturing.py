@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from kernelgauge.document import RunDocument
-from kernelgauge.document_json import parse_document
+from kernelgauge.document.parsing import parse_document
+from kernelgauge.document.schema import RunDocument
 from tests.support.commands import kernelgauge
 
 MARKER_PATHS = ["sglang.kernels.jit.benchmark", "sglang.jit_kernel.benchmark"]

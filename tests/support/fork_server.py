@@ -28,7 +28,7 @@ _HONOURED = {"PYTHONPATH", "PYTHONUNBUFFERED", "PYTHONHASHSEED"}
 
 
 def prepare_scripts():
-    for name in (SCRIPT, "kernelgauge.document_json", "kernelgauge_runners.evidence.environment"):
+    for name in (SCRIPT, "kernelgauge.document.parsing", "kernelgauge_runners.evidence.environment"):
         import_module(name)
 
 

@@ -71,7 +71,7 @@ def events(server):
 
 def store_at_once(server, documents):
     """Store the runs before the analyser hears of any, as after a backlog, and wait until all are judged."""
-    from kernelgauge.document_json import content_hash, validate_document
+    from kernelgauge.document.parsing import content_hash, validate_document
     from kernelgauge_service.runs.ingest import store_run
     from tests.support.servers import PROJECT
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.text import counted, short_sha
 from kernelgauge_cli import options
 from kernelgauge_cli.options import Format, option
 from kernelgauge_cli.terminal import print_table
@@ -83,7 +83,7 @@ def alerts(
 
 
 def _print_alerts(found: list[Alert], chosen: Format) -> None:
-    from kernelgauge.exports import ALERT_COLUMNS, csv_table, markdown_table
+    from kernelgauge.text import ALERT_COLUMNS, csv_table, markdown_table
 
     if chosen is Format.json:
         print(json.dumps({"items": found}))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_cli.options import DEFAULT_DATABASE, Database, option
 
 app = typer.Typer(name="db", help="Back up, move and prune the database.", no_args_is_help=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_cli import options
 from kernelgauge_cli.options import option
 from kernelgauge_cli.terminal import print_table, printable

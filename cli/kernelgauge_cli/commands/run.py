@@ -15,7 +15,7 @@ from kernelgauge_cli.options import option, value_of
 from kernelgauge_cli.terminal import ignoring_errors, note, output_to_stderr, printable
 
 if TYPE_CHECKING:
-    from kernelgauge.document import RunDocument
+    from kernelgauge.document.schema import RunDocument
     from kernelgauge_runners.api.run import Plan
 
 app = typer.Typer()

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kernelgauge.cells import Params, format_params, format_scalar
-from kernelgauge.units import format_change
+from kernelgauge.document.cells import Params, format_params, format_scalar
+from kernelgauge.document.units import format_change
 from kernelgauge_dashboard.axes import axis_values, value_key
 from kernelgauge_dashboard.figures.style import TEXT, Part, axis, figure, hover, linked, named_ticks
 

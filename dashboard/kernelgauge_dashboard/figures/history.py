@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import quote
 
-from kernelgauge.units import display_unit, format_change, format_value, parse_unit
+from kernelgauge.document.units import display_unit, format_change, format_value, parse_unit
 from kernelgauge_dashboard.figures import style
 from kernelgauge_dashboard.figures.style import Part, axis, hover, label, line_style, linked, rounded, upright_line
 from kernelgauge_dashboard.links import Links

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kernelgauge.cells import Scalar, format_params, format_scalar
-from kernelgauge.units import display_unit
+from kernelgauge.document.cells import Scalar, format_params, format_scalar
+from kernelgauge.document.units import display_unit
 from kernelgauge_dashboard.axes import is_number
 from kernelgauge_dashboard.figures import style
 from kernelgauge_dashboard.figures.style import Part, axis, hover, label, line_style, linked, named_ticks, rounded

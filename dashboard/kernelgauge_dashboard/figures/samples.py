@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from kernelgauge.units import display_unit
+from kernelgauge.document.units import display_unit
 from kernelgauge_dashboard.figures.style import MUTED, Part, axis, figure, named_ticks, rounded
 
 _MOST_SAMPLES = 500

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from kernelgauge.units import format_change
-from kernelgauge.wording import counted
+from kernelgauge.document.units import format_change
+from kernelgauge.text import counted
 from kernelgauge_dashboard.figures.style import (
     Part,
     axis,

@@ -8,11 +8,11 @@ from typing import Literal
 
 from fastapi import Response
 
-from kernelgauge.cells import Cell, Params
-from kernelgauge.compare.differences import Difference
+from kernelgauge.compare.descriptions import Difference
 from kernelgauge.compare.report import Item
 from kernelgauge.detection.alerts import Kind, Triage
-from kernelgauge.units import format_value
+from kernelgauge.document.cells import Cell, Params
+from kernelgauge.document.units import format_value
 from kernelgauge_dashboard.axes import axis_values, varying_axes
 from kernelgauge_dashboard.figures.heatmap import Tile, heatmap_figure
 from kernelgauge_dashboard.figures.history import Line, history_figure

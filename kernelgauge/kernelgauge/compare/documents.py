@@ -9,18 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelgauge.cells import Cell
-from kernelgauge.compare.differences import environment_differences
+from kernelgauge.compare.comparison import compare_sides
+from kernelgauge.compare.descriptions import environment_differences
 from kernelgauge.compare.outcomes import Outcome, script_sources
 from kernelgauge.compare.report import Item, Report, Side, build_report
-from kernelgauge.compare.sides import NEW_IDS, Sides, compare_sides
+from kernelgauge.compare.sides import NEW_IDS, Sides
 from kernelgauge.detection.history import Columns, RunVector
 from kernelgauge.detection.lanes import Environment, Run, Timeline
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, Series, relative_spread
-from kernelgauge.document import Result, RunDocument
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Result, RunDocument
+from kernelgauge.document.shards import describe_missing, join_shards
+from kernelgauge.document.units import parse_unit
 from kernelgauge.errors import UserError
-from kernelgauge.shards import describe_missing, join_shards
-from kernelgauge.units import parse_unit
 
 _NO_COLUMNS = Columns(np.empty(0, np.int32), [], [], [])
 

@@ -15,9 +15,8 @@ from urllib import parse
 from kernelgauge.compare.gate import Acceptance, Finding, Gap, GapKind, Gate, GateVerdict, Standing
 from kernelgauge.compare.report import REASON_NOTES, Item, Reason
 from kernelgauge.compare.text import Quote, item_rows
-from kernelgauge.exports import Markdown, code, markdown_table
 from kernelgauge.redaction import redact
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.text import Markdown, code, counted, markdown_table, short_sha
 
 _GAPS: dict[GapKind, str] = {
     "error": "the check could not be made",

@@ -10,8 +10,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import Status
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Status
 
 _NOTE_LENGTH = 500
 _GRAVITY = ("skipped", "timeout", "error", "incorrect")

@@ -1,4 +1,4 @@
-"""What a comparison answers."""
+"""The result of a comparison: an item for each series, and a verdict over them all."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from kernelgauge.cells import Cell, Params
-from kernelgauge.document import Status
-from kernelgauge.units import Better
+from kernelgauge.document.cells import Cell, Params
+from kernelgauge.document.schema import Status
+from kernelgauge.document.units import Better
 
 ItemVerdict = Literal["regressed", "improved", "same", "unknown", "failed", "missing", "slower", "faster"]
 Verdict = Literal["failed", "regressed", "suspected", "improved", "clean", "unknown", "not measured"]

@@ -8,7 +8,6 @@ the head were the next commit, or it is a plain shift, or the head's own neighbo
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -16,15 +15,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelgauge.detection.arrays import between, concatenate, deviations, latest_column, median, pick, select
-from kernelgauge.detection.baseline import Baseline, learn_baseline
+from kernelgauge.detection.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    between,
+    concatenate,
+    deviations,
+    latest_column,
+    median,
+    pick,
+    select,
+)
+from kernelgauge.detection.baseline import Baseline, Noise, estimate_noise, find_outliers, learn_baseline, settled
 from kernelgauge.detection.detector import ROUNDING, detect
-from kernelgauge.detection.grid import Scale, families_of
-from kernelgauge.detection.noise import Noise, estimate_noise, find_outliers, settled
+from kernelgauge.detection.distributions import t_p_value
 from kernelgauge.detection.steps import find_steps, trusted_level
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.tracks import series_tracks
-from kernelgauge.detection.window import Flags, Floats, Ints, Series, Window
+from kernelgauge.detection.window import Scale, Series, Window, families_of
 
 _QUARTILE_TO_SIGMA = 3.14  # the lower quartile of a normal's distance from its mean is 0.319 sigma
 _ASSUMED_DOF = 10.0  # where nothing tells the noise
@@ -173,9 +182,7 @@ def _test(baseline: Baseline, old: _Base, base: int, head: Window, other_model: 
     noise = select(concatenate([own, baseline.noise]), everyone + baseline.noise.from_runs * len(everyone))
     as_outlier = np.where(size > 0, baseline.outliers.worse, baseline.outliers.better) ** np.maximum(runs, 1)
     weight, measured_weight = (np.sqrt(1 / np.maximum(n, 1) + 1 / np.maximum(runs, 1)) for n in (old.runs, old.repeats))
-    chance = np.maximum(
-        _two_sided_chance(size / (noise.sigma * weight), noise.dof), as_outlier * baseline.noise.from_runs
-    )
+    chance = np.maximum(t_p_value(size / (noise.sigma * weight), noise.dof), as_outlier * baseline.noise.from_runs)
 
     min_effect = np.array([one.min_effect for one in head.series], float)
     small = (np.abs(change) + ROUNDING < min_effect) | (size == 0)
@@ -226,13 +233,8 @@ def _own_noise(series: Sequence[Series], values: Floats, spread: Floats, size: F
     return replace(noise, dof=np.where(np.isnan(noise.measured), _ASSUMED_DOF, noise.dof))
 
 
-def _two_sided_chance(t: Floats, dof: Floats) -> Floats:
-    """Of Student's t, through Wallace's normal approximation (1959)."""
-    z = np.sqrt((dof - 0.5) * np.log1p(np.square(t) / dof))
-    return np.array([math.erfc(value / 2**0.5) for value in z.tolist()])
-
-
 def _discoveries(chance: Floats) -> Flags:
+    """The Benjamini-Hochberg rule."""
     ordered = np.sort(chance[np.isfinite(chance)])
     passing = ordered[ordered <= T.false_share * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
     return np.asarray(chance <= passing.max(initial=-1))

@@ -11,12 +11,11 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import NamedTuple
 
-from kernelgauge.cells import format_params
 from kernelgauge.compare.report import Item, ItemVerdict, Report, Side, Verdict
-from kernelgauge.exports import Markdown, code, csv_table, markdown_table
+from kernelgauge.document.cells import format_params
+from kernelgauge.document.units import format_change, format_value
 from kernelgauge.redaction import redact
-from kernelgauge.units import format_change, format_value
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.text import Markdown, code, counted, csv_table, markdown_table, short_sha
 
 Quote = Callable[[str], str]
 

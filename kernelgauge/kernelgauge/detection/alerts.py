@@ -1,4 +1,4 @@
-"""What an alert is. Commits and runs are ids here, since an alert outlives every window."""
+"""The state of an alert and of its cells. Commits and runs are ids here, since an alert outlives every window."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ def outgrows(cells: list[AlertCell], seen: list[AlertCell], min_effect: float) -
 
 
 class Proof(NamedTuple):
-    """What agents' paired A/Bs made of an alert."""
+    """The outcome of the paired A/Bs that agents ran for an alert."""
 
     verdict: AgentVerdict
     good_commit_id: int
@@ -108,7 +108,7 @@ class Proof(NamedTuple):
 
 
 class LastMeasured(NamedTuple):
-    """When some cells last were, and how often they usually are. It is stored as an array."""
+    """When some cells were last measured, and how often they usually are. It is stored as an array."""
 
     commit_id: int
     time: float
@@ -118,7 +118,7 @@ class LastMeasured(NamedTuple):
 
 @dataclass(eq=False)
 class AlertState:
-    """What judging decides of an alert."""
+    """The fields of an alert that judging decides."""
 
     benchmark: str
     id: str = field(default_factory=lambda: secrets.token_hex(6))
@@ -146,7 +146,7 @@ class AlertState:
 
     @property
     def verdict(self) -> tuple[object, ...]:
-        """What a reader would call news if it changed."""
+        """The fields whose change counts as an update of the alert."""
         commit_ids = (self.commit_id, self.base_commit_id, self.recovered_commit_id)
         return self.kind, self.status, self.dismissal, self.superseded_by, self.cause, *commit_ids
 

@@ -9,9 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelgauge.detection.thresholds import T
-from kernelgauge.detection.window import Flags, Floats, Ints
 
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
 Table = TypeVar("Table")
+
+MAD_TO_SIGMA = 1.4826  # for a normal distribution
 
 
 def pick(values: NDArray[Any], columns: Ints) -> NDArray[Any]:
@@ -57,16 +61,6 @@ def group_median(values: Floats, groups: Ints) -> Floats:
     finite = np.bincount(groups, np.isfinite(values)).astype(int)
     middle: Ints = order[(np.cumsum(sizes) - sizes + finite // 2)[groups]]
     return values[middle]
-
-
-def t_quantile(dof: Floats) -> Floats:
-    """Half a 95% interval of Student's t, by the Cornish-Fisher series: within 1% from two degrees of freedom."""
-    return np.polyval([1.59, 2.556, 2.823, 2.372, 1.96], 1 / dof)
-
-
-def cauchy(value: Floats, width: Floats) -> Floats:
-    """The density."""
-    return np.asarray(width / (np.pi * (np.square(width) + np.square(value))))
 
 
 def packed(values: Floats) -> Floats:

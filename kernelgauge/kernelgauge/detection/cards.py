@@ -1,4 +1,4 @@
-"""Cards of one model differ by a steady offset, another for each series. This removes it."""
+"""Estimates and removes the steady offset by which cards of one model differ, which is another for each series."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelgauge.detection.arrays import adjacent_columns, median, middle_pair
-from kernelgauge.detection.grid import Grid
+from kernelgauge.detection.arrays import MAD_TO_SIGMA, Flags, Floats, Ints, adjacent_columns, median, middle_pair
 from kernelgauge.detection.thresholds import T
-from kernelgauge.detection.window import MAD_TO_SIGMA, Flags, Floats, Ints
+from kernelgauge.detection.window import Grid
 
 _SPOILED = np.iinfo(np.int64).min  # in place of a disturbed run's card
 MEDIAN_VARIANCE = 2.0  # of a median over that of a mean (1.57), and more because the differences overlap

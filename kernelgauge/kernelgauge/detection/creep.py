@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kernelgauge.detection.arrays import median, packed
+from kernelgauge.detection.arrays import Flags, Floats, Ints, median, packed
 from kernelgauge.detection.baseline import Baseline
 from kernelgauge.detection.detector import Change
-from kernelgauge.detection.grid import to_digits
 from kernelgauge.detection.history import History, revisions_of
 from kernelgauge.detection.thresholds import T
-from kernelgauge.detection.window import Flags, Floats, Ints
+from kernelgauge.detection.window import to_digits
 
 # `run` is the first at the level, which is on that run's card. Without `changed`, nothing earlier was known.
 LEVEL = np.dtype([("series", "<i4"), ("run", "<i4"), ("value", "<f8"), ("changed", "?")])

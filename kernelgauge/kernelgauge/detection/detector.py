@@ -1,7 +1,7 @@
 """Finds the steps in a window, and says how sure each is and what caused it.
 
-    baseline      values on a log scale (grid), card offsets, noise, outliers and disturbed runs
-    steps         in each series, and then in each slice of a matrix (tracks, slices, segmentation)
+    baseline      card offsets, noise, outliers and disturbed runs
+    steps         in each series, and then in each slice of a matrix
     events        a benchmark's steps that belong together, and the cells that took part
     this module   suspected or confirmed, and the cause
 
@@ -18,15 +18,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kernelgauge.detection.arrays import between, concatenate
+from kernelgauge.detection.arrays import Flags, between, concatenate
 from kernelgauge.detection.baseline import Baseline
 from kernelgauge.detection.events import Event, Moves, find_moves, find_plain_steps, gather_events
-from kernelgauge.detection.grid import to_digits
-from kernelgauge.detection.slices import slice_tracks
-from kernelgauge.detection.steps import Steps, find_steps
+from kernelgauge.detection.steps import Steps, find_steps, step_sizes
 from kernelgauge.detection.thresholds import T
-from kernelgauge.detection.tracks import series_tracks
-from kernelgauge.detection.window import Flags
+from kernelgauge.detection.tracks import series_tracks, slice_tracks
+from kernelgauge.detection.window import to_digits
 
 Cause = Literal["code", "environment", "unknown"]
 
@@ -73,7 +71,7 @@ def detect(baseline: Baseline) -> list[Change]:
     """In order of time. A step that undoes an earlier one is a change like any other."""
     tracks = series_tracks(baseline)
     steps = find_steps(tracks, baseline.start_prior)
-    pooled, slices = slice_tracks(baseline, tracks, steps)
+    pooled, slices = slice_tracks(baseline, tracks, step_sizes(tracks, steps))
     if slices:
         pooled_steps = find_steps(pooled, baseline.start_prior)
         steps = concatenate([steps, replace(pooled_steps, track=pooled_steps.track + len(tracks.values))])
@@ -100,6 +98,7 @@ def _changes(baseline: Baseline, steps: Steps, events: list[Event], moves: Moves
     size = np.abs(grid.scale.relative_change(series, moves.before, moves.after))
     matters = ~(size + ROUNDING < np.maximum(np.expm1(grid.min_effect[series]), T.card_limit * new_cards))
     machine = new_cards | (_shared(baseline, moves, matters) & same_build)
+    may_flip = _may_have_two_modes(baseline, moves) & same_build
     upgraded, rolling = _upgrades(baseline, moves)
     effects = np.abs(moves.size) / np.maximum(grid.min_effect[series], ROUNDING)
     columns = (steps.log_odds, steps.lone_log_odds, steps.size / steps.sigma, steps.sharpness, steps.runs_after)
@@ -121,20 +120,20 @@ def _changes(baseline: Baseline, steps: Steps, events: list[Event], moves: Moves
             cause = "unknown" if alone and base < commit and rolling[own].all() else "environment"
         elif base == commit or machine[own].mean() > 0.5:
             cause = "unknown"
-        if machine[own].mean() > 0.5 or (base == commit and cause == "unknown"):
+        if machine[own].mean() > 0.5 or (base == commit and cause == "unknown") or (len(own) == 1 and may_flip[own[0]]):
             needed = T.persistent_runs
         elif base == commit:  # a lane that has just joined looks the same at first
             needed = T.confirm_runs_amid_outliers
         evidence = [table[step] for step in event.steps if (table[step].sigmas > 0) == worse]
         runs = max((step.runs for step in evidence), default=T.plain_runs)
-        shown, confirmed = _firmness(event, evidence, needed, effects[own[0]]) if evidence else (True, True)
+        shown, confirmed = _shown_and_confirmed(event, evidence, needed, effects[own[0]]) if evidence else (True, True)
         if shown and (base < commit or cause == "environment" or runs > 1):
             moved = tuple(cells[move] for move in own)
             changes.append(Change(first.benchmark, commit, base, worse, confirmed, cause, moved, runs))
     return changes
 
 
-def _firmness(event: Event, evidence: list[_Step], needed_runs: int, effects: float) -> tuple[bool, bool]:
+def _shown_and_confirmed(event: Event, evidence: list[_Step], needed_runs: int, effects: float) -> tuple[bool, bool]:
     """Whether a change is shown, and whether it is confirmed. `effects` is the size of its largest move."""
     strongest = max(evidence)
     fresh = strongest.age <= T.fresh_runs
@@ -169,6 +168,14 @@ def _upgrades(baseline: Baseline, moves: Moves) -> tuple[Flags, Flags]:
     upgraded = (old != new) & (old != 0) & (new != 0) & ~stayed.any(1)
     versions = (np.diff(np.sort(environments, axis=1), axis=1) > 0).sum(1)
     return upgraded, versions >= T.rolling_share * np.isfinite(values).sum(1)
+
+
+def _may_have_two_modes(baseline: Baseline, moves: Moves) -> Flags:
+    """Whether a series that is one of several is too young to have shown a second mode, if it has one."""
+    families, earlier = baseline.grid.families, between(baseline.values[moves.series], 0 * moves.first, moves.first)
+    return np.asarray(
+        (np.isfinite(earlier).sum(1) < T.young_runs) & (np.bincount(families)[families] > 1)[moves.series]
+    )
 
 
 def _only_new_cards(baseline: Baseline, moves: Moves) -> Flags:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelgauge.detection.arrays import between, cauchy, differences, latest_column, median, pick
+from kernelgauge.detection.arrays import Flags, Floats, Ints, between, differences, latest_column, median, pick
 from kernelgauge.detection.baseline import Baseline
-from kernelgauge.detection.steps import IMPOSSIBLE, Steps, bounds, trusted_level
+from kernelgauge.detection.distributions import cauchy
+from kernelgauge.detection.steps import IMPOSSIBLE, Steps, bounds, evidence_limit, trusted_level
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.tracks import Tracks
-from kernelgauge.detection.window import Flags, Floats, Ints
 
 HIT_SHARES = np.linspace(0.1, 0.9, 5)[:, None, None]  # of the changed cells; each is as likely
 
@@ -98,10 +98,10 @@ def redated(posterior: Floats, disturbed: Flags, tracks: Tracks, steps: Steps, c
     track, candidates = steps.track[cells], slice(start, stop + 1)
     if start == stop or tracks.rebuilt[track, candidates].any():
         return posterior
-    values, lean = tracks.values[track, start:stop], tracks.lean[track, start:stop]
+    values, skew = tracks.values[track, start:stop], tracks.skew[track, start:stop]
     sigma, width = T.doubtful_noise * steps.sigma[cells, None], tracks.outlier_width[track, None]
     old, new = (
-        _log_likelihood(values - level[cells, None], sigma, width, lean) for level in (steps.before, steps.after)
+        _log_likelihood(values - level[cells, None], sigma, width, skew) for level in (steps.before, steps.after)
     )
     fit = np.append(0, np.cumsum(old - new))
     possible = (steps.profile[cells, candidates] > IMPOSSIBLE / 2).any(0) & (posterior[candidates] > 0)
@@ -111,10 +111,10 @@ def redated(posterior: Floats, disturbed: Flags, tracks: Tracks, steps: Steps, c
     return result
 
 
-def _log_likelihood(residual: Floats, sigma: Floats, width: Floats, lean: Floats) -> Floats:
+def _log_likelihood(residual: Floats, sigma: Floats, width: Floats, skew: Floats) -> Floats:
     """Of each column, over all cells."""
     missed = np.exp(-np.square(residual / sigma) / 2) / ((2 * np.pi) ** 0.5 * sigma)
-    side = np.minimum(1 + np.sign(residual) * lean, 1) / (2 - np.abs(lean))
+    side = np.minimum(1 + np.sign(residual) * skew, 1) / (2 - np.abs(skew))
     by_share = np.nansum(np.log((1 - HIT_SHARES) * missed + HIT_SHARES * 2 * side * cauchy(residual, width)), axis=1)
     return np.asarray(np.logaddexp.reduce(by_share, axis=0))
 
@@ -155,6 +155,8 @@ def find_moves(baseline: Baseline, slices: list[Ints], steps: Steps, events: lis
         weight = 1 / np.maximum(runs_before, 1) + 1 / np.maximum(runs_after, 1)
         moved = np.abs(after - before) >= sigmas * sigma * np.sqrt(weight)
         moved &= np.where(after > before, may_rise[kept], may_fall[kept])
+        span = np.isfinite(between(values, start, stop))
+        moved &= evidence_limit(values, span, new_from, before, after, sigma) >= T.member_log_odds
         kept = kept[moved]
 
     measured, time = np.isfinite(values[moved]), np.arange(values.shape[1], dtype=np.int16)

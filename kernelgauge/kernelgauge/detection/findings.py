@@ -1,16 +1,19 @@
-"""Turns a window's steps and creep into findings, and keeps those that are news."""
+"""Turns the steps, creep and failed cells of a window into findings, and leaves out those that are only reverts."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from kernelgauge.detection.alerts import AlertCell, AlertState, CellKey, Finding, key_of, standing, worst_first
+from kernelgauge.detection.arrays import Flags
 from kernelgauge.detection.creep import Creep
 from kernelgauge.detection.detector import Cause, Change
 from kernelgauge.detection.history import History
-from kernelgauge.detection.lanes import Timeline
+from kernelgauge.detection.lanes import NO_LANE, Run, Timeline
 from kernelgauge.detection.thresholds import T
 
 
@@ -64,14 +67,14 @@ def _cell(history: History, column: int, base_run: int, run: int, before: float,
 
 
 def without_reverts(
-    timeline: Timeline, findings: Sequence[Finding], facts: Collection[AlertState], min_effect: float
+    timeline: Timeline, findings: Sequence[Finding], established: Collection[AlertState], min_effect: float
 ) -> tuple[list[Finding], list[Claim]]:
     """One benchmark's findings without the cells that only came back, and those cells with the changes they undid.
 
     Undoing an improvement is a regression, unless the improvement was too brief to be believed.
     """
     earlier: dict[CellKey, list[Claim]] = defaultdict(list)
-    for claim in (Claim(cell, alert) for alert in facts for cell in alert.cells if cell.worse):
+    for claim in (Claim(cell, alert) for alert in established for cell in alert.cells if cell.worse):
         earlier[key_of(claim.cell, timeline)].append(claim)
     news, reverts = [], []
     fixed: dict[int, set[int]] = defaultdict(set)  # by commit, those whose regressions it undoes
@@ -93,7 +96,7 @@ def without_reverts(
         finding.cells = rest
         if rest and (finding.confirmed or not _has_passed(finding)):
             news.append(finding)
-    changes: list[Finding | AlertState] = [*findings, *facts]
+    changes: list[Finding | AlertState] = [*findings, *established]
     return [one for one in news if not _gives_back(timeline, one, fixed[one.commit], changes, min_effect)], reverts
 
 
@@ -149,7 +152,95 @@ def _moment(timeline: Timeline, finding: Finding) -> object:
 
 def _narrowest(finding: Finding, findings: Sequence[Finding]) -> Finding:
     """A confirmed step within its range in which the same series went the same way in another lane, or else itself."""
-    moves = {(cell.series_id, cell.worse) for cell in finding.cells if cell.series_id and not finding.drift}
+    lanes = {(cell.series_id, cell.worse): cell.lane for cell in finding.cells if cell.series_id and not finding.drift}
     within = (one for one in findings if finding.base_commit <= one.base_commit < one.commit < finding.commit)
-    alike = (one for one in within if any((cell.series_id, cell.worse) in moves for cell in one.cells))
+    alike = (one for one in within if any(lanes.get((c.series_id, c.worse), c.lane) != c.lane for c in one.cells))
     return next((one for one in alike if one.confirmed and not one.drift), finding)
+
+
+class Attempts(NamedTuple):
+    """The rows of a window in which one cell, or one captured script, failed or worked."""
+
+    benchmark: str
+    failed: Mapping[int, str]  # the status, by row
+    worked: Flags
+
+    def rows(self, history: History, lane: int) -> list[int]:
+        tried = sorted({*self.failed, *np.flatnonzero(self.worked).tolist()})
+        return [row for row in tried if history.runs[row].lane == lane]
+
+    def ends(self, status: str, first: Run, row: int, run: Run) -> bool:
+        """Whether a later run ends a failure. A repeat that works undoes a crash, but a wrong result is no accident."""
+        return row not in self.failed and not (status == "incorrect" and _is_repeat(first, run))
+
+
+class _Episode(NamedTuple):
+    first: Run
+    base: Run
+    confirmed: bool
+    cause: Cause
+    cell: AlertCell
+
+
+def find_failures(history: History, attempts: Mapping[int, Attempts]) -> list[Finding]:
+    """One for each benchmark and commit. A cell that is measured less often joins one that began within its range."""
+    episodes: dict[str, list[_Episode]] = defaultdict(list)
+    for cell_id, tried in attempts.items():
+        for lane in {history.runs[row].lane for row in tried.failed} - {NO_LANE}:
+            for wrong in (False, True):
+                episodes[tried.benchmark] += _episodes(history, cell_id, tried, tried.rows(history, lane), wrong)
+    findings = []
+    for benchmark, found in episodes.items():
+        groups: list[list[_Episode]] = []
+        for one in sorted(found, key=lambda one: (one.first.commit, one.first.round, -one.base.commit)):
+            lead = groups[-1][0].first if groups else None
+            if lead and (one.base.commit < lead.commit or one.first.round == lead.round):
+                groups[-1].append(one)
+            else:
+                groups.append([one])
+        for group in groups:
+            causes, (first, base, *_) = {one.cause for one in group}, group[0]
+            cause: Cause = "code" if "code" in causes else group[0].cause
+            confirmed, cells = any(one.confirmed for one in group), [one.cell for one in group]
+            findings.append(Finding(benchmark, first.commit, base.commit, confirmed, cause, cells))
+    return findings
+
+
+def _episodes(history: History, cell_id: int, tried: Attempts, rows: list[int], wrong: bool) -> Iterator[_Episode]:
+    """A cell's wrong results, or its crashes and timeouts, between two runs where it worked."""
+    runs, start = history.runs, 0
+    while own := [at for at in range(start, len(rows)) if _has(tried, rows[at], wrong)][:1]:
+        first, status = runs[rows[own[0]]], tried.failed[rows[own[0]]]
+        ends = (at for at in range(own[0], len(rows)) if tried.ends(status, first, rows[at], runs[rows[at]]))
+        start = next(ends, len(rows))
+        statuses = {row: tried.failed[row] for row in rows[own[0] : start] if _has(tried, row, wrong)}
+        # A crash or a timeout can be the machine's fault, so it must happen twice.
+        confirmed = wrong or len(statuses) > 1
+        base = runs[rows[own[0] - 1]] if own[0] else _run_before(history, first)
+        flaky = bool(own[0]) and _is_repeat(base, first) and base.round == first.round
+        if confirmed or (own[0] == len(rows) - 1 and not flaky):
+            elsewhere = [runs[row] for row in np.flatnonzero(tried.worked) if runs[row].lane != first.lane]
+            upgraded = any(run.environment.differs_from(first.environment) for run in ([base] if own[0] else elsewhere))
+            cause: Cause = "environment" if upgraded else "code" if base.commit < first.commit else "unknown"
+            cell = AlertCell(cell_id, base.id, first.id, failure=min(statuses.values()))  # an error before a timeout
+            yield _Episode(first, base, confirmed, cause, cell._replace(lane=_lane_name(history, tried, first)))
+
+
+def _has(tried: Attempts, row: int, wrong: bool) -> bool:
+    return row in tried.failed and (tried.failed[row] == "incorrect") == wrong
+
+
+def _is_repeat(one: Run, other: Run) -> bool:
+    return one.commit == other.commit and not one.environment.differs_from(other.environment)
+
+
+def _run_before(history: History, run: Run) -> Run:
+    """The last run of an earlier commit, for a cell that fails from its first run on."""
+    earlier = reversed(history.timeline.runs[: history.timeline.order[run.id]])
+    return next((other for other in earlier if other.commit < run.commit), run)
+
+
+def _lane_name(history: History, tried: Attempts, run: Run) -> str | None:
+    return history.names_of({history.runs[row].lane for row in [*tried.failed, *np.flatnonzero(tried.worked)]}).get(
+        run.lane
+    )

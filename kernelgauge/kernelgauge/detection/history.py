@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelgauge.detection.alerts import AlertCell
+from kernelgauge.detection.arrays import Flags, Floats, Ints
 from kernelgauge.detection.baseline import Baseline, learn_baseline
-from kernelgauge.detection.grid import number
 from kernelgauge.detection.lanes import NO_LANE, Run, Timeline, lane_names
 from kernelgauge.detection.thresholds import T
-from kernelgauge.detection.window import Flags, Floats, Ints, Series, Window
+from kernelgauge.detection.window import Series, Window, number
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class RunVector:
 
 @dataclass(frozen=True)
 class Columns:
-    """What some series are, in rising order of id."""
+    """The descriptions of some series, in rising order of id."""
 
     ids: Ints
     series: list[Series]  # equal params share one dict, so change none

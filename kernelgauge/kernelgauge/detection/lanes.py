@@ -15,8 +15,8 @@ from functools import cached_property, lru_cache
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from kernelgauge.cells import Scalar, format_scalar
 from kernelgauge.detection.thresholds import T
+from kernelgauge.document.cells import Scalar, format_scalar
 
 NO_LANE = -1
 
@@ -30,7 +30,7 @@ _DAY = 86400.0
 
 @dataclass(frozen=True)
 class Environment:
-    """What can take the blame from a commit."""
+    """The versions of the driver, the toolchain and the timers, which can cause a change just as a commit can."""
 
     versions: tuple[tuple[str, str], ...] = ()
     revisions: tuple[tuple[str, int], ...] = ()  # of the timers that are not at their first

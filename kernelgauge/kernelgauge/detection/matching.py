@@ -35,13 +35,13 @@ class Matcher:
         self,
         history: History,
         alerts: Sequence[AlertState],
-        facts: Collection[AlertState],
+        established: Collection[AlertState],
         doubted: Collection[AlertState],
         min_effect: float,
     ) -> None:
         """`doubted` are the alerts that have lost their runs or their commit."""
         self._history, self._timeline, self._min_effect = history, history.timeline, min_effect
-        self._alerts, self._facts, self._doubted = alerts, facts, doubted
+        self._alerts, self._established, self._doubted = alerts, established, doubted
         self._held = {alert: {key_of(cell, self._timeline): cell for cell in alert.cells} for alert in alerts}
 
     def pair(self, findings: Sequence[Finding]) -> dict[Finding, AlertState]:
@@ -78,7 +78,9 @@ class Matcher:
             same_way = (alert.kind == "improvement") != finding.cells[0].worse
             overlaps = max(base, finding.base_commit) < min(commit, finding.commit)
             return _Tie.SAME_RANGE if same_way and overlaps and alert.triage not in CLOSING else None
-        is_other = (alert in self._facts or alert.triage) and outgrows(finding.cells, alert.cells, self._min_effect)
+        is_other = (alert in self._established or alert.triage) and outgrows(
+            finding.cells, alert.cells, self._min_effect
+        )
         return _Tie.NEARBY if min(gaps) < T.nearby_runs and not is_other else None
 
     def _tie_of_drifts(self, alert: AlertState, finding: Finding) -> _Tie | None:
@@ -124,8 +126,8 @@ class Matcher:
         return not alert.drift or min(old.slowdown, cell.slowdown) >= (1 - T.near) * max(old.slowdown, cell.slowdown)
 
     def is_known(self, cell: AlertCell) -> bool:
-        """Whether a suspicion says no more than a fact does. A faint one amid a drift is part of it."""
-        for alert in (alert for alert in self._alerts if alert in self._facts):
+        """Whether a suspicion says no more than an established alert does. A faint one amid a drift is part of it."""
+        for alert in (alert for alert in self._alerts if alert in self._established):
             old = self._held[alert].get(self._key(cell))
             is_stair = alert.drift and old and old.recovered_commit_id is None and cell.is_faint(self._min_effect)
             if is_stair or self.explains(cell, alert):

@@ -8,18 +8,18 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from kernelgauge.detection.alerts import AlertCell
-from kernelgauge.detection.arrays import median, packed, pick
-from kernelgauge.detection.failures import Tries
+from kernelgauge.detection.arrays import Flags, Floats, Ints, median, packed, pick
+from kernelgauge.detection.findings import Attempts
 from kernelgauge.detection.history import History
+from kernelgauge.detection.steps import brief_visits
 from kernelgauge.detection.thresholds import T
-from kernelgauge.detection.window import Flags, Floats, Ints
 
 
 class Recovery:
     """A cell is back if most of its latest values are. Where it moves the same way again, a new change takes over."""
 
-    def __init__(self, history: History, tries: Mapping[int, Tries], cells: Iterable[AlertCell]) -> None:
-        self._history, self._tries = history, tries
+    def __init__(self, history: History, attempts: Mapping[int, Attempts], cells: Iterable[AlertCell]) -> None:
+        self._history, self._attempts = history, attempts
         self._starts: dict[tuple[int, bool], set[int]] = defaultdict(set)
         for cell in cells:
             if (column := self._history.column_of(cell)) is not None:
@@ -28,8 +28,8 @@ class Recovery:
     def rows(self, cell: AlertCell) -> list[int]:
         """The window's rows that tried the cell, in its lane."""
         history = self._history
-        if cell.failure and cell.cell_id in self._tries:
-            return self._tries[cell.cell_id].rows(history, history.timeline.run(cell.run_id).lane)
+        if cell.failure and cell.cell_id in self._attempts:
+            return self._attempts[cell.cell_id].rows(history, history.timeline.run(cell.run_id).lane)
         column = self._history.column_of(cell)
         return [] if column is None else np.flatnonzero(np.isfinite(history.window.values[:, column])).tolist()
 
@@ -38,8 +38,8 @@ class Recovery:
         history = self._history
         columns = [column for column in map(history.column_of, cells) if column is not None]
         rows = set(np.flatnonzero(np.isfinite(history.window.values[:, columns]).any(1)).tolist())
-        for cell in (cell for cell in cells if cell.cell_id in self._tries):
-            rows.update(self._tries[cell.cell_id].rows(history, history.timeline.run(cell.run_id).lane))
+        for cell in (cell for cell in cells if cell.cell_id in self._attempts):
+            rows.update(self._attempts[cell.cell_id].rows(history, history.timeline.run(cell.run_id).lane))
         return sorted(rows)
 
     def is_in_sight(self, cell: AlertCell) -> bool:
@@ -52,7 +52,7 @@ class Recovery:
         start, column = self._history.row(cell.run_id), self._history.column_of(cell)
         rows = [row for row in self.rows(cell) if row >= start and self._history.runs[row].id in run_ids]
         if column is None:
-            return sum(row in self._tries[cell.cell_id].failed for row in rows)
+            return sum(row in self._attempts[cell.cell_id].failed for row in rows)
         left, size, _ = self._remaining([cell], np.array([column]))
         return int((left[0, rows] > size[0] / 2).sum())
 
@@ -120,7 +120,7 @@ class Recovery:
         return cell._replace(revision=window.series[column].revision, scale=float(np.median(first)) / cell.after)
 
     def _follow_failure(self, cell: AlertCell) -> AlertCell:
-        history, tried = self._history, self._tries.get(cell.cell_id)
+        history, tried = self._history, self._attempts.get(cell.cell_id)
         start = history.row(cell.run_id)
         if tried is None or start == len(history.runs) or history.runs[start].id != cell.run_id:
             return cell
@@ -145,6 +145,8 @@ class Recovery:
         assert baseline
         left, size, level = self._remaining(cells, columns)
         time = np.arange(left.shape[1])
+        at_old, at_new = (left < T.near * size[:, None]), (left > (1 - T.near) * size[:, None])
+        two_modes = brief_visits((at_old | at_new) & (time < starts[:, None]), at_new) >= 2 * T.flipping_visits
         left[(time < starts[:, None]) | (time >= stops[:, None])] = np.nan
         effect, sigma = level * np.expm1(baseline.grid.min_effect[columns]), level * baseline.noise.sigma[columns]
 
@@ -163,10 +165,14 @@ class Recovery:
         last = packed(left)[:, -T.confirm_runs_amid_outliers :]
         enough = measured.sum(1) >= T.confirm_runs_amid_outliers
         back |= enough & (last.max(1) < T.near * size) & (median(last) < effect)
-        if back.any():  # noise dates some returns late, so those that fit the largest change's share its date
-            lead = rows[back.argmax()]
+        if (steady := back & ~two_modes).any():
+            lead = rows[steady.argmax()]
+            # Noise dates some returns late, so those that fit the largest change's share its date.
             early = np.where((time >= lead) & (time < rows[:, None]), left, np.nan)
             count = np.isfinite(early).sum(1)
             fits = (count <= T.nearby_runs) & (median(early) < (1 - T.near) * size)
             rows = np.where(back & fits, np.isfinite(early).argmax(1), rows)
+            # A cell that visited the new level before the change goes on doing so. It is back once it has left it.
+            follows = two_modes & (at_old & measured & (time >= lead)).any(1)
+            back, rows = back | follows, np.where(follows, (measured & (time >= lead)).argmax(1), rows)
         return np.where(back, rows, -1)

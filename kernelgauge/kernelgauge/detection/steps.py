@@ -1,7 +1,11 @@
-"""Finds each track's steps: proposed, weighed, moved to their best column, and dropped if the evidence is lacking.
+"""Finds each track's steps: proposed by segmentation, weighed, moved to their best column, and dropped if weak.
 
-A value is its level plus Student's t noise or, at the track's rate of outliers, plus a wide Cauchy error. So one value
-can say only so much, however far out it lies: what convinces is several that agree. A step's size has a Cauchy prior.
+Segmentation is optimal partitioning (Jackson et al., 2005) under a bounded loss (Fearnhead and Rigaill, 2019): a value
+costs half its squared distance from its segment's running mean, but no more than calling it an outlier does, and a step
+costs its prior. Only the few cheapest starts of the current segment are kept, so the work is O(tracks × time).
+
+In weighing, a value is its level plus Student's t noise or, at the track's rate of outliers, plus a wide Cauchy error.
+So one value can say only so much, however far out it lies. A step's size has a Cauchy prior.
 """
 
 from __future__ import annotations
@@ -10,19 +14,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kernelgauge.detection.arrays import between, cauchy, concatenate, level, pick, select
-from kernelgauge.detection.segmentation import propose_steps
+from kernelgauge.detection.arrays import Flags, Floats, Ints, between, concatenate, level, median, packed, pick, select
+from kernelgauge.detection.distributions import cauchy
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.tracks import Tracks
-from kernelgauge.detection.window import Flags, Floats, Ints
 
 MOST_ROUNDS = 8
 BATCH = 2048  # steps weighed at a time, to stay in the processor's cache
 IMPOSSIBLE = -1e4  # a log-likelihood
 
+STARTS_KEPT = 4
+CAUCHY_COST = 0.5  # of a value from a Cauchy distribution, over a normal's peak, beside the log of their widths
+SCREEN_SHARE = 2 / 3  # of a step's gain shows in some stretch whose length is a power of two, at the least
+
 
 def find_steps(tracks: Tracks, start_prior: Floats) -> Steps:
-    track, column = propose_steps(tracks)
+    track, column = _propose_steps(tracks)
     settled: list[Steps] = []
     edges = np.unique(np.searchsorted(track, track[BATCH::BATCH]))
     for some_tracks, some_columns in zip(np.split(track, edges), np.split(column, edges), strict=True):
@@ -31,12 +38,11 @@ def find_steps(tracks: Tracks, start_prior: Floats) -> Steps:
     return _credit_stairs(select(steps, np.lexsort((steps.column, steps.track))))
 
 
-def fitted_levels(tracks: Tracks, steps: Steps) -> Floats:
-    """[track, time]."""
-    jumps = np.zeros_like(tracks.values)
-    jumps[steps.track, steps.column] = steps.size
-    climbed = np.cumsum(jumps, axis=1)
-    return climbed + level(tracks.values - climbed, tracks.sigma)[0][:, None]
+def step_sizes(tracks: Tracks, steps: Steps) -> Floats:
+    """[track, time]: each step's size at its column, and 0 elsewhere."""
+    sizes = np.zeros_like(tracks.values)
+    sizes[steps.track, steps.column] = steps.size
+    return sizes
 
 
 def _settle(tracks: Tracks, track: Ints, column: Ints, start_prior: Floats) -> list[Steps]:
@@ -196,13 +202,13 @@ def trusted_level(values: Floats, doubtful: Flags, sigma: Floats) -> tuple[Float
 
 class _Likelihood:
     def __init__(self, tracks: Tracks, track: Ints, values: Floats, sigma: Floats) -> None:
-        doubt, lean = tracks.doubt[track], tracks.lean[track]
+        doubt, skew = tracks.doubt[track], tracks.skew[track]
         self._values = values
         self._sigma = np.where(doubt >= T.doubtful_rate, T.doubtful_noise * sigma[:, None], sigma[:, None])
         self._dof = np.minimum(tracks.dof[track, None], T.max_dof)
         self._width = tracks.outlier_width[track, None]
-        self._worse = np.maximum(doubt * np.minimum(1 + lean, 1), tracks.worse_rate[track, None])
-        self._better = np.maximum(doubt * np.minimum(1 - lean, 1), tracks.better_rate[track, None])
+        self._worse = np.maximum(doubt * np.minimum(1 + skew, 1), tracks.worse_rate[track, None])
+        self._better = np.maximum(doubt * np.minimum(1 - skew, 1), tracks.better_rate[track, None])
         self._peak = np.maximum(1 - self._worse - self._better, T.doubtful_rate) / (
             (2 * np.pi) ** 0.5 * self._sigma * (1 + 0.25 / self._dof)
         )
@@ -253,7 +259,7 @@ def evidence_limit(values: Floats, span: Flags, column: Ints, before: Floats, af
     old, new = (progress >= -T.beyond) & (progress <= T.near), (progress >= 1 - T.near) & (progress <= 1 + T.beyond)
     rank = np.cumsum(np.isfinite(values), axis=1, dtype=np.int16)
     offset = rank - pick(rank, column)[:, None]
-    visits = _brief_visits((old | new) & (np.abs(offset) <= T.horizon), new)
+    visits = brief_visits((old | new) & (np.abs(offset) <= T.horizon), new)
     flipping = np.flatnonzero(visits >= T.flipping_visits * np.where(np.abs(size) > T.clear_sigmas * sigma, 1, 2))
 
     sides = [span[flipping] & side for side in (offset[flipping] < 0, offset[flipping] >= 0)]
@@ -264,7 +270,7 @@ def evidence_limit(values: Floats, span: Flags, column: Ints, before: Floats, af
     return limit
 
 
-def _brief_visits(counted: Flags, new: Flags) -> Ints:
+def brief_visits(counted: Flags, new: Flags) -> Ints:
     """For each row, its brief stays in one mode that have the other mode on both sides."""
     modes, rows = new[counted], np.repeat(np.arange(len(counted)), counted.sum(1))
     switches = np.flatnonzero((modes[1:] != modes[:-1]) & (rows[1:] == rows[:-1]))
@@ -272,3 +278,81 @@ def _brief_visits(counted: Flags, new: Flags) -> Ints:
     brief = np.bincount(row[1:][(row[1:] == row[:-1]) & (np.diff(switches) <= T.brief_runs)], minlength=len(counted))
     # One outlier just after a step makes two brief stays, its own and the one before it. A visit takes two switches.
     return np.minimum(brief, np.bincount(row, minlength=len(counted)) // 2)
+
+
+def _propose_steps(tracks: Tracks) -> tuple[Ints, Ints]:
+    """The track and the first column of each step, in that order."""
+    cost = np.log(tracks.change_width / tracks.sigma) + CAUCHY_COST - tracks.log_prior + tracks.crowding - T.lenience
+    rebuilt_cost = np.maximum(cost - np.float32(np.log(T.rebuilt_odds)), 1)
+    searched = np.flatnonzero(_may_have_steps(tracks, np.where(tracks.rebuilt.any(1), rebuilt_cost, cost)))
+    track, column = _partition(select(tracks, searched), cost[searched], rebuilt_cost[searched])
+    return searched[track], column
+
+
+def _may_have_steps(tracks: Tracks, cost: Floats) -> Flags:
+    """The tracks in which some stretch lies far enough from the median to pay for a step: few, in a large suite."""
+    distance = (tracks.values - median(tracks.values)[:, None]) / tracks.sigma[:, None]
+    np.clip(distance, -T.doubtful_sigmas, T.doubtful_sigmas, out=distance, where=tracks.doubt >= T.doubtful_rate)
+    distance = np.nan_to_num(packed(distance), copy=False)
+    sums, length, furthest = np.ascontiguousarray(distance.T), 1, np.zeros(len(cost))
+    while len(sums):
+        furthest = np.maximum(furthest, np.square(np.abs(sums).max(0)) / length)
+        sums, length = sums[length:] + sums[:-length], 2 * length
+    return np.asarray(furthest >= SCREEN_SHARE * cost)
+
+
+def _partition(tracks: Tracks, step: Floats, rebuilt_step: Floats) -> tuple[Ints, Ints]:
+    values = np.ascontiguousarray((tracks.values / tracks.sigma[:, None]).T)
+    doubt, rebuilt = np.ascontiguousarray(tracks.doubt.T), np.ascontiguousarray(tracks.rebuilt.T)
+    outlier = np.log(tracks.outlier_width / tracks.sigma) + CAUCHY_COST
+    rates = tracks.worse_rate, tracks.better_rate
+
+    length, count = values.shape
+    measured = np.isfinite(values)
+    everyone = np.arange(count)
+    cost = np.full((STARTS_KEPT, count), np.inf, np.float32)
+    cost[0] = 0
+    mean = np.tile(values[measured.argmax(0), everyone], (STARTS_KEPT, 1))
+    mean[np.isnan(mean)] = 0
+    weight = np.zeros_like(cost)
+    start = np.zeros(cost.shape, np.int16)
+    start_before = np.zeros((length + 1, count), np.int16)  # of the last stretch, in the best split up to each column
+    for time, value in enumerate(np.where(measured, values, 0)):
+        residual = value - mean
+        gain = 1 / (weight + 1)
+        fit = 0.5 * (np.square(residual) * (1 - gain) + gain)
+        above, below = (outlier - np.log(2 * np.maximum(rate, doubt[time])) for rate in rates)
+        limit = below + (residual > 0) * (above - below)
+        inlier = (fit < limit) & measured[time]
+        cost += np.minimum(fit, limit) * measured[time]
+        mean += residual * gain * inlier
+        weight += inlier
+
+        # A stretch that starts here takes the place of the costliest one.
+        opening = np.flatnonzero(measured[time])
+        slot = _costliest(cost)[opening] * count + opening
+        cost.ravel()[slot] = np.where(rebuilt[time], rebuilt_step, step)[opening]
+        mean.ravel()[slot] = value[opening]
+        weight.ravel()[slot] = 1
+        start.ravel()[slot] = time
+
+        cost -= cost.min(0)
+        start_before[time + 1] = (start * (cost == 0)).max(0)
+    return _trace_back(start_before)
+
+
+def _costliest(cost: Floats) -> Ints:
+    """`cost.argmax(0)`, which numpy is slow to do along a short axis."""
+    slots = np.arange(len(cost), dtype=np.int8)[:, None]
+    return np.asarray(((cost == cost.max(0)) * slots).max(0), int)
+
+
+def _trace_back(start_before: Ints) -> tuple[Ints, Ints]:
+    is_step = np.zeros(start_before.T.shape, bool)
+    tracks, columns = np.arange(len(is_step)), start_before[-1]
+    while len(tracks):
+        tracks, columns = tracks[columns > 0], columns[columns > 0]
+        is_step[tracks, columns] = True
+        columns = start_before[columns, tracks]
+    tracks, columns = np.nonzero(is_step)
+    return tracks, columns

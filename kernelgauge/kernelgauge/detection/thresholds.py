@@ -48,7 +48,7 @@ class Thresholds:
     changed_share: float = 0.1  # or this share of them; only the rest tell about the machine
     disturbed_share: float = 0.04  # of their values are outliers in a disturbed run,
     disturbed_times: float = 2.5  # and this many times the share that three runs in four stay within
-    lean_doubt: int = 1  # outlier on each side that every run is assumed to have
+    skew_doubt: int = 1  # outlier on each side that every run is assumed to have
 
     # Cards
     card_sigma: float = 0.015  # between two healthy cards; H100s and H200s were seen to differ by up to 2.3%
@@ -75,7 +75,8 @@ class Thresholds:
     coverage: float = 0.75  # of a slice must be measured for it to have a value; rarer series are sliced apart
     clip_effects: float = 1.5  # a cell adds at most this to a slice, unless that is within its noise
     member_rate: float = 0.05  # the chance that a far value belongs to a change, against that of an outlier
-    member_sigmas: float = 2.0  # once its slice is known to have moved, a cell needs only this much of its own
+    member_sigmas: float = 2.0  # once its slice is known to have moved, a cell needs only this much of its own,
+    member_log_odds: float = 3.0  # and one with two modes this much, that it is in the new one more often
 
     # Steps
     lenience: float = 3.0  # off a step's cost in segmentation: proposals are weighed properly afterwards
@@ -91,6 +92,7 @@ class Thresholds:
     beyond: float = 0.5  # as is one this far on its other side
     brief_runs: int = 3  # a visit of at most this many is no commit's doing
     flipping_visits: int = 2
+    young_runs: int = 12  # in fewer, a second mode may not have shown, so a cell that steps alone must be persistent
     horizon: int = 32  # observations on each side of the step in which visits count
     stickiness: float = 1.5  # a mode tends to last, so this many runs are worth one
 

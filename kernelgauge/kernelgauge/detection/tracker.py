@@ -1,7 +1,7 @@
 """Brings a branch's alerts in line with one window.
 
-A suspected alert is whatever the window shows. A confirmed one is a fact: a window that no longer finds it changes
-nothing. Its range narrows and its cells come back, and it is dismissed only if the evidence for it is taken away.
+A suspected alert is whatever the window shows. A confirmed one is established: a window that no longer finds it
+changes nothing. Its range narrows and its cells recover, and it is dismissed only if its evidence is taken away.
 """
 
 from __future__ import annotations
@@ -26,8 +26,15 @@ from kernelgauge.detection.alerts import (
 )
 from kernelgauge.detection.creep import Levels, find_creep
 from kernelgauge.detection.detector import detect
-from kernelgauge.detection.failures import Tries, find_failures
-from kernelgauge.detection.findings import Claim, from_creep, from_steps, one_for_each_commit, without_reverts
+from kernelgauge.detection.findings import (
+    Attempts,
+    Claim,
+    find_failures,
+    from_creep,
+    from_steps,
+    one_for_each_commit,
+    without_reverts,
+)
 from kernelgauge.detection.history import History
 from kernelgauge.detection.lanes import NO_LANE, Schedule
 from kernelgauge.detection.matching import Matcher
@@ -38,7 +45,7 @@ from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 
 @dataclass(frozen=True)
 class Policy:
-    """What a project's settings and branches say."""
+    """The parts of a project's settings and branches that decide which changes count."""
 
     min_effect: Callable[[str], float] = lambda _: DEFAULT_MIN_EFFECT
     ignored_cells: Collection[int] = ()  # of providers that are only for comparison
@@ -57,25 +64,25 @@ class Tracker:
     policy: Policy = field(default_factory=Policy)
     revised: dict[AlertState, None] = field(default_factory=dict)  # those that any window has looked at
 
-    def judge(self, history: History, tries: Mapping[int, Tries] | None = None) -> list[AlertState]:
-        """Returns the alerts whose cells or commits the window set. `tries` are the cells to judge failures of."""
-        findings = find_failures(history, tries or {})
+    def judge(self, history: History, attempts: Mapping[int, Attempts] | None = None) -> list[AlertState]:
+        """Returns the alerts whose cells or commits the window set. `attempts` are the cells to judge failures of."""
+        findings = find_failures(history, attempts or {})
         if baseline := history.baseline:
             changes = detect(baseline)
             creep, self.levels = find_creep(history, baseline, changes, self.levels)
             findings += [*from_steps(history, changes), *from_creep(history, creep)]
         for finding in findings:
             finding.cells = [cell for cell in finding.cells if self.policy.counts(finding.benchmark, cell)]
-        return _Revision(self, history, tries or {}).apply([finding for finding in findings if finding.cells])
+        return _Revision(self, history, attempts or {}).apply([finding for finding in findings if finding.cells])
 
 
 class _Revision:
-    """One window's work."""
+    """Applies one window's findings to the alerts."""
 
-    def __init__(self, tracker: Tracker, history: History, tries: Mapping[int, Tries]) -> None:
-        self._tracker, self._history, self._tries = tracker, history, tries
+    def __init__(self, tracker: Tracker, history: History, attempts: Mapping[int, Attempts]) -> None:
+        self._tracker, self._history, self._attempts = tracker, history, attempts
         self._timeline, self._position, self._policy = history.timeline, history.timeline.position, tracker.policy
-        self._facts: set[AlertState] = set()
+        self._established: set[AlertState] = set()
         self._doubts: dict[AlertState, Dismissal] = {}  # why an alert that is not found again will be dismissed
         self._set: dict[AlertState, None] = {}
 
@@ -83,8 +90,8 @@ class _Revision:
         alerts = self._concerned(findings)
         for alert in (alert for alert in alerts if alert.status != "dismissed"):
             self._check_evidence(alert)
-        changes: list[Finding | AlertState] = [*findings, *(alert for alert in alerts if alert in self._facts)]
-        self._recovery = Recovery(self._history, self._tries, (cell for one in changes for cell in one.cells))
+        changes: list[Finding | AlertState] = [*findings, *(alert for alert in alerts if alert in self._established)]
+        self._recovery = Recovery(self._history, self._attempts, (cell for one in changes for cell in one.cells))
         for one in changes:
             one.cells = self._recovery.follow(one.cells)
 
@@ -102,7 +109,9 @@ class _Revision:
     def _concerned(self, findings: Sequence[Finding]) -> list[AlertState]:
         """The alerts that this window can say something about."""
         history = self._history
-        present = {one.benchmark for one in history.stored_columns.series} | {t.benchmark for t in self._tries.values()}
+        present = {one.benchmark for one in history.stored_columns.series} | {
+            t.benchmark for t in self._attempts.values()
+        }
         found, slower = {one.benchmark for one in findings}, {one.benchmark for one in findings if one.cells[0].worse}
         start = history.runs[0].commit if history.runs else 0
 
@@ -117,7 +126,7 @@ class _Revision:
         return list(filter(is_concerned, self._tracker.alerts))
 
     def _check_evidence(self, alert: AlertState) -> None:
-        """Take from the alert the cells that no longer count, and note whether it is a fact or in doubt."""
+        """Take from the alert the cells that no longer count, and note whether it is established or in doubt."""
         timeline, excluded = self._timeline, self._policy.excluded_runs
         pairs = {(cell.base_run_id, cell.run_id) for cell in alert.cells}
         runs = {run for ends in pairs for run in ends}
@@ -139,7 +148,7 @@ class _Revision:
             alert.cells = [c._replace(recovered_commit_id=None) if c.recovered_commit_id in gone else c for c in kept]
             proven = alert.proof and alert.proof.verdict in ("code", "environment")
             if proven or (alert.status in ESTABLISHED and not (excluded and self._has_one_run(kept[0]))):
-                self._facts.add(alert)
+                self._established.add(alert)
 
     def _has_one_run(self, cell: AlertCell) -> bool:
         column = self._history.column_of(cell)
@@ -148,12 +157,12 @@ class _Revision:
     def _reconcile(self, alerts: list[AlertState], findings: list[Finding], min_effect: float) -> None:
         """Of one benchmark: give each finding the alert that stood for it, or a new one, and see to those left."""
         if not findings:
-            for alert in (alert for alert in alerts if alert.status != "dismissed" and alert not in self._facts):
+            for alert in (alert for alert in alerts if alert.status != "dismissed" and alert not in self._established):
                 self._dismiss(alert, None)
             return
-        news, claims = without_reverts(self._timeline, findings, self._facts.intersection(alerts), min_effect)
+        news, claims = without_reverts(self._timeline, findings, self._established.intersection(alerts), min_effect)
         news = [one for one in one_for_each_commit(self._timeline, news) if one.commit >= self._policy.own_from]
-        matcher = Matcher(self._history, alerts, self._facts, self._doubts, min_effect)
+        matcher = Matcher(self._history, alerts, self._established, self._doubts, min_effect)
         pairs = matcher.pair(news)
         for finding in news:
             if finding not in pairs and not finding.confirmed:
@@ -167,34 +176,42 @@ class _Revision:
         found_as = {alert: finding for finding, alert in pairs.items()}
         for alert in (alert for alert in alerts if alert.status != "dismissed"):
             own = {key_of(cell, self._timeline) for cell in found_as[alert].cells} if alert in found_as else set()
-            heirs = {
-                key: heir
+            successors = {
+                key: successor
                 for cell, owner in claims
-                if (heir := pairs.get(owner) if isinstance(owner, Finding) else owner) not in (None, alert)
+                if (successor := pairs.get(owner) if isinstance(owner, Finding) else owner) not in (None, alert)
                 and (key := key_of(cell, self._timeline)) not in own
                 and matcher.explains(cell, alert)
             }
-            left = [cell for cell in alert.cells if key_of(cell, self._timeline) not in heirs] if heirs else alert.cells
-            if not (left and kind_of(left) == kind_of(alert.cells) and (alert in self._facts or alert in found_as)):
-                self._dismiss(alert, next(iter(heirs.values()), None))
-            elif heirs:
+            left = (
+                [cell for cell in alert.cells if key_of(cell, self._timeline) not in successors]
+                if successors
+                else alert.cells
+            )
+            if not (
+                left and kind_of(left) == kind_of(alert.cells) and (alert in self._established or alert in found_as)
+            ):
+                self._dismiss(alert, next(iter(successors.values()), None))
+            elif successors:
                 alert.cells, self._set[alert] = left, None
 
     def _update(self, alert: AlertState, finding: Finding) -> None:
-        is_fact, timeline = alert in self._facts, self._timeline
-        if is_fact and not finding.confirmed and not finding.cells[0].failure:
+        is_established, timeline = alert in self._established, self._timeline
+        if is_established and not finding.confirmed and not finding.cells[0].failure:
             return
         base, commit = finding.base_commit, finding.commit
         known = (self._position(alert.base_commit_id), self._position(alert.commit_id))
-        if is_fact and finding.drift:
+        if is_established and finding.drift:
             base, commit = known
-        elif is_fact and max(base, known[0]) < min(commit, known[1]):
+        elif is_established and max(base, known[0]) < min(commit, known[1]):
             base, commit = max(base, known[0]), min(commit, known[1])
         if commit == finding.commit:
             alert.cause = finding.cause
 
         is_live = alert.status != "dismissed" and self._doubts.pop(alert, None) is None
-        cells = {key_of(c, timeline): c for c in alert.cells if is_live and (is_fact or not self._recovery.rows(c))}
+        cells = {
+            key_of(c, timeline): c for c in alert.cells if is_live and (is_established or not self._recovery.rows(c))
+        }
         for cell in finding.cells:
             old = cells.get(key := key_of(cell, timeline))
             if old and finding.drift and old.recovered_commit_id is None and old.scale == 1:
@@ -204,14 +221,14 @@ class _Revision:
             cells[key] = cell
         alert.cells, alert.drift = worst_first(cells.values()), finding.drift
         alert.base_commit_id, alert.commit_id = timeline.commit_ids[base], timeline.commit_ids[commit]
-        alert.status = "confirmed" if is_fact or finding.confirmed else "suspected"
+        alert.status = "confirmed" if is_established or finding.confirmed else "suspected"
         alert.dismissal = alert.superseded_by = None
         self._set[alert] = None
 
-    def _dismiss(self, alert: AlertState, heir: AlertState | None) -> None:
+    def _dismiss(self, alert: AlertState, successor: AlertState | None) -> None:
         """A suspicion stays if the window cannot see it."""
-        if heir:
-            alert.status, alert.dismissal, alert.superseded_by = "dismissed", "superseded", heir.id
+        if successor:
+            alert.status, alert.dismissal, alert.superseded_by = "dismissed", "superseded", successor.id
         elif alert in self._doubts or self._recovery.is_in_sight(alert.cells[0]):
             usual: Dismissal = "excluded" if alert.status in ESTABLISHED else "not borne out"
             alert.status, alert.dismissal = "dismissed", self._doubts.get(alert, usual)
@@ -258,7 +275,7 @@ class _Revision:
         alert.cause = "unknown" if alert.cause == "code" else alert.cause
         # What an agent took for noise is none if later runs, perhaps on another host, keep showing it.
         later = proof.later_runs
-        seen = len(later) if alert in self._facts else self._recovery.count_moved(alert.cells[0], later)
+        seen = len(later) if alert in self._established else self._recovery.count_moved(alert.cells[0], later)
         if alert.status == "suspected" or (proof.verdict == "noise" and seen < T.confirm_runs):
             alert.status, alert.dismissal = "dismissed", "refuted"
 
@@ -271,5 +288,6 @@ class _Revision:
         for key, members in groups.items():
             if rows := self._recovery.rows_of_any(members):
                 commit, time, commits, seconds = Schedule.of([self._history.runs[row] for row in rows])
-                if key not in alert.schedules or commit >= self._position(alert.schedules[key].commit_id):
+                known = alert.schedules.get(key)
+                if not known or time >= known.time or commit >= self._position(known.commit_id) >= 0:
                     alert.schedules[key] = LastMeasured(self._timeline.commit_ids[commit], time, commits, seconds)

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from kernelgauge.document.units import Better
 from kernelgauge.importers.labels import split_header, words
 from kernelgauge.importers.numbers import as_param
 from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
-from kernelgauge.units import Better
 
 NAME = "Bencher Metric Format"
 

@@ -1,12 +1,14 @@
-"""Any table's rows as entries: Triton's, with a column for each provider, or one with a result in each row."""
+"""Reads any table's rows as entries: Triton's, with a column for each provider, or one with a result in each row."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
-from kernelgauge import limits
-from kernelgauge.cells import Params
-from kernelgauge.document import Commit
+from kernelgauge.document import limits
+from kernelgauge.document.cells import Params
+from kernelgauge.document.schema import Commit, Status
+from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME, parse_unit
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import is_quantity, states_direction, tidy_unit, words
 from kernelgauge.importers.layout import Column, Layout, find_layout
@@ -17,13 +19,18 @@ from kernelgauge.importers.numbers import (
     is_missing,
     parse_param,
     parse_quantity,
+    parse_status,
 )
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
 from kernelgauge.importers.table import Row, Table
-from kernelgauge.importers.verdicts import find_failure
-from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, parse_unit
 
 NO_NAME = "Skipped {} without a benchmark's name"
+
+_YES = re.compile(r"[✓✔✅]|(?:ok|pass(?:ed)?|succe\w+|true|y(?:es)?|correct|valid|done|completed?|no errors?)\b", re.I)
+_NO = re.compile(r"[✗✘✖❌×]|(?:false|no?|invalid)$|not (?:ok|correct|passed)\b", re.I)
+_NONE_OF = re.compile(r"\b(?:0|no|without)[ _]\w+", re.I)  # as in 0 errors
+_CORRECTNESS: dict[int, Status] = {0: "incorrect", 1: "ok"}
+_EXIT_CODES: dict[int, Status] = {0: "ok"}  # a status of 1 may be a failure, or true
 
 
 def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) -> Layout:
@@ -50,7 +57,7 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
             reading.count(what, "row", f"line {row.line}")
             if not params:
                 continue
-        if failure := find_failure(table, row, layout.verdicts, reading):
+        if failure := _find_failure(table, row, layout.verdicts, reading):
             case = Entry(f"line {row.line}", benchmark, params, said.get("provider", series[0][0]))
             case.status, case.message = failure
             runs[key].entries.append(case)
@@ -134,3 +141,27 @@ def _name_series(table: Table, layout: Layout, reading: Reading) -> list[tuple[s
         (provider, "_".join(words(column.header if provider else column.name)) if clashes[provider, unit] > 1 else None)
         for column, (provider, unit) in zip(layout.values, named, strict=True)
     ]
+
+
+def _find_failure(table: Table, row: Row, columns: list[int], reading: Reading) -> tuple[Status, str] | None:
+    for index in columns:
+        header, text = table.headers[index], row.cells[index]
+        status = _read_verdict(text, of_correctness=words(header) != ["status"])
+        if status is None:
+            reading.count("Could not read {}, and kept the numbers", "verdict", f"{text!r} in line {row.line}")
+        elif status != "ok":
+            return status, f"{header}: {text}"
+    return None
+
+
+def _read_verdict(text: str, *, of_correctness: bool) -> Status | None:
+    number = parse_param(text.replace(",", "."))
+    if type(number) is int:
+        return (_CORRECTNESS if of_correctness else _EXIT_CODES).get(number)
+    said = words(_NONE_OF.sub("", text))
+    named = next(filter(None, (parse_status(" ".join(said[start:])) for start in range(len(said)))), None)
+    if is_missing(text) or (not named and _YES.match(text.replace("_", " "))):
+        return "ok"
+    if _NO.match(text) or said in (["fail"], ["failed"]):
+        return "incorrect" if of_correctness else named or "error"
+    return named

@@ -9,18 +9,16 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from kernelgauge.document import Result, RunDocument
-from kernelgauge.document_json import load_json, validate_document
+from kernelgauge.document.parsing import load_json, validate_document
+from kernelgauge.document.schema import Result, RunDocument
 from kernelgauge.errors import DocumentError, UserError
 from kernelgauge.importers import bencher, flashinfer, github_action, google_benchmark, liger, nvbench, pytest_benchmark
 from kernelgauge.importers.columns import read_table
-from kernelgauge.importers.delimited import read_delimited
-from kernelgauge.importers.logs import is_log, log_lines
 from kernelgauge.importers.marker_table import read_marker_tables
-from kernelgauge.importers.oddities import note_oddities
 from kernelgauge.importers.reading import FoundRun, Hints, Reading
-from kernelgauge.importers.results import settle
-from kernelgauge.importers.text import decode
+from kernelgauge.importers.results import note_oddities, to_results
+from kernelgauge.importers.table import read_delimited
+from kernelgauge.importers.text import decode, is_log, log_lines
 from kernelgauge.importers.triton_table import read_printed_tables
 
 _JSON_FORMATS: list[tuple[str, Callable[[Any], bool], Callable[[Any, Reading], None]]] = [
@@ -64,7 +62,7 @@ def read_file(content: bytes, path: str | None, hints: Hints) -> ImportedFile:
         documents = _read_json(re.sub(".", " ", start[0]) + text[start.end() :].rstrip().removesuffix(";"), reading)
     else:
         _read_tables(text, reading)
-    runs = [(run, results) for run in reading.runs if (results := settle(run.entries, reading))]
+    runs = [(run, results) for run in reading.runs if (results := to_results(run.entries, reading))]
     if not runs and not documents:
         raise UserError(" ".join([f"it is {reading.format}, but holds no results.", *reading.notes()]))
     note_oddities([result for _, results in runs for result in results], reading)
@@ -155,7 +153,7 @@ def _json_values(text: str) -> list[Any]:
         try:
             values.append(load_json(re.sub(".", " ", text[:position]) + text[position:]))
         except DocumentError as error:
-            raise UserError(f"{'it is ' if error.problem.startswith('not') else ''}{error}.") from None
+            raise UserError(f"it is {error}.") from None
     return values
 
 

@@ -8,14 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from kernelgauge import limits
-from kernelgauge.document import Commit, Label, Name
+from kernelgauge.document import limits
+from kernelgauge.document.schema import Commit, Label, Name
+from kernelgauge.document.units import BYTES, Better, parse_unit, size_direction
 from kernelgauge.importers.labels import is_rate, tidy_unit
 from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
 from kernelgauge.importers.results import missing_direction
 from kernelgauge.importers.text import clean_name
-from kernelgauge.sizes import size_direction
-from kernelgauge.units import BYTES, Better, parse_unit
 
 HISTORY_NAME = "github-action-benchmark's data.js"
 CUSTOM_NAME = "github-action-benchmark's custom JSON"

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from kernelgauge.cells import Params
+from kernelgauge.document.cells import Params
+from kernelgauge.document.units import FLOP_RATE, parse_unit
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import is_rate, split_header, tidy_unit
 from kernelgauge.importers.numbers import parse_param
 from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
 from kernelgauge.importers.results import NO_NUMBER, tell_apart
-from kernelgauge.units import FLOP_RATE, parse_unit
 
 NAME = "Google Benchmark JSON"
 

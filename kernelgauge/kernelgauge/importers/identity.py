@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from kernelgauge.cells import params_key
-from kernelgauge.document import Result, RunDocument
-from kernelgauge.document_json import content_hash
+from kernelgauge.document.cells import params_key
+from kernelgauge.document.parsing import content_hash
+from kernelgauge.document.schema import Result, RunDocument
+from kernelgauge.document.units import parse_unit
 from kernelgauge.importers.table import header_key
-from kernelgauge.units import parse_unit
 
 # Stored runs have these ids: whatever changes them makes every file import a second time.
 _PREFIX = "import-"

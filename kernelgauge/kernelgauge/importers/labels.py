@@ -6,7 +6,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from kernelgauge.units import TIME, Better, parse_unit
+from kernelgauge.document.units import TIME, Better, parse_unit
 
 _DIRECTION = re.compile(
     r"(?:(?P<lower>lower|smaller|less)|higher|larger|bigger|more)\s+(?:is\s+|the\s+)?better|(?P<down>↓)|↑", re.I

@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from kernelgauge.document.units import BYTES, TIME, parse_unit
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import Label, is_quantity, is_rate, split_header, tidy_unit, words
 from kernelgauge.importers.numbers import has_spread, is_blank, is_missing, parse_quantity
 from kernelgauge.importers.reading import Reading, list_some
 from kernelgauge.importers.table import Table, header_key
-from kernelgauge.units import BYTES, TIME, parse_unit
 
 Role = Literal["benchmark", "provider", "metric", "unit", "gpu", "host", "commit", "date"]
 _Kind = Literal["empty", "text", "whole", "setting", "round", "measured"]

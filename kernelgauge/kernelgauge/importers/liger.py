@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from kernelgauge.cells import Params
+from kernelgauge.document.cells import Params
 from kernelgauge.errors import UserError
 from kernelgauge.importers.columns import measured_entry, note_time
 from kernelgauge.importers.labels import words

@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from kernelgauge.cells import Scalar
-from kernelgauge.document import Moment, Status
+from kernelgauge.document.cells import Scalar
+from kernelgauge.document.schema import Moment, Status
 from kernelgauge.importers.labels import read_label
 
 DecimalMark = Literal["point", "comma"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, field_validator
 
-from kernelgauge.cells import Scalar
+from kernelgauge.document.cells import Scalar
 from kernelgauge.errors import UserError
 from kernelgauge.importers.numbers import as_param, parse_number, parse_param
 from kernelgauge.importers.reading import Entry, FoundRun, Reading, validate

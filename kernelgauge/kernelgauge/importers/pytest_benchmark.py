@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from kernelgauge.cells import Params
-from kernelgauge.document import Commit, Label
+from kernelgauge.document.cells import Params
+from kernelgauge.document.schema import Commit, Label
 from kernelgauge.errors import UserError
 from kernelgauge.importers.numbers import as_param, parse_number
 from kernelgauge.importers.reading import Entry, FoundRun, Reading, validate

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
-from kernelgauge.cells import Params
-from kernelgauge.document import Commit, Status
-from kernelgauge.document_json import describe_error
+from kernelgauge.document.cells import Params
+from kernelgauge.document.parsing import describe_error
+from kernelgauge.document.schema import Commit, Status
+from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME, Better, parse_unit
 from kernelgauge.errors import UserError
 from kernelgauge.importers.numbers import DecimalMark, is_blank, parse_moment
-from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME, Better, parse_unit
 
 Repeats = Literal["samples", "separate"]
 

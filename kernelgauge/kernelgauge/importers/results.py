@@ -1,41 +1,44 @@
-"""Entries to results: settles unit and direction, and what to do with a series that appears twice."""
+"""Turns entries into results: decides their unit and direction, joins repeats, and points out likely typing errors."""
 
 from __future__ import annotations
 
 import math
 import statistics
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
 
-from kernelgauge import limits
-from kernelgauge.cells import Cell, params_key
-from kernelgauge.document import FAILED_STATUSES, Result
-from kernelgauge.document_json import describe_error
+from kernelgauge.document import limits
+from kernelgauge.document.cells import Cell, Scalar, params_key
+from kernelgauge.document.parsing import describe_error
+from kernelgauge.document.schema import FAILED_STATUSES, Result
+from kernelgauge.document.units import BYTES, Better, Dimension, parse_unit, size_direction
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import tidy_unit
 from kernelgauge.importers.reading import Entry, Reading
 from kernelgauge.importers.text import clean_name
-from kernelgauge.sizes import size_direction
-from kernelgauge.units import BYTES, Better, Dimension, parse_unit
 
 NO_NUMBER = "Skipped {} without a number"
 
 
-def settle(entries: list[Entry], reading: Reading) -> list[Result]:
+def to_results(entries: list[Entry], reading: Reading) -> list[Result]:
     # --better turns sizes round only if it can be meant for nothing else: not the peak memory beside tokens/s.
     implied = {_implied_direction(one, reading) for one in entries if _is_open(one, reading)}
-    settled = list(filter(None, (_settle_entry(entry, reading, is_mixed=len(implied) > 1) for entry in entries)))
+    complete = list(
+        filter(None, (_with_unit_and_direction(entry, reading, is_mixed=len(implied) > 1) for entry in entries))
+    )
     by_series: dict[tuple[Cell, str | None, str], list[Entry]] = {}
-    for entry in settled:
+    for entry in complete:
         by_series.setdefault((_cell(entry), entry.metric, entry.timer), []).append(entry)
     by_cell: dict[Cell, list[Entry]] = {}
     for repeats in by_series.values():
-        for entry in _settle_repeats(repeats, reading):
+        for entry in _join_repeats(repeats, reading):
             by_cell.setdefault(_cell(entry), []).append(entry)
-    return [_result(entry) for of_cell in by_cell.values() for entry in _settle_status(of_cell, reading)]
+    return [_result(entry) for of_cell in by_cell.values() for entry in _with_one_status(of_cell, reading)]
 
 
 def _cell(entry: Entry) -> Cell:
@@ -58,7 +61,7 @@ def _implied_direction(entry: Entry, reading: Reading) -> Better | None:
     return size_direction(f"{entry.metric or ''} {entry.heading}", names)
 
 
-def _settle_entry(entry: Entry, reading: Reading, *, is_mixed: bool) -> Entry | None:
+def _with_unit_and_direction(entry: Entry, reading: Reading, *, is_mixed: bool) -> Entry | None:
     entry.benchmark, entry.provider = clean_name(entry.benchmark), clean_name(entry.provider)
     entry.params = {clean_name(name): clean_name(v) if isinstance(v, str) else v for name, v in entry.params.items()}
     if entry.status != "ok":
@@ -96,7 +99,7 @@ def missing_direction(entry: Entry) -> UserError:
     )
 
 
-def _settle_repeats(entries: list[Entry], reading: Reading) -> list[Entry]:
+def _join_repeats(entries: list[Entry], reading: Reading) -> list[Entry]:
     first = entries[0]
     if len(entries) == 1 or first.status != "ok":
         return [first]
@@ -124,7 +127,7 @@ def _settle_repeats(entries: list[Entry], reading: Reading) -> list[Entry]:
     return [replace(first, value=statistics.median(samples), samples=samples, tainted=tainted)]
 
 
-def _settle_status(entries: list[Entry], reading: Reading) -> list[Entry]:
+def _with_one_status(entries: list[Entry], reading: Reading) -> list[Entry]:
     """A status other than ok covers the whole cell, so a failure hides its figures, and its figures a skip."""
     failed = [entry for entry in entries if entry.status in FAILED_STATUSES]
     kept = failed[:1] or [entry for entry in entries if entry.status == "ok"] or entries[:1]
@@ -150,3 +153,25 @@ def tell_apart(entries: list[Entry], names: list[str], param: str) -> None:
     for entry, key, name in zip(entries, keys, names, strict=True):
         if spellings[key] > 1:
             entry.params = {**entry.params, param: name}
+
+
+def note_oddities(results: Sequence[Result], reading: Reading) -> None:
+    axes: dict[tuple[str, str], dict[Scalar, None]] = defaultdict(dict)
+    for result in results:
+        for name, value in result.params.items():
+            axes[result.benchmark, name][value] = None
+    for field in ("benchmark", "provider", "metric"):
+        _note_lookalikes((getattr(result, field) or "" for result in results), reading)
+    for (_, name), values in axes.items():
+        texts = [value for value in values if isinstance(value, str)]
+        _note_lookalikes(texts, reading)
+        if len(texts) == 1 and sum(type(value) in (int, float) for value in values) > 1:
+            reading.count("Kept {} as text on an axis of numbers", "value", f"{name}={texts[0]!r}")
+
+
+def _note_lookalikes(names: Iterable[str], reading: Reading) -> None:
+    first_spellings: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        first = first_spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name and len(name) > 1:  # n and N are rarely the same thing
+            reading.note(f"{first!r} and {name!r} look alike, but are kept apart.")

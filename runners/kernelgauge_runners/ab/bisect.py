@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from kernelgauge.compare.bisection import Mark, halfway_effects, mark_commit, next_step, worst_items
 from kernelgauge.compare.report import Item, Report
 from kernelgauge.errors import UserError
-from kernelgauge.paired import Mark, halfway_effects, mark_commit, next_step, worst_items
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.text import counted, short_sha
 from kernelgauge_runners.ab.builds import BuildError
 from kernelgauge_runners.ab.checkouts import CheckoutCache
 from kernelgauge_runners.ab.compare import SideSpec, compare_commits, find_commit

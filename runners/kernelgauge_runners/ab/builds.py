@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import IO
 
 from kernelgauge.errors import UserError
-from kernelgauge.wording import short_sha
+from kernelgauge.text import short_sha
 from kernelgauge_runners.ab import worktrees
 from kernelgauge_runners.ab.guard_setup import Guard, guard_imports
 from kernelgauge_runners.ab.interpreters import installed_packages, search_path

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgauge.errors import UserError
-from kernelgauge.wording import short_sha
+from kernelgauge.text import short_sha
 from kernelgauge_runners.ab import worktrees
 from kernelgauge_runners.ab.builds import BuildCache, Recipe
 from kernelgauge_runners.ab.guard_setup import Guard, guard_imports

@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from kernelgauge.compare import report as reports
-from kernelgauge.compare.differences import environment_differences
-from kernelgauge.document import Commit
+from kernelgauge.compare.descriptions import environment_differences
+from kernelgauge.compare.paired import BASE, HEAD, overall_verdict
+from kernelgauge.document.schema import Commit
 from kernelgauge.errors import UserError
-from kernelgauge.paired import BASE, HEAD, overall_verdict
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_runners.ab.checkouts import Checkout, CheckoutCache
 from kernelgauge_runners.ab.rounds import Budget, PairedRun, alternate
 from kernelgauge_runners.ab.sides import Side, open_side

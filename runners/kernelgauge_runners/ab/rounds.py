@@ -9,12 +9,12 @@ import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from kernelgauge.cells import Cell
+from kernelgauge.compare.paired import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
-from kernelgauge.document import Commit, Pair, RunDocument
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Commit, Pair, RunDocument
 from kernelgauge.errors import UserError
-from kernelgauge.paired import BASE, HEAD, Judgement, MinEffect, Round, judge_rounds
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_runners.ab.sides import Side
 from kernelgauge_runners.context.run_context import Context
 from kernelgauge_runners.interruption import StoppedError
@@ -39,7 +39,7 @@ class PairedRun:
     interrupted: bool
 
     def documents(self, base: Commit, head: Commit) -> Iterator[RunDocument]:
-        """Yield two documents a round, from which `kernelgauge.paired.rounds_of` gets the rounds back."""
+        """Yield two documents a round, from which `rounds_of` gets the rounds back."""
         group = uuid.uuid4()
         for number, pair in enumerate(self.measurements):
             for side, commit, found in zip((BASE, HEAD), (base, head), pair, strict=True):

@@ -10,13 +10,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernelgauge.cells import Cell, Scalar, format_scalar
 from kernelgauge.compare.outcomes import is_crash
-from kernelgauge.document import FAILED_STATUSES, Device, Result
+from kernelgauge.compare.paired import FINISHED
+from kernelgauge.document.cells import Cell, Scalar, format_scalar
+from kernelgauge.document.schema import FAILED_STATUSES, Device, Result
 from kernelgauge.errors import UserError
-from kernelgauge.paired.rounds import FINISHED
 from kernelgauge.redaction import redacted_tail
-from kernelgauge.wording import short_sha
+from kernelgauge.text import short_sha
 from kernelgauge_runners.ab.checkouts import Checkout
 from kernelgauge_runners.ab.workload import LoadError, Workload, place_file, working_folder
 from kernelgauge_runners.capture.options import Capture, Job

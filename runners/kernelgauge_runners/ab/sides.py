@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Protocol
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge_runners.ab.checkouts import Checkout
 from kernelgauge_runners.ab.script_side import ScriptSide
 from kernelgauge_runners.ab.suite_side import SuiteSide

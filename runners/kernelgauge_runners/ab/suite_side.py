@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import Result
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Result
 from kernelgauge.errors import UserError
-from kernelgauge.wording import short_sha
+from kernelgauge.text import short_sha
 from kernelgauge_runners.ab.checkouts import Checkout
 from kernelgauge_runners.ab.import_guard import report_from_worker
 from kernelgauge_runners.ab.interpreters import require_worker_packages

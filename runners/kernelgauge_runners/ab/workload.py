@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge.errors import UserError
-from kernelgauge.wording import short_sha
+from kernelgauge.text import short_sha
 from kernelgauge_runners.ab.checkouts import Checkout
 from kernelgauge_runners.capture.options import CaptureOptions
 from kernelgauge_runners.measuring.options import MeasureOptions

@@ -15,8 +15,8 @@ from typing import IO
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_when_event_set
 
 from kernelgauge.client import Client, ServerError
-from kernelgauge.document import RunDocument
-from kernelgauge.document_json import dump_document
+from kernelgauge.document.parsing import dump_document
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.jobs import LOG_TAIL, Heartbeat, Order, Phase, Progress, Report
 from kernelgauge.redaction import redacted_tail
 from kernelgauge_runners.agent.setup import Assignment, Setup, Update

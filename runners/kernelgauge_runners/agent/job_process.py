@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
+from kernelgauge.compare.paired import BASE, HEAD
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
-from kernelgauge.document import FAILED_STATUSES
+from kernelgauge.document.schema import FAILED_STATUSES
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import Report
-from kernelgauge.paired import BASE, HEAD
 from kernelgauge.redaction import redact
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_runners.ab.builds import BuildError
 from kernelgauge_runners.ab.checkouts import Checkout, CheckoutCache
 from kernelgauge_runners.ab.compare import conclusive_items

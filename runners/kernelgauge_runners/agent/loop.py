@@ -13,10 +13,10 @@ from pydantic import ValidationError
 
 from kernelgauge import __version__
 from kernelgauge.client import Client, ServerError
-from kernelgauge.document_json import describe_error
+from kernelgauge.document.parsing import describe_error
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import LEASE_SECONDS, Lease, Order, Registration
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.text import counted, short_sha
 from kernelgauge_runners.agent.attempt import Attempt
 from kernelgauge_runners.agent.setup import Setup
 from kernelgauge_runners.interruption import Interruption

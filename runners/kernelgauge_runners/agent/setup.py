@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from kernelgauge.document import RunDocument
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import Order, Phase, Report
 from kernelgauge_runners.ab.builds import Recipe

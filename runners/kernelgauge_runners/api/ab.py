@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kernelgauge.compare.report import Report
+from kernelgauge.compare.sequential import FEWEST_FOR_CHANGE
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
+from kernelgauge.document.units import Better
 from kernelgauge.errors import UserError
-from kernelgauge.paired.sequential import FEWEST_FOR_CHANGE
-from kernelgauge.units import Better
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.ab.bisect import Bisection, Probe, bisect_commits
 from kernelgauge_runners.ab.builds import Recipe

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from kernelgauge.document import RunDocument
+from kernelgauge.document.schema import RunDocument
+from kernelgauge.document.units import Better
 from kernelgauge.errors import UserError
-from kernelgauge.units import Better
 from kernelgauge_runners.api import Note, PartialResultError, ignore
 from kernelgauge_runners.api.run import choose_cell_timeout, document_of, report_and_send
 from kernelgauge_runners.capture import supervisor

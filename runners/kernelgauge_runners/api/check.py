@@ -18,7 +18,7 @@ from tenacity import Retrying, retry_if_exception
 from kernelgauge.client import Client, ServerError
 from kernelgauge.compare.gate import AWAITED, Gap, Gate
 from kernelgauge.compare.gate_text import Pages, gap_sentence
-from kernelgauge.document_json import dump_document
+from kernelgauge.document.parsing import dump_document
 from kernelgauge.errors import UserError
 from kernelgauge_runners.api import Note, PartialResultError, ignore
 from kernelgauge_runners.context.run_context import NO_COMMIT, Context, Overrides, detect_context, local_changes

@@ -8,12 +8,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from kernelgauge.client import ServerError, dashboard_url
-from kernelgauge.document import RunDocument
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.importers.files import read_file
 from kernelgauge.importers.reading import Hints
 from kernelgauge.redaction import redact_document
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_runners.api import MultipleErrors, Note, ignore
 from kernelgauge_runners.context.git import repository_name
 from kernelgauge_runners.context.imported_runs import DocumentBuilder

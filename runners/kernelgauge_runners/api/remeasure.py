@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kernelgauge.cells import Cell
 from kernelgauge.client import Client
-from kernelgauge.compare.gate import Finding, Gate
-from kernelgauge.compare.remeasured import is_worth_remeasuring, settled_by, undecided
+from kernelgauge.compare.gate import Finding, Gate, is_worth_remeasuring, settled_by, undecided
 from kernelgauge.compare.report import Item
+from kernelgauge.document.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.text import counted, short_sha
 from kernelgauge_runners.ab.compare import SideSpec, compare_commits
 from kernelgauge_runners.api import Note
 from kernelgauge_runners.api.ab import AbOptions, prepare

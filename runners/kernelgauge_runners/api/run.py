@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import FAILED_STATUSES, Result, RunDocument, Shard
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import FAILED_STATUSES, Result, RunDocument, Shard
 from kernelgauge.errors import DocumentError, UserError
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.api import Note, PartialResultError, ignore
 from kernelgauge_runners.context.run_context import Context, Overrides, detect_context

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kernelgauge.client import server_address
 from kernelgauge.errors import UserError
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_runners.api import MultipleErrors, Note, ignore
 from kernelgauge_runners.context.git import repository_name
 from kernelgauge_runners.context.run_context import local_repository_name

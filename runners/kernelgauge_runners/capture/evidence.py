@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from contextlib import closing, suppress
 
-from kernelgauge.document import Conditions, Device, GpuState, Result
+from kernelgauge.document.schema import Conditions, Device, GpuState, Result
 from kernelgauge.errors import UserError
 from kernelgauge_runners.capture.journal import Platform
 from kernelgauge_runners.capture.options import CaptureOptions

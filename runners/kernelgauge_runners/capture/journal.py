@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from kernelgauge.cells import Cell, Params, Scalar
-from kernelgauge.units import Better
+from kernelgauge.document.cells import Cell, Params, Scalar
+from kernelgauge.document.units import Better
 
 FOLDER_VARIABLE = "KERNELGAUGE_CAPTURE"
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelgauge.cells import Cell
 from kernelgauge.compare.outcomes import is_crash
-from kernelgauge.document import FAILED_STATUSES
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import FAILED_STATUSES
+from kernelgauge.document.units import parse_unit
 from kernelgauge.errors import UserError
-from kernelgauge.units import parse_unit
 from kernelgauge_runners.capture.evidence import Evidence
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.journal import Began, Ended, Event, Exited, LeftOut, Note, Outcome, Platform

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from kernelgauge.document.units import Better
 from kernelgauge.redaction import redact_command
-from kernelgauge.units import Better
 from kernelgauge_runners.measuring.options import Measurement, MeasureOptions
 
 

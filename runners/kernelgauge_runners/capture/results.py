@@ -13,14 +13,13 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from kernelgauge import limits
-from kernelgauge.cells import Cell
-from kernelgauge.document import FAILED_STATUSES, Result
-from kernelgauge.document_json import describe_error
+from kernelgauge.document import limits
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.parsing import describe_error
+from kernelgauge.document.schema import FAILED_STATUSES, Result
+from kernelgauge.document.units import BYTES, TIME, Better, parse_unit, size_direction
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import Label, read_label, split_line_name, states_direction, tidy_unit
-from kernelgauge.sizes import size_direction
-from kernelgauge.units import BYTES, TIME, Better, parse_unit
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.journal import Began, Outcome, Timing
 from kernelgauge_runners.capture.options import CaptureOptions

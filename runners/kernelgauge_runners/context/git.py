@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 
-from kernelgauge import limits
-from kernelgauge.document import Commit
+from kernelgauge.document import limits
+from kernelgauge.document.schema import Commit
 from kernelgauge.errors import UserError
 
 RECENT_ANCESTORS = 500

@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kernelgauge.document import SCHEMA_VERSION, Commit, PullRequest, Purpose, Result, RunDocument
-from kernelgauge.document_json import validate_document
+from kernelgauge.document.parsing import validate_document
+from kernelgauge.document.schema import SCHEMA_VERSION, Commit, PullRequest, Purpose, Result, RunDocument
 from kernelgauge.errors import DocumentError, UserError
 from kernelgauge.importers.identity import content_id
 from kernelgauge.importers.reading import FoundRun

@@ -10,9 +10,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from kernelgauge import __version__, limits
-from kernelgauge.document import SCHEMA_VERSION, Commit, PullRequest, Purpose, RunDocument
-from kernelgauge.document_json import validate_document
+from kernelgauge import __version__
+from kernelgauge.document import limits
+from kernelgauge.document.parsing import validate_document
+from kernelgauge.document.schema import SCHEMA_VERSION, Commit, PullRequest, Purpose, RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact_document
 from kernelgauge_runners.context.ci import CiJob, Request, detect_ci

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError
 
-from kernelgauge.document import Name, Text
-from kernelgauge.document_json import describe_error
+from kernelgauge.document.parsing import describe_error
+from kernelgauge.document.schema import Name, Text
 from kernelgauge.errors import UserError
 from kernelgauge_runners.planning.suites import is_file_name
 

@@ -8,8 +8,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from kernelgauge import limits
-from kernelgauge.document import Shard
+from kernelgauge.document import limits
+from kernelgauge.document.schema import Shard
 from kernelgauge.errors import UserError
 from kernelgauge_runners.context.ci import detect_ci
 from kernelgauge_runners.planning.suites import PlannedCell

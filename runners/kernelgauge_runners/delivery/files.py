@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kernelgauge.document import RunDocument
-from kernelgauge.document_json import load_json, parse_document
+from kernelgauge.document.cells import matching_names
+from kernelgauge.document.parsing import load_json, parse_document
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.errors import DocumentError, UserError
-from kernelgauge.gpu_names import matching_names
 
 _GZIP_MAGIC = b"\x1f\x8b"
 

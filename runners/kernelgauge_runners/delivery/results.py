@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from kernelgauge.document import RunDocument
-from kernelgauge.document_json import dump_document
+from kernelgauge.document.parsing import dump_document
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge_runners.delivery.destination import Destination
 from kernelgauge_runners.delivery.files import write_atomically

@@ -14,7 +14,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from kernelgauge.client import Client, ServerError, dashboard_url
 from kernelgauge.errors import UserError
-from kernelgauge.wording import counted
+from kernelgauge.text import counted
 from kernelgauge_runners.delivery.destination import Access
 from kernelgauge_runners.delivery.spool import AddressedRun, DamagedFileError, Spool, read_spooled
 

@@ -9,7 +9,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from kernelgauge.document import Device
+from kernelgauge.document.schema import Device
 
 
 def describe_cpu() -> Device:

@@ -7,7 +7,7 @@ import socket
 
 import torch
 
-from kernelgauge.document import Device
+from kernelgauge.document.schema import Device
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Case
 from kernelgauge_runners.evidence.cpu import describe_cpu

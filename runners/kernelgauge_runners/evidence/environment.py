@@ -14,7 +14,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from kernelgauge.cells import Scalar
+from kernelgauge.document.cells import Scalar
 from kernelgauge_runners.evidence.nvml import driver_version
 
 # As in 2.9.0a0+git1a2b3c4 and 0.4.dev3+g1a2b3c4, but not in 2.11.0+cu130.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import torch
 
-from kernelgauge import limits
-from kernelgauge.document import Fingerprint, KernelLaunch
+from kernelgauge.document import limits
+from kernelgauge.document.schema import Fingerprint, KernelLaunch
 from kernelgauge_runners.evidence.triton_code import code_hash
 from kernelgauge_runners.timers.cuda_driver import Launch
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pynvml
 
-from kernelgauge.document import GpuState
+from kernelgauge.document.schema import GpuState
 
 _REASONS = {
     0x2: "application_clocks",

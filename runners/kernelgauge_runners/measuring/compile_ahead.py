@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 
 import psutil
 
-from kernelgauge.document import Device
+from kernelgauge.document.schema import Device
 from kernelgauge.errors import UserError
 from kernelgauge_runners.interruption import StoppedError
 from kernelgauge_runners.measuring.messages import Compile, Compiled, Prepare

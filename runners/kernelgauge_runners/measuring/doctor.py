@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import FAILED_STATUSES, GpuState, Result
-from kernelgauge.units import format_value
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import FAILED_STATUSES, GpuState, Result
+from kernelgauge.document.units import format_value
 from kernelgauge_runners.evidence.nvml import SUSPECT_REASONS
 from kernelgauge_runners.interruption import StoppedError
 from kernelgauge_runners.measuring.messages import Described

@@ -6,8 +6,8 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import Result, Status
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Result, Status
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import Device, Result
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Device, Result
 from kernelgauge_runners.evidence.environment import Environment
 from kernelgauge_runners.planning.suites import PlannedCell
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from kernelgauge.cells import Scalar
-from kernelgauge.document import Conditions, Device, Result
+from kernelgauge.document.cells import Scalar
+from kernelgauge.document.schema import Conditions, Device, Result
 
 DeviceKind = Literal["cuda", "cpu"]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import Result
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Result
 from kernelgauge_runners.evidence.monitor import GpuMonitor
 from kernelgauge_runners.measuring.failures import storable
 from kernelgauge_runners.measuring.messages import Finished

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import Conditions, GpuState, Result, Status
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Conditions, GpuState, Result, Status
 from kernelgauge.errors import UserError
 from kernelgauge_runners.evidence.monitor import GpuMonitor, holds_cuda_context
 from kernelgauge_runners.evidence.nvml import Card

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeGuard
 
-from kernelgauge.cells import Cell, Scalar, format_scalar
+from kernelgauge.document.cells import Cell, Scalar, format_scalar
 from kernelgauge.errors import UserError
 
 # An operator and its operands, such as ["all", ["in", "provider", "triton"], ["ordering", "dim", ">=", "4096"]].

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Benchmark
 from kernelgauge_runners.planning.cell_filter import CellFilter

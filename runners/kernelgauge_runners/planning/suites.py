@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.suite import Benchmark, SuiteError
 

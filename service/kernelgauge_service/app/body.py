@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelgauge import limits
-from kernelgauge.document_json import load_json
+from kernelgauge.document import limits
+from kernelgauge.document.parsing import load_json
 from kernelgauge_service.app.middleware import too_large
 from kernelgauge_service.errors import RefusalError
 

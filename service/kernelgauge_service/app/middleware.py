@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from fastapi import HTTPException, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kernelgauge import limits
+from kernelgauge.document import limits
 from kernelgauge.errors import UserError
 from kernelgauge_service.app.problems import render_json
 from kernelgauge_service.errors import RefusalError

@@ -10,7 +10,7 @@ from fastapi import Depends, Path, Query, Request, Response
 from fastapi.dependencies.models import Dependant
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from kernelgauge.exports import csv_table, markdown_table
+from kernelgauge.text import csv_table, markdown_table
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.paging import Paging
 from kernelgauge_service.storage.tables import LARGEST_ID

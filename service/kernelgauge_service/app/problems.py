@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from kernelgauge.document_json import DocumentTooLargeError, describe_error
+from kernelgauge.document.parsing import DocumentTooLargeError, describe_error
 from kernelgauge.errors import DocumentError, UserError
 from kernelgauge_service.errors import ErrorCode, RefusalError
 from kernelgauge_service.storage.database import DATABASE_OUTAGES, describe_failure

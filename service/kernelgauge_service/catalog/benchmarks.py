@@ -10,7 +10,7 @@ from functools import lru_cache
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
-from kernelgauge.cells import Params, Scalar
+from kernelgauge.document.cells import Params, Scalar
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import ProjectSettings
 from kernelgauge_service.errors import NotFoundError

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, delete, func, insert, select, update
 
-from kernelgauge.document import Commit
+from kernelgauge.document.schema import Commit
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.storage.bulk import chunks, rows_among
 from kernelgauge_service.storage.tables import commits, tags

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from kernelgauge.gpu_names import matching_names
+from kernelgauge.document.cells import matching_names
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.errors import NotFoundError, RefusalError
 from kernelgauge_service.storage.tables import gpu_aliases, gpus

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, insert, select
 
-from kernelgauge.project_name import PROJECT_NAME, PROJECT_NAME_RULE
+from kernelgauge.document.limits import PROJECT_NAME, PROJECT_NAME_RULE
 from kernelgauge_service.errors import NotFoundError, RefusalError
 from kernelgauge_service.storage.database import Database, hold_lock
 from kernelgauge_service.storage.tables import now, projects

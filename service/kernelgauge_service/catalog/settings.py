@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
-from kernelgauge import limits
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
-from kernelgauge.document import Label, Name, Number
+from kernelgauge.document import limits
+from kernelgauge.document.schema import Label, Name, Number
 from kernelgauge_service.catalog.projects import Project
 
 # A limit of 1 refuses the 5 that was meant as 5%, which would dismiss every alert.

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
-from kernelgauge.cells import params_key
 from kernelgauge.compare.documents import timer_revisions, vector_of
-from kernelgauge.document import Result, RunDocument
+from kernelgauge.document.cells import params_key
+from kernelgauge.document.schema import Result, RunDocument
+from kernelgauge.document.units import BYTES, parse_unit
 from kernelgauge.errors import DocumentError
-from kernelgauge.units import BYTES, parse_unit
 from kernelgauge_service.catalog.benchmarks import renames
 from kernelgauge_service.catalog.commits import store_commit, store_tags
 from kernelgauge_service.catalog.projects import (

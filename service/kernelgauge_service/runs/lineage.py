@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from kernelgauge.document import PullRequest, Shard
+from kernelgauge.document.schema import PullRequest, Shard
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.runs.history import Branch, PlacedRun, RunHeader, find_runs
 from kernelgauge_service.runs.refs import CommitRef, find_ref, merge_base_on

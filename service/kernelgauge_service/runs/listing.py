@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, Row, select
 
-from kernelgauge.cells import Scalar
-from kernelgauge.document import Conditions, Device, Origin, Pair, PullRequest, Purpose, Shard
+from kernelgauge.document.cells import Scalar
+from kernelgauge.document.schema import Conditions, Device, Origin, Pair, PullRequest, Purpose, Shard
 from kernelgauge_service.catalog.gpus import find_gpu
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.errors import NotFoundError

@@ -11,13 +11,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Engine, Text, select
 
-from kernelgauge.cells import Cell
 from kernelgauge.compare.outcomes import Outcome, script_sources
 from kernelgauge.detection import lanes
+from kernelgauge.detection.arrays import Ints
 from kernelgauge.detection.history import RunVector
 from kernelgauge.detection.lanes import Environment, Timeline
-from kernelgauge.detection.window import Ints
-from kernelgauge.document import FAILED_STATUSES
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import FAILED_STATUSES
 from kernelgauge_service.catalog.benchmarks import parse_params, renames
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import own_package_names

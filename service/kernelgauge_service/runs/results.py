@@ -10,9 +10,9 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 from sqlalchemy import Connection, select
 
-from kernelgauge.cells import Params
-from kernelgauge.document import Fingerprint, Status
-from kernelgauge.units import BYTE_RATE, TIME, Better
+from kernelgauge.document.cells import Params
+from kernelgauge.document.schema import Fingerprint, Status
+from kernelgauge.document.units import BYTE_RATE, TIME, Better
 from kernelgauge_service.catalog.benchmarks import current_name, parse_params
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.paging import Page, Paging

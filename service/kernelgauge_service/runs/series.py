@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from kernelgauge.cells import Params, params_key
+from kernelgauge.detection.arrays import Ints
 from kernelgauge.detection.history import Columns
-from kernelgauge.detection.window import Ints, Series
-from kernelgauge.units import Better
+from kernelgauge.detection.window import Series
+from kernelgauge.document.cells import Params, params_key
+from kernelgauge.document.units import Better
 from kernelgauge_service.catalog.benchmarks import current_name, parse_params
 from kernelgauge_service.catalog.gpus import chosen_gpus
 from kernelgauge_service.catalog.projects import Project

@@ -13,9 +13,9 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 from sqlalchemy import Connection, select
 
-from kernelgauge.compare.differences import environment_differences
+from kernelgauge.compare.descriptions import environment_differences
+from kernelgauge.detection.arrays import MAD_TO_SIGMA
 from kernelgauge.detection.lanes import NO_LANE, Environment, lane_names, previous_runs
-from kernelgauge.detection.window import MAD_TO_SIGMA
 from kernelgauge_service.catalog.commits import subjects
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.paging import Page, Paging

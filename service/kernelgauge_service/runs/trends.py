@@ -13,8 +13,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from kernelgauge.detection.window import Floats, Ints
-from kernelgauge.units import BYTE_RATE, FLOP_RATE, TIME
+from kernelgauge.detection.arrays import Floats, Ints
+from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import ProjectSettings

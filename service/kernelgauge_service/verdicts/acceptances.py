@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, delete, insert, select
 
 from kernelgauge.compare.gate import Acceptance
-from kernelgauge.document import Count, Label, Name, Number
+from kernelgauge.document.schema import Count, Label, Name, Number
 from kernelgauge_service.catalog.benchmarks import existing_name, renames
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.errors import NotFoundError

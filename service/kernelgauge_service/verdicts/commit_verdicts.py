@@ -12,8 +12,8 @@ from sqlalchemy import Connection, select
 from kernelgauge.compare.gate import UNSETTLED, judge_items
 from kernelgauge.compare.gate_text import gap_sentence
 from kernelgauge.compare.report import Report, Summary, Verdict
-from kernelgauge.document import FAILED_STATUSES
-from kernelgauge.shards import ShardGroup, join_shards
+from kernelgauge.document.schema import FAILED_STATUSES
+from kernelgauge.document.shards import ShardGroup, join_shards
 from kernelgauge_service.catalog.gpus import Gpu
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.runs.cache import ProjectCache

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
-from kernelgauge.cells import Params
-from kernelgauge.compare.differences import Difference, environment_differences
+from kernelgauge.compare.descriptions import Difference, environment_differences
 from kernelgauge.detection.lanes import previous_runs
-from kernelgauge.document import FAILED_STATUSES, Status
+from kernelgauge.document.cells import Params
+from kernelgauge.document.schema import FAILED_STATUSES, Status
 from kernelgauge_service.catalog.commits import CommitFacts, commit_facts
 from kernelgauge_service.catalog.gpus import Gpu, all_gpus, chosen_gpus
 from kernelgauge_service.catalog.projects import Project

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
-from kernelgauge.compare.differences import environment_differences
+from kernelgauge.compare.descriptions import environment_differences
 from kernelgauge.compare.report import Item, Report, Side, build_report
 from kernelgauge.compare.sides import rank_lanes
 from kernelgauge.detection.lanes import Environment
-from kernelgauge.shards import describe_missing, join_shards
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.document.shards import describe_missing, join_shards
+from kernelgauge.text import counted, short_sha
 from kernelgauge_service.catalog.benchmarks import existing_name
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus, find_gpu
 from kernelgauge_service.catalog.projects import Project

@@ -19,7 +19,7 @@ from kernelgauge.compare.gate import (
 )
 from kernelgauge.compare.report import Item, Summary
 from kernelgauge.detection.lanes import Environment
-from kernelgauge.document import PullRequest, RunDocument, Shard
+from kernelgauge.document.schema import PullRequest, RunDocument, Shard
 from kernelgauge_service.catalog.benchmarks import renames
 from kernelgauge_service.catalog.gpus import Gpu, all_gpus, by_spelling, find_gpu
 from kernelgauge_service.catalog.projects import Project

@@ -8,17 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sqlalchemy import Connection, select
 
-from kernelgauge.cells import Cell
+from kernelgauge.compare.comparison import compare_sides
 from kernelgauge.compare.documents import DocumentRuns
 from kernelgauge.compare.outcomes import Outcome, is_crash
 from kernelgauge.compare.report import Item
-from kernelgauge.compare.sides import Sides, compare_sides, rank_lanes
+from kernelgauge.compare.sides import Sides, rank_lanes
+from kernelgauge.detection.arrays import Ints
 from kernelgauge.detection.arrays import select as select_rows
 from kernelgauge.detection.history import Columns, RunVector, measured_series
 from kernelgauge.detection.lanes import Run, Timeline
 from kernelgauge.detection.thresholds import T
-from kernelgauge.detection.window import Ints
-from kernelgauge.document import RunDocument
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import RunDocument
 from kernelgauge_service.catalog.benchmarks import parse_params
 from kernelgauge_service.catalog.gpus import Gpu
 from kernelgauge_service.catalog.projects import Project

@@ -1,8 +1,12 @@
 import pytest
 
-from kernelgauge.compare.differences import environment_differences, fingerprint_differences
-from kernelgauge.compare.summaries import describe_effect, describe_failures
-from kernelgauge.document import Fingerprint
+from kernelgauge.compare.descriptions import (
+    describe_effect,
+    describe_failures,
+    environment_differences,
+    fingerprint_differences,
+)
+from kernelgauge.document.schema import Fingerprint
 
 SILU = {"name": "silu", "registers": 64, "grid": [8, 1, 1], "code_hash": "a"}
 

@@ -2,7 +2,7 @@ import pytest
 
 from kernelgauge.compare import text as wording
 from kernelgauge.compare.documents import Documents, compare_documents
-from kernelgauge.document_json import validate_document
+from kernelgauge.document.parsing import validate_document
 from kernelgauge.errors import UserError
 from tests.support.documents import H100, H200, result, run
 from tests.support.proposals import ending_in

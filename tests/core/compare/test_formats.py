@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from kernelgauge.compare.report import Item, Side, build_report
 from kernelgauge.compare.text import to_csv, to_markdown
-from kernelgauge.exports import csv_table
+from kernelgauge.text import csv_table
 
 PIECES = [
     "|",

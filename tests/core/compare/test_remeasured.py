@@ -3,8 +3,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from kernelgauge.compare.gate import Acceptance
-from kernelgauge.compare.remeasured import is_worth_remeasuring, settled_by
+from kernelgauge.compare.gate import Acceptance, is_worth_remeasuring, settled_by
 from tests.core.compare.findings import finding, item
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge.compare.summaries import describe_slice, rank_axes
+from kernelgauge.compare.descriptions import describe_slice, rank_axes
 
 MATRIX = [
     {"batch": batch, "dim": dim, "dtype": dtype, "heads": dim // 128}

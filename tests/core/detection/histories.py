@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from kernelgauge.compare.sides import Sides, compare_sides
+from kernelgauge.compare.comparison import compare_sides
+from kernelgauge.compare.sides import Sides
 from kernelgauge.detection import history as windows
 from kernelgauge.detection.baseline import learn_baseline
 from kernelgauge.detection.creep import LEVEL

@@ -12,6 +12,7 @@ RUNS = [Run(100 * lane + n, n, n + lane / 2, None, one) for n in range(9) for la
 
 def step(lane, base, commit, cause, series_id=1):
     cell = AlertCell(series_id, 100 * lane + base, 100 * lane + commit, series_id=series_id, before=10, after=11)
+    cell = cell._replace(lane=f"lane {lane}")
     return Finding("norm", commit, base, True, cause, [cell])
 
 
@@ -19,6 +20,7 @@ def step(lane, base, commit, cause, series_id=1):
     ("nightly", "alerts"),
     [
         (step(1, 3, 6, "environment"), [(5, "code", 2)]),
+        (step(0, 3, 6, "code"), [(5, "code", 1), (6, "code", 1)]),
         (step(1, 5, 8, "environment"), [(5, "code", 1), (8, "environment", 1)]),
         (step(1, 3, 6, "environment", series_id=2), [(5, "code", 1), (6, "environment", 1)]),
     ],

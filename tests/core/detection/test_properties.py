@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from kernelgauge.detection.arrays import deviations, t_quantile
+from kernelgauge.detection.arrays import deviations
+from kernelgauge.detection.distributions import t_quantile
 from kernelgauge.detection.window import Series, relative_spread
-from kernelgauge.limits import LARGEST_VALUE
+from kernelgauge.document.limits import LARGEST_VALUE
 from tests.core.detection.histories import History
 
 pytestmark = pytest.mark.filterwarnings("error")

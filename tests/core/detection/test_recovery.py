@@ -104,3 +104,12 @@ def test_a_revised_timer_blames_no_commit_and_leaves_alerts_standing_until_their
     assert {(change.commit, change.benchmark) for shown in earlier for change in shown} == {(10, "norm")}
     assert {change.status for change in earlier[25]} == {"confirmed"}
     assert [(change.commit, change.recovered_commit) for change in last] == [(10, 40)]
+
+
+@pytest.mark.parametrize(("later", "statuses"), [([50, 52, 53, 56, 57, 58], {"recovered"}), (50, {"confirmed"})])
+def test_a_cell_with_two_modes_keeps_an_alert_open_only_if_it_stays_in_the_slow_one(later, statuses):
+    history = History(59).scale(slice(36, 50), 1.2, "norm")
+    for runs in ([5, 6, 14, 15, 23, 24, 31], later):
+        history.scale(runs, 1.2, "norm", dim=8192, batch=1)
+    shown = list(history.follow([50, *range(53, 60)]))[1:]
+    assert {one.status for alerts in shown for one in alerts if one.commit == 36} == statuses

@@ -1,6 +1,6 @@
 import numpy as np
 
-from kernelgauge.detection.grid import to_digits
+from kernelgauge.detection.window import to_digits
 
 
 def test_rounding_gives_what_six_printed_digits_would():

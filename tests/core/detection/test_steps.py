@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kernelgauge.detection import segmentation
+from kernelgauge.detection import steps
 from kernelgauge.detection.window import Series
 from tests.core.detection.histories import BATCHES, History, confirmed, matrix
 
@@ -150,7 +150,7 @@ def test_screening_out_calm_series_loses_no_change(seed, monkeypatch):
         start, stop = np.sort(history.random.integers(5, 90, 2))
         history.values[start:stop, column] *= history.random.uniform(1.01, 1.07)
     screened = history.changes()
-    monkeypatch.setattr(segmentation, "restless", lambda _, cost: np.ones(len(cost), bool))
+    monkeypatch.setattr(steps, "_may_have_steps", lambda _, cost: np.ones(len(cost), bool))
     assert len(screened) > 10
     assert screened == history.changes()
 
@@ -172,3 +172,17 @@ def test_a_large_quiet_suite_raises_no_more_than_a_small_one():
     history.values *= np.exp(0.003 * history.random.standard_t(4, history.values.shape))
     history.scale(35, 1.1, "kernel7", dim=4096)
     assert history.alerts() == [(35, "kernel7", "regression", "confirmed")]
+
+
+def test_a_cell_with_two_modes_does_not_join_its_neighbours_step_by_luck():
+    history = History(46).scale(40, 1.05, "norm", dim=(1024, 4096)).scale(40, 1.05, "norm", dim=8192, batch=BATCHES[1:])
+    history.scale([5, 6, 7, 14, 15, 16, 23, 24, 25, 31, 32, 33, 37, 40, 41, 43, 44, 45], 1.2, "norm", dim=8192, batch=1)
+    (change,) = (one for one in history.changes() if one.commit == 40)
+    assert len(change.cells) == 17
+    assert change.cells[0].change == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize(("at", "runs", "found"), [(5, 3, []), (5, 4, [(5, "norm")]), (20, 2, [(20, "norm")])])
+def test_a_young_series_that_steps_alone_may_have_a_second_mode(at, runs, found):
+    history = History(at + runs).scale(at, 1.2, "norm", dim=8192, batch=1)
+    assert [alert[:2] for alert in confirmed(history.alerts())] == found

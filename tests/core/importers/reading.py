@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kernelgauge.cells import format_params
+from kernelgauge.document.cells import format_params
 from kernelgauge.errors import UserError
 from kernelgauge.importers.files import read_file
 from kernelgauge.importers.reading import Hints

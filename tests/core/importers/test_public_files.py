@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from kernelgauge.cells import format_scalar
-from kernelgauge.units import TIME, parse_unit
+from kernelgauge.document.cells import format_scalar
+from kernelgauge.document.units import TIME, parse_unit
 from tests.core.importers.reading import Imported
 
 FORMATS = Path(__file__).resolve().parents[4] / "shared" / "formats"

@@ -1,6 +1,6 @@
 import pytest
 
-from kernelgauge.document import Result
+from kernelgauge.document.schema import Result
 from tests.core.importers.reading import Imported, refusal
 
 MORE = ["free_memory", "MemAvailable", "memory.free", "min free", "headroom", "peak_memory_saved", "kv_cache_capacity"]

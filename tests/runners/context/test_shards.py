@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.shards import join_shards
 from kernelgauge.errors import UserError
-from kernelgauge.shards import join_shards
 from kernelgauge_runners.context.shards import ShardRequest, parse_shard, take_shard
 from kernelgauge_runners.planning.suites import PlannedCell
 

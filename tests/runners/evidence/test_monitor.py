@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import GpuState
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import GpuState
 from kernelgauge_runners.evidence import nvml
 from kernelgauge_runners.evidence.monitor import GpuMonitor
 from kernelgauge_runners.evidence.other_processes import CudaUsers, OtherProcesses

@@ -1,6 +1,6 @@
 import pytest
 
-from kernelgauge.document import Fingerprint, GpuState, KernelLaunch, Result
+from kernelgauge.document.schema import Fingerprint, GpuState, KernelLaunch, Result
 from kernelgauge_runners.measuring.doctor import judge_fingerprints, judge_results, judge_state
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelgauge.document import RunDocument
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge_runners.measuring import compile_ahead, session
 from tests.runners.measuring.running import Run, cells_of

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge.cells import Cell, format_params
+from kernelgauge.document.cells import Cell, format_params
 from kernelgauge.errors import UserError
 from kernelgauge_runners.planning.cell_filter import CellFilter
 from kernelgauge_runners.planning.filter_parser import parse_filter

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge import limits
+from kernelgauge.document import limits
 from kernelgauge_service.app import body
 from kernelgauge_service.errors import RefusalError
 from tests.support.documents import result, run

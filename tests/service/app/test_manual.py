@@ -2,7 +2,7 @@ import json
 import re
 from pathlib import Path
 
-from kernelgauge import limits
+from kernelgauge.document import limits
 from kernelgauge_service.catalog.access import PERMISSIONS_OF_ROLE
 
 MANUAL = "".join((Path(__file__).parents[3] / "docs" / page).read_text() for page in ("api.md", "operating.md"))

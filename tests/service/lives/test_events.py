@@ -388,3 +388,13 @@ def test_a_small_step_does_not_inherit_the_alert_of_a_large_one_that_was_pushed_
     assert [(one["id"], one["dismissal"]) for one in team.items("/alerts", status="dismissed")] == [
         (pushed_away, "left the branch")
     ]
+
+
+def test_a_cell_that_times_out_in_one_shard_is_still_measured_after_a_force_push(team):
+    def shards(i, parent):
+        slow = cells(1.3 if i >= 6 else 1, count=1) if i < 10 else broken("timeout", count=1)
+        return [at(i, own, hour=i % 100, on={"parents": [sha(parent)]}) for own in (cells(count=2)[1:], slow)]
+
+    store_at_once(team, [one for i in range(25) for one in shards(i, i - 1)])
+    store_at_once(team, [shards(125, 23)[0], shards(126, 125)[0]])
+    assert blamed(team, kind="regression", status="confirmed") == [6]

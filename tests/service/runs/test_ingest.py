@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
-from kernelgauge import limits
+from kernelgauge.document import limits
 from kernelgauge_service.storage.tables import commits, measurements, metadata, series
 from kernelgauge_service.storage.vectors import load_vectors, unpack_samples
 from tests.support.documents import H200, commit, result, run, sha

@@ -11,8 +11,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from kernelgauge import limits
-from kernelgauge.cells import Params, Scalar, format_scalar, normalise_params
+from kernelgauge.document import limits
+from kernelgauge.document.cells import Params, Scalar, format_scalar, normalise_params
 from kernelgauge.redaction import redact_name
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")

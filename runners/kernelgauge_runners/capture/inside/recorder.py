@@ -16,7 +16,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
-from kernelgauge.cells import Cell, Scalar
+from kernelgauge.document.cells import Cell, Scalar
 from kernelgauge.redaction import redact, redact_command
 from kernelgauge_runners.capture import journal
 from kernelgauge_runners.capture.inside.params import as_name, as_params

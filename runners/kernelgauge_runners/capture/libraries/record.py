@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kernelgauge.document import Result
+    from kernelgauge.document.schema import Result
 
 
 def install(recording: ModuleType) -> None:

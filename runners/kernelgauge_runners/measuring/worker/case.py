@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernelgauge.cells import Cell
-from kernelgauge.document import Fingerprint, Result, Status
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Fingerprint, Result, Status
 from kernelgauge.suite import Benchmark, Skip
 from kernelgauge_runners.evidence.device import describe_device
 from kernelgauge_runners.evidence.fingerprint import fingerprint_of

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge_runners.timers.autotuning import clear_autotuned_configs
 from kernelgauge_runners.timers.capture import timing_stream
 

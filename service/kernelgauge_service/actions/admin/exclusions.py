@@ -7,7 +7,7 @@ from datetime import datetime
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select
 
-from kernelgauge.document import Moment, Name, Text, invalid
+from kernelgauge.document.schema import Moment, Name, Text, invalid
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.errors import NotFoundError
 from kernelgauge_service.runs.analysis_queue import judge_again

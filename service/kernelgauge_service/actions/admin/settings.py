@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from sqlalchemy import Connection, select, update
 
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
-from kernelgauge.document import Name
+from kernelgauge.document.schema import Name
 from kernelgauge_service.catalog.benchmarks import has_cells
 from kernelgauge_service.catalog.projects import Project, get_project
 from kernelgauge_service.catalog.settings import (

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from kernelgauge.cells import format_scalar
+from kernelgauge.compare.bisection import describe_remainder, mark_commit, worst_items
+from kernelgauge.compare.descriptions import describe_effect
 from kernelgauge.compare.outcomes import is_crash
 from kernelgauge.compare.report import Item
-from kernelgauge.compare.summaries import describe_effect
 from kernelgauge.detection.alerts import AgentVerdict
 from kernelgauge.detection.thresholds import T
+from kernelgauge.document.cells import format_scalar
 from kernelgauge.jobs import Report
-from kernelgauge.paired import describe_remainder, mark_commit, worst_items
 from kernelgauge_service.actions.investigations.subject import Subject, reversed_item
 
 Finding = Literal["changed", "unchanged", "skipped", "unclear"]

@@ -11,8 +11,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
+from kernelgauge.compare.bisection import Mark, halfway_effects, next_step
 from kernelgauge.jobs import OrderedCell, Report, is_sha
-from kernelgauge.paired import Mark, halfway_effects, next_step
 from kernelgauge_service.actions.investigations.findings import (
     Finding,
     StepResult,

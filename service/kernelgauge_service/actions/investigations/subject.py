@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
-from kernelgauge.compare.differences import environment_differences
+from kernelgauge.compare.bisection import worst_items
+from kernelgauge.compare.descriptions import environment_differences
 from kernelgauge.compare.report import Item
 from kernelgauge.detection.alerts import AlertCell, leading
-from kernelgauge.paired import worst_items
 from kernelgauge_service.actions.investigations.scheduling import InvestigationRow
 from kernelgauge_service.catalog.benchmarks import parse_params
 from kernelgauge_service.catalog.projects import Project

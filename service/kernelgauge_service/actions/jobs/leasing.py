@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, insert, or_, select, update
 
-from kernelgauge.document import RunDocument
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.jobs import LEASE_SECONDS, LOG_TAIL, Heartbeat, Order, Progress, Report
 from kernelgauge_service.actions.agents import Agent, belongs_to, mark_seen, online_agents
 from kernelgauge_service.actions.jobs.listing import AttemptOutcome, JobStatus, job_row

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from sqlalchemy import Connection, insert, select, update
 
-from kernelgauge.document import Count, Moment, Name
-from kernelgauge.gpu_names import matching_names
+from kernelgauge.document.cells import matching_names
+from kernelgauge.document.schema import Count, Moment, Name
 from kernelgauge.jobs import Sha
 from kernelgauge_service.actions.agents import find_agents
 from kernelgauge_service.actions.jobs.listing import UNFINISHED, JobKind, JobStatus

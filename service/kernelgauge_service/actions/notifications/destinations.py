@@ -11,7 +11,7 @@ import httpx
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from kernelgauge.document import Name
+from kernelgauge.document.schema import Name
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.errors import NotFoundError
 from kernelgauge_service.storage.tables import deliveries, delivery_attempts, destinations, now

@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 
-from kernelgauge.wording import counted, short_sha
+from kernelgauge.text import counted, short_sha
 from kernelgauge_service.actions.notifications.digests import Digest, DigestEntry, page_url
 from kernelgauge_service.catalog.projects import Project
 

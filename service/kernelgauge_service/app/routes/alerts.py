@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from kernelgauge import limits
 from kernelgauge.detection.alerts import Kind, Triage
-from kernelgauge.document import Label, Moment, Name, Text, invalid
-from kernelgauge.exports import ALERT_COLUMNS
+from kernelgauge.document import limits
+from kernelgauge.document.schema import Label, Moment, Name, Text, invalid
+from kernelgauge.text import ALERT_COLUMNS
 from kernelgauge_service.actions.investigations.investigator import open_investigation
 from kernelgauge_service.actions.investigations.progress import AlertDetail, get_alert
 from kernelgauge_service.actions.investigations.scheduling import find_investigation_rows, reason_to_skip

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict
 
-from kernelgauge.document import Name
+from kernelgauge.document.schema import Name
 from kernelgauge_service.actions.admin.renaming import release_name, rename_benchmark
 from kernelgauge_service.app.auth import needs
 from kernelgauge_service.app.dependencies import PROJECT_PATH, DatabaseDep, HistoryEditorDep, ProjectDep

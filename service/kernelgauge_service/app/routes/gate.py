@@ -8,10 +8,10 @@ from anyio import to_thread
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field, ValidationError
 
-from kernelgauge import limits
 from kernelgauge.compare.gate import Acceptance, Gate
-from kernelgauge.document import RunDocument
-from kernelgauge.document_json import describe_error
+from kernelgauge.document import limits
+from kernelgauge.document.parsing import describe_error
+from kernelgauge.document.schema import RunDocument
 from kernelgauge_service.app.auth import CallerDep, needs
 from kernelgauge_service.app.body import parse_body
 from kernelgauge_service.app.dependencies import PROJECT_PATH, DatabaseDep, ProjectDep

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from kernelgauge.document import Name
+from kernelgauge.document.schema import Name
 from kernelgauge_service.actions.admin.renaming import alias_gpu, release_alias
 from kernelgauge_service.app.auth import CallerDep, needs
 from kernelgauge_service.app.dependencies import PROJECT_PATH, DatabaseDep, HistoryEditorDep, ProjectDep

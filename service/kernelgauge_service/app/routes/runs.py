@@ -10,8 +10,8 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel
 
-from kernelgauge.document import Purpose
-from kernelgauge.document_json import content_hash, validate_document
+from kernelgauge.document.parsing import content_hash, validate_document
+from kernelgauge.document.schema import Purpose
 from kernelgauge_service.actions.jobs.leasing import store_leased_run
 from kernelgauge_service.app.auth import CallerDep, needs
 from kernelgauge_service.app.body import decode_body, parse_body

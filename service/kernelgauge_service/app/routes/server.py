@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from sqlalchemy import func, select
 
-from kernelgauge.document import RunDocument
+from kernelgauge.document.schema import RunDocument
 from kernelgauge_service.actions.notifications.outbox import PENDING
 from kernelgauge_service.app.auth import needs
 from kernelgauge_service.app.dependencies import DatabaseDep

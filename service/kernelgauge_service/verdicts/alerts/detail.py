@@ -10,12 +10,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
-from kernelgauge.cells import Cell, Params, Scalar, format_scalar
-from kernelgauge.compare.differences import Difference, environment_differences, fingerprint_differences
+from kernelgauge.compare.descriptions import Difference, environment_differences, fingerprint_differences, rank_axes
 from kernelgauge.compare.outcomes import is_crash
-from kernelgauge.compare.summaries import rank_axes
 from kernelgauge.detection.alerts import AlertCell
-from kernelgauge.document import Fingerprint
+from kernelgauge.document.cells import Cell, Params, Scalar, format_scalar
+from kernelgauge.document.schema import Fingerprint
 from kernelgauge_service.catalog.benchmarks import parse_params
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.runs.history import Branch, load_branch

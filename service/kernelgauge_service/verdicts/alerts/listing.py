@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, case, or_, select
 
 from kernelgauge.detection.alerts import AlertCell, Dismissal, Kind, Status, Triage, leading
 from kernelgauge.detection.detector import Cause
-from kernelgauge.units import format_change
+from kernelgauge.document.units import format_change
 from kernelgauge_service.catalog.benchmarks import current_name
 from kernelgauge_service.catalog.gpus import find_gpu
 from kernelgauge_service.catalog.projects import Project

@@ -6,14 +6,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kernelgauge.cells import Cell, Params
-from kernelgauge.compare.differences import Difference, environment_differences
+from kernelgauge.compare.descriptions import (
+    Difference,
+    describe_effect,
+    describe_extent,
+    describe_failures,
+    describe_slice,
+    environment_differences,
+)
 from kernelgauge.compare.outcomes import is_crash
-from kernelgauge.compare.summaries import describe_effect, describe_extent, describe_failures, describe_slice
 from kernelgauge.detection.alerts import AlertCell, AlertState, leading
 from kernelgauge.detection.history import Columns, History
 from kernelgauge.detection.lanes import Timeline
 from kernelgauge.detection.tracker import Policy
+from kernelgauge.document.cells import Cell, Params
 
 _MOST_VERSIONS = 2
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from kernelgauge.cells import Cell
 from kernelgauge.compare.outcomes import Outcome, clean_runs, is_crash
 from kernelgauge.detection.alerts import AlertState
-from kernelgauge.detection.failures import Tries
+from kernelgauge.detection.findings import Attempts
 from kernelgauge.detection.history import Columns, History, Loaded, measured_series
 from kernelgauge.detection.lanes import Run, Timeline
 from kernelgauge.detection.thresholds import T
+from kernelgauge.document.cells import Cell
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.runs.loading import VectorReader, first_rounds, load_failures, load_script_sources
 
@@ -25,7 +25,7 @@ class Window(NamedTuple):
     """The detector's input around some runs: their history, and where cells failed or worked."""
 
     history: History
-    tries: dict[int, Tries]  # by cell
+    tries: dict[int, Attempts]  # by cell
     failed_cells: dict[int, Cell]
     due: list[Run]  # those that it was loaded for
 
@@ -123,7 +123,7 @@ class WindowLoader:
         reader: VectorReader,
         outcomes: Sequence[Outcome],
         sources: Mapping[int, Mapping[str, str]],
-    ) -> dict[int, Tries]:
+    ) -> dict[int, Attempts]:
         """For each cell that failed, the rows of the window in which it failed and those in which it worked."""
         failed: dict[int, dict[int, str]] = defaultdict(dict)
         for outcome in outcomes:
@@ -138,5 +138,5 @@ class WindowLoader:
                 ).items():
                     own = self.gpu_columns.ids[[one.benchmark in names for one in self.gpu_columns.series]]
                     worked[history.row(run_id)] = np.isin(own, reader.vectors[run_id].series_ids).any()
-            tries[key] = Tries(cell.benchmark, failed[key], worked)
+            tries[key] = Attempts(cell.benchmark, failed[key], worked)
         return tries

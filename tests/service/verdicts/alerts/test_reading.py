@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from kernelgauge.cells import Cell
+from kernelgauge.document.cells import Cell
 from kernelgauge_runners.planning.filter_parser import parse_filter
 from kernelgauge_service.catalog.projects import get_project
 from kernelgauge_service.runs.history import load_branch

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import select
 
 from kernelgauge.detection import tracker
-from kernelgauge.document_json import content_hash, validate_document
+from kernelgauge.document.parsing import content_hash, validate_document
 from kernelgauge_service.runs.analysis_queue import next_gpu
 from kernelgauge_service.runs.ingest import store_run
 from kernelgauge_service.storage.migrate import open_database

@@ -1,4 +1,4 @@
-"""Which commit a bisection measures next, and what a measurement says about it."""
+"""Steers a bisection: chooses the commit to measure next, and marks a measured one as good, bad or skipped."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kernelgauge.cells import Cell
+from kernelgauge.compare.paired import MinEffect, ran_at_head
 from kernelgauge.compare.report import Item
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
-from kernelgauge.paired.rounds import MinEffect, ran_at_head
-from kernelgauge.units import format_change
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.units import format_change
 
 Mark = Literal["good", "bad", "skip"]
 

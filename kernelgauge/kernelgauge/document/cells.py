@@ -1,9 +1,9 @@
-"""What makes two measurements the same cell."""
+"""What makes two measurements the same cell, and how a filter names a GPU model."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 Scalar = bool | int | float | str | None
@@ -45,3 +45,8 @@ class Cell:
     def __str__(self) -> str:
         case = f"{self.benchmark}({format_params(self.params)})" if self.params else self.benchmark
         return f"{case} [{self.provider}]" if self.provider else case
+
+
+def matching_names(text: str, names: Collection[str]) -> list[str]:
+    """The exact name, or else those that have `text` as a part, in any case."""
+    return [text] if text in names else [name for name in names if text.casefold() in name.casefold()]

@@ -1,8 +1,8 @@
 import pytest
 
+from kernelgauge.compare.paired import Round, judge_rounds, overall_verdict, rounds_of
 from kernelgauge.compare.report import Side, build_report
-from kernelgauge.document import Result, RunDocument
-from kernelgauge.paired import Round, judge_rounds, overall_verdict, rounds_of
+from kernelgauge.document.schema import Result, RunDocument
 
 
 def ok(value, name="norm", unit="us", **fields):

@@ -1,4 +1,6 @@
-"""How large a run document may be."""
+"""How large a run document may be, and what a project may be called."""
+
+import re
 
 BODY_BYTES = 128 * 2**20  # as sent, and again once decompressed
 RESULTS = 250_000
@@ -13,3 +15,6 @@ NAME_LENGTH = 512  # names are indexed, and PostgreSQL's index entries end at 2,
 SHORT_NAME_LENGTH = 128  # of a metric, timer or MIG profile, which share an entry with other names
 TEXT_LENGTH = 65_536
 LARGEST_VALUE = 1e30  # samples are stored as float32
+
+PROJECT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,99}")
+PROJECT_NAME_RULE = "up to 100 letters, digits, '.', '_' and '-', and does not start with '.' or '-'"

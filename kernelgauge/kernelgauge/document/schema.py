@@ -22,10 +22,9 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
-from kernelgauge import limits
-from kernelgauge.cells import Cell, Scalar
-from kernelgauge.sizes import size_direction
-from kernelgauge.units import BYTES, Better, parse_unit
+from kernelgauge.document import limits
+from kernelgauge.document.cells import Cell, Scalar
+from kernelgauge.document.units import BYTES, Better, parse_unit, size_direction
 
 SCHEMA_VERSION = 1
 

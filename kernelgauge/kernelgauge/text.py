@@ -1,4 +1,4 @@
-"""Tables as CSV and Markdown, in which users' text stays text."""
+"""Text that every package writes alike: counts, short shas, and tables in which users' text stays text."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from kernelgauge.cells import format_params
+from kernelgauge.document.cells import format_params
 
 ALERT_COLUMNS = (
     *("id", "kind", "status", "triage", "gpu", "branch", "benchmark"),
@@ -62,3 +62,11 @@ def _flatten(value: object) -> object:
     if isinstance(value, dict):
         return format_params(value)
     return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_sha(sha: str) -> str:
+    return sha[:8] if re.fullmatch(r"[0-9a-f]{20,}", sha) else sha

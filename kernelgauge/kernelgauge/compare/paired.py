@@ -1,4 +1,4 @@
-"""From the results of a paired A/B's rounds to a verdict for each series, and the cells worth another round."""
+"""Judges a paired A/B: gives each series a verdict from its rounds, and names the cells that need another round."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelgauge.cells import Cell
 from kernelgauge.compare.outcomes import Outcome, is_crash, is_same_error, standing_outcomes
 from kernelgauge.compare.report import Item, ItemVerdict, Report, Verdict
-from kernelgauge.detection.grid import Scale
-from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, Floats, Series
-from kernelgauge.document import FAILED_STATUSES, Result, RunDocument
-from kernelgauge.paired.sequential import decide
-from kernelgauge.units import parse_unit
+from kernelgauge.compare.sequential import decide
+from kernelgauge.detection.arrays import Floats
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, Scale, Series
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import FAILED_STATUSES, Result, RunDocument
+from kernelgauge.document.units import parse_unit
 
 BASE, HEAD = "base", "head"  # a document's `pair.side`
 FINISHED = "finished"  # the metric by which a side tells that a script ran to its end
@@ -25,9 +25,9 @@ FINISHED = "finished"  # the metric by which a side tells that a script ran to i
 MinEffect = Callable[[Cell], float]
 
 _VERDICTS: dict[int, ItemVerdict] = {1: "regressed", 0: "same", -1: "improved"}
-_ACCIDENTS = ("error", "timeout")
+_TRANSIENT_STATUSES = ("error", "timeout")
 _TRIES_OF_A_FAILURE = 2
-_FRUITLESS_ROUNDS = 3  # in a row, after which a series is given up
+_ROUNDS_WITHOUT_PAIR = 3  # in a row, after which a series is given up
 
 _Key = tuple[Cell, str, str, str, str]  # with metric, timer, unit and better
 
@@ -95,7 +95,7 @@ def overall_verdict(report: Report, min_effect: MinEffect) -> Verdict:
 def ran_at_head(item: Item) -> bool:
     """Whether the head is known to have run the cell to its end."""
     if item.verdict == "missing":
-        return item.note != f"only at the {BASE}" and not (item.note or "").startswith("skipped")
+        return item.reason not in ("skipped", "not measured")
     return item.verdict != "failed" and item.head is not None
 
 
@@ -115,7 +115,7 @@ class _Side:
                     self._add(number, cell, result)
                     self._failures.pop(cell, None)
                     self.spoiled.pop(cell, None)
-                elif result.tainted and result.status in _ACCIDENTS:
+                elif result.tainted and result.status in _TRANSIENT_STATUSES:
                     self.spoiled.setdefault(cell, {})[number] = result.tainted
                 else:
                     outcomes.append(Outcome(number, cell, cell, result.status, result.message))
@@ -139,8 +139,8 @@ class _Side:
     def to_retry(self) -> set[Cell]:
         """A crash or a hang may be an accident."""
         latest = (outcome for outcome in self.outcomes.values() if outcome.run == self.rounds - 1)
-        accidents = (outcome.cell for outcome in latest if outcome.status in _ACCIDENTS)
-        again = {cell for cell, at in self.spoiled.items() if self.rounds - 1 in at and len(at) < _FRUITLESS_ROUNDS}
+        accidents = (outcome.cell for outcome in latest if outcome.status in _TRANSIENT_STATUSES)
+        again = {cell for cell, at in self.spoiled.items() if self.rounds - 1 in at and len(at) < _ROUNDS_WITHOUT_PAIR}
         return again | {cell for cell in accidents if self._failures[cell] < _TRIES_OF_A_FAILURE}
 
     def has_failed(self, cell: Cell) -> bool:
@@ -166,7 +166,7 @@ def _judge_series(
     with np.errstate(over="ignore"):  # two wild pairs give an interval without an end
         numbers = [scale.restore(every, level) for level in levels]
         numbers += [scale.relative_change(every, *levels), *scale.interval(every, *levels, found.margin)]
-    recent_pairs = np.isfinite(before + after)[:, -_FRUITLESS_ROUNDS:]
+    recent_pairs = np.isfinite(before + after)[:, -_ROUNDS_WITHOUT_PAIR:]
     for row, (key, one) in enumerate(zip(keys, series, strict=True)):
         verdict = _VERDICTS[found.direction[row]] if found.decided[row] else "unknown"
         item = Item(verdict, gpu, one.benchmark, one.params, one.provider, True)
@@ -177,7 +177,7 @@ def _judge_series(
         if verdict == "unknown":
             taint = head.taints.get(key) or base.taints.get(key)
             item.note = f"tainted: {taint}" if taint else f"undecided after {found.pairs[row]} of {base.rounds} rounds"
-        yield key, item, verdict == "unknown" and (base.rounds < _FRUITLESS_ROUNDS or bool(recent_pairs[row].any()))
+        yield key, item, verdict == "unknown" and (base.rounds < _ROUNDS_WITHOUT_PAIR or bool(recent_pairs[row].any()))
 
 
 def _without_pair(item: Item, base: _Side, head: _Side) -> Item:
@@ -186,7 +186,8 @@ def _without_pair(item: Item, base: _Side, head: _Side) -> Item:
     item.verdict = "failed" if head.has_failed(cell) else "missing"
     item.already_failed = head.has_failed(cell) and base.has_failed(cell) and not _crashes_anew(cell, base, head)
     if cell in head.outcomes:
-        item.note = head.outcomes[cell].note
+        item.status, item.note = head.outcomes[cell].status, head.outcomes[cell].note
+        item.reason = "skipped" if item.status == "skipped" else None
     elif spoiled := head.spoiled.get(cell) or base.spoiled.get(cell):
         item.verdict, item.note = "unknown", f"tainted: {spoiled[max(spoiled)]}"
     elif cell in base.outcomes:
@@ -195,6 +196,7 @@ def _without_pair(item: Item, base: _Side, head: _Side) -> Item:
         item.note = "the sides differ in metric, timer or unit"
     else:
         item.note = f"only at the {HEAD if cell in head.measured else BASE}"
+        item.reason = None if cell in head.measured else "not measured"
     return item
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelgauge.paired.sequential import decide
-from kernelgauge.paired.tails import fewest_successes, student_reach
+from kernelgauge.compare.sequential import decide
+from kernelgauge.detection.distributions import fewest_successes, t_critical_value
 
 RECORDING = Path(__file__).parents[3] / "benchmarks/replay/recordings/h200-2.npz"
 EFFECT = np.log1p(0.02)
@@ -21,7 +21,7 @@ def decided(base, head, family_size=27):
     [(1, 0.05, 12.706), (2, 0.01, 9.925), (3, 0.001, 12.924), (10, 0.05, 2.228), (15, 0.001, 4.073), (120, 0.05, 1.98)],
 )
 def test_students_t_agrees_with_the_tables(dof, outside, tabled):
-    assert student_reach(dof, outside) == pytest.approx(tabled, abs=1e-3)
+    assert t_critical_value(dof, outside) == pytest.approx(tabled, abs=1e-3)
 
 
 def test_binomial_tails():

@@ -9,7 +9,7 @@ from itertools import islice
 
 from pydantic import BaseModel, Field
 
-from kernelgauge.document import Shard
+from kernelgauge.document.schema import Shard
 
 _MOST_LISTED = 1000
 # Our runner ends a group with a digest of its cases, so a shard that is retried under another job id still fits.

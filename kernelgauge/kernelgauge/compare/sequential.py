@@ -23,9 +23,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from kernelgauge.detection.arrays import group_median, median
-from kernelgauge.detection.window import Flags, Floats, Ints
-from kernelgauge.paired.tails import fewest_successes, student_reach
+from kernelgauge.detection.arrays import Flags, Floats, Ints, group_median, median
+from kernelgauge.detection.distributions import fewest_successes, t_critical_value
 
 ERROR_BUDGET = 0.05  # the chance that identical code has any series called changed, however long the test goes on
 FEWEST_FOR_SAME = 2
@@ -79,10 +78,12 @@ def _look(base: Floats, head: Floats, min_effect: Floats, families: Ints) -> Dec
     ]
     size = np.abs(change)
     changed = (pairs >= FEWEST_FOR_CHANGE) & (size >= min_effect) & (showing >= np.array(needed))
-    changed &= size > error * _reach(dof, budget / len(pairs))
-    same = (pairs >= FEWEST_FOR_SAME) & (size + error * _reach(dof, _OUTSIDE_FOR_SAME) < min_effect)
+    changed &= size > error * _critical_values(dof, budget / len(pairs))
+    same = (pairs >= FEWEST_FOR_SAME) & (size + error * _critical_values(dof, _OUTSIDE_FOR_SAME) < min_effect)
     direction = np.where(changed, np.sign(change), 0).astype(np.int64)
-    return Decisions(changed | same, direction, pairs, median(base), change, error * _reach(dof, _OUTSIDE_INTERVAL))
+    return Decisions(
+        changed | same, direction, pairs, median(base), change, error * _critical_values(dof, _OUTSIDE_INTERVAL)
+    )
 
 
 def _estimate(differences: Floats, pairs: Ints, families: Ints) -> tuple[Floats, Floats, Ints]:
@@ -109,6 +110,6 @@ def _range(values: Floats) -> Floats:
     return np.asarray(np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1))
 
 
-def _reach(dof: Ints, outside: Floats | float) -> Floats:
+def _critical_values(dof: Ints, outside: Floats | float) -> Floats:
     chances = np.broadcast_to(outside, dof.shape).tolist()
-    return np.array([student_reach(*pair) for pair in zip(dof.tolist(), chances, strict=True)])
+    return np.array([t_critical_value(*pair) for pair in zip(dof.tolist(), chances, strict=True)])

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kernelgauge.document import WITHOUT_NUL, RunDocument
+from kernelgauge.document.schema import WITHOUT_NUL, RunDocument
 from kernelgauge.errors import DocumentError
 
 _PROBLEMS = {
@@ -31,11 +31,11 @@ def load_json(data: bytes | str) -> Any:
     except json.JSONDecodeError as error:
         raise DocumentError("", f"not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
     except RecursionError:
-        raise DocumentError("", "the JSON is nested too deeply") from None
+        raise DocumentError("", "not readable JSON: it is nested too deeply") from None
     except UnicodeDecodeError as error:
         raise DocumentError("", f"not valid JSON: byte {error.start} is not {error.encoding} text") from None
     except ValueError:
-        raise DocumentError("", "the JSON holds a number with too many digits") from None
+        raise DocumentError("", "not readable JSON: it holds a number with too many digits") from None
 
 
 def content_hash(value: Any) -> str:

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernelgauge.compare.bisection import halfway_effects, mark_commit, next_step, worst_items
+from kernelgauge.compare.paired import Round, judge_rounds
 from kernelgauge.compare.report import Item
-from kernelgauge.document import Result
-from kernelgauge.paired import Round, halfway_effects, judge_rounds, mark_commit, next_step, worst_items
+from kernelgauge.document.schema import Result
 
 
 def search(length, culprit, broken=()):
