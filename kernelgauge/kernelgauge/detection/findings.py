@@ -152,7 +152,8 @@ def _moment(timeline: Timeline, finding: Finding) -> object:
 
 def _narrowest(finding: Finding, findings: Sequence[Finding]) -> Finding:
     """A confirmed step within its range in which the same series went the same way in another lane, or else itself."""
-    lanes = {(cell.series_id, cell.worse): cell.lane for cell in finding.cells if cell.series_id and not finding.drift}
+    cells = [] if finding.drift or finding.cells[0].failure else finding.cells
+    lanes = {(cell.series_id, cell.worse): cell.lane for cell in cells}
     within = (one for one in findings if finding.base_commit <= one.base_commit < one.commit < finding.commit)
     alike = (one for one in within if any(lanes.get((c.series_id, c.worse), c.lane) != c.lane for c in one.cells))
     return next((one for one in alike if one.confirmed and not one.drift), finding)

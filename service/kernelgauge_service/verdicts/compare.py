@@ -120,7 +120,8 @@ class Baseline:
         timeline = load_timeline(self.connection, self.project, history)
         earlier = [run for run in timeline.runs if run.commit <= position]
         for environment in dict.fromkeys(one.without(timeline.own_packages) for one in environments):
-            own = [run for run in earlier if run.lane in rank_lanes(environment, earlier, position)[:1]]
+            lanes = rank_lanes(environment, earlier, position)[:1]
+            own = [run for run in earlier if run.lane in lanes]
             nearest = [run.environment for run in own if run.commit == own[-1].commit]
             if nearest and all(one.differs_from(environment) for one in nearest):
                 changes = environment_differences(nearest[-1].by_name, environment.by_name)
