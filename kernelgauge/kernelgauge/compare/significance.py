@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -254,15 +254,13 @@ def _second_opinion(
     far &= unheard_of | ~np.isnan(spread)
     alone = (size >= T.large) & np.where(earlier.usable.sum(0) < T.few_runs, test.moved, far & unheard_of & calm)
 
-    changes = cache(lambda: [change for change in detect(appended) if change.commit > base])
+    changes = [change for change in detect(appended) if change.commit > base]
     firm = np.zeros(len(size), bool)
     for worse, own, contrary in ((True, found.worse, found.better), (False, found.better, found.worse)):
+        shown = np.isin(benchmarks, [benchmarks[change.cells[0].series] for change in changes if change.worse == worse])
         moved = own & test.moved
-        sure = np.isin(benchmarks, benchmarks[_plain_shift(head, moved, contrary & test.moved, far) | (alone & own)])
-        if (moved & ~sure).any():  # the detector costs the most, so it is asked last
-            shown = np.isin(benchmarks, [benchmarks[one.cells[0].series] for one in changes() if one.worse == worse])
-            sure |= np.isin(benchmarks, benchmarks[moved & shown])
-        firm |= own & sure
+        sure = (moved & shown) | _plain_shift(head, moved, contrary & test.moved, far) | (alone & own)
+        firm |= own & np.isin(benchmarks, list(compress(benchmarks, sure)))
     return firm
 
 
