@@ -52,6 +52,17 @@ class Case:
 
     `passes` says what is timed: the call itself, the backward pass of what it returns, or both. With a backward pass
     the gradients must agree too.
+
+    `bytes_moved` and `flops` are the work of one call, and give GB/s and TFLOP/s.
+
+    The copies reach the tensors in containers, dataclasses, modules, optimizers, plain objects, partials, bound methods
+    and tensor subclasses. An object without a tensor is passed as it is, unless it is a module or has an attribute that
+    is `None` or empty, as a cache does at first. If a first call adds something to its arguments, each copy gets one
+    untimed call. An attribute whose name begins with an underscore is compared only if the reference changes it.
+
+    A backward pass gets 1 as the gradient of a scalar, and the same random gradient for any other tensor. With
+    "backward", the forward pass is made anew for each call, untimed. The kernel may overwrite that gradient, what it
+    has saved, and inputs that require a gradient. Gradients do not add up between calls.
     """
 
     args: Sequence[Any] = ()
@@ -173,6 +184,9 @@ def axis(
     """Add an axis. `--quick` runs the `quick` values, or all of them if there are none.
 
     Several names, as `"head_dim, rotary_dim"` or a tuple, are linked: each value is then a tuple.
+
+    The top axis changes slowest. The function gets each value as it was written, although `1.0` is stored as `1`, and
+    an enum's member as its value.
     """
     split = tuple(name.strip() for name in (names.split(",") if isinstance(names, str) else names))
     full = _rows(split, values)
@@ -195,6 +209,11 @@ def benchmark(
 
     The function returns a `Case`, and is passed whichever of the axes and `device` it names. If it names `provider`,
     each provider gets a case of its own. Every provider is checked against `reference` before it is timed.
+
+    `**params` takes all the axes. The result table compares the other providers with the first.
+
+    What the function sets for the whole process is put back after its case: torch's grad mode, default dtype and
+    device, matmul precision, deterministic mode, thread count and cuDNN flags, and the working directory.
     """
 
     def decorate(function: Callable[..., Case]) -> Benchmark:

@@ -43,9 +43,17 @@ def agent(
         Path, option("--folder", "PATH", "The folder in the repository that has the settings.", _WHAT)
     ] = Path(),
     settings: Annotated[
-        Path | None, option("--settings", "FILE", "A kernelgauge.toml to use in place of each commit's own.", _WHAT)
+        Path | None,
+        option(
+            "--settings",
+            "FILE",
+            "A kernelgauge.toml to use in place of each commit's own. Its paths start from --folder.",
+            _WHAT,
+        ),
     ] = None,
-    once: Annotated[bool, option("--once", None, "Stop when the queue is empty.", _HOW_LONG)] = False,
+    once: Annotated[
+        bool, option("--once", None, "Stop when the queue is empty and no bisection has a next step.", _HOW_LONG)
+    ] = False,
     max_time: Annotated[
         float | None, option("--max-time", "SECONDS", "Stop after this long, and give back unfinished jobs.", _HOW_LONG)
     ] = None,

@@ -43,9 +43,17 @@ def check(
         float, option("--timeout", "SECONDS", "How long to wait for runs, shards and their analysis.", min=0)
     ] = 60,
     gpus: Annotated[
-        list[str] | None, option("--gpu", "NAME", "Wait for this GPU model, and judge no others. Repeatable.")
+        list[str] | None,
+        option(
+            "--gpu",
+            "NAME",
+            "Wait for this GPU model, and judge no others; by default those that have reported. Repeatable.",
+        ),
     ] = None,
-    report_only: Annotated[bool, option("--report-only", None, "Report the same, but always exit 0.")] = False,
+    report_only: Annotated[
+        bool,
+        option("--report-only", None, "Report the same, but always exit 0, and never set a failing commit status."),
+    ] = False,
     results: Annotated[
         list[str] | None, option("--results", "FILE", "Judge this file's runs without storing them. Repeatable.")
     ] = None,

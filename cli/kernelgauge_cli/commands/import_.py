@@ -36,7 +36,10 @@ def import_(
     dry_run: Annotated[bool, option("--dry-run", None, "Show what was understood, and store nothing.")] = False,
     output: options.Output = None,
     commit: Annotated[
-        list[str] | None, option("--commit", "SHA", "The commit that was measured, which can be HEAD.", _LACKING)
+        list[str] | None,
+        option(
+            "--commit", "SHA", "The commit that was measured, or HEAD. Without one, the run is no history.", _LACKING
+        ),
     ] = None,
     gpu: Annotated[
         list[str] | None, option("--gpu", "NAME", "The GPU model, as nvidia-smi names it.", _LACKING)
@@ -46,7 +49,12 @@ def import_(
     ] = None,
     better: Annotated[
         list[BetterChoice] | None,
-        option("--better", "lower|higher", "Which direction is better, for a unit that does not tell.", _LACKING),
+        option(
+            "--better",
+            "lower|higher",
+            "Which direction is better, for a unit such as tokens/s, or a size whose name does not tell.",
+            _LACKING,
+        ),
     ] = None,
     benchmark: Annotated[
         list[str] | None, option("--benchmark", "NAME", "The benchmark's name; by default the file's.", _LACKING)

@@ -37,7 +37,9 @@ def run(
         option("--shard", "I/N|auto", "Measure only share I of N, counted from 1; auto asks the scheduler or CI."),
     ] = None,
     list_only: Annotated[bool, option("--list", None, "Print the cells, and measure nothing.")] = False,
-    as_json: Annotated[bool, option("--json", None, "With --list, print the cells as a JSON array.")] = False,
+    as_json: Annotated[
+        bool, option("--json", None, "With --list, print the cells as a JSON array of {benchmark, params, provider}.")
+    ] = False,
     all_rows: options.AllResults = False,
     output: options.Output = None,
     device: options.Device = None,

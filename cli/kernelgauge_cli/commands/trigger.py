@@ -25,7 +25,8 @@ def trigger(
         bool, option("--backfill", None, "For an old commit: its job goes last, and no push supersedes it.")
     ] = False,
     priority: Annotated[
-        int | None, option("--priority", "N", "The jobs' priority; higher goes first.", min=-100, max=100)
+        int | None,
+        option("--priority", "N", "The jobs' priority, from -100 to 100; higher goes first.", min=-100, max=100),
     ] = None,
     server: options.Server = None,
     project: options.Project = None,

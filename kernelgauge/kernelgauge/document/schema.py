@@ -89,19 +89,19 @@ class Commit(Part):
     ancestors: list[Name] = Field(
         default=[], max_length=limits.ANCESTORS, description="The first-parent chain, nearest first."
     )
-    branch: Label | None = None
+    branch: Label | None = Field(default=None, description="The default branch unless given.")
     tags: list[Name] = Field(default=[], max_length=limits.ENTRIES)
     committed_at: Moment | None = None
     message: Text | None = None
     author: Label | None = None
-    dirty: StrictBool = False
+    dirty: StrictBool = Field(default=False, description="The tree had uncommitted changes, so the run is no history.")
     changes: Label | None = Field(default=None, description="A digest of the uncommitted changes.")
     repository_url: Label | None = Field(default=None, description="The repository's page on its forge.")
 
 
 class Device(Part):
-    name: Name
-    uuid: Label | None = None
+    name: Name = Field(description="With `mig_profile`, the GPU model.")
+    uuid: Label | None = Field(default=None, description="Tells this card from others of its model.")
     mig_profile: ShortLabel | None = None
     host: Label | None = None
     memory_bytes: Amount | None = None
@@ -134,7 +134,7 @@ class Conditions(Part):
 class PullRequest(Part):
     number: Count
     head: Name | None = None
-    base: Name | None = None
+    base: Name | None = Field(default=None, description="The merge base.")
 
 
 class Pair(Part):
@@ -192,16 +192,25 @@ class Result(Part):
     """
 
     benchmark: Name
-    params: dict[Name, ScalarValue] = Field(default_factory=dict, max_length=limits.PARAMS)
+    params: dict[Name, ScalarValue] = Field(
+        default_factory=dict,
+        max_length=limits.PARAMS,
+        description='In any order. `1024.0` equals `1024`, but `"1024"` does not, nor does `true` equal `1`.',
+    )
     provider: Label = ""
-    status: Status = "ok"
-    message: Text | None = None
-    metric: ShortLabel | None = None
+    status: Status = Field(default="ok", description="Any but `ok` stands for the whole cell.")
+    message: Text | None = Field(default=None, description="Why it failed or was skipped, or a note on its timing.")
+    metric: ShortLabel | None = Field(
+        default=None,
+        description="By default `latency`, `memory`, `bandwidth`, `flop_rate` or `value`, as the unit implies.",
+    )
     timer: ShortLabel = ""
     timer_revision: Count = Field(default=1, description="Goes up when the timer's method changes what it reads.")
-    unit: Name | None = None
+    unit: Name | None = Field(
+        default=None, description="Such as `ms`, `MiB`, `GB/s` or `TFLOPS`. An unknown unit is kept as text."
+    )
     better: Better | None = None
-    value: Number | None = None
+    value: Number | None = Field(default=None, description="The samples' median unless given.")
     samples: list[Number] | None = Field(default=None, max_length=limits.SAMPLES)
     bytes_moved: Amount | None = None
     flops: Amount | None = None
@@ -250,9 +259,9 @@ class RunDocument(Part):
     id: Name
     commit: Commit
     device: Device
-    purpose: Purpose = "history"
+    purpose: Purpose = Field(default="history", description="Only `history` runs form baselines and raise alerts.")
     measured_at: Moment | None = None
-    imported: StrictBool = False
+    imported: StrictBool = Field(default=False, description="An imported run notifies nobody.")
     environment: dict[Name, ScalarValue] = Field(
         default={}, max_length=limits.ENTRIES, description="Versions of the driver, toolchain and packages."
     )

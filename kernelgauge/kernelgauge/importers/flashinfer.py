@@ -1,4 +1,7 @@
-"""The CSV that FlashInfer's `flashinfer_benchmark.py` writes: a row for each case and backend, timed in ms."""
+"""The CSV that FlashInfer's `flashinfer_benchmark.py` writes: a row for each case and backend, timed in ms.
+
+`routine` is the benchmark, and the filled columns that describe the case are its params.
+"""
 
 from __future__ import annotations
 

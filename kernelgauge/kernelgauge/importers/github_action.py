@@ -1,4 +1,8 @@
-"""github-action-benchmark: the history in `data.js`, and the JSON that its two custom tools take."""
+"""github-action-benchmark: the history in `data.js`, and the JSON that its two custom tools take.
+
+Each entry of a history is a run with its commit, and a benchmark is named `suite / name`. The unit gives the direction,
+or else the tool does.
+"""
 
 from __future__ import annotations
 

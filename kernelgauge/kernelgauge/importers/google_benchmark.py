@@ -1,4 +1,7 @@
-"""Google Benchmark's `--benchmark_format=json`: a row for each repetition, then rows of aggregates."""
+"""Google Benchmark's `--benchmark_format=json`: a row for each repetition, then rows of aggregates.
+
+`BM_copy/size:1024/2` becomes the benchmark `BM_copy` with the params `size=1024, arg1=2`.
+"""
 
 from __future__ import annotations
 

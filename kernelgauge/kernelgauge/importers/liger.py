@@ -1,4 +1,8 @@
-"""Liger Kernel's `all_benchmark_data.csv`: speed and memory rows, gathered over many releases and GPUs."""
+"""Liger Kernel's `all_benchmark_data.csv`: speed and memory rows, gathered over many releases and GPUs.
+
+`kernel_name` is the benchmark, and the swept axis, the mode and the configuration are its params. Each GPU and release
+gets a run.
+"""
 
 from __future__ import annotations
 

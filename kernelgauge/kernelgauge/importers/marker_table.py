@@ -1,4 +1,7 @@
-"""The table that SGLang's `marker` prints: axes, a bar, a time for each provider, and perhaps rates after more bars."""
+"""The table that SGLang's `marker` prints: axes, a bar, a time for each provider, and perhaps rates after more bars.
+
+The benchmark is named after the script that the log last ran.
+"""
 
 from __future__ import annotations
 

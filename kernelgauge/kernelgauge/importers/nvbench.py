@@ -1,4 +1,7 @@
-"""NVBench's `--json` output. It writes numbers as text, and times in seconds."""
+"""NVBench's `--json` output. It writes numbers as text, and times in seconds.
+
+A benchmark keeps its name and axes, and each device gets a run.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""pytest-benchmark's `--benchmark-json` and saved runs. Its statistics are seconds for one iteration."""
+"""pytest-benchmark's `--benchmark-json` and saved runs. Its statistics are seconds for one iteration.
+
+The test is the benchmark, with its params. A file from a dirty tree stays out of history.
+"""
 
 from __future__ import annotations
 

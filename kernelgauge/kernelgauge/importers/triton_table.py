@@ -1,4 +1,7 @@
-"""The tables that Triton's `perf_report` prints: a title, then a pandas frame with its index."""
+"""The tables that Triton's `perf_report` prints: a title, then a pandas frame with its index.
+
+The title names the benchmark, the leading columns are its params, and each other column is a provider.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Finds the commit that changed a timing: compares the two ends, bisects between them, and confirms the result."""
+"""Finds the commit that changed a timing: compares the two ends, bisects between them, and confirms the result.
+
+It follows up to six of the worst benchmark's worst cells, or the cells that newly fail if nothing is slower. A commit
+is bad once the worst cell with an answer is halfway to the bad end. Skipped commits just before the first bad one are
+listed with it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""A side that measures suites. Only its workers import them, so it may have another interpreter than the supervisor."""
+"""A side that measures suites. Only its workers import them, so it may have another interpreter than the supervisor.
+
+Workers are forked from a process that has imported torch and the suite, unless that import starts CUDA or a thread.
+"""
 
 from __future__ import annotations
 

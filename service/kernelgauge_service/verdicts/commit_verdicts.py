@@ -31,7 +31,10 @@ _WORST_FIRST: tuple[Verdict, ...] = ("failed", "regressed", "suspected", "improv
 
 class GpuVerdict(BaseModel):
     gpu: str
-    verdict: Verdict = Field(description="`unknown`: measured, but with no baseline, all tainted, or not yet analysed.")
+    verdict: Verdict = Field(
+        description="On a tracked branch it follows the commit's alerts, even recovered ones, and elsewhere the gate."
+        " `unknown`: measured, but with no baseline, all tainted, or not yet analysed."
+    )
     run_count: int = 0
     analysed: bool = True
     shards: list[ShardGroup] = []

@@ -1,4 +1,8 @@
-"""Hooks SGLang's `marker` module: the cells of its benchmarks, and the samples of its timer."""
+"""Hooks SGLang's `marker` module: the cells of its benchmarks, and the samples of its timer.
+
+Both `sglang.kernels.jit.benchmark.marker` and `sglang.jit_kernel.benchmark.marker` are hooked. A cell keeps its
+samples, its bytes and FLOPs, and the reason of a `skip`.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """Hooks `triton.testing`: the cells of `perf_report`, and the samples of its timers.
 
 Under `--retime`, a call of one of those timers is answered with `cupti-cold`.
+
+A report is named by its `plot_name`, or else as `file.function`. A line whose name has a unit, such as `Time (ms)`,
+keeps that unit whatever the `ylabel` says.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Interprets the report of a paired A/B as a finding about an alert. Nothing here touches the database."""
+"""Interprets the report of a paired A/B as a finding about an alert. Nothing here touches the database.
+
+The controls, cells of the same benchmark that did not move, scale the agent's values to the card that raised the alert.
+A value cannot be placed at the old or the new level if the change is under 4% and the card is another, or if the agent
+lacks an upgrade that came with the change.
+"""
 
 from __future__ import annotations
 

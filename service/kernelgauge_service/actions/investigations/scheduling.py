@@ -1,4 +1,8 @@
-"""Decides which alerts are investigated, and when: by their state, the online agents and the daily GPU budget."""
+"""Decides which alerts are investigated, and when: by their state, the online agents and the daily GPU budget.
+
+The budget covers the time for which investigations hold a card in any 24 hours, and improvements may use half of it.
+Builds and triggered runs do not count.
+"""
 
 from __future__ import annotations
 

@@ -34,7 +34,10 @@ class Job(BaseModel):
     kind: JobKind = Field(description="`run` and `backfill` measure a commit; the others are an alert's paired A/Bs.")
     status: JobStatus
     phase: Phase | None = Field(description="While it runs. `waiting` is for a card.")
-    priority: int = Field(description="Higher goes first.")
+    priority: int = Field(
+        description="Higher goes first. By default 30 for a pull request, 20 to confirm an alert, 10 to bisect it, 0 "
+        "for a branch, -10 for an improvement and -20 for a backfill."
+    )
     gpu: str
     agent_online: bool = Field(description="Whether an agent with this GPU model is online now.")
     commit: str

@@ -39,7 +39,11 @@ class Alert(BaseModel):
     id: str
     kind: Kind
     status: AlertStatus
-    dismissal: Dismissal | None = Field(default=None, description="Why it was dismissed.")
+    dismissal: Dismissal | None = Field(
+        default=None,
+        description="Why it was dismissed. `refuted` is by an agent's A/B, and a `superseded` alert passes its triage"
+        " on.",
+    )
     triage: Triage | None = Field(description="What a person decided.")
     muted: bool
     open: bool = Field(description="A regression or failure that stands, and is neither muted, expected nor noise.")
