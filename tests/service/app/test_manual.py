@@ -17,7 +17,7 @@ def test_the_example_run_is_accepted(sqlite_server):
 def test_every_route_role_and_limit_is_in_the_manual(sqlite_server):
     paths = sqlite_server.http.get("/openapi.json").json()["paths"]
     routes = {path.removeprefix("/api/v1/projects/{project}") for path in paths} - {""}
-    sizes = [f"{value:,}" for name, value in vars(limits).items() if name.isupper() and name != "BODY_BYTES"]
+    sizes = [f"{value:,}" for name, value in vars(limits).items() if isinstance(value, int) and name != "BODY_BYTES"]
 
     assert [route for route in routes if not re.search(rf"[` ]{re.escape(route)}[`?]", MANUAL)] == []
     for entry in (*sizes, f"{limits.BODY_BYTES // 2**20} MiB", *(f"`{role}`" for role in PERMISSIONS_OF_ROLE)):
