@@ -120,9 +120,9 @@ def _changes(baseline: Baseline, steps: Steps, events: list[Event], moves: Moves
             cause = "unknown" if alone and base < commit and rolling[own].all() else "environment"
         elif base == commit or machine[own].mean() > 0.5:
             cause = "unknown"
-        if machine[own].mean() > 0.5 or (base == commit and cause == "unknown") or (len(own) == 1 and may_flip[own[0]]):
+        if machine[own].mean() > 0.5 or (base == commit and cause == "unknown"):
             needed = T.persistent_runs
-        elif base == commit:  # a lane that has just joined looks the same at first
+        elif base == commit or (len(own) == 1 and may_flip[own[0]]):  # a new lane or mode looks the same at first
             needed = T.confirm_runs_amid_outliers
         evidence = [table[step] for step in event.steps if (table[step].sigmas > 0) == worse]
         runs = max((step.runs for step in evidence), default=T.plain_runs)

@@ -92,7 +92,7 @@ class Thresholds:
     beyond: float = 0.5  # as is one this far on its other side
     brief_runs: int = 3  # a visit of at most this many is no commit's doing
     flipping_visits: int = 2
-    young_runs: int = 12  # in fewer, a second mode may not have shown, so a cell that steps alone must be persistent
+    young_runs: int = 12  # in fewer, a second mode may not have shown, so a cell that steps alone needs a third run
     horizon: int = 32  # observations on each side of the step in which visits count
     stickiness: float = 1.5  # a mode tends to last, so this many runs are worth one
 

@@ -182,7 +182,7 @@ def test_a_cell_with_two_modes_does_not_join_its_neighbours_step_by_luck():
     assert change.cells[0].change == pytest.approx(0.05, abs=0.01)
 
 
-@pytest.mark.parametrize(("at", "runs", "found"), [(5, 3, []), (5, 4, [(5, "norm")]), (20, 2, [(20, "norm")])])
+@pytest.mark.parametrize(("at", "runs", "found"), [(5, 2, []), (5, 3, [(5, "norm")]), (20, 2, [(20, "norm")])])
 def test_a_young_series_that_steps_alone_may_have_a_second_mode(at, runs, found):
     history = History(at + runs).scale(at, 1.2, "norm", dim=8192, batch=1)
     assert [alert[:2] for alert in confirmed(history.alerts())] == found
