@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 class ProgressDisplay:
-    """It appears with the first update, and `close` takes it away."""
+    """A run's progress, shown from the first update until `close`."""
 
     def __init__(self) -> None:
         self._bar: bars.Progress | None = None

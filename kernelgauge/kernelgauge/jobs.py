@@ -1,4 +1,4 @@
-"""What a server and an agent say to each other.
+"""The messages between a server and its agents: registrations, jobs and reports.
 
 An order holds shas and names only. What is cloned, built and run for them is the agent's own configuration.
 """

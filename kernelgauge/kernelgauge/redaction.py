@@ -104,12 +104,12 @@ _remembered: set[str] = set()
 
 
 def redact(text: str) -> str:
-    """For a message, a log or a command line."""
+    """Remove the secrets from a message, a log or a command line."""
     return _redact(text, _known_values(), in_name=False)
 
 
 def redact_command(words: Sequence[str]) -> list[str]:
-    """Its secrets are remembered, since the command may print them."""
+    """Remove the secrets from a command's words, and remember them, since the command may print them."""
     remember_secrets_in(" ".join(words))
     shown = []
     for before, word in zip(["", *words], words, strict=False):
@@ -125,7 +125,7 @@ def redact_command(words: Sequence[str]) -> list[str]:
 
 
 def redact_name(text: str, axis: str = "") -> str:
-    """For what names a series. That must not change by mistake, so only what is surely a secret goes."""
+    """Remove only sure secrets from a series' name or param, because a mistaken change would start a new series."""
     if _is_secret(axis, text, in_name=True):
         return REDACTED
     return _redact(text, [value for value in _known_values() if _is_distinctive(value)], in_name=True)
@@ -162,7 +162,7 @@ def redacted_tail(log: IO[bytes], length: int) -> str:
 
 
 def remember_secret(value: str) -> None:
-    """From now on this process takes it out wherever it stands."""
+    """Have this process remove `value` from all later text, wherever it stands."""
     _remembered.update(_spellings(value))
 
 
@@ -260,7 +260,7 @@ def _is_file(value: str) -> bool:
 
 
 def _spellings(value: str) -> set[str]:
-    """As a program may print it."""
+    """The forms in which a program may print the secret."""
     value = value.strip()
     raw = value.encode(errors="replace")
     spellings = {

@@ -27,7 +27,7 @@ _ALERT_MARKERS = {
     "recovered": ("triangle-down-open", style.BETTER),
     "gain undone": ("triangle-left-open", style.MUTED),
 }
-_LEAST_SPAN = 0.1  # of the value: an axis that hugs a steady series would make its noise look like news
+_LEAST_SPAN = 0.1  # of the value: an axis that hugs a steady series would exaggerate its noise
 
 
 class Line(NamedTuple):

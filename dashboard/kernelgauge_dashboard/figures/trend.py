@@ -23,7 +23,7 @@ from kernelgauge_dashboard.wording import short_gpu, short_sha
 from kernelgauge_service.runs.trends import Trend
 from kernelgauge_service.verdicts.commits import CommitInfo
 
-_LEAST_PERCENT = 2.0  # an axis that hugs a flat line would make its noise look like news
+_LEAST_PERCENT = 2.0  # an axis that hugs a flat line would exaggerate its noise
 
 
 def trend_figure(links: Links, trends: Sequence[Trend], commits: Sequence[CommitInfo]) -> Part | None:

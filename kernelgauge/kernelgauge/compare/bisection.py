@@ -60,7 +60,7 @@ def worst_items(items: Iterable[Item], most: int = _MOST_FOLLOWED) -> list[Item]
 
 
 def halfway_effects(followed: Iterable[Item]) -> MinEffect:
-    """For an A/B of the good end and a commit in between: a cell has regressed once it is halfway to the bad end."""
+    """Each cell's minimum effect in an A/B of the good end and a commit in between: half of its whole change."""
     halves: dict[Cell, float] = {}
     for item in followed:
         if item.verdict == "regressed":
@@ -69,8 +69,11 @@ def halfway_effects(followed: Iterable[Item]) -> MinEffect:
 
 
 def mark_commit(followed: Sequence[Item], items: Iterable[Item]) -> Mark:
-    """By the worst followed series that has an answer in `items`, the A/B of the good end and this commit. A vote
-    would follow the milder cells to another commit, and blame that for the worst."""
+    """Mark a commit by `items`, its A/B against the good end.
+
+    The worst followed series that has an answer decides. A vote would follow the milder cells to another commit, and
+    blame that for the worst.
+    """
     if failing := {one.cell for one in followed if one.verdict == "failed"}:
         return _mark_failure(failing, list(items))
     answer = next((now for _, now in _answers(followed, items)), None)

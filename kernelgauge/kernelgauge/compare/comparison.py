@@ -109,8 +109,8 @@ class _Comparison:
             (found.same, "same", None),
             (~moved, "unknown", "too noisy"),
             (distant & found.later_as_head & (not on_branch), "unknown", "inherited"),
-            (~found.firm & found.disturbed, "unknown", "disturbed"),
-            (~found.firm, "unknown", "unconfirmed"),
+            (~found.corroborated & found.disturbed, "unknown", "disturbed"),
+            (~found.corroborated, "unknown", "unconfirmed"),
             (distant & ~found.later_as_base & spoilt, "unknown", "tainted baseline"),
             (distant & ~found.later_as_base, "unknown", "distant baseline"),
             (crossed, "unknown", "other environment"),
@@ -188,7 +188,7 @@ class _Comparison:
 
 
 def _numbers(found: Differences, head: Window, tainted: Flags, itself: Flags) -> list[Floats]:
-    """In the order of Item's fields. A tainted value is shown, with its change."""
+    """The numeric columns, in the order of Item's fields. A tainted value is shown, with its change."""
     value = np.where(tainted, median(head.values.T), found.head)
     with np.errstate(all="ignore"):
         change = np.where(tainted, (value - found.base) / np.abs(found.base), found.change)

@@ -42,7 +42,7 @@ class _Condition:
 
 
 def describe_slice(matrix: Sequence[Params], chosen: Collection[int]) -> str:
-    """As in "for batch_size ≥ 256 and dim = 4096 (5 of 27 cells)". `chosen` are indices into `matrix`."""
+    """Name the `chosen` indices of `matrix`, as in "for batch_size ≥ 256 and dim = 4096 (5 of 27 cells)"."""
     total, count = len(matrix), len(set(chosen))
     if count == total:
         return "in its only cell" if total == 1 else f"in all {total:,} cells"
@@ -150,7 +150,7 @@ def _join(conditions: list[_Condition]) -> str:
 
 
 def describe_effect(before: float, after: float, change: float | None, metric: str, unit: str) -> str:
-    """As in "12% slower" or "8.0% lower bandwidth". `change` is None from zero."""
+    """Put a change into words, as in "12% slower" or "8.0% lower bandwidth". `change` is None if `before` is zero."""
     name, rose = metric.replace("_", " "), after > before
     if change is None:
         return f"{name} {'up' if rose else 'down'} from {format_value(before, unit)} to {format_value(after, unit)}"
@@ -169,7 +169,7 @@ def describe_extent(changes: Sequence[float | None]) -> str:
 
 
 def describe_failures(statuses: Collection[str]) -> str:
-    """As in "wrong results and errors"."""
+    """Name the kinds of failure, as in "wrong results and errors"."""
     *first, last = (words for status, words in _FAILURES.items() if status in statuses)
     return f"{', '.join(first)} and {last}" if first else last
 
@@ -225,7 +225,7 @@ def _launch_differences(prefix: str, old: KernelLaunch, new: KernelLaunch) -> li
 
 
 def _choice_difference(prefix: str, old: str, new: str) -> Difference:
-    """Without the settings that both have, if each then has some left."""
+    """How two autotuned configurations differ. Shared settings are left out, unless that would empty a side."""
     sides = [re.split(r", (?=\w+=)", side) for side in (old, new)]
     own = [", ".join(setting for setting in side if setting not in other) for side, other in (sides, sides[::-1])]
     return _difference(f"{prefix}autotuner's choice", *(own if all(own) else (old, new)))

@@ -75,7 +75,7 @@ def timer_revisions(document: RunDocument) -> dict[str, int]:
 
 
 def vector_of(results: Sequence[Result], series_ids: Sequence[int], fingerprint_ids: Sequence[int | None]) -> RunVector:
-    """Of `ok` results, in their stored units."""
+    """Pack `ok` results into a vector, in their stored units."""
     order = np.argsort(series_ids)
     return RunVector(
         np.array([(one.value or 0.0) * parse_unit(str(one.unit)).scale for one in results], np.float64)[order],

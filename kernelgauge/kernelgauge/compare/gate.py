@@ -188,7 +188,7 @@ def _finding(kind: FindingKind, standing: Standing, items: list[Item], of_benchm
 
 
 def _summary(items: Sequence[Item], of_benchmark: Sequence[Item]) -> str:
-    """As an alert's: it speaks of the cells that moved in the worst one's metric."""
+    """A finding's summary, worded like an alert's. It covers the cells that moved in the worst one's metric."""
     worst = items[0]
     if worst.expected is None or worst.head is None:
         effect = describe_failures({str(item.status) for item in items})
@@ -286,7 +286,7 @@ def _at_worst(slower: Sequence[Item]) -> str:
 
 
 def _refutes(again: Item | None, first: Item) -> bool:
-    """Also an A/B that is undecided about a small change may rule out the large one that was seen."""
+    """Whether the A/B rules out the change first seen. One that is undecided can, if its interval excludes it."""
     if again is None or again.verdict != "unknown":
         return again is not None and again.verdict in ("same", "improved")
     if again.low is None or again.high is None or (change := first.expected_change or first.change) is None:

@@ -58,7 +58,7 @@ _ROWS = (10, 3, 0)  # for each finding: the most with which all findings fit
 
 
 def headline(gate: Gate, *, report_only: bool = False) -> str:
-    """Only our own words and numbers."""
+    """The verdict in one line. It holds no text from users, so it needs no escaping."""
     if gate.verdict == "fail":
         broken, slower = (_benchmarks(gate, "blocks", kind) for kind in ("failure", "regression"))
         parts = [f"{counted(n, 'benchmark')} {verb}" for n, verb in ((broken, "broke"), (slower, "regressed")) if n]
@@ -115,7 +115,7 @@ def _by(acceptance: Acceptance, quote: Quote) -> str:
 
 
 def unsaid_columns(finding: Finding) -> list[str]:
-    """Those of its table that would only repeat its heading, or say the obvious."""
+    """The columns to leave out of a finding's table, because they would repeat its heading or say the obvious."""
     plain = finding.kind == "failure" or {cell.metric for cell in finding.cells} == {"latency"}
     one_timer = finding.kind == "failure" or len({cell.timer for cell in finding.cells}) == 1
     return ["GPU", "benchmark", *(["metric"] if plain and one_timer else [])]
@@ -140,7 +140,7 @@ def _command(gate: Gate, benchmark: str, *flags: str) -> str | None:
 
 
 def accept_command(gate: Gate) -> str | None:
-    """For the worst blocking slowdown, with room for the noise of further pushes."""
+    """The command that accepts the worst blocking slowdown, with room for the noise of further pushes."""
     finding = next((f for f in gate.findings if f.standing == "blocks" and f.slowdown is not None), None)
     if finding is None:
         return None

@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 def standing_outcomes(outcomes: Iterable[Outcome], measured: Collection[Any]) -> dict[Any, Outcome]:
-    """By cell, but none if a repeat measured the cell. A wrong result stands even then: it is no accident."""
+    """Each cell's gravest outcome. A repeat that measured the cell clears it, unless it is a wrong result."""
     gravest = {one.key: one for one in sorted(outcomes, key=lambda one: (_GRAVITY.index(one.status), not one.tainted))}
     return {key: outcome for key, outcome in gravest.items() if key not in measured or outcome.status == "incorrect"}
 
@@ -49,13 +49,16 @@ def is_same_error(first: str | None, second: str | None) -> bool:
 
 
 def script_sources(origin: Mapping[str, Any] | None) -> dict[str, str]:
-    """By benchmark. An interrupted capture may have stopped short of a crash, so it has none."""
+    """Each benchmark's script. An interrupted capture may have stopped short of a crash, so it gives none."""
     is_whole_capture = origin and origin.get("command") == "capture" and not origin.get("interrupted")
     return dict(origin.get("sources", {})) if origin and is_whole_capture else {}
 
 
 def undone_crashes(outcomes: Sequence[Outcome], sources: Mapping[int, Mapping[str, str]]) -> set[Any]:
-    """Of one commit's runs, with each one's `script_sources`. As for a cell, a repeat that works undoes a crash."""
+    """The keys of the crashes that a clean repeat of the script clears, among one commit's runs.
+
+    `sources` has each run's `script_sources`.
+    """
     crashes = [one for one in outcomes if is_crash(one.cell, one.status)]
     return {
         one.key

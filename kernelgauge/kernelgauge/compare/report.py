@@ -157,7 +157,11 @@ class _Kind(NamedTuple):
 def build_report(
     base: Side | None, head: Side, items: Iterable[Item], notes: Iterable[str], *, as_gate: bool = False
 ) -> Report:
-    """Only `as_gate` are new series alone clean: two sides that somebody chose must have something to compare."""
+    """Sort the items, worst first, and give the verdict over them all.
+
+    A report of only new series is clean only with `as_gate`. Two sides that a user chose must have something to
+    compare.
+    """
     by_fields: dict[tuple[ItemVerdict, bool, bool, bool, bool], list[Item]] = defaultdict(list)
     for item in items:
         by_fields[item.verdict, item.gates, item.already_failed, item.unjudged, item.is_new].append(item)

@@ -38,7 +38,7 @@ _TWO_SPEED_CHANCE = 0.25
 
 @dataclass(frozen=True)
 class Decisions:
-    """By series, as of the round that decided it, or else the last. Levels are NaN where there is no pair."""
+    """Each series' result, from the round that decided it or else the last. Levels are NaN where there is no pair."""
 
     decided: Flags
     direction: Ints  # 1 worse, -1 better, 0 the same or open

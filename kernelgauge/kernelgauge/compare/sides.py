@@ -135,7 +135,7 @@ class Failures:
         return set(clean_runs(self._sides.sources, crash.cell.benchmark, crashed))
 
     def _last_outcomes(self, environment: Environment, new: Mapping[int, Outcome], worked: Ints) -> dict[int, Outcome]:
-        """Of the cells that had no number at the last commit that tried them."""
+        """The outcomes of the cells that had no number at the last commit that tried them."""
         sides, lane = self._sides, self._layout.lanes[environment][0]
         earlier = (run for run in sides.past if run.commit <= sides.base)
         commit_of = {run.id: run.commit for run in earlier if run.lane == lane or run.environment == environment}
@@ -154,7 +154,7 @@ class Failures:
         return found
 
     def _next_failures(self, environment: Environment, new: Mapping[int, Outcome], worked: Ints) -> dict[int, Outcome]:
-        """Of the cells that the base did not try, and that have not worked on its branch since."""
+        """The later failures of the cells that the base did not try, and that have not worked on its branch since."""
         sides, lane = self._sides, self._layout.lanes[environment][0]
         later = {run.id for run in sides.past if run.commit > sides.base and run.lane == lane}
         later -= {run.id for run in sides.head}

@@ -2,8 +2,8 @@
 
 Each gets a t-test against its noise between runs, and no more certainty than its rate of outliers allows. The
 Benjamini-Hochberg rule (1995) picks those that moved, so that a large suite makes no more false verdicts than a small
-one. That rule knows nothing of a busy neighbour, so a move also needs a second opinion: the detector would show it if
-the head were the next commit, or it is a plain shift, or the head's own neighbours on its branch have it too.
+one. That rule knows nothing of a busy neighbour, so a move must also be corroborated: the detector would show it if
+the head were the next commit, or several series shifted together, or the adjacent commits on its branch have it too.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ class Differences:
     same: Flags
     worse: Flags  # it looks so, on whatever evidence
     better: Flags
-    firm: Flags  # with a second opinion
+    corroborated: Flags  # other evidence agrees with the test
     disturbed: Flags  # only runs that the machine moved have measured it
     # What the first measured commit after the base has:
     later_as_base: Flags
@@ -89,7 +89,7 @@ def find_differences(
     old = _base_of(baseline, base)
     found, test = _test(baseline, old, base, head, other_model)
     if other_model or not (found.worse | found.better).any():
-        return replace(found, firm=test.moved)
+        return replace(found, corroborated=test.moved)
 
     earlier = history.rows(history.commits <= base)
     shown_outliers = (np.arange(len(earlier.commits))[:, None] == old.row) & old.outlier
@@ -97,17 +97,17 @@ def find_differences(
     appended = learn_baseline(earlier.followed_by(replace(head, commits=np.full(len(head.commits), base + 1))))
     # In a handful of series, one commit can well move most.
     disturbed = appended.disturbed[-len(head.commits) :, None] & (head.has_value.sum() >= T.crowd)
-    calm = np.asarray((head.usable & ~disturbed).any(0))
-    if (repeated := head.usable & disturbed & calm).any():
+    undisturbed = np.asarray((head.usable & ~disturbed).any(0))
+    if (repeated := head.usable & disturbed & undisturbed).any():
         head = replace(head, tainted=~head.usable | repeated)
         found, test = _test(baseline, old, base, head, other_model)
-    firm = _second_opinion(found, test, earlier, head, appended, base, calm)
+    corroborated = _find_corroborated(found, test, earlier, head, appended, base, undisturbed)
     if neighbours:
         agrees = [test.is_at_head(side) for side in neighbours]
         rebuilt = appended.grid.rebuilt[:, appended.grid.commits > base].any(1)
         came_back = test.is_at_base(neighbours.after) & (head.usable.sum(0) == 1) & ~rebuilt
-        firm = (firm & ~came_back) | (test.moved & (agrees[0] | agrees[1]))
-    return replace(found, firm=firm, disturbed=~calm)
+        corroborated = (corroborated & ~came_back) | (test.moved & (agrees[0] | agrees[1]))
+    return replace(found, corroborated=corroborated, disturbed=~undisturbed)
 
 
 def _median_of(window: Window, chosen: Flags, values: Floats | None = None) -> Floats:
@@ -155,7 +155,7 @@ class _Test(NamedTuple):
     moved: Flags
 
     def is_at_head(self, values: Floats) -> Flags:
-        """Or further still."""
+        """Whether each value is at the head's level or beyond it."""
         return np.asarray(self._progress(values) > np.abs(self.after - self.before) - self.reach)
 
     def is_at_base(self, values: Floats) -> Flags:
@@ -240,10 +240,10 @@ def _discoveries(chance: Floats) -> Flags:
     return np.asarray(chance <= passing.max(initial=-1))
 
 
-def _second_opinion(
-    found: Differences, test: _Test, earlier: Window, head: Window, appended: Baseline, base: int, calm: Flags
+def _find_corroborated(
+    found: Differences, test: _Test, earlier: Window, head: Window, appended: Baseline, base: int, undisturbed: Flags
 ) -> Flags:
-    """One sure series speaks for all those of its benchmark that went the same way."""
+    """Which moves other evidence supports. One such series counts for all in its benchmark that moved alike."""
     size, benchmarks = np.abs(test.after - test.before), appended.grid.benchmarks
     values = np.where(earlier.usable, earlier.values, np.nan).T
     off_centre = deviations(Scale.fit(head.series, values).apply(values))[0]
@@ -252,16 +252,16 @@ def _second_opinion(
     # Without samples, only a change that dwarfs every earlier outlier is far.
     far = size >= T.shift_sigmas * np.fmax(np.nan_to_num(appended.noise.measured), spread)
     far &= unheard_of | ~np.isnan(spread)
-    alone = (size >= T.large) & np.where(earlier.usable.sum(0) < T.few_runs, test.moved, far & unheard_of & calm)
+    alone = (size >= T.large) & np.where(earlier.usable.sum(0) < T.few_runs, test.moved, far & unheard_of & undisturbed)
 
     changes = [change for change in detect(appended) if change.commit > base]
-    firm = np.zeros(len(size), bool)
+    corroborated = np.zeros(len(size), bool)
     for worse, own, contrary in ((True, found.worse, found.better), (False, found.better, found.worse)):
         shown = np.isin(benchmarks, [benchmarks[change.cells[0].series] for change in changes if change.worse == worse])
         moved = own & test.moved
         sure = (moved & shown) | _plain_shift(head, moved, contrary & test.moved, far) | (alone & own)
-        firm |= own & np.isin(benchmarks, list(compress(benchmarks, sure)))
-    return firm
+        corroborated |= own & np.isin(benchmarks, list(compress(benchmarks, sure)))
+    return corroborated
 
 
 def _plain_shift(head: Window, moved: Flags, contrary: Flags, far: Flags) -> Flags:

@@ -38,7 +38,7 @@ _TITLES: dict[ItemVerdict, str] = {
     "missing": "Missing",
     "same": "Same",
 }
-_NEWS = ("failed", "regressed", "slower", "improved", "faster", "unknown")
+_NOTABLE = ("failed", "regressed", "slower", "improved", "faster", "unknown")
 _MANY_BENCHMARKS = 5
 _USERS_COLUMNS = frozenset(
     {"GPU", "benchmark", "params", "provider", "metric", "lane", "base", "head", "expected", "note"}
@@ -92,12 +92,12 @@ def _widespread(report: Report) -> Iterator[str]:
 
 
 def sections(report: Report, quote: Quote, most_rows: int | None) -> Iterator[Section]:
-    """With a limit on each one's rows, only the verdicts that are news."""
+    """A section for each verdict. With `most_rows`, only the notable verdicts get one."""
     several_gpus = len({item.gpu for item in report.items}) > 1
     without = [*([] if several_gpus else ["GPU"]), *([] if _has_several_metrics(report.items) else ["metric"])]
     for verdict, title in _TITLES.items():
         items = [item for item in report.items if item.verdict == verdict]
-        if most_rows is not None and verdict not in _NEWS:
+        if most_rows is not None and verdict not in _NOTABLE:
             items = [item for item in items if item.unjudged]
         if not items:
             continue
@@ -166,7 +166,7 @@ def to_csv(report: Report) -> str:
 
 
 def to_markdown(report: Report, most_rows: int | None = _MARKDOWN_ROWS) -> str:
-    """For a pull request or a job summary: the verdict, and the first `most_rows` of each kind of news."""
+    """For a pull request or a job summary: the verdict, and the first `most_rows` of each notable verdict."""
     blocks = [f"**{headline(report)}**\n", f"{sides(report, code)}.\n"]
     if remarks := notes(report):
         blocks.append("".join(f"- {code(note)}\n" for note in remarks))

@@ -224,7 +224,7 @@ class Result(Part):
 
     @property
     def direction_by_name(self) -> Better | None:
-        """If it is a size."""
+        """The direction that the result's names would imply for a size, such as `higher` for `free_memory`."""
         return size_direction(self.metric or "", [self.benchmark, self.provider, *self.params.values()])
 
     @model_validator(mode="after")

@@ -100,7 +100,7 @@ def display_unit(value: float, unit: str) -> tuple[str, float]:
 
 
 def format_value(value: float, unit: str) -> str:
-    """At least three significant digits in a fitting unit: `4.19 µs`, `2,870 GB/s`."""
+    """Show a value to at least three significant digits, in a fitting unit: `4.19 µs`, `2,870 GB/s`."""
     name, factor = display_unit(value, unit)
     shown = value * factor
     if abs(shown) >= 99.95 or (name == "B" and float(shown).is_integer()) or shown == 0:

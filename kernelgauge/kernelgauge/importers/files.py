@@ -114,7 +114,7 @@ def _find_printed_json(text: str) -> tuple[dict[int, Any], list[int]]:
 
 
 def _note_printed_json(text: str, reading: Reading) -> None:
-    """Beside tables it is not read, as a log's unrelated JSON may look like a format."""
+    """Point out JSON that stands beside tables. It is not read, as a log's unrelated JSON may look like a format."""
     for offset, value in _find_printed_json(text)[0].items():
         if found := _format_of(value):
             reading.count(f"Left out {{}} of {found[0]}, to be imported by itself", "piece", _line_at(text, offset))
@@ -126,7 +126,7 @@ def _line_at(text: str, offset: int) -> str:
 
 
 def _read_printed_json(text: str, reading: Reading) -> bool:
-    """As after Google Benchmark's banner. Tell whether there was any."""
+    """Read JSON amid other output, such as Google Benchmark's banner, and return whether there was any."""
     whole, damaged = _find_printed_json(text)
     for value in whole.values():
         _read_value(value, reading)

@@ -150,7 +150,7 @@ def _entries(name: str, rows: list[_Row], reading: Reading) -> list[Entry]:
 
 
 def _counter_unit(name: str, reading: Reading) -> str:
-    """Only a rate's name tells: a counter called Bytes may count them a second."""
+    """A counter's unit. Its name is trusted only for a rate, since one called Bytes may count bytes a second."""
     unit = split_header(name)[1].unit or ""
     names_rate = is_rate(unit) or parse_unit(unit).dimension is FLOP_RATE
     return _COUNTER_UNITS.get(name) or reading.hints.unit or (unit if names_rate else "count")

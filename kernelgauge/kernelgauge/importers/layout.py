@@ -106,7 +106,7 @@ def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layo
 
 
 def _find_axes(rest: list[Column], values: list[Column], by_row: bool) -> list[Column]:
-    """Not what changes from run to run: another measurement, or a verdict added after the providers."""
+    """The columns that are params. Measurements and trailing verdicts are not, as they change from run to run."""
     last = max(c.index for c in values)
     if not by_row and not any(map(_is_figure, values)) and any(c.index < last for c in rest):
         rest = [c for c in rest if c.index < last]
@@ -171,7 +171,7 @@ def _is_vague(column: Column) -> bool:
 
 
 def _names_quantities(columns: list[Column]) -> bool:
-    """Beside `Triton (ms)`, `CUDA (ms)` is one more provider."""
+    """Whether any header names a quantity and not a provider. Beside `Triton (ms)`, `CUDA (ms)` is a provider."""
     has_providers = any(c.has_unit and not _is_figure(c) for c in columns)
     return any(_is_figure(c) and not (has_providers and c.name and _is_vague(c)) for c in columns)
 
@@ -250,7 +250,7 @@ def _split_by_position(free: list[Column], table: Table) -> list[Column]:
 
 
 def _trailing_values(columns: list[Column], table: Table) -> list[Column]:
-    """From the first column of fractions on, unless something speaks against that."""
+    """The columns of results: from the first that has fractions on, unless that reading is in doubt."""
     first = next((at for at, c in enumerate(columns) if c.is_fractional and at), None)
     if first is None and len(columns) == 2 and not columns[0].is_fractional:
         first = 1

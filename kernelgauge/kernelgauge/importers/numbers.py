@@ -47,7 +47,7 @@ _MOMENT: TypeAdapter[datetime] = TypeAdapter(Moment)
 
 
 def parse_number(text: str, mark: DecimalMark = "point") -> float | None:
-    """None for anything but a finite number."""
+    """The finite number that the text spells, or None."""
     text = _in_ascii(text)
     if not _NUMBERS[mark].fullmatch(text):
         return None
@@ -63,7 +63,7 @@ def parse_quantity(text: str, mark: DecimalMark) -> tuple[float | None, str | No
 
 
 def is_number(text: str) -> bool:
-    """With either decimal mark."""
+    """Whether the text is a number with either decimal mark."""
     return bool(_fitting_marks(text))
 
 
@@ -130,7 +130,7 @@ def as_param(value: Any) -> Scalar:
 
 
 def parse_moment(text: str) -> datetime | None:
-    """None also for 01/02/2024, which is two days. Without a zone it is UTC, wherever it is read."""
+    """The time that the text spells, in UTC unless it names a zone. None if it is ambiguous, like 01/02/2024."""
     match = _DATE.match(text.strip())
     if match is None:
         return None

@@ -36,7 +36,7 @@ _TAGS_BEFORE_1_0 = {
 
 
 def _by_name(value: Any) -> Any:
-    """Before version 1.0 of the layout, what is now a list was an object with the names as keys."""
+    """Turn an object with names as keys, which NVBench wrote before version 1.0, into a list."""
     if isinstance(value, dict) and all(isinstance(item, dict) for item in value.values()):
         return [{"name": name, **item} for name, item in value.items()]
     return value or []

@@ -56,7 +56,7 @@ class Table:
 
     @cached_property
     def list_columns(self) -> set[int]:
-        """Beside `2048,2048`, `512,512` is two numbers too."""
+        """The columns that hold lists of numbers. One cell like `2048,2048` shows that `512,512` is a list too."""
         return {
             index
             for row in self.rows
@@ -96,7 +96,7 @@ def make_table(
     usual_mark: DecimalMark | None = None,
     title: str | None = None,
 ) -> Table:
-    """Without an index, empty columns, a repeated header or a total; a row of units joins the header."""
+    """Build a table, dropping an index, empty columns, repeated headers and totals. A row of units joins the header."""
     width = max(len(row.cells) for row in (header, *rows))
     headers, *padded = (row.cells + [""] * (width - len(row.cells)) for row in (header, *rows))
     rows = [Row(row.line, cells) for row, cells in zip(rows, padded, strict=True) if cells != headers]
@@ -181,7 +181,7 @@ def _decimal_mark(rows: Sequence[Row], reading: Reading, usual: DecimalMark | No
 
 
 def read_delimited(text: str, reading: Reading) -> Table | None:
-    """None if the text is no table."""
+    """Read a CSV or Markdown table, or return None if the text is neither."""
     text = _EXCEL_HINT.sub("", text)
     separator = max(_SEPARATORS, key=lambda separator: _regularity(text, separator))
     if not _regularity(text, separator):
@@ -214,7 +214,7 @@ def read_delimited(text: str, reading: Reading) -> Table | None:
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
-    """Those that are not blank, nor the rule of a Markdown table."""
+    """The text's rows, without blank ones and the rule of a Markdown table."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = 1
     for raw in reader:
@@ -238,7 +238,7 @@ def _regularity(text: str, separator: str) -> int:
 
 
 def _is_comment(row: Row) -> bool:
-    """Not a header such as `# tokens,Triton`, nor a row that begins with a spreadsheet's error."""
+    """Whether the row is a comment. A header such as `# tokens,Triton` is not, nor is a row that begins with `#N/A`."""
     return row.cells[0].startswith(("#", "//")) and not any(row.cells[1:])
 
 
@@ -283,7 +283,10 @@ def _is_better_header(row: Row, above: Row) -> bool:
 
 
 def _is_case_without_number(row: Row, later: list[Row]) -> bool:
-    """It says `OOM` or the like and names no result, or it has an input that a case with a number has too."""
+    """Whether a row is a failed case and not the header.
+
+    Such a row names no result, and either says `OOM` or the like, or shares an input with a case that has a number.
+    """
     names_result = any(cell and (split_header(cell)[1].unit or is_quantity(cell)) for cell in row.cells[1:])
     cases = (other.cells for other in later[:_SAMPLE_ROWS] if any(map(is_number, other.cells)))
     shares_input = any(cell and cell == below for cells in cases for cell, below in zip(row.cells, cells, strict=False))

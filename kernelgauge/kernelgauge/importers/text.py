@@ -34,7 +34,7 @@ _PREFIX = re.compile(
 
 
 def decode(content: bytes) -> str:
-    """With Unix line ends, and without byte-order marks, colour codes and Markdown's code fences."""
+    """Decode a file to text with Unix line ends, and without byte-order marks, colour codes and code fences."""
     if content.startswith(b"\x1f\x8b"):
         try:
             content = gzip.decompress(content)
@@ -50,7 +50,7 @@ def decode(content: bytes) -> str:
 
 
 def clean_name(text: str) -> str:
-    """For names out of JSON, whose escapes hide from `decode` what it would remove."""
+    """Clean a name from JSON as `decode` cleans text, since JSON's escapes hide such characters from it."""
     return _plain(text).strip()
 
 

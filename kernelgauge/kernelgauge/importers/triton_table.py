@@ -170,7 +170,7 @@ def _split_aligned(header: str, texts: list[str]) -> list[list[str]] | None:
 
 
 def _split_on_spaces(header: str, texts: list[str]) -> list[list[str]] | None:
-    """For a table that has lost its alignment."""
+    """Split a table that has lost its alignment into cells, or return None if the rows do not fit the header."""
     for row_pattern in (_CELL, _WORD):
         rows = [row_pattern.findall(text.split(None, 1)[1]) for text in texts]
         for names in (_CELL.findall(header), _WORD.findall(header)):

@@ -67,7 +67,7 @@ class Destination:
 
 
 def find_destination(access: Access, settings: Settings, repository_name: str | None) -> Destination | None:
-    """From `access`, then the settings, then the repository's name. None if no server is named."""
+    """The server and project, from `access`, the settings or the repository's name. None if no server is named."""
     url = access.server or settings.server
     if not url:
         return None

@@ -179,7 +179,7 @@ def _pause(attempt: RetryCallState) -> float:
 
 
 def _reason(response: httpx.Response) -> str:
-    """For a 422 the message is only "Validation Failed", and the cause is among the errors."""
+    """GitHub's reason for a refusal. For a 422 the message is only "Validation Failed", and the errors have it."""
     answer = _json(response)
     errors = found if isinstance(found := _field(answer, "errors"), list) else []
     causes = [one if isinstance(one, str) else _field(one, "message") or _field(one, "field") for one in errors]

@@ -151,5 +151,5 @@ def _time_for_inductor(timer: _Timer, usual: Callable[..., Any], launch: Any, *a
 
 
 def _triton_autotuner() -> Any:
-    """None until Triton is imported, which a worker on a GPU does at its start."""
+    """Triton's autotuner class, or None until Triton is imported, which a worker on a GPU does at its start."""
     return getattr(sys.modules.get("triton.runtime.autotuner"), "Autotuner", None)

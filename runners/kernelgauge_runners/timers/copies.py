@@ -29,7 +29,7 @@ class Arguments(NamedTuple):
         yield from walk(self.kwargs, "kwargs")
 
     def tensors(self) -> dict[str, torch.Tensor]:
-        """By path, such as `args[0].weight`."""
+        """The tensors by their paths, such as `args[0].weight`."""
         return {path: value for path, value in self.contents() if isinstance(value, torch.Tensor)}
 
 

@@ -74,7 +74,7 @@ def load_kernel(ptx: str, name: str) -> c_void_p:
 
 
 def launch_kernel(kernel: c_void_p, blocks: int, stream: int, *arguments: int) -> None:
-    """With one thread to a block, and arguments of 64 bits."""
+    """Launch a kernel with one thread to a block, and arguments of 64 bits."""
     values = list(map(c_uint64, arguments))
     pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
     _call("cuLaunchKernel", kernel, blocks, 1, 1, 1, 1, 1, 0, c_void_p(stream), pointers, None)
