@@ -162,4 +162,4 @@ class Finding:
     cause: Cause
     cells: list[AlertCell]  # worst first
     drift: bool = False
-    brief: bool = False  # too few runs had it for its end to be news
+    brief: bool = False  # too few runs had it for its end to count as a change

@@ -50,8 +50,8 @@ class Baseline:
     def start_prior(self) -> Floats:
         """[time]: the log-odds that a level changes there, against those at a new commit."""
         now, before = self.environments[:, 1:], self.environments[:, :-1]
-        news = (np.diff(self.grid.commits) > 0) | ((now != before) & (now != 0) & (before != 0)).any(0)
-        return np.append(0, np.where(news, 0, np.log(T.same_commit_odds))).astype(np.float32)
+        may_change = (np.diff(self.grid.commits) > 0) | ((now != before) & (now != 0) & (before != 0)).any(0)
+        return np.append(0, np.where(may_change, 0, np.log(T.same_commit_odds))).astype(np.float32)
 
     def card_factors(self, series: Ints, cards: Ints) -> Floats:
         """What turns a value from the average card into one from the given card. The arrays are broadcast."""

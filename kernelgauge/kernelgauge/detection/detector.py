@@ -68,7 +68,7 @@ class _Step(NamedTuple):
 
 
 def detect(baseline: Baseline) -> list[Change]:
-    """In order of time. A step that undoes an earlier one is a change like any other."""
+    """Return the changes in a window, oldest first. A step that undoes an earlier one is a change like any other."""
     tracks = series_tracks(baseline)
     steps = find_steps(tracks, baseline.start_prior)
     pooled, slices = slice_tracks(baseline, tracks, step_sizes(tracks, steps))
@@ -92,6 +92,7 @@ def detect(baseline: Baseline) -> list[Change]:
 
 
 def _changes(baseline: Baseline, steps: Steps, events: list[Event], moves: Moves) -> list[Change]:
+    """Turn each event into a change for each direction, with its cause and whether it is confirmed."""
     grid, series = baseline.grid, moves.series
     same_build = ~grid.rebuilt[series, moves.first]
     new_cards = _only_new_cards(baseline, moves) & same_build
@@ -147,13 +148,13 @@ def _shown_and_confirmed(event: Event, evidence: list[_Step], needed_runs: int, 
         least = T.persistent_log_odds if runs >= T.persistent_runs else T.confirm_log_odds
         return least - T.sure_log_odds * (sure and runs > T.confirm_runs)
 
-    firm = [step for step in evidence if step.runs >= needed_runs and step.log_odds >= bar(step.runs)]
-    clear = any(abs(step.sigmas) >= T.plain_sigmas and step.runs >= T.fresh_runs for step in firm)
+    significant = [step for step in evidence if step.runs >= needed_runs and step.log_odds >= bar(step.runs)]
+    clear = any(abs(step.sigmas) >= T.plain_sigmas and step.runs >= T.fresh_runs for step in significant)
     signs = (certainty >= T.late_certainty) + clear + (effects >= T.creep_effects)
-    confirmed = bool(firm) and sharp and (signs >= 2 or (fresh and certainty >= T.fresh_certainty))
+    confirmed = bool(significant) and sharp and (signs >= 2 or (fresh and certainty >= T.fresh_certainty))
     newest = any(step.age == 1 and step.lone_log_odds >= T.show_lone_log_odds for step in evidence)
     likely = certainty >= T.likely and (newest or strongest.log_odds >= T.show_log_odds)
-    stale = not firm and strongest.age > T.stale_runs
+    stale = not significant and strongest.age > T.stale_runs
     return confirmed or ((likely or strongest.log_odds >= T.show_unplaced_log_odds) and not stale), confirmed
 
 

@@ -76,7 +76,7 @@ def without_reverts(
     earlier: dict[CellKey, list[Claim]] = defaultdict(list)
     for claim in (Claim(cell, alert) for alert in established for cell in alert.cells if cell.worse):
         earlier[key_of(claim.cell, timeline)].append(claim)
-    news, reverts = [], []
+    remaining, reverts = [], []
     fixed: dict[int, set[int]] = defaultdict(set)  # by commit, those whose regressions it undoes
     for finding in sorted(findings, key=lambda one: timeline.order[one.cells[0].run_id]):
         undoing, rest = [], []
@@ -95,9 +95,9 @@ def without_reverts(
         fixed[finding.commit] |= {timeline.run(one.cells[0].run_id).commit for cell, one in undoing if not cell.worse}
         finding.cells = rest
         if rest and (finding.confirmed or not _has_passed(finding)):
-            news.append(finding)
+            remaining.append(finding)
     changes: list[Finding | AlertState] = [*findings, *established]
-    return [one for one in news if not _gives_back(timeline, one, fixed[one.commit], changes, min_effect)], reverts
+    return [one for one in remaining if not _gives_back(timeline, one, fixed[one.commit], changes, min_effect)], reverts
 
 
 def _gives_back(

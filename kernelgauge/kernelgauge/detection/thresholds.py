@@ -80,7 +80,7 @@ class Thresholds:
 
     # Steps
     lenience: float = 3.0  # off a step's cost in segmentation: proposals are weighed properly afterwards
-    doubtful_sigmas: float = 2.5  # as far out as a doubtful value counts when calm tracks are screened out
+    doubtful_sigmas: float = 2.5  # as far out as a doubtful value counts when flat tracks are screened out
     suspect_log_odds: float = -2.5  # a suspicion tells nobody, so at the margin it may be more often wrong than right
     baseline_runs: int = 2  # that agree, before a track's first step
     stair_sigmas: float = 6.0  # a single run between two steps of this size in one direction is a level of its own

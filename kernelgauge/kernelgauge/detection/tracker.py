@@ -160,11 +160,15 @@ class _Revision:
             for alert in (alert for alert in alerts if alert.status != "dismissed" and alert not in self._established):
                 self._dismiss(alert, None)
             return
-        news, claims = without_reverts(self._timeline, findings, self._established.intersection(alerts), min_effect)
-        news = [one for one in one_for_each_commit(self._timeline, news) if one.commit >= self._policy.own_from]
+        remaining, claims = without_reverts(
+            self._timeline, findings, self._established.intersection(alerts), min_effect
+        )
+        remaining = [
+            one for one in one_for_each_commit(self._timeline, remaining) if one.commit >= self._policy.own_from
+        ]
         matcher = Matcher(self._history, alerts, self._established, self._doubts, min_effect)
-        pairs = matcher.pair(news)
-        for finding in news:
+        pairs = matcher.pair(remaining)
+        for finding in remaining:
             if finding not in pairs and not finding.confirmed:
                 finding.cells = [cell for cell in finding.cells if not matcher.is_known(cell)]
             if finding not in pairs and finding.cells:
