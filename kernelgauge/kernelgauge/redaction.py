@@ -31,13 +31,13 @@ _SECRET_NAME = re.compile(
     r"""(pass(word|wd|phrase)|secrets?|credentials?|creds|authorization|cookie|webhook(\ url)?|\bo?auth|\ pwd|\bpsw
     |(api|access|secret|private|auth|licen[cs]e|signing|encryption|account|master|client|deploy|subscription
     |hf|openai|anthropic|wandb|aws|azure|ngc|github|gitlab|app|service|functions|admin)\ ?key|api\ ?keys|jwt|bearer
-    |(db|user|proxy|admin|login|smtp|ftp|redis|registry)\ pass|sshpass|token)
+    |secret\ id|(db|user|proxy|admin|login|smtp|ftp|redis|registry)\ pass|sshpass|token)
     (\ (value|string|base|read|write|prod|db|hf|github|gitlab))?$""",
     re.VERBOSE,
 )
 _POSSIBLY_SECRET_NAME = re.compile(r"token\b|secret|password|\b(api)?key\b|\b(pass|pwd?|pat)$")
 _HARMLESS_NAME = re.compile(
-    r"""^(no|has|is|enable|disable|skip)\ |\ (file|path|dir|id|name)$|\bcache\ key$
+    r"""^(no|has|is|enable|disable|skip)\ |\ (file|path|dir|(?<!secret\ )id|name)$|\bcache\ key$
     |\b(bos|eos|eot|pad|unk|sep|cls|mask|stop|start|end|special|first|last|next|new|num|n|max|min|per|single|multi
     |input|output|prompt|draft|image|video|audio|think|total|sink|decode|prefill)\ token$""",
     re.VERBOSE,
@@ -74,6 +74,10 @@ _PLACES = [
         r"([bf]?\\?['\"])?((?!digest|oauth)([a-z]{3,9}|[a-z-]{1,20}(key|token|signature)) +(token=\"|(?=\S)))?"
         r"(?P<secret>(digest|oauth|aws4\S*) [^\n']+|[^\s'\"\\]+)",
         r"(?i)cookie['\"]?:\s*(b?['\"])?(?P<secret>[^\s=]{1,99}=[^\n'\"]+)",
+        r"(?i)\bcookies ?= ?\{(?P<secret>['\"][^\n{}]{1,999})\}",
+        r"\bSecret(Str|Bytes)?\(b?(['\"])(?P<secret>(?!\*+['\"])[^\n]{1,999}?)\2\)",
+        r"\blogin\s+\S{1,99}\s+password\s+(?P<secret>(?![a-z]+\b)[^\s'\"\\]+)",  # .netrc
+        r"(?i)<(password|secret|[\w-]{0,20}(access|api|auth|session)[_-]?(key|token))>(?P<secret>[^\s<]{1,999})</",
         r"\b[Bb]earer +(?P<secret>(?![a-z]+\b)[\w.~+/=-]{8,})",
         r"(?i:\b(api key( provided)?|invalid token):?) (?P<secret>(?=[\w-]{0,64}\d)[\w-]{8,})",
         r"(\bauth ?= ?|BasicAuth)\([^\n,()]{1,99}, ?(['\"])(?P<secret>[^\n]{1,200}?)\2",
@@ -114,7 +118,10 @@ def redact_command(words: Sequence[str]) -> list[str]:
     shown = []
     for before, word in zip(["", *words], words, strict=False):
         name, assigns, value = word.partition("=")
-        if re.fullmatch(r"(-|[Xx]-)[^=:]*", before) and not word.startswith("--") and _is_secret(before, word):
+        is_further = shown[-1:] == [REDACTED] and word[:1] != "-" and _is_random(word, shortest=12)  # `--api-key A B`
+        if is_further or (
+            re.fullmatch(r"(-|[Xx]-)[^=:]*", before) and not word.startswith("--") and _is_secret(before, word)
+        ):
             name, assigns, value = "", "", word
         elif not (assigns and re.fullmatch(r"[\w.-]+", name) and _is_secret(name, value)):
             shown.append(redact(f"{before} {word}").rpartition(" ")[2] if before in ("-u", "--user") else redact(word))

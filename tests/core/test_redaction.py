@@ -62,9 +62,14 @@ PLACES = [
     "HTTP_AUTHORIZATION=Api-Key {}",
     'Authorization: Token token="{}"',
     "[(b'x-api-key', b'{}')]",
+    "Client(key=SecretStr('{}'))",
+    "machine host login me password {}",
+    "<Error><SessionToken>{0}</SessionToken><password>{0}</password></Error>",
+    "bench.py --vault-secret-id {} -v",
     'get(url, auth=("me", "{0}")); token: str = "{0}"',
 ]
 HARMLESS = [
+    "Settings(key=SecretStr('**********')); the login page password field is empty; get(url, cookies={})",
     "bench.py --num-tokens 16 --key-dim 64 --max-token 4096 --token 7 --tokenizer gpt2 --pass backward",
     "bench.py --eos-token '</s>' --pad-token PAD --per-token fp8 --quant per_token --sort-key latency --key k",
     "bench.py --token-file /run/token --use-auth-token --quick --no-auth bench --author me",
@@ -215,3 +220,15 @@ def test_a_document_is_the_same_whatever_the_secret():
 def test_cells_that_differ_only_in_a_secret_are_refused():
     with pytest.raises(DocumentError, match="differ only in a secret"):
         redact_document(document_with("https://u:one@host", "https://u:two@host"))
+
+
+def test_every_value_of_a_flag_that_takes_several_goes():
+    words = ["serve", "--api-key", "Zk3vQ8mN2pX7rT4w", "b7Yq2LmW9sK4dF1h", "Llama-3.1-8B-Instruct"]
+    assert redact_command(words) == ["serve", "--api-key", "REDACTED", "REDACTED", "Llama-3.1-8B-Instruct"]
+
+
+def test_every_cookie_of_a_request_goes():
+    assert (
+        redact("get(url, cookies={'id': 'a1', 'session': 'b2'}, timeout=5)")
+        == "get(url, cookies={REDACTED}, timeout=5)"
+    )
