@@ -115,7 +115,7 @@ def redact(text: str) -> str:
 def redact_command(words: Sequence[str]) -> list[str]:
     """Remove the secrets from a command's words, and remember them, since the command may print them."""
     remember_secrets_in(" ".join(words))
-    shown = []
+    shown: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
         name, assigns, value = word.partition("=")
         is_further = shown[-1:] == [REDACTED] and word[:1] != "-" and _is_random(word, shortest=12)  # `--api-key A B`
