@@ -173,10 +173,10 @@ def _upgrades(baseline: Baseline, moves: Moves) -> tuple[Flags, Flags]:
 
 def _may_have_two_modes(baseline: Baseline, moves: Moves) -> Flags:
     """Whether a series that is one of several is too young to have shown a second mode, if it has one."""
-    families, earlier = baseline.grid.families, between(baseline.values[moves.series], 0 * moves.first, moves.first)
-    return np.asarray(
-        (np.isfinite(earlier).sum(1) < T.young_runs) & (np.bincount(families)[families] > 1)[moves.series]
-    )
+    families, values = baseline.grid.families, baseline.values[moves.series]
+    earlier = np.isfinite(values) & (np.arange(values.shape[1]) < moves.first[:, None])
+    has_siblings = np.bincount(families)[families[moves.series]] > 1
+    return np.asarray((earlier.sum(1) < T.young_runs) & has_siblings)
 
 
 def _only_new_cards(baseline: Baseline, moves: Moves) -> Flags:

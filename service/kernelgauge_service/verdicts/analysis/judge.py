@@ -99,8 +99,8 @@ class _BranchAnalysis:
         tracker, timeline = self.store.tracker, self._timeline
         while self._due:
             at, statuses = min(self._due.values()), {alert: alert.status for alert in tracker.alerts}
-            history, tries, failed_cells, own = window = self._loader.load(self._due, tracker.alerts)
-            for alert in tracker.judge(history, tries):
+            history, attempts, failed_cells, own = window = self._loader.load(self._due, tracker.alerts)
+            for alert in tracker.judge(history, attempts):
                 if alert.status != "dismissed":
                     # Versions that one run reports and the other does not are no proof of a change.
                     if alert.cause == "environment" and not (alert.proof or version_changes(timeline, alert.cells)):
@@ -126,7 +126,7 @@ class _BranchAnalysis:
         worst, history = alert.cells[0], window.history
         if self._is_silent or alert.status == "dismissed" or worst.run_id in self._imported:
             return self._is_silent or alert.status != "dismissed"
-        if tried := window.tries.get(worst.cell_id) if worst.failure else None:
+        if tried := window.attempts.get(worst.cell_id) if worst.failure else None:
             since = self._timeline.position(alert.recovered_commit_id or alert.commit_id)
             rows = tried.rows(history, self._timeline.run(worst.run_id).lane)
             return len({history.runs[row].round for row in rows if history.runs[row].commit > since}) >= T.ahead

@@ -25,7 +25,7 @@ class Window(NamedTuple):
     """The detector's input around some runs: their history, and where cells failed or worked."""
 
     history: History
-    tries: dict[int, Attempts]  # by cell
+    attempts: dict[int, Attempts]  # by cell
     failed_cells: dict[int, Cell]
     due: list[Run]  # those that it was loaded for
 
@@ -80,7 +80,7 @@ class WindowLoader:
         if any(is_crash(one.cell, one.status) for one in outcomes):
             sources = load_script_sources(self.connection, self.project, [run.id for run in rows])
         failed_cells = {one.key: one.cell for one in outcomes}
-        return Window(history, self._tries(history, reader, outcomes, sources), failed_cells, own)
+        return Window(history, self._attempts(history, reader, outcomes, sources), failed_cells, own)
 
     def _read_failed_runs(
         self, reader: VectorReader, alerts: Sequence[AlertState], tried: Collection[object], start: int
@@ -117,7 +117,7 @@ class WindowLoader:
             reader.read(first_rounds((run for run in earlier if run.id in clean), 1))
         return sources
 
-    def _tries(
+    def _attempts(
         self,
         history: History,
         reader: VectorReader,
@@ -129,7 +129,7 @@ class WindowLoader:
         for outcome in outcomes:
             failed[outcome.key][history.row(outcome.run)] = outcome.status
         cell_ids, measured = np.array(history.stored_columns.cell_ids), np.isfinite(history.unsplit.values)
-        tries = {}
+        attempts = {}
         for key, cell in {outcome.key: outcome.cell for outcome in outcomes}.items():
             worked = np.asarray(measured[:, cell_ids == key].any(1))
             if is_crash(cell, "error") and not worked.any():
@@ -138,5 +138,5 @@ class WindowLoader:
                 ).items():
                     own = self.gpu_columns.ids[[one.benchmark in names for one in self.gpu_columns.series]]
                     worked[history.row(run_id)] = np.isin(own, reader.vectors[run_id].series_ids).any()
-            tries[key] = Attempts(cell.benchmark, failed[key], worked)
-        return tries
+            attempts[key] = Attempts(cell.benchmark, failed[key], worked)
+        return attempts
