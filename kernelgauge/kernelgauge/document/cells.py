@@ -1,4 +1,4 @@
-"""What makes two measurements the same cell, and how a filter names a GPU model."""
+"""What makes two measurements the same cell, and how a filter names a cell or a GPU model."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ Scalar = bool | int | float | str | None
 Params = dict[str, Scalar]
 
 _encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
+_FILTER_KEYWORDS = {"and", "or", "not", "in", "true", "false", "null", "none"}
 
 
 def is_number(value: Scalar) -> TypeGuard[float]:
@@ -50,6 +51,18 @@ class Cell:
     def __str__(self) -> str:
         case = f"{self.benchmark}({format_params(self.params)})" if self.params else self.benchmark
         return f"{case} [{self.provider}]" if self.provider else case
+
+
+def filter_terms(fields: Mapping[str, Scalar]) -> list[str]:
+    """Each field as `name=value` for a `--filter`. A text with both kinds of quote cannot be spelt, and is left out."""
+    pairs = [(_filter_word(name), _filter_word(value)) for name, value in fields.items()]
+    return [f"{name}={value}" for name, value in pairs if name and value]
+
+
+def _filter_word(value: Scalar) -> str | None:
+    if not isinstance(value, str) or (value.isidentifier() and value.lower() not in _FILTER_KEYWORDS):
+        return format_scalar(value)
+    return next((f"{quote}{value}{quote}" for quote in "\"'" if quote not in value), None)
 
 
 def matching_names(text: str, names: Collection[str]) -> list[str]:

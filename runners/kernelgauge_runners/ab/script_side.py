@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kernelgauge.compare.outcomes import is_crash
 from kernelgauge.compare.paired import FINISHED
-from kernelgauge.document.cells import Cell, Scalar, format_scalar
+from kernelgauge.document.cells import Cell, filter_terms
 from kernelgauge.document.schema import FAILED_STATUSES, Device, Result
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redacted_tail
@@ -154,13 +154,6 @@ def _job(text: str, checkout: Checkout, workload: Workload, note: Callable[[str]
 
 def _filter_for(cells: Sequence[Cell]) -> str | None:
     """Return a filter that selects these cells. It selects more if the language cannot spell a param."""
-    terms = []
-    for cell in cells:
-        fields = {**cell.params, "benchmark": cell.benchmark, "provider": cell.provider}
-        known = [f"{_word(name)}={_word(value)}" for name, value in fields.items() if '"' not in f"{name}{value}"]
-        terms.append(" and ".join(known))
+    fields = ({**cell.params, "benchmark": cell.benchmark, "provider": cell.provider} for cell in cells)
+    terms = [" and ".join(filter_terms(one)) for one in fields]
     return " or ".join(terms) if all(terms) and len(terms) <= _MOST_FILTERED_CELLS else None
-
-
-def _word(value: Scalar) -> str:
-    return f'"{value}"' if isinstance(value, str) else format_scalar(value)

@@ -2,14 +2,15 @@ import contextlib
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from kernelgauge.document.cells import Cell, format_params
+from kernelgauge.document.cells import Cell, filter_terms, format_params
 from kernelgauge.errors import UserError
 from kernelgauge_runners.planning.cell_filter import CellFilter
 from kernelgauge_runners.planning.filter_parser import parse_filter
 
+WORDS = st.text(max_size=6)
 CELL = Cell(
     "silu_and_mul",
     {"dim": 4096, "ratio": 0.25, "neox": True, "dtype": "bfloat16", "bias": None, "shape": "[8, 2]", "one": 1},
@@ -97,3 +98,15 @@ def test_printed_params_select_their_cell_and_no_other(first, second):
 def test_any_text_is_understood_or_refused(words):
     with contextlib.suppress(UserError):
         assert parse_filter(" ".join(words)).matches(CELL) in (True, False)
+
+
+@given(st.dictionaries(WORDS, WORDS | st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False)))
+@example({"not": "in", "size": 'a "b"', "it's": "*", "both": "'\""})
+def test_the_terms_written_for_a_cell_select_it(params):
+    wanted = parse_filter(", ".join(filter_terms({**params, "provider": "triton"})))
+    assert wanted.matches(Cell("add", params, "triton"))
+    assert not wanted.matches(Cell("add", params, "torch"))
+
+
+def test_a_term_for_a_text_does_not_select_the_constant_of_that_name():
+    assert not parse_filter(*filter_terms({"bias": "None"})).matches(CELL)

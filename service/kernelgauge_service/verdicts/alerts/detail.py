@@ -13,7 +13,7 @@ from sqlalchemy import Connection, select
 from kernelgauge.compare.descriptions import Difference, environment_differences, fingerprint_differences, rank_axes
 from kernelgauge.compare.outcomes import is_crash
 from kernelgauge.detection.alerts import AlertCell
-from kernelgauge.document.cells import Cell, Params, Scalar, format_scalar
+from kernelgauge.document.cells import Cell, Params, Scalar, filter_terms
 from kernelgauge.document.schema import Fingerprint
 from kernelgauge_service.catalog.benchmarks import parse_params
 from kernelgauge_service.catalog.projects import Project
@@ -196,11 +196,4 @@ def repeat_command(origin: dict[str, Any], benchmark: str, cell: ChangedCell) ->
         terms = {"benchmark": benchmark, **terms}  # a capture names its reports only after it has filtered them
         flags = ["--quick"] if origin.get("quick") else []  # a quick value need not be in the full matrix
         flags += ["--device", "cpu"] if timer == _CPU_TIMER else ["--timer", timer] if timer else []
-    wanted = ", ".join(f"{_filter_word(name)}={_filter_word(value)}" for name, value in terms.items())
-    return shlex.join(["kernelgauge", origin["command"], source, *flags, "--filter", wanted])
-
-
-def _filter_word(value: Scalar) -> str:
-    if not isinstance(value, str) or value.isidentifier():
-        return format_scalar(value)
-    return f"'{value}'" if '"' in value else f'"{value}"'
+    return shlex.join(["kernelgauge", origin["command"], source, *flags, "--filter", ", ".join(filter_terms(terms))])
