@@ -9,7 +9,7 @@ from typing import TextIO
 from kernelgauge.document.schema import FAILED_STATUSES, Result, RunDocument
 from kernelgauge.document.units import format_value
 from kernelgauge.importers.reading import list_some
-from kernelgauge.text import counted
+from kernelgauge.text import counted, short_sha
 from kernelgauge_cli.terminal import printable
 from kernelgauge_runners.api.import_ import ConvertedFile
 from kernelgauge_runners.context.run_context import NO_COMMIT
@@ -54,7 +54,8 @@ def _describe_commits(documents: Sequence[RunDocument]) -> str:
     shas = _distinct([document.commit.sha for document in documents])
     if shas == [NO_COMMIT]:
         return "none"
-    commits = shas[0][:10] if len(shas) == 1 else f"{len(shas):,} from {shas[0][:10]} to {shas[-1][:10]}"
+    first, last = short_sha(shas[0]), short_sha(shas[-1])
+    commits = first if len(shas) == 1 else f"{len(shas):,} from {first} to {last}"
     return f"{commits}, {list_some(_distinct([_describe_place(document) for document in documents]))}"
 
 

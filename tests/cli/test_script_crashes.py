@@ -32,7 +32,7 @@ def test_a_crash_is_bisected_and_recovers(tmp_path, sqlite_server, job):
     assert capture() == 1
     eventually(lambda: [alert for alert in sqlite_server.items("/alerts") if alert["status"] == "suspected"])
 
-    assert eventually(investigated, 120).startswith(f"The commit {culprit[:10]} is the cause")
+    assert eventually(investigated, 120).startswith(f"The commit {culprit[:8]} is the cause")
     eventually(lambda: only_alert(sqlite_server)["commit"] == culprit)
     alert = only_alert(sqlite_server)
     assert (alert["status"], alert["cause"], alert["base_commit"]) == ("confirmed", "code", last_good)

@@ -301,7 +301,7 @@ def test_a_bisection_stays_when_measuring_again_is_cancelled(sqlite_server, visi
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     click(page, link(page, "for an alert"))
 
-    expect(page.locator("#investigation header")).to_contain_text(f"The commit {sha(19)[:10]} is the cause")
+    expect(page.locator("#investigation header")).to_contain_text(f"The commit {sha(19)[:8]} is the cause")
     expect(page.locator("#investigation tbody tr")).to_have_count(steps + 1)
     expect(page.locator("#since li")).to_have_text([f"{sha(19)[:8]} Commit 19"])
     assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -16,7 +16,7 @@ from kernelgauge.document.schema import FAILED_STATUSES
 from kernelgauge.errors import UserError
 from kernelgauge.jobs import Report
 from kernelgauge.redaction import redact
-from kernelgauge.text import counted
+from kernelgauge.text import counted, short_sha
 from kernelgauge_runners.ab.builds import BuildError, Recipe
 from kernelgauge_runners.ab.checkouts import Checkout, CheckoutCache
 from kernelgauge_runners.ab.compare import conclusive_items
@@ -89,7 +89,7 @@ class _Job:
             if sha == self._order.commit:
                 _check_measurable(settings)
         except UserError as error:
-            raise LoadError(f"At {(today or sha)[:10]}: {error}") from None
+            raise LoadError(f"At {short_sha(today or sha)}: {error}") from None
         self._send(Update(commands=settings.scripts))
         recipe = replace(recipe, overrides_commits=not today or self._setup.settings is not None)
         checkouts = CheckoutCache(self._mirror.repository, recipe, _note, self._stop, self._mirror.cache)
@@ -132,7 +132,7 @@ class _Job:
             with open_side("commit", built.checkout, workload, _note, self._stop) as side:
                 found = side.measure()
             if not found.results:
-                raise LoadError(f"At {order.commit[:10]} there is no cell that this host can measure.")
+                raise LoadError(f"At {short_sha(order.commit)} there is no cell that this host can measure.")
             failed |= {result.cell for result in found.results if result.status in FAILED_STATUSES}
             command = "capture" if workload.scripts else "run"
             origin = {"command": command, "sources": side.sources, "quick": order.quick}

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from kernelgauge.document.schema import DEFAULT_BRANCHES
 from kernelgauge.errors import UserError
+from kernelgauge.text import short_sha
 from kernelgauge_runners.cache import lock_path
 from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.context.run_context import NO_BRANCH
@@ -68,7 +69,9 @@ class Mirror:
 
     def require(self, sha: str) -> None:
         if not self._refs_to(sha):
-            raise NotAllowedError(f"{sha[:10]} is not on any ref that this agent may run: {', '.join(self.refs)}.")
+            raise NotAllowedError(
+                f"{short_sha(sha)} is not on any ref that this agent may run: {', '.join(self.refs)}."
+            )
 
     def branch_of(self, sha: str, claimed: str | None) -> str:
         """Return a branch whose first-parent line has the commit. The job's `claimed` one is checked, not trusted."""

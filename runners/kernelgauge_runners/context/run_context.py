@@ -16,6 +16,7 @@ from kernelgauge.document.parsing import validate_document
 from kernelgauge.document.schema import DEFAULT_BRANCHES, SCHEMA_VERSION, Commit, PullRequest, Purpose, RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact_document
+from kernelgauge.text import short_sha
 from kernelgauge_runners.context.ci import CiJob, Request, detect_ci
 from kernelgauge_runners.context.git import ForeignCheckoutError, GitError, Repository, repository_name
 
@@ -62,7 +63,7 @@ class Context:
         """A phrase such as `at 9f2c41ab07 on main`, with the reason if the run will stay out of history."""
         if self.commit.sha == NO_COMMIT:
             return f"as a local run, with no commit ({self.git_problem})"
-        place = f"at {self.commit.sha[:10]}"
+        place = f"at {short_sha(self.commit.sha)}"
         if self.pull_request:
             place += f" for pull request {self.pull_request.number}"
         elif self.commit.branch:
@@ -181,7 +182,7 @@ def _require_checked_out(sha: str, in_git: bool, repository: Repository) -> None
     is_parent = len(sha) >= _SHORTEST_SHA and any(one.startswith(sha) for one in repository.parents(head)[:1])
     if in_git or is_parent or sha.startswith(("HEAD~", "HEAD^")):
         raise UserError(
-            f"--commit names {sha[:10]}, but {head[:10]} is checked out and would be measured; "
+            f"--commit names {short_sha(sha)}, but {short_sha(head)} is checked out and would be measured; "
             "check that commit out first, or leave --commit out."
         )
 

@@ -146,7 +146,7 @@ def test_the_working_tree_is_not_measured_as_another_commit_of_the_clone(reposit
     shallow = repository.shallow_checkout(tmp_path / "shallow", head)
     names = [(repository, old), (repository, old[:7]), (repository, "v1"), (shallow, old), (shallow, "HEAD~1")]
     for clone, name in names:
-        with pytest.raises(UserError, match=f"but {head[:10]} is checked out"):
+        with pytest.raises(UserError, match=f"but {head[:8]} is checked out"):
             detect(clone, commit=name)
     assert [detect(repository, commit=name).commit.sha for name in ("main", head[:7])] == [head] * 2
 

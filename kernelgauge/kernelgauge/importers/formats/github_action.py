@@ -19,6 +19,7 @@ from kernelgauge.importers.labels import is_rate, tidy_unit
 from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, validate
 from kernelgauge.importers.results import missing_direction
 from kernelgauge.importers.text import storable
+from kernelgauge.text import short_sha
 
 HISTORY_NAME = "github-action-benchmark's data.js"
 CUSTOM_NAME = "github-action-benchmark's custom JSON"
@@ -82,7 +83,7 @@ def read_history(value: Any, reading: Reading) -> None:
     reading.repeats_are_samples = all(run.tool == "go" for runs in history.entries.values() for run in runs)
     for suite, runs in history.entries.items():
         for run in runs:
-            place = f" at {run.commit.id[:10]}"
+            place = f" at {short_sha(run.commit.id)}"
             request = _PULL_REQUEST.search(run.commit.url or "")
             seconds = run.date and (run.date / 1000 if run.date > _FIRST_MILLISECOND else run.date)
             reading.runs.append(

@@ -16,6 +16,7 @@ from kernelgauge.compare.bisection import Mark, halfway_effects, next_step
 from kernelgauge.document import limits
 from kernelgauge.document.schema import is_sha
 from kernelgauge.jobs import OrderedCell, Report
+from kernelgauge.text import short_sha
 from kernelgauge_service.actions.investigations.findings import (
     Finding,
     StepResult,
@@ -176,15 +177,15 @@ class Investigator:
 
     def _name_culprit(self, good: str, bad: str, suspects: int, compared: Sequence[Row[Any]]) -> str:
         if suspects > 1:
-            among = f"one of {suspects} commits after {good[:10]}, up to {bad[:10]}"
+            among = f"one of {suspects} commits after {short_sha(good)}, up to {short_sha(bad)}"
             return f"The cause is {among}, that it cannot tell apart."
         proof = next((step for step in compared if step.finding == "changed"), None)
         if proof is None:
-            return f"The bisection ends at {bad[:10]}, but no A/B against its parent bears that out."
+            return f"The bisection ends at {short_sha(bad)}, but no A/B against its parent bears that out."
         if remainder := unexplained_remainder(self._subject, self._report_of(proof)):
             advice = "Trigger it and its parent with --backfill, and the rest gets an alert of its own."
-            return f"The commit {bad[:10]} is one cause. {remainder} {advice}"
-        return f"The commit {bad[:10]} is the cause: it shows the change against its parent."
+            return f"The commit {short_sha(bad)} is one cause. {remainder} {advice}"
+        return f"The commit {short_sha(bad)} is the cause: it shows the change against its parent."
 
     def _earlier_culprit(self) -> tuple[str, str] | None:
         """The good and bad shas that it had narrowed the range to before it was started again, until a step answers."""

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from kernelgauge.detection.alerts import AgentVerdict
+from kernelgauge.text import short_sha
 from kernelgauge_service.actions.investigations.findings import Finding
 from kernelgauge_service.actions.investigations.scheduling import (
     find_investigation_rows,
@@ -71,7 +72,7 @@ def _describe_investigation(connection: Connection, project: Project, alert_id: 
     if row.ended_at:
         return Investigation(state="ended", summary=row.conclusion, **known)
     if steps and steps[-1].finding is None and jobs[-1].agent_online:
-        doing = f"{steps[-1].commit[:10]} is being compared with {steps[-1].base[:10]}."
+        doing = f"{short_sha(steps[-1].commit)} is being compared with {short_sha(steps[-1].base)}."
         is_bisecting = is_reproduced(stored[row.earlier_steps :])
         return Investigation(state="bisecting" if is_bisecting else "confirming", summary=doing, **known)
     awaited = reason_to_wait(connection, project, row) or "its next job"

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, insert, select, update
 from kernelgauge.document.cells import matching_names
 from kernelgauge.document.schema import Count, Moment, Name
 from kernelgauge.jobs import Sha
+from kernelgauge.text import short_sha
 from kernelgauge_service.actions.agents import find_agents
 from kernelgauge_service.actions.jobs.listing import UNFINISHED, JobKind, JobStatus
 from kernelgauge_service.catalog.gpus import GpuNames
@@ -117,6 +118,6 @@ def _queue(
     for other in others:
         is_newer = other.committed_at and trigger.committed_at and other.committed_at > trigger.committed_at
         if kind == "run" and other.status == "queued" and not is_newer:
-            message = f"Superseded by job {job_id}, for the newer commit {trigger.commit[:10]}."
+            message = f"Superseded by job {job_id}, for the newer commit {short_sha(trigger.commit)}."
             end_job(connection, other.id, "superseded", message, superseded_by=job_id)
     return job_id

@@ -54,7 +54,7 @@ def test_a_range_is_narrowed_to_its_commit_for_good(server):
     assert (compared[0], compared[-1], len(compared)) == ((5, 31), (18, 19), 5)
     assert [(number(step["base"]), number(step["commit"])) for step in alert["investigation"]["steps"]] == compared
     assert (alert["candidates"], alert["commit_message"], alert["cause"]) == ([sha(19)], "Commit 19", "code")
-    assert alert["investigation"]["summary"].startswith(f"The commit {sha(19)[:10]} is the cause")
+    assert alert["investigation"]["summary"].startswith(f"The commit {sha(19)[:8]} is the cause")
 
     server.store(*history(range(32, 36), {0: 1.1}))
     configure(server, min_effect=0.03)
@@ -74,7 +74,7 @@ def test_a_commit_that_made_only_part_of_the_change_is_not_called_its_cause(sqli
     agent.drain(factor)
 
     summary = only_alert(sqlite_server)["investigation"]["summary"]
-    assert summary.startswith(f"The commit {sha(19)[:10]} is one cause. It accounts for only +27% of the +40% in")
+    assert summary.startswith(f"The commit {sha(19)[:8]} is one cause. It accounts for only +27% of the +40% in")
     assert summary.endswith("Trigger it and its parent with --backfill, and the rest gets an alert of its own.")
 
     sqlite_server.store(*(measured(index, factor(index), on=chain(index)) for index in (18, 19)))  # as it advises
