@@ -12,12 +12,14 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field, StrictBool
 
 from kernelgauge.compare.report import Item
+from kernelgauge.diagnosis.diagnosis import Diagnosis
 from kernelgauge.document import limits
 from kernelgauge.document.cells import Cell
-from kernelgauge.document.schema import Amount, Commit, Count, Label, Name, Part, ScalarValue, Text, is_sha
+from kernelgauge.document.schema import WITHOUT_NUL, Amount, Commit, Count, Label, Name, Part, ScalarValue, Text, is_sha
 
 LEASE_SECONDS = 60  # of silence, after which a job goes to another agent
 LOG_TAIL = 16_000  # characters
+PAGE_LENGTH = 1_000_000
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -86,6 +88,7 @@ class Order(Part):
     quick: StrictBool = False
     cells: list[OrderedCell] = Field(default=[], max_length=limits.ENTRIES)
     seconds: Amount | None = Field(default=None, description="The GPU time that a paired A/B may take.")
+    explains: StrictBool = Field(default=False, description="After the A/B, explain the cell that regressed most.")
 
     @property
     def former_cells(self) -> dict[Cell, Cell]:
@@ -109,6 +112,13 @@ class Heartbeat(Progress):
     phase: Phase
 
 
+class Explanation(Part):
+    """What `kernelgauge explain` finds."""
+
+    diagnosis: Diagnosis | None = Field(default=None, description="With Nsight Compute's counters, if it could run.")
+    page: str = Field(max_length=PAGE_LENGTH, pattern=WITHOUT_NUL, description="Self-contained HTML, without scripts.")
+
+
 class Report(Progress):
     """How an attempt ended.
 
@@ -124,5 +134,6 @@ class Report(Progress):
     items: list[Annotated[Item, AfterValidator(_check_item)]] = Field(
         default=[], max_length=limits.ENTRIES, description="A paired A/B's verdicts."
     )
+    explanation: Explanation | None = None
     environment: dict[Name, ScalarValue] = Field(default={}, max_length=limits.ENTRIES)
     commits: list[Commit] = Field(default=[], max_length=2, description="What git knows of the order's commits.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from functools import reduce
 from itertools import accumulate
 from operator import and_, or_
 
+from kernelgauge.diagnosis.causes import differing_settings
 from kernelgauge.document.cells import Params, Scalar, format_scalar
 from kernelgauge.document.schema import Fingerprint, KernelLaunch
 from kernelgauge.document.units import TIME, format_change, format_value
@@ -214,7 +214,9 @@ def _kernel_differences(gone: list[str], added: list[str]) -> list[Difference]:
 
 
 def _launch_differences(prefix: str, old: KernelLaunch, new: KernelLaunch) -> list[Difference]:
-    found = [_choice_difference(prefix, old.config, new.config)] if old.config and new.config else []
+    found = []
+    if old.config and new.config:
+        found.append(_difference(f"{prefix}autotuner's choice", *differing_settings(old.config, new.config)))
     for field, label in _LAUNCH_FIELDS.items():
         sides = [getattr(old, field), getattr(new, field)]
         if None not in sides and sides[0] != sides[1]:
@@ -224,13 +226,6 @@ def _launch_differences(prefix: str, old: KernelLaunch, new: KernelLaunch) -> li
         text = f"{prefix}the compiled code changed"
         found.append(Difference(f"{prefix}code", old.code_hash, new.code_hash, text, "code_hash"))
     return found
-
-
-def _choice_difference(prefix: str, old: str, new: str) -> Difference:
-    """How two autotuned configurations differ. Shared settings are left out, unless that would empty a side."""
-    sides = [re.split(r", (?=\w+=)", side) for side in (old, new)]
-    own = [", ".join(setting for setting in side if setting not in other) for side, other in (sides, sides[::-1])]
-    return _difference(f"{prefix}autotuner's choice", *(own if all(own) else (old, new)))
 
 
 def _by_name(kernels: Iterable[KernelLaunch]) -> dict[str, list[KernelLaunch]]:

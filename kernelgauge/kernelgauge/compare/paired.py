@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelgauge.compare.outcomes import Outcome, is_crash, is_same_error, standing_outcomes
-from kernelgauge.compare.report import Item, ItemVerdict, Report, Verdict
+from kernelgauge.compare.report import Item, ItemVerdict, Report, Verdict, to_diagnose
 from kernelgauge.compare.sequential import decide
 from kernelgauge.detection.arrays import Floats
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, Scale, Series
+from kernelgauge.diagnosis.diagnosis import diagnose
+from kernelgauge.diagnosis.kernels import Evidence
 from kernelgauge.document.cells import Cell
 from kernelgauge.document.schema import FAILED_STATUSES, Result, RunDocument
 from kernelgauge.document.units import parse_unit
@@ -74,8 +76,23 @@ def judge_rounds(rounds: Sequence[Round], gpu: str, min_effect: MinEffect = lamb
             items.append(
                 _without_pair(Item("missing", gpu, cell.benchmark, cell.params, cell.provider, True), base, head)
             )
+    for item in to_diagnose(items):
+        item.diagnosis = diagnose(*evidence_of(item.cell, rounds), item.worsening)
     open_cells |= (base.to_retry() & head.measured) | head.to_retry()
     return Judgement(items, frozenset(open_cells))
+
+
+def evidence_of(cell: Cell, rounds: Sequence[Round]) -> list[Evidence | None]:
+    """The base's and the head's, over all rounds."""
+    return [
+        Evidence.of(
+            result
+            for results in side
+            for result in results
+            if result.benchmark == cell.benchmark and result.cell == cell
+        )
+        for side in zip(*rounds, strict=True)
+    ]
 
 
 def overall_verdict(report: Report, min_effect: MinEffect) -> Verdict:

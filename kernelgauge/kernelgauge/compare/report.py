@@ -11,6 +11,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from kernelgauge.diagnosis.diagnosis import Diagnosis, is_diagnosable
 from kernelgauge.document.cells import Cell, Params
 from kernelgauge.document.schema import Status
 from kernelgauge.document.units import Better
@@ -90,6 +91,9 @@ class Item:
     status: Annotated[Status | None, Field(description="Of a cell that failed or was skipped at the head.")] = None
     lane: Annotated[str | None, Field(description="Where the head was measured in several.")] = None
     unjudged: Annotated[bool, Field(description="It was tried and has no answer, so the gate cannot pass.")] = False
+    diagnosis: Annotated[
+        Diagnosis | None, Field(description="Of the series that regressed most, for each benchmark and provider.")
+    ] = None
 
     @property
     def cell(self) -> Cell:
@@ -118,6 +122,13 @@ class Item:
             return 0.0
         worse, better = (self.head, base) if self.better == "lower" else (base, self.head)
         return (worse - better) / abs(better) if better else math.copysign(math.inf, worse)
+
+
+def to_diagnose(items: Iterable[Item]) -> list[Item]:
+    """The series that regressed most, of each benchmark and provider."""
+    regressed = (item for item in items if item.verdict == "regressed" and is_diagnosable(item.metric, item.timer))
+    in_order = sorted(regressed, key=attrgetter("worsening"))
+    return list({(item.benchmark, item.provider): item for item in in_order}.values())[::-1]
 
 
 class Summary(BaseModel):

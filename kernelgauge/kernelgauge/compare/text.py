@@ -166,7 +166,8 @@ def _first_line(text: str) -> str:
 def to_csv(report: Report) -> str:
     """Every item, with the fields that it has in JSON."""
     columns = [field.name for field in fields(Item)]
-    return csv_table(columns, map(attrgetter(*columns), report.items))
+    values = attrgetter(*columns[: columns.index("diagnosis")])
+    return csv_table(columns, ((*values(item), item.diagnosis and item.diagnosis.summary) for item in report.items))
 
 
 def to_markdown(report: Report, most_rows: int | None = _MARKDOWN_ROWS) -> str:

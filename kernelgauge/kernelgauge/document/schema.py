@@ -186,13 +186,25 @@ class KernelLaunch(Part):
     block: list[Count] | None = Field(default=None, max_length=3)
     registers: Count | None = None
     shared_memory: Count | None = None
-    spills: Count | None = None
+    spills: Count | None = Field(default=None, description="32-bit words of local memory, for each thread.")
     code_hash: Label | None = None
+    instructions: dict[ShortLabel, Count] | None = Field(
+        default=None,
+        max_length=limits.PARAMS,
+        description="How many the machine code has: `all`, and by class, such as `load_128`, `mma` or `barrier`.",
+    )
+    blocks_per_sm: Count | None = Field(default=None, description="How many fit on an SM at once.")
+    occupancy: Amount | None = Field(default=None, le=1, description="The share of an SM's warps that they fill.")
+    limited_by: ShortLabel | None = Field(
+        default=None, description="`registers`, `shared memory`, `warps` or `blocks`."
+    )
+    waves: Amount | None = Field(default=None, description="The grid's blocks, over those that fit on the GPU at once.")
     config: Text | None = Field(default=None, description="What the kernel's autotuner chose.")
 
 
 class Fingerprint(Part):
     kernels: list[KernelLaunch] = Field(max_length=limits.ENTRIES)
+    sm_count: Count | None = None
 
 
 class Result(Part):
@@ -227,6 +239,9 @@ class Result(Part):
     sm_clock_mhz: Amount | None = Field(default=None, description="The clock that the timed calls really had.")
     tainted: Name | None = Field(default=None, description="Why this measurement cannot be trusted.")
     fingerprint: Fingerprint | None = None
+    kernel_shares: list[Annotated[Amount, Field(le=1)]] | None = Field(
+        default=None, max_length=limits.ENTRIES, description="Of the call's time, for each of several kernels."
+    )
 
     @property
     def cell(self) -> Cell:
@@ -236,6 +251,12 @@ class Result(Part):
     def direction_by_name(self) -> Better | None:
         """The direction that the result's names would imply for a size, such as `higher` for `free_memory`."""
         return size_direction(self.metric or "", [self.benchmark, self.provider, *self.params.values()])
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Result:
+        if self.kernel_shares and len(self.kernel_shares) != len(self.fingerprint.kernels if self.fingerprint else ()):
+            raise invalid("kernel_shares", "needs one share for each kernel of the fingerprint")
+        return self
 
     @model_validator(mode="after")
     def _complete(self) -> Result:

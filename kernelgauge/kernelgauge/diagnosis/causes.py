@@ -1,0 +1,252 @@
+"""What can slow one kernel down. Each rule compares the kernel on the two sides, and says how much it can explain."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from kernelgauge.diagnosis.kernels import Kernel
+from kernelgauge.document.units import format_value
+from kernelgauge.text import counted
+
+# In this order one brings about another, so it breaks ties: a new tile size spills, and not the other way round.
+Kind = Literal[
+    "autotuner",
+    "tensor cores",
+    "extra kernel",
+    "other kernel",
+    "uncoalesced",
+    "vectorisation",
+    "pipelining",
+    "precise function",
+    "double precision",
+    "spills",
+    "atomics",
+    "bank conflicts",
+    "occupancy",
+    "waves",
+    "idle SMs",
+    "more blocks",
+    "barriers",
+    "more instructions",
+]
+
+WIDTHS = (8, 16, 32, 64, 128, 256)
+PRECISE = "precise_"  # and the function's name: an instruction class
+
+_ANY = math.inf
+_MARKED = 1.25  # a smaller ratio of counts comes with any edit
+_REGISTER_LIMIT_STEP = 8
+_SINE_STACK_WORDS = 16  # the precise sine keeps an array in local memory for large arguments
+
+# Upper bounds from how the hardware works. They only rank causes, and none is ever shown.
+_WITHOUT_WGMMA = 2.0
+_WITHOUT_PIPELINE = 4.0
+_LOCAL_ACCESS_COST = 100  # in instructions
+_BARRIER_COST = 100
+_ISSUES_A_CYCLE = 4
+
+
+class Finding(NamedTuple):
+    """`factor` is the most by which it can lengthen the kernel."""
+
+    kind: Kind
+    text: str
+    factor: float
+
+
+Rule = Callable[[Kernel, Kernel], Iterator[Finding]]
+
+
+def find_causes(old: Kernel, new: Kernel) -> list[Finding]:
+    rules: list[Rule] = [_autotuner, _other_kernel, _spills, _bank_conflicts, _occupancy, _grid, _global_accesses]
+    if old.launch.instructions and new.launch.instructions:
+        rules += [_tensor_cores, _pipelining, _arithmetic, _synchronisation]
+    return [finding for rule in rules for finding in rule(old, new)]
+
+
+def differing_settings(old: str, new: str) -> tuple[str, str]:
+    """Two autotuned configurations without the settings that they share, unless that would empty one."""
+    before, after = (re.split(r", (?=\w+=)", side) for side in (old, new))
+    own = [", ".join(one for one in side if one not in other) for side, other in ((before, after), (after, before))]
+    return (own[0], own[1]) if all(own) else (old, new)
+
+
+def _autotuner(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    if old.launch.config and new.launch.config and old.launch.config != new.launch.config:
+        before, after = differing_settings(old.launch.config, new.launch.config)
+        yield Finding("autotuner", f"The autotuner of {new.name} now chooses {after} in place of {before}.", _ANY)
+
+
+def _other_kernel(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    if old.name != new.name:
+        yield Finding("other kernel", f"Another kernel is launched: {new.name} in place of {old.name}.", _ANY)
+
+
+def _tensor_cores(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    if old.count("mma", "wgmma") and not new.count("mma", "wgmma"):
+        subject = new.name if old.name == new.name else f"{new.name}, which replaces {old.name},"
+        yield Finding("tensor cores", f"{subject} no longer uses the tensor cores.", _ANY)
+    elif old.count("wgmma") and not new.count("wgmma") and old.name == new.name:
+        text = f"{new.name} now drives the tensor cores with mma, and not with the faster wgmma."
+        yield Finding("tensor cores", text, _WITHOUT_WGMMA)
+
+
+def _global_accesses(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    narrowed = {verb: found for verb in ("load", "store") if (found := _narrowed(old, new, verb))}
+    ratio = max((before / after for before, after in narrowed.values()), default=1.0)
+    if narrowed:
+        widths = [f"{after} bits at a time, not {before}" for before, after in narrowed.values()]
+        parts = [f"{verb}s {width}" for verb, width in zip(narrowed, widths, strict=True)]
+        what = f"loads and stores {widths[0]}" if widths[1:] == widths[:1] else ", and ".join(parts)
+        yield Finding("vectorisation", f"{new.name} now {what}.", ratio)
+    # A thread that takes its 16 bytes in four loads also asks for each sector four times. That is no second cause.
+    before, after = (_excess(one.counters.sectors, one.counters.ideal_sectors) for one in (old, new))
+    if before and after and after / before > _MARKED * ratio:
+        text = f"{new.name}'s accesses are not coalesced: they touch {after:.1f}× the sectors that they need"
+        yield Finding("uncoalesced", f"{text}, up from {before:.1f}×.", after / before)
+
+
+def _narrowed(old: Kernel, new: Kernel, verb: str) -> tuple[int, int] | None:
+    """The width that moves the most bytes on each side, if wide accesses have given way to narrow ones."""
+    before, after = (max(WIDTHS[::-1], key=lambda w: w * one.count(f"{verb}_{w}")) for one in (old, new))
+    wide, narrow = f"{verb}_{before}", f"{verb}_{after}"
+    gave_way = new.count(wide) < old.count(wide) and new.count(narrow) >= max(old.count(narrow), 1)
+    return (before, after) if after < before and gave_way else None
+
+
+def _pipelining(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    before, after = old.launch.shared_memory or 0, new.launch.shared_memory or 0
+    same_tiles = _same_shape(old, new) and old.count("mma", "wgmma") >= new.count("mma", "wgmma")
+    if old.count("async_copy") and not new.count("async_copy"):
+        text = f"{new.name} is no longer pipelined: it has no asynchronous copies, so it waits for each load."
+        yield Finding("pipelining", text, _ANY)
+    elif same_tiles and 0 < new.count("async_copy") <= old.count("async_copy") and after * _MARKED <= before:
+        text = f"{new.name}'s pipeline has fewer stages: its shared memory went {_from_to_bytes(before, after)}."
+        yield Finding("pipelining", text, _WITHOUT_PIPELINE)
+
+
+def _spills(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    before, after = old.launch.spills, new.launch.spills
+    if before is None or after is None or after <= before or new.counters.local_sectors == 0:
+        return
+    if new.count(f"{PRECISE}sin") and not old.count(f"{PRECISE}sin") and after - before <= _SINE_STACK_WORDS:
+        return
+    accesses = new.count("local") - old.count("local")
+    factor = 1 + _LOCAL_ACCESS_COST * accesses / new.count("all") if new.count("all") else _ANY
+    amount = f"{4 * after:,} bytes a thread" + (f", up from {4 * before:,}" if before else "")
+    registers = old.launch.registers or 0, new.launch.registers or 0
+    # The compiler spills only at a limit: 255, or a multiple of 8. Otherwise it is an array with a varying index.
+    if registers[1] != 255 and registers[1] % _REGISTER_LIMIT_STEP:
+        yield Finding("spills", f"{new.name} now uses local memory: {amount}.", factor)
+    elif registers[0] != registers[1]:
+        text = f"Registers went from {registers[0]} to {registers[1]}, and {new.name} now spills {amount}."
+        yield Finding("spills", text, factor)
+    else:
+        yield Finding("spills", f"{new.name} now spills {amount}.", factor)
+
+
+def _bank_conflicts(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    before = _excess(old.counters.wavefronts, old.counters.ideal_wavefronts) or (old.counters.wavefronts == 0)
+    after = _excess(new.counters.wavefronts, new.counters.ideal_wavefronts)
+    if before and after and after / before > _MARKED and new.counters.instructions:
+        # An SM serves one wavefront a cycle.
+        extra = (new.counters.wavefronts or 0) * (1 - before / after)
+        factor = min(after / before, 1 + _ISSUES_A_CYCLE * extra / new.counters.instructions)
+        text = f"{new.name} has bank conflicts: shared memory takes {after:.1f}× the passes that it needs"
+        yield Finding("bank conflicts", f"{text}, up from {before:.1f}×.", factor)
+
+
+def _occupancy(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    before, after = old.launch, new.launch
+    if not (before.occupancy and after.occupancy and after.occupancy < before.occupancy and (after.waves or 0) > 1):
+        return  # a grid that fits in one wave is all resident, whatever the limit
+    resident = min(before.occupancy * (before.waves or 1), before.occupancy)
+    limits = {
+        "shared memory": f"shared memory went {_from_to_bytes(before.shared_memory or 0, after.shared_memory or 0)}",
+        "registers": f"registers went from {before.registers} to {after.registers}",
+    }
+    grew = {
+        "shared memory": (after.shared_memory or 0) > (before.shared_memory or 0),
+        "registers": (after.registers or 0) > (before.registers or 0),
+    }
+    limit = after.limited_by or ""
+    reason = limits[limit] if grew.get(limit) else f"a block went from {old.threads} to {new.threads} threads"
+    if grew.get(limit) or old.threads != new.threads:
+        text = f"{new.name}'s occupancy fell from {before.occupancy:.0%} to {after.occupancy:.0%}, because {reason}."
+        yield Finding("occupancy", text, resident / after.occupancy)
+
+
+def _grid(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    before, after, sms = old.launch.blocks_per_sm, new.launch.blocks_per_sm, new.sm_count
+    if old.launch.code_hash and old.launch.code_hash == new.launch.code_hash and new.blocks > old.blocks > 0:
+        text = f"{new.name} runs the same code in {new.blocks:,} blocks, up from {old.blocks:,}."
+        yield Finding("more blocks", text, new.blocks / old.blocks)
+    if not (before and after and sms and sms == old.sm_count and old.blocks and new.blocks):
+        return
+    if new.blocks < min(old.blocks, sms):
+        text = f"{new.name} leaves {sms - new.blocks} of {sms} SMs idle: it has {counted(new.blocks, 'block')}"
+        yield Finding("idle SMs", f"{text}, down from {old.blocks:,}.", min(old.blocks, sms) / new.blocks)
+    waves = old.blocks / (sms * before), new.blocks / (sms * after)
+    if math.ceil(waves[1]) > math.ceil(waves[0]):
+        text = f"{new.name} needs {counted(math.ceil(waves[1]), 'wave')}, up from {math.ceil(waves[0])}"
+        last = f"{new.blocks:,} blocks run {sms * after:,} at a time, so the last wave is {waves[1] % 1 or 1:.0%} full"
+        # Of a single wave, what counts is that each SM has as many blocks as the others.
+        yield Finding(
+            "waves", f"{text}: {last}.", _tail(waves[1]) / _tail(waves[0] if waves[0] > 1 else old.blocks / sms)
+        )
+    elif waves[1] <= 1 and (most := math.ceil(new.blocks / sms)) > math.ceil(old.blocks / sms):
+        text = f"{new.name}'s {new.blocks:,} blocks do not divide among {sms} SMs, so the busiest runs {most}"
+        yield Finding("waves", f"{text}; it had {old.blocks:,}.", _tail(new.blocks / sms) / _tail(old.blocks / sms))
+
+
+def _arithmetic(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    growth = _instruction_growth(old, new)
+    classes = [name for name in new.launch.instructions or () if name.startswith(PRECISE) and not old.count(name)]
+    if classes and growth > 1:
+        names = " and ".join(name.removeprefix(PRECISE) for name in classes)
+        text = f"{new.name} now uses the precise {names}{' in place of a fast one' if old.count('special') else ''}."
+        yield Finding("precise function", text, growth**2)  # its instructions also wait for each other
+    if new.count("double") and not old.count("double") and not new.count(f"{PRECISE}sin"):
+        yield Finding("double precision", f"{new.name} now computes in double precision.", _ANY)
+    if growth >= _MARKED and old.counters.instructions and new.counters.instructions:
+        yield Finding("more instructions", f"{new.name} executes {growth:.1f}× as many instructions.", growth)
+    elif growth >= _MARKED and _same_shape(old, new):
+        text = f"{new.name}'s machine code grew from {old.count('all'):,} to {new.count('all'):,} instructions."
+        yield Finding("more instructions", text, growth)
+
+
+def _synchronisation(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    if new.count("atomic") and not old.count("atomic"):
+        yield Finding("atomics", f"{new.name} now uses atomic operations.", _ANY)
+    before, after = old.count("barrier"), new.count("barrier")
+    # An unrolled loop has more barriers in its code, and runs as many.
+    if after > _MARKED * before * new.count("all") / old.count("all") and after > before and _same_shape(old, new):
+        factor = 1 + _BARRIER_COST * (after - before) / new.count("all")
+        yield Finding("barriers", f"{new.name} has {counted(after, 'barrier')}, up from {before}.", min(factor, 2))
+
+
+def _instruction_growth(old: Kernel, new: Kernel) -> float:
+    """By the instructions that ran, or else by those in the code, which tell nothing of loops."""
+    if old.counters.instructions and new.counters.instructions:
+        return new.counters.instructions / old.counters.instructions
+    return new.count("all") / old.count("all")
+
+
+def _same_shape(old: Kernel, new: Kernel) -> bool:
+    return (old.blocks, old.threads) == (new.blocks, new.threads)
+
+
+def _tail(waves: float) -> float:
+    """How much longer the waves take than their work alone would."""
+    return math.ceil(waves) / waves
+
+
+def _excess(actual: float | None, ideal: float | None) -> float | None:
+    return actual / ideal if actual and ideal else None
+
+
+def _from_to_bytes(before: int, after: int) -> str:
+    return f"from {format_value(before, 'B')} to {format_value(after, 'B')}"
