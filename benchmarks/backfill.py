@@ -83,16 +83,13 @@ class Timings:
 
 def backfill(last, timings, broken=()):
     """The finished search, and each confirmed step's benchmark and commit. That is None if the alert names a range."""
-    search, held = Search(last), []
+    search, runs = Search(last), []
+    while step := search.next_step():
+        documents = [] if step.position in broken else [timings.run(step.position)]
+        search.add(step.position, list(map(validate_document, documents)))
+        runs += documents
     with project() as served:
-        while step := search.next_step():
-            if step.is_settled:
-                served.store(*held)
-                held.clear()
-            documents = [] if step.position in broken else [timings.run(step.position)]
-            search.add(step.position, list(map(validate_document, documents)))
-            held += documents
-        served.store(*held)
+        served.store(*runs)
         alerts = [alert for alert in served.alerts() if alert.status in ("confirmed", "recovered")]
     named = {(alert.benchmark, alert.commit if len(alert.candidates) == 1 else None) for alert in alerts}
     return search, named | {(alert.benchmark, alert.recovered_commit) for alert in alerts if alert.recovered_commit}

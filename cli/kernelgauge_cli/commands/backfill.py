@@ -42,7 +42,6 @@ def backfill(
     *,
     workload: options.WorkloadFlags,
     access: options.AccessFlags,
-    spool: options.Spool = None,
 ) -> None:
     """Find the regressions in old commits: measure a few with today's benchmarks, and bisect each change.
 
@@ -62,7 +61,6 @@ def backfill(
             max_commits=max_commits,
             max_time=max_time,
             branch=branch,
-            spool=spool,
             note=note,
             **access,
         )

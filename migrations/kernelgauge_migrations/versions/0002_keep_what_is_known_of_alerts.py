@@ -44,10 +44,11 @@ def upgrade() -> None:
         "INSERT INTO pending_analyses (run_id, silent) SELECT id, TRUE FROM runs"
         " WHERE purpose = 'history' AND NOT dirty AND id NOT IN (SELECT run_id FROM pending_analyses) ORDER BY id"
     )
-    _add_the_source_of_a_jobs_suites()
+    _add_backfills()
 
 
-def _add_the_source_of_a_jobs_suites() -> None:
+def _add_backfills() -> None:
+    op.add_column("runs", sa.Column("held", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.add_column("jobs", sa.Column("suites_from", sa.Text(), nullable=True))
 
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from kernelgauge.client import Client, ServerError
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
@@ -30,8 +29,6 @@ from kernelgauge_runners.backfill.session import Limits, Session
 from kernelgauge_runners.context.run_context import check_name, local_repository_name
 from kernelgauge_runners.context.settings import WHAT_TO_CONFIGURE, Settings, load_settings
 from kernelgauge_runners.delivery.destination import Access, find_destination, require_destination
-from kernelgauge_runners.delivery.results import Delivery
-from kernelgauge_runners.delivery.spool import Spool
 from kernelgauge_runners.planning.paths import from_root
 
 
@@ -47,7 +44,6 @@ def backfill_commits(
     server: str | None = None,
     project: str | None = None,
     token: str | None = None,
-    spool: str | Path | None = None,
     note: Note = ignore,
 ) -> list[Outcome]:
     """Measure few of the commits in `OLD..NEW` with today's benchmarks, and bisect each change.
@@ -79,13 +75,8 @@ def backfill_commits(
                     break
         except ServerError as error:
             raise UserError(access.explain(error, client.server if client else "")) from None
-    if remote and remote.unsent:
-        delivery = Delivery(destination, Spool.at(spool, settings.spool), None, note)
-        delivery.save(*remote.unsent)
-        try:
-            delivery.send()
-        except UserError as error:
-            raise PartialResultError(str(error), outcomes) from None
+    if remote and remote.problem:
+        raise PartialResultError(f"{remote.problem} The runs are kept, and the same command sends them.", outcomes)
     if outcomes[-1].ending == "interrupted":
         raise PartialResultError("The backfill was interrupted; the same command goes on from here.", outcomes)
     return outcomes

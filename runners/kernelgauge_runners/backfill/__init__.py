@@ -2,5 +2,5 @@
 
     search ── asks for a commit ── the server's runs of it, or a measurer (here, or an agent) ── journal ── server
 
-`session.Session` is the loop. The server judges the runs as it judges any others, and notifies nobody of imported ones.
+`session.Session` is the loop. The server holds the runs until it ends, then judges them, and notifies nobody.
 """

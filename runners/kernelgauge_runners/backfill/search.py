@@ -36,7 +36,6 @@ _PIECES_OF_A_BROKEN_STRETCH = 8
 class Step(NamedTuple):
     position: int
     reason: Reason
-    is_settled: bool = False  # no suspect is open, so the runs so far are fit to be judged
 
 
 class Search:
@@ -53,6 +52,7 @@ class Search:
         self.every = every or math.ceil(last / max(_FEWEST_INTERVALS, math.sqrt(last)))
         self.tries: Counter[int] = Counter()
         self.benchmarks: dict[int, set[str]] = defaultdict(set)  # those that gave a value
+        self._times: dict[int, list[float]] = defaultdict(list)  # of the tries that have runs
         self._is_followed = is_followed
         self._read = DocumentRuns(min_effect=min_effect)
         self._runs: list[Run] = []
@@ -64,6 +64,7 @@ class Search:
     def add(self, position: int, documents: Sequence[RunDocument]) -> None:
         """Record one try of a commit. It has no documents if the commit could not be measured."""
         self.tries[position] += 1
+        self._times[position] += [one.measured_at.timestamp() for one in documents[:1] if one.measured_at]
         for document in documents:
             self._runs.append(self._read.add(document, position))
             self.benchmarks[position] |= {one.benchmark for one in document.results if one.status == "ok"}
@@ -81,8 +82,11 @@ class Search:
         _, changes, suspects = self.analyse()
         if step := next(filter(None, map(self._follow, suspects)), None):
             return step
-        step = self._survey(self.every) or self._edge(len({change.commit for change in changes}))
-        return step._replace(is_settled=True) if step else None
+        return self._survey(self.every) or self._edge(len({change.commit for change in changes}))
+
+    def first_settled(self) -> int:
+        """The position from which no suspect is still to be followed, so that the runs are fit to be judged."""
+        return max((one.head + 1 for one in self.analyse()[2] if self._follow(one)), default=0)
 
     def analyse(self) -> tuple[Columns, list[Change], list[Suspect]]:
         """Return the followed series, the detector's changes in them, and all suspects."""
@@ -100,7 +104,7 @@ class Search:
         return _middle((hole for hole in self._holes(0, self.last) if hole[1] - hole[0] > widest), "survey")
 
     def _follow(self, suspect: Suspect) -> Step | None:
-        """Make sure of the ends, bisect between them, and then repeat the last two until that is confirmed."""
+        """Make sure of the ends, bisect between them, and then measure the last two in turn until it is confirmed."""
         inner = [position for position in self.measured if suspect.base < position < suspect.head]
         ends = [suspect.head, suspect.base]
         holes = self._holes(suspect.base, suspect.head)
@@ -110,8 +114,14 @@ class Search:
         return (
             self._repeat([*suspect.lone, *inner], _RUNS_OF_A_LONE_COMMIT)
             or _middle(open_holes or [hole for hole in holes if hole[1] - hole[0] > wide], "bisect")
+            or self._repeat(self._unpaired(ends), _MOST_RUNS)
             or self._repeat([*ends, *inner], T.confirm_runs if suspect.confirmed else _MOST_RUNS)
         )
+
+    def _unpaired(self, ends: Sequence[int]) -> list[int]:
+        """The ends that lack repeats since both were first measured. Until then, a busy spell may explain the step."""
+        since = max(min(self._times[end], default=0) for end in ends)
+        return [end for end in ends if sum(time >= since for time in self._times[end]) < T.confirm_runs]
 
     def _edge(self, changes: int) -> Step | None:
         """Bisect to where a benchmark begins or ceases to work, since a change may lie just beside that."""

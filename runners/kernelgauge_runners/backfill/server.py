@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -20,14 +20,18 @@ _POLL_SECONDS = 0.1
 
 
 class Server:
-    """A project on a server, which may be away. Then the runs wait in `unsent`, and each new one is another try."""
+    """A project on a server, which may be away for a time. It holds the runs that it is sent until they are released.
+
+    `problem` says why a release failed.
+    """
 
     def __init__(self, client: Client, note: Callable[[str], None]) -> None:
         self.client = client
-        self.unsent: list[RunDocument] = []
+        self.problem: str | None = None
         self.settings: Json = {}
         self._note = note
         self._runs: dict[str, list[Json]] = defaultdict(list)
+        self._unsent: list[RunDocument] = []
         self._is_away = False
         try:
             self.settings = client.get("/settings")
@@ -51,7 +55,7 @@ class Server:
     def has_backfilled(self, sha: str) -> bool:
         return any(run["imported"] and (run["origin"] or {}).get("command") != "import" for run in self._runs[sha])
 
-    def take_runs(self, sha: str, like: Sequence[RunDocument], known: set[str]) -> list[RunDocument]:
+    def take_runs(self, sha: str, like: Sequence[RunDocument], known: Container[str]) -> list[RunDocument]:
         """Return the commit's stored runs whose ids are not `known`, if they can stand for a measurement `like` ours.
 
         They must be of the same GPU model and environment, and have tried all of its series.
@@ -74,14 +78,27 @@ class Server:
         return [document for document in documents if document.results]
 
     def send(self, documents: Sequence[RunDocument]) -> None:
-        self.unsent += documents
+        self._unsent += documents
         try:
-            while self.unsent:
-                self.client.post_run(dump_document(self.unsent[0]).encode())
-                del self.unsent[0]
-                self.client.tell_creation(self._note)
+            self._post_unsent()
         except ServerError as error:
             self._bear(error)
+
+    def release(self, run_ids: Sequence[str]) -> None:
+        """Let runs into history, all at once or not at all."""
+        try:
+            self._post_unsent()
+            if run_ids:
+                self.client.post("/runs/release", {"runs": run_ids})
+        except ServerError as error:
+            self._bear(error)
+            self.problem = str(error)
+
+    def _post_unsent(self) -> None:
+        while self._unsent:
+            self.client.post_run(dump_document(self._unsent[0]).encode(), params={"hold": True})
+            del self._unsent[0]
+            self.client.tell_creation(self._note)
 
     def alerts(self, gpu: str) -> list[Json] | None:
         """The alerts of a GPU model, once its runs are judged. None if the server does not answer."""

@@ -57,13 +57,15 @@ class Session:
         self.new_tries: list[int] = []
         self._measurer, self._journal, self._note = measurer, journal, note
         self._positions = {sha: position for position, sha in enumerate(line.shas)}
-        self._known: set[str] = set()
-        self._held: list[RunDocument] = []
+        self._known: dict[str, int] = {}  # each run's position, by its id
         self._durations: list[float] = []
 
     def run(self, limits: Limits, stop: Interruption) -> Ending:
+        """Search, and then release the runs that are checked: the server never takes back what it has confirmed."""
         ending = self._search(limits, stop)
-        self._send_held()
+        if self.server:
+            first = self.search.first_settled()
+            self.server.release([run_id for run_id, position in self._known.items() if position >= first])
         return ending
 
     def _search(self, limits: Limits, stop: Interruption) -> Ending:
@@ -71,8 +73,6 @@ class Session:
             self._resume()
             while step := self.search.next_step():
                 stop.check()
-                if step.is_settled:
-                    self._send_held()
                 if self._take_stored(step.position):
                     continue
                 likely_end = time.monotonic() + statistics.median(self._durations or [0])
@@ -93,14 +93,13 @@ class Session:
         return "finished"
 
     def _resume(self) -> None:
-        tries = list(self._journal.read(self._positions))
-        for one in tries:
+        for one in self._journal.read(self._positions):
             listed = [self.server.listed(document) for document in one.documents] if self.server else []
             is_lost = self._measurer.sends_runs and not all(listed)  # as after the project was deleted
             if not (is_lost or any(run and run["excluded"] for run in listed)):
                 self._record(one)
                 if self.server and not all(listed):
-                    self._held += one.documents
+                    self.server.send(one.documents)
         if self.search.tries:
             self._note(f"Going on from {counted(len(self.search.tries), 'commit')} that an earlier backfill tried.")
         self._take_stored_survey()
@@ -119,21 +118,15 @@ class Session:
         self._record(one)
         if one.problem:
             self._note(f"Skipped. {one.problem}")
-        if not self._measurer.sends_runs:
-            self._held += one.documents
+        if self.server and not self._measurer.sends_runs:
+            self.server.send(one.documents)
         if is_first:
             self._take_stored_survey()
-
-    def _send_held(self) -> None:
-        """Runs wait for their repeats, since the server never takes back what two disturbed runs made it confirm."""
-        if self.server:
-            self.server.send(self._held)
-        self._held = []
 
     def _record(self, one: Try) -> None:
         position = self._positions[one.sha]
         self.search.add(position, one.documents)
-        self._known.update(document.id for document in one.documents)
+        self._known |= {document.id: position for document in one.documents}
         self.first = self.first or one.documents
         if self.search.benchmarks[position]:
             self.skipped.pop(one.sha, None)

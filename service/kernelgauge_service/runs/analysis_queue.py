@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
 
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.runs.history import IS_CLEAN_HISTORY
@@ -35,6 +35,16 @@ def queue_analysis(connection: Connection, run_ids: Iterable[int], *, silent: bo
     The caller holds the project's lock, and wakes the analyser after committing.
     """
     insert_rows(connection, pending_analyses, ("run_id", "silent"), [(run_id, silent) for run_id in run_ids])
+
+
+def release_runs(connection: Connection, project: Project, document_ids: Collection[str]) -> int:
+    """Let these held runs into history, to be judged together, and count them. The caller holds the project's lock."""
+    held = select(runs.c.id).where(runs.c.project_id == project.id, runs.c.held)
+    run_ids = sorted(row.id for row in rows_among(connection, held, runs.c.document_id, set(document_ids)))
+    for chunk in chunks(run_ids):
+        connection.execute(update(runs).where(runs.c.id.in_(chunk)).values(held=False))
+    queue_analysis(connection, run_ids)
+    return len(run_ids)
 
 
 def judge_again(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> None:

@@ -27,7 +27,7 @@ EXCLUSION_COVERS_RUN = and_(
     or_(exclusions.c.until.is_(None), exclusions.c.until >= RUN_TIME),
 )
 IS_EXCLUDED = exists().where(EXCLUSION_COVERS_RUN)
-IS_CLEAN_HISTORY = and_(runs.c.purpose == "history", ~runs.c.dirty)
+IS_CLEAN_HISTORY = and_(runs.c.purpose == "history", ~runs.c.dirty, ~runs.c.held)
 
 
 class RunHeader(NamedTuple):

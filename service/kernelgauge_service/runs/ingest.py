@@ -63,23 +63,34 @@ class StoredRun:
 
 
 def store_run(
-    database: Database, project_name: str, document: RunDocument, content_hash: str, by: Actor | None = None
+    database: Database,
+    project_name: str,
+    document: RunDocument,
+    content_hash: str,
+    by: Actor | None = None,
+    *,
+    held: bool = False,
 ) -> StoredRun:
     """Store a run in a transaction of its own. A project's first run creates the project."""
     with project_transaction(database, project_name) as connection:
         is_new = not find_project(connection, project_name)
         project = ensure_project(connection, project_name, by)
-        return replace(insert_run(connection, project, document, content_hash), created_project=is_new)
+        return replace(insert_run(connection, project, document, content_hash, held=held), created_project=is_new)
 
 
-def insert_run(connection: Connection, project: Project, document: RunDocument, content_hash: str) -> StoredRun:
+def insert_run(
+    connection: Connection, project: Project, document: RunDocument, content_hash: str, *, held: bool = False
+) -> StoredRun:
     """Insert a run, unless it is stored already, and queue its analysis. The caller holds the project's lock."""
     if (run_id := _find_duplicate(connection, project, document, content_hash)) is not None:
         return StoredRun(run_id, is_new=False)
     gpu_id = _resolve_gpu(connection, project.id, document.device.model)
     run_id = _store_header(connection, project, gpu_id, document, content_hash)
     _store_results(connection, project.id, gpu_id, run_id, CellNames(connection, project.id).results(document.results))
-    queue_analysis(connection, [run_id])
+    if held:
+        connection.execute(update(runs).where(runs.c.id == run_id).values(held=True))
+    else:
+        queue_analysis(connection, [run_id])
     return StoredRun(run_id, is_new=True)
 
 

@@ -29,6 +29,7 @@ class RunInfo(BaseModel):
     purpose: Purpose
     dirty: bool
     imported: bool
+    held: bool = Field(description="It is out of history until its backfill has checked it.")
     excluded: bool = Field(description="An admin took it out of history.")
     analysed: bool
     measured_at: datetime | None
@@ -105,6 +106,7 @@ def _describe(project: Project, row: Row[Any]) -> RunInfo:
         purpose=row.purpose,
         dirty=row.dirty,
         imported=row.imported,
+        held=row.held,
         excluded=row.excluded,
         analysed=not row.pending,
         measured_at=row.measured_at,

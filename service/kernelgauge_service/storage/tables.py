@@ -206,6 +206,7 @@ runs = Table(
     Column("purpose", Text, nullable=False),
     Column("dirty", Boolean, nullable=False),
     Column("imported", Boolean, nullable=False),
+    Column("held", Boolean, nullable=False, server_default=false()),  # out of history, until its sender releases it
     Column("card", Text),
     Column("pull_request", Integer),
     Column("measured_at", UtcTime),

@@ -13,7 +13,6 @@ from kernelgauge_runners.api.backfill import backfill_commits
 from kernelgauge_runners.backfill import measurers
 from kernelgauge_runners.backfill.journal import Try
 from kernelgauge_runners.context.run_context import Overrides, detect_context
-from kernelgauge_runners.delivery import upload
 from kernelgauge_service.storage.tables import alert_events
 from tests.support.paired import SCRIPT, CostedProject
 from tests.support.servers import PROJECT
@@ -25,7 +24,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(project.path)
     for name, value in project.variables().items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("KERNELGAUGE_SPOOL", str(tmp_path / "spool"))
     return project
 
 
@@ -33,11 +31,13 @@ def project(tmp_path, monkeypatch):
 def tried(project, monkeypatch):
     """Twelve commits, of which the eighth is slower. Gives the list of those that are measured."""
     project.shas, tried = [project.commit(f"Step {number}") for number in range(12)], []
+    project.disturbed = {}  # how many of a commit's first runs are slow
     (project.path / "kernelgauge.toml").write_text('scripts = ["bench.py"]')
 
     def measure(self, sha, branch, deadline):
         tried.append(sha)
         result = {"benchmark": "norm", "unit": "us", "value": 110.0 if project.shas.index(sha) >= 7 else 100.0}
+        result["value"] *= 1.5 if tried.count(sha) <= project.disturbed.get(sha, 0) else 1
         context = detect_context(Overrides(sha, branch), environ={}, measures_tree=False)
         fields = {"device": {"name": "H100"}, "results": [result], "imported": True}
         return Try(sha, [context.document(origin={"command": "capture"}, **fields)])
@@ -102,13 +102,27 @@ def test_ctrl_c_keeps_what_was_measured(tried):
     assert stopped.value.result[0].measured == backfill_commits(max_time=1e-9)[0].measured != []
 
 
-def test_runs_for_a_server_that_is_down_wait_in_the_spool(project, tried, tmp_path, monkeypatch):
-    monkeypatch.setattr(upload, "BACKOFF_SECONDS", (0,))
-    with socket.socket() as closed, pytest.raises(PartialResultError, match="spool keeps") as stopped:  # noqa: PT012
+def test_runs_for_a_server_that_is_down_are_sent_by_the_same_command(project, tried, sqlite_server):
+    with socket.socket() as closed, pytest.raises(PartialResultError, match="runs are kept") as stopped:  # noqa: PT012
         closed.bind(("127.0.0.1", 0))
         backfill_commits("HEAD~6", server=f"http://127.0.0.1:{closed.getsockname()[1]}")
     assert stopped.value.result[0].findings[0].commit == project.shas[7]
-    assert len(list((tmp_path / "spool/pending").iterdir())) == len(tried)
+    (outcome,) = backfill_commits("HEAD~6", server=sqlite_server.url)
+    assert (outcome.new_runs, len(sqlite_server.items("/runs"))) == (0, len(tried))
+    assert found(outcome) == [("regression", "confirmed", project.shas[7], 1, True)]
+
+
+def test_the_server_judges_no_run_that_the_search_has_yet_to_check(project, tried, sqlite_server):
+    """The oldest commit and the next but one are disturbed at first, and the budget ends before that comes out."""
+    project.disturbed = {project.shas[0]: 2, project.shas[2]: 1}
+
+    assert backfill_commits(max_commits=5, server=sqlite_server.url)[0].ending == "budget"
+
+    assert sqlite_server.items("/alerts") == []
+    assert {run["commit"] for run in sqlite_server.items("/runs") if not run["held"]} == {project.shas[-1]}
+    (outcome,) = backfill_commits(server=sqlite_server.url)
+    assert found(outcome) == [("regression", "confirmed", project.shas[7], 1, True)]
+    assert not any(run["held"] for run in sqlite_server.items("/runs"))
 
 
 def test_it_gives_up_early_if_nothing_builds(project):

@@ -103,14 +103,14 @@ def store_leased_run(
     """Store an agent's run. The lease is checked in the same transaction, so it cannot end in between."""
     with project_transaction(database, project_name) as connection:
         project = get_project(connection, project_name)
-        _accept_run(connection, project, caller, job_id, number, document)
-        return insert_run(connection, project, document, content_hash)
+        job = _accept_run(connection, project, caller, job_id, number, document)
+        return insert_run(connection, project, document, content_hash, held=job.suites_from is not None)
 
 
 def _accept_run(
     connection: Connection, project: Project, caller: Caller, job_id: int, number: int, document: RunDocument
-) -> None:
-    """Record a run as the job's own. One that is not what the lease asks for is refused."""
+) -> Row[Any]:
+    """Record a run as the job's own, and return the job. A run that is not what the lease asks for is refused."""
     job, attempt = _own_attempt(connection, project, caller, job_id, number)
     _require_open(job, attempt)
     own_name = GpuNames(connection, project)
@@ -129,6 +129,7 @@ def _accept_run(
     connection.execute(update(jobs).where(jobs.c.id == job_id).values(run=document.id))
     posted = list(dict.fromkeys([*(attempt.runs or ()), document.id]))
     connection.execute(update(job_attempts).where(_is_attempt(job_id, number)).values(runs=posted))
+    return job
 
 
 def revoke_leases(connection: Connection, project: Project, *conditions: ColumnElement[bool]) -> None:

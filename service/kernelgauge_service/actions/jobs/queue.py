@@ -40,7 +40,7 @@ class Trigger(BaseModel):
     quick: StrictBool = False
     backfill: StrictBool = Field(default=False, description="It goes last, and neither supersedes nor is superseded.")
     suites_from: Sha | None = Field(
-        default=None, description="Measure with this commit's settings and benchmarks, and notify nobody."
+        default=None, description="Measure with this commit's settings and benchmarks. The runs are imported and held."
     )
     priority: Annotated[int, Field(strict=True, ge=-100, le=100)] | None = None
 

@@ -8,10 +8,11 @@ from typing import IO, Annotated, NamedTuple
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
+from kernelgauge.document import limits
 from kernelgauge.document.parsing import content_hash, validate_document
-from kernelgauge.document.schema import Purpose
+from kernelgauge.document.schema import Name, Purpose
 from kernelgauge_service.actions.jobs.leasing import store_leased_run
 from kernelgauge_service.app.auth import CallerDep, needs
 from kernelgauge_service.app.body import decode_body, parse_body
@@ -28,8 +29,10 @@ from kernelgauge_service.app.parameters import (
     download_table,
 )
 from kernelgauge_service.catalog.access import Caller, Permission
+from kernelgauge_service.catalog.projects import project_transaction
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.paging import EVERYTHING, Page
+from kernelgauge_service.runs.analysis_queue import release_runs
 from kernelgauge_service.runs.ingest import StoredRun, store_run
 from kernelgauge_service.runs.listing import RunInfo, get_run, list_runs
 from kernelgauge_service.runs.results import CellResult, RunResult, run_results
@@ -44,6 +47,16 @@ _BODY = {"required": True, "content": {"application/json": {"schema": {"$ref": "
 class Receipt(BaseModel):
     id: str
     result_count: int
+
+
+class HeldRuns(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    runs: list[Name] = Field(max_length=limits.RESULTS, description="Ids. Those of no held run are ignored.")
+
+
+class Released(BaseModel):
+    run_count: int
 
 
 class _Lease(NamedTuple):
@@ -78,6 +91,7 @@ async def post_run(
     analyser: AnalyserDep,
     lease: _LeaseDep,
     wait: Annotated[bool, Query(description="Answer only once the run is analysed.")] = False,
+    hold: Annotated[bool, Query(description="Keep the run out of history until it is released.")] = False,
 ) -> Receipt:
     """Store a run document, plain or with `Content-Encoding: gzip`. The first run creates the project.
 
@@ -87,7 +101,7 @@ async def post_run(
         await _receive(request, body)
         encoding = request.headers.get("content-encoding", "")
         receipt, stored = await to_thread.run_sync(
-            _ingest, database, caller, project, body, encoding, lease, limiter=request.app.state.ingest_slots
+            _ingest, database, caller, project, body, encoding, lease, hold, limiter=request.app.state.ingest_slots
         )
     if stored.created_project:
         await to_thread.run_sync(announce_project, response, database, caller, project)
@@ -111,7 +125,7 @@ async def _receive(request: Request, body: IO[bytes]) -> None:
 
 
 def _ingest(
-    database: Database, caller: Caller, project: str, body: IO[bytes], encoding: str, lease: _Lease | None
+    database: Database, caller: Caller, project: str, body: IO[bytes], encoding: str, lease: _Lease | None, hold: bool
 ) -> tuple[Receipt, StoredRun]:
     value = parse_body(decode_body(body, encoding))
     document = validate_document(value)
@@ -122,8 +136,17 @@ def _ingest(
     if lease:
         stored = store_leased_run(database, project, caller, lease.job, lease.attempt, document, digest)
     else:
-        stored = store_run(database, project, document, digest, caller)
+        stored = store_run(database, project, document, digest, caller, held=hold)
     return Receipt(id=document.id, result_count=len(document.results)), stored
+
+
+@router.post("/runs/release", dependencies=[needs(Permission.POST_ANY_RUN)])
+def post_release(body: HeldRuns, project: ProjectDep, database: DatabaseDep, analyser: AnalyserDep) -> Released:
+    """Let held runs into history. They are judged together, so none counts without its repeats."""
+    with project_transaction(database, project.name) as connection:
+        count = release_runs(connection, project, body.runs)
+    analyser.wake()
+    return Released(run_count=count)
 
 
 @router.get("/runs", dependencies=[needs(Permission.READ)])

@@ -12,7 +12,7 @@ from tests.support.servers import PROJECT
 API = f"/api/v1/projects/{PROJECT}"
 SILU, HIDDEN = "silu_and_mul", "T000/B000/k3J9xQ2mV8pL5nR7wZ4yB6cD"
 # Routes that store results, queue work or sign in. Those keep their own record, or change nothing.
-UNLOGGED = ("/session", "/gate", "/runs", "/jobs", "/investigate", "/lease", "/heartbeat", "/report")
+UNLOGGED = ("/session", "/gate", "/runs", "/release", "/jobs", "/investigate", "/lease", "/heartbeat", "/report")
 
 
 def test_every_change_is_logged_once_with_its_maker_and_without_a_secret(server, monkeypatch):

@@ -9,6 +9,7 @@ from kernelgauge_service.actions.dispatcher import Dispatcher
 from kernelgauge_service.storage.tables import job_attempts, now
 from tests.support.agents import ScriptedAgent, lose_lease, trigger
 from tests.support.documents import H200, run, sha
+from tests.support.histories import history
 from tests.support.servers import server_in_thread
 
 
@@ -39,6 +40,23 @@ def test_a_silent_agents_job_goes_to_another_and_its_late_answer_changes_nothing
     assert late_answers() == {409}
     assert outcomes(server, job) == ("succeeded", ["lost", "done"])
     assert [found["id"] for found in server.items("/runs")] == ["fresh"]
+
+
+def test_a_backfills_runs_are_out_of_history_until_they_are_released(server):
+    agent, runs = ScriptedAgent(server), history(range(8), {4: 1.3})
+    for number, one in enumerate(runs):
+        trigger(server, number, backfill=True, suites_from=sha(7))
+        order = agent.lease()
+        agent.post_run(order, one | {"imported": True}).raise_for_status()
+        agent.report(order)
+    server.store(run(8, purpose="local"))  # waits for any analysis
+    assert server.items("/alerts") == []
+
+    ids = {"runs": [one["id"] for one in runs]}
+    assert [server.post("/runs/release", json=ids).json() for _ in range(2)] == [{"run_count": 8}, {"run_count": 0}]
+
+    server.store(run(9, purpose="local"))
+    assert [(alert["status"], alert["commit"]) for alert in server.items("/alerts")] == [("confirmed", sha(4))]
 
 
 def test_a_job_has_three_attempts_and_giving_it_back_uses_none(server):
