@@ -16,8 +16,7 @@ from pydantic import BaseModel, Field, computed_field
 from kernelgauge.compare.descriptions import describe_effect, describe_extent, describe_failures, describe_slice
 from kernelgauge.compare.paired import FINISHED
 from kernelgauge.compare.report import Item, Reason, Summary
-from kernelgauge.document.cells import Cell
-from kernelgauge.document.schema import Shard
+from kernelgauge.document.schema import Origin, Shard
 from kernelgauge.document.shards import describe_missing, join_shards
 from kernelgauge.document.units import format_change
 
@@ -135,6 +134,19 @@ class Gate(BaseModel):
         return "no answer" if self.gaps or standings.intersection(UNSETTLED) else "pass"
 
 
+class Scope(NamedTuple):
+    """The benchmarks and scripts that `--changed` left out of a commit's runs, and whether nothing was left."""
+
+    unaffected: list[str]
+    is_empty: bool
+
+    @classmethod
+    def of(cls, runs: Sequence[tuple[Origin | None, int]]) -> Scope:
+        """`runs` has each one's origin and number of results. A benchmark that gave none is still among the sources."""
+        unaffected = sorted({name for origin, _ in runs if origin for name in origin.unaffected})
+        return cls(unaffected, all(one and one.unaffected and not (one.sources or count) for one, count in runs))
+
+
 def judge_items(gpu: str, items: Sequence[Item]) -> tuple[list[Finding], list[Gap]]:
     """One GPU model's."""
     groups: dict[tuple[str, FindingKind, Standing], list[Item]] = defaultdict(list)
@@ -155,23 +167,6 @@ def judge_items(gpu: str, items: Sequence[Item]) -> tuple[list[Finding], list[Ga
     ]
     tried = [item for item in items if item.verdict != "missing" and not item.already_failed]
     return findings, gaps if gaps or tried else [Gap(kind="nothing measured", gpu=gpu)]
-
-
-def gaps_of_a_subset(gpu: str, items: Sequence[Item], gaps: Iterable[Gap]) -> list[Gap]:
-    """The gaps of a run that left out what the changes cannot affect, and so may rightly have measured nothing.
-
-    A report that is called `file.name` beside another script's `name` is just `name` without it, and would pass as new.
-    """
-    absent = {
-        Cell(item.benchmark.partition(".")[2], item.params, item.provider)
-        for item in items
-        if item.reason == "not measured"
-    }
-    renamed = Counter(cell.benchmark for cell in absent.intersection(i.cell for i in items if i.reason == "new"))
-    return [
-        *(gap for gap in gaps if gap.kind != "nothing measured"),
-        *(Gap(kind="not judged", gpu=gpu, benchmark=b, reason="no baseline", cell_count=n) for b, n in renamed.items()),
-    ]
 
 
 def _classify(item: Item) -> tuple[FindingKind, Standing] | None:

@@ -39,6 +39,7 @@ class Plan:
     cells: list[PlannedCell]
     unavailable: list[Unavailable]
     shard: Shard | None
+    sources: dict[str, str]  # each chosen benchmark's suite, even if none of its providers is available
     unaffected: list[str]  # the benchmarks that `changed` leaves out
 
     def describe_size(self) -> str:
@@ -103,8 +104,7 @@ def run_suites(
     plan = plan_run(
         suites, quick=quick, changed=changed, cell_filter=cell_filter, shard=shard, overrides=overrides, note=note
     )
-    sources = {planned.cell.benchmark: _suite_argument(planned) for planned in plan.cells}
-    origin = {"command": "run", "sources": sources, "quick": quick, "unaffected": plan.unaffected}
+    origin = {"command": "run", "sources": plan.sources, "quick": quick, "unaffected": plan.unaffected}
     _check_plan(plan, origin, context)
     for line in (*plan.describe_unavailable(), f"Measuring {plan.describe_size()} {context.describe()}."):
         note(line)
@@ -143,7 +143,8 @@ def plan_run(
     cells = [planned for planned in cells if planned.cell.benchmark not in unaffected]
     # Before providers are left out, so that hosts with different packages still agree on the shards.
     cells, share = take_shard(cells, request) if request else (cells, None)
-    return Plan(*split_available(cells), share, unaffected)
+    sources = {planned.cell.benchmark: _suite_argument(planned) for planned in cells}
+    return Plan(*split_available(cells), share, sources, unaffected)
 
 
 def examine_host(device: DeviceKind | None = None) -> list[Finding]:

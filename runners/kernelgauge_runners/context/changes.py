@@ -17,7 +17,8 @@ from kernelgauge_runners.context.settings import Settings
 from kernelgauge_runners.planning.paths import from_root, matches, named_paths
 
 _ALWAYS_IGNORED = ("*.md", "*.rst", "*.png", "*.jpg", "*.svg", "docs", "LICENSE*", "**/test_*.py")
-_REPORT_NAME = re.compile(rb"""\bplot_name\s*=\s*f?["']([^"']*)""")
+# As it is spelt, so that two copies of a template or a variable count as one name.
+_REPORT_NAME = re.compile(rb"""(?:\bplot_name\s*=\s*f?["']?|\brecord\(\s*f?["'])([^"',)\n]+)""")
 
 
 class _UndecidedError(Exception):

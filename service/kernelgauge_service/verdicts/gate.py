@@ -12,15 +12,15 @@ from kernelgauge.compare.gate import (
     Gap,
     Gate,
     RunFacts,
+    Scope,
     describe_coverage,
     gaps_in_runs,
-    gaps_of_a_subset,
     judge_items,
     with_acceptance,
 )
 from kernelgauge.compare.report import Item, Summary
 from kernelgauge.detection.lanes import Environment
-from kernelgauge.document.schema import PullRequest, RunDocument, Shard
+from kernelgauge.document.schema import Origin, PullRequest, RunDocument, Shard
 from kernelgauge_service.catalog.cell_names import CellNames
 from kernelgauge_service.catalog.gpus import Gpu, all_gpus, by_spelling, find_gpu
 from kernelgauge_service.catalog.projects import Project
@@ -64,8 +64,8 @@ def check_commit(
     gaps = [*absent, *(gap for gpu, one in measured.items() for gap in _gaps(connection, baseline, head.id, gpu, one))]
     notes = [f"{gpu.name}: {note}." for gpu, one in measured.items() for note in baseline.notes_on_runs(gpu, one)]
     stated = next((one.pull_request for one in measured.values() if one.pull_request), None)
-    unaffected = {gpu: _unaffected(connection, one) for gpu, one in measured.items()}
-    gate = _gate(baseline, head.sha, _number(request, stated), items, gaps, notes, unaffected)
+    scopes = {gpu: _scope(connection, one) for gpu, one in measured.items()}
+    gate = _gate(baseline, head.sha, _number(request, stated), items, gaps, notes, scopes)
     if gate.verdict == "pass" and not changes:  # somebody's changed tree does not show that the commit passes
         only_trees = (gpu for gpu, one in measured.items() if one.dirty and not one.pull_request)
         gate.gaps += [Gap(kind="no results", gpu=gpu.name, detail=_ONLY_TREES) for gpu in only_trees]
@@ -78,18 +78,18 @@ def check_documents(
     """The gate's verdict on run documents of one commit, which are not stored."""
     if len(shas := {document.commit.sha for document in documents}) != 1:
         raise RefusalError(422, f"The runs are of {len(shas)} commits, and a check is of one.", field="runs")
-    first, items, gaps, notes, unaffected = documents[0], {}, [], [], {}
+    first, items, gaps, notes, scopes = documents[0], {}, [], [], {}
     baseline = _find_baseline(connection, project, first)
     for gpu, own in _by_gpu(connection, project, documents).items():
         items[gpu] = baseline.comparer(gpu).with_documents(own)
-        unaffected[gpu] = {name for run in own if run.origin for name in run.origin.unaffected}
+        scopes[gpu] = Scope.of([(run.origin, len(run.results)) for run in own])
         gaps += gaps_in_runs(
             gpu.name, [RunFacts(run.shard, bool(run.origin and run.origin.interrupted)) for run in own]
         )
         remarks = [*baseline.notes_on_gpu(gpu, [Environment.of(run.environment, run.local_builds, {}) for run in own])]
         remarks += ["the head was measured with uncommitted changes"] if first.commit.dirty else []
         notes += [f"{gpu.name}: {note}." for note in remarks]
-    return _gate(baseline, first.commit.sha, _number(request, first.pull_request), items, gaps, notes, unaffected)
+    return _gate(baseline, first.commit.sha, _number(request, first.pull_request), items, gaps, notes, scopes)
 
 
 def _number(given: int | None, stated: PullRequest | None) -> int | None:
@@ -103,7 +103,7 @@ def _gate(
     items: Mapping[Gpu, list[Item]],
     gaps: list[Gap],
     notes: list[str],
-    unaffected: Mapping[Gpu, set[str]],
+    scopes: Mapping[Gpu, Scope],
 ) -> Gate:
     """Turn each GPU model's compared items into findings and gaps, and apply the accepted slowdowns."""
     everything = [item for own in items.values() for item in own]
@@ -130,9 +130,8 @@ def _gate(
         return max((one for number, one in own.items() if number in numbers), key=lambda one: one.up_to, default=None)
 
     for gpu, own in items.items():
-        findings, more = judge_items(gpu.name, own)
-        if left_out := sorted(unaffected[gpu]):
-            more = gaps_of_a_subset(gpu.name, own, more)
+        findings, more = ([], []) if scopes[gpu].is_empty else judge_items(gpu.name, own)
+        if left_out := scopes[gpu].unaffected:
             gate.notes.append(f"{gpu.name}: left out, as the changes cannot affect them: {', '.join(left_out)}.")
         for finding in findings:
             acceptance = acceptance_of(finding.benchmark, finding.cells[0].base_commit)
@@ -174,11 +173,10 @@ def _gaps(connection: Connection, baseline: Baseline, commit_id: int, gpu: Gpu, 
         yield Gap(kind="not analysed", gpu=gpu.name)
 
 
-def _unaffected(connection: Connection, measured: CommitRuns) -> set[str]:
-    """The benchmarks and scripts that `--changed` left out of a commit's runs."""
+def _scope(connection: Connection, measured: CommitRuns) -> Scope:
     ids = (run.id for run in (*measured.runs, *measured.proposed))
-    origins = rows_among(connection, select(runs.c.details["origin"]), runs.c.id, ids)
-    return {name for (origin,) in origins for name in (origin or {}).get("unaffected", ())}
+    rows = rows_among(connection, select(runs.c.details["origin"], runs.c.result_count), runs.c.id, ids)
+    return Scope.of([(Origin(**origin) if origin else None, count) for origin, count in rows])
 
 
 def _find_baseline(connection: Connection, project: Project, run: RunDocument) -> Baseline:

@@ -105,17 +105,32 @@ def test_the_gate_judges_what_was_measured(repository, sqlite_server, tmp_path, 
         assert ROPE in gate.notes[-1]
 
 
-def test_reports_of_one_name_are_captured_together(repository):
-    repository.commit(files={NORM: 'Benchmark(plot_name="speed")', "bench_rope.py": "Benchmark(plot_name='speed')"})
+@pytest.mark.parametrize("call", ['Benchmark(plot_name="speed")', "Benchmark(plot_name=name)", 'kg.record("speed", 1)'])
+def test_reports_of_one_name_are_captured_together(repository, call):
+    repository.commit(files={NORM: call, "bench_rope.py": call.replace('"', "'")})
     (repository.path / "src/norm.py").write_text("1")
     assert unaffected() == []
 
 
-def test_a_report_that_lost_its_files_name_does_not_pass_as_new(sqlite_server):
-    sqlite_server.store(run(0, [result(benchmark=name) for name in ("a.speed", "b.speed")]))
-    origin = {"command": "capture", "unaffected": ["b.py"]}
-    head = run(1, [result(99.0, benchmark="speed")], origin=origin, purpose="pull_request")
+def test_affected_benchmarks_that_gave_nothing_do_not_pass(sqlite_server):
+    sqlite_server.store(run(0, [result(benchmark=name) for name in ("norm", "rope")]))
+    skipped = {"benchmark": "new", "status": "skipped"}
 
-    gate = sqlite_server.post("/gate", json={"runs": [head]}).json()
+    def verdict(*runs):
+        left_out = {"command": "run", "unaffected": ["rope"]}
+        heads = [run(1, results, origin=left_out | more) for results, more in runs]
+        return sqlite_server.post("/gate", json={"runs": heads}).json()["verdict"]
 
-    assert (gate["verdict"], gate["gaps"][0]["benchmark"]) == ("no answer", "speed")
+    nothing, unavailable = ([], {}), ([], {"sources": {"norm": "suite.py"}})
+    assert verdict(nothing, nothing) == "pass"
+    assert {verdict(unavailable), verdict(nothing, unavailable), verdict(([skipped], {}))} == {"no answer"}
+
+
+def test_a_benchmark_without_an_available_provider_is_still_chosen(repository):
+    suite = (
+        "import kernelgauge as kg\n@kg.benchmark(providers={'p': kg.Provider(abs, requires=['no_such_module'])})\n"
+        "def norm(): return kg.Case((1,))"
+    )
+    (repository.path / "suite.py").write_text(suite)
+    plan = plan_run(["suite.py"])
+    assert (plan.cells, list(plan.sources)) == ([], ["norm"])
