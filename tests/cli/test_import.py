@@ -152,6 +152,13 @@ def test_a_second_import_stores_nothing_even_from_elsewhere(sqlite_server, table
     assert [(run["imported"], run["result_count"]) for run in sqlite_server.items("/runs")] == [(True, 4)]
 
 
+def test_another_spelling_goes_on_with_the_projects_series(sqlite_server, tmp_path):
+    send(sqlite_server, write(tmp_path / "a.csv", "seq_len,dtype,Hugging Face (us)\n8,bf16,1.5\n"), cwd=tmp_path)
+    path = write(tmp_path / "a.csv", "SEQ LEN,dType,hugging_face (us)\n8,BF16,2.5\n")
+    assert "'SEQ LEN' as 'seq_len'" in send(sqlite_server, path, cwd=tmp_path).stderr
+    assert (len(sqlite_server.items("/runs")), len(sqlite_server.items("/series"))) == (2, 1)
+
+
 def test_a_history_that_has_grown_adds_only_what_is_new(sqlite_server, tmp_path):
     runs = [("c", 1, 5000), ("a", 2, 6000), ("b", 3, 7000)]
     send(sqlite_server, write(tmp_path / "data.js", data_js(*runs[:2])), cwd=tmp_path)

@@ -11,7 +11,7 @@ from kernelgauge.document.schema import Status
 from kernelgauge.document.sizes import FileTooLargeError
 from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME, parse_unit
 from kernelgauge.errors import UserError
-from kernelgauge.importers.labels import is_quantity, states_direction, tidy_unit, words
+from kernelgauge.importers.labels import is_quantity, split_header, states_direction, tidy_unit, words
 from kernelgauge.importers.layout import Layout, find_layout
 from kernelgauge.importers.numbers import (
     DecimalMark,
@@ -22,7 +22,7 @@ from kernelgauge.importers.numbers import (
     parse_quantity,
 )
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
-from kernelgauge.importers.roles import Column
+from kernelgauge.importers.roles import Column, is_unlike
 from kernelgauge.importers.table import Row, Table
 from kernelgauge.importers.verdicts import read_verdict
 
@@ -36,6 +36,10 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
     if len(table.rows) * len(layout.values) > limits.RESULTS:
         raise FileTooLargeError(limits.RESULTS, "results in a table")
     params_of = params_reader(table, layout.axes, reading)
+    verdicts = {
+        index: _read_verdicts(table, index, reading)
+        for index in {*layout.verdicts}.union(*layout.own_verdicts.values())
+    }
     for row in table.rows:
         said = {role: row.cells[index] for role, index in layout.roles.items()}
         if not said.get("benchmark", "named"):
@@ -52,12 +56,14 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
             reading.count(what, "row", f"line {row.line}")
             if not params:
                 continue
-        failure = _find_failure(table, row, layout.verdicts, reading)
         for column, (provider, metric) in zip(layout.values, series, strict=True):
-            own = _find_failure(table, row, layout.own_verdicts.get(column.index, []), reading)
-            if own := own or (failure if layout.is_one_case else None):
+            own = layout.own_verdicts.get(column.index, [])
+            found = [(at, verdicts[at][row.cells[at]]) for at in (*own, *layout.verdicts)]
+            doubts = [(at, status, f"{table.headers[at]}: {row.cells[at]}") for at, status in found if status != "ok"]
+            failures = [(status, text) for at, status, text in doubts if status and (at in own or layout.is_one_case)]
+            if failures:
                 case = Entry(f"line {row.line}", benchmark, params, said.get("provider", provider))
-                case.status, case.message = own
+                case.status, case.message = failures[0]
                 run.entries.append(case)
                 continue
             entry = Entry(
@@ -70,14 +76,9 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
                 metric=" ".join(filter(None, [said.get("metric"), metric])) or None,
                 heading=column.header,
             )
-            if failure:
-                entry.tainted = f"the file says {failure[1][:100]!r} of this or another provider in its row"
-                reading.count(
-                    "Marked {} as tainted, since a verdict blames the whole row",
-                    "value",
-                    f"{failure[1]} in {entry.place}",
-                )
-            run.entries.append(measured_entry(entry, row.cells[column.index], table.decimal, reading))
+            if _has_fitting_unit(entry, said.get("metric", ""), reading):
+                _taint(entry, [(status, text) for _, status, text in doubts], reading)
+                run.entries.append(measured_entry(entry, row.cells[column.index], table.decimal, reading))
     return layout
 
 
@@ -136,6 +137,22 @@ def _unit_of(column: Column, layout: Layout, row: Row, reading: Reading) -> str 
     return reading.hints.unit
 
 
+def _has_fitting_unit(entry: Entry, metric: str, reading: Reading) -> bool:
+    """A row's metric may bring its unit, as `latency_us` does, or show that --unit is not meant for it."""
+    entry.unit = entry.unit or split_header(metric)[1].unit
+    if entry.unit or not is_unlike(metric, reading.hints.unit or ""):
+        return True
+    reading.count("Left out {} of a metric that --unit does not fit", "value", f"{metric} in {entry.place}")
+    return False
+
+
+def _taint(entry: Entry, verdicts: list[tuple[Status | None, str]], reading: Reading) -> None:
+    for status, text in verdicts[:1]:
+        why = "blames the whole row" if status else "is not understood"
+        entry.tainted = f"the file's verdict {text[:100]!r} {why}"
+        reading.count(f"Marked {{}} as tainted, since a verdict {why}", "value", f"{text} in {entry.place}")
+
+
 def _name_series(table: Table, layout: Layout, reading: Reading) -> list[tuple[str, str | None]]:
     """Each column's provider and metric. The unit gives the metric, unless that would make two columns one series."""
     named = []
@@ -153,12 +170,11 @@ def _name_series(table: Table, layout: Layout, reading: Reading) -> list[tuple[s
     ]
 
 
-def _find_failure(table: Table, row: Row, columns: list[int], reading: Reading) -> tuple[Status, str] | None:
-    for index in columns:
-        header, text = table.headers[index], row.cells[index]
-        status = read_verdict(header, text)
-        if status is None:
-            reading.count("Could not read {}, and kept the numbers", "verdict", f"{text!r} in line {row.line}")
-        elif status != "ok":
-            return status, f"{header}: {text}"
-    return None
+def _read_verdicts(table: Table, index: int, reading: Reading) -> dict[str, Status | None]:
+    """What each text of a column says. An unknown word is in doubt, None, only beside one that means success."""
+    found = {text: read_verdict(table.headers[index], text) for text in set(table.column(index))}
+    if "ok" in found.values():
+        return found
+    for text in sorted(text for text, status in found.items() if status is None):
+        reading.count("Could not read {}, and kept the numbers", "verdict", repr(text))
+    return {text: status or "ok" for text, status in found.items()}

@@ -13,7 +13,7 @@ from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import is_rate, words
 from kernelgauge.importers.numbers import is_blank
 from kernelgauge.importers.reading import Reading, list_some
-from kernelgauge.importers.roles import Column, describe, doubtful_inputs, doubtful_results, spare_columns
+from kernelgauge.importers.roles import Column, describe, doubtful_inputs, doubtful_results, names_input, spare_columns
 from kernelgauge.importers.table import Table
 from kernelgauge.importers.verdicts import is_verdict, subject
 
@@ -70,7 +70,7 @@ def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layo
     free = [c for c in free if c.index not in roles.values()]
 
     versions = {match[1]: c.index for c in free if by_row and (match := _TOOLCHAIN.fullmatch(c.key))}
-    judging = [c for c in free if is_verdict(c)]
+    judging = [c for c in free if is_verdict(c, by_row=by_row)]
     # Triton writes only inputs and results, and begins with an input.
     counts = [c for c in free if _COUNTS.fullmatch(c.key) and not (named_by_title or (c.index == 0 and not by_row))]
     spare = {*judging, *counts, *(columns[index] for index in versions.values()), *spare_columns(columns, hints.unit)}
@@ -82,10 +82,15 @@ def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layo
         raise UserError(f"{len(inputs):,} columns look like inputs, and {limits.PARAMS} is the limit; pass --axes.")
     if not named_by_title:
         unclear = doubtful_inputs(inputs, min(c.index for c in values), table, list(roles.values()))
-        unlike = doubtful_results(values, hints.unit) if hints.unit and not hints.values else []
+        unlike = doubtful_results(values, table, hints.unit) if hints.unit and not hints.values else []
+        if unlike == values:
+            raise UserError(
+                f"no result seems to be in {hints.unit}: {_headers(unlike)}. Pass their own --unit, or name them with "
+                "--values if they are."
+            )
         _refuse_doubts(inputs, unclear, values, unlike)
     axes = {c.header: c.index for c in inputs} if axes is None else axes
-    verdicts, own_verdicts = _assign_verdicts(judging, values)
+    verdicts, own_verdicts = _assign_verdicts(judging, values, columns)
     used = {*axes.values(), *roles.values(), *versions.values(), *(column.index for column in values), *verdicts}
     used.update(*own_verdicts.values())
     for column in columns:
@@ -111,13 +116,18 @@ def _flag(flag: str, columns: list[Column], without: list[Column]) -> str:
     return f"{flag} {shlex.quote(','.join(names))}"
 
 
-def _assign_verdicts(judging: list[Column], values: list[Column]) -> tuple[list[int], dict[int, list[int]]]:
-    """The verdicts on the whole row, and those on one provider."""
+def _assign_verdicts(
+    judging: list[Column], values: list[Column], columns: list[Column]
+) -> tuple[list[int], dict[int, list[int]]]:
+    """The verdicts on the whole row, such as `output_correct`, and those on one provider."""
     by_subject: dict[tuple[str, ...], list[int]] = {}
     for column in judging:
         by_subject.setdefault(subject(column.header), []).append(column.index)
     own = {c.index: by_subject[name] for c in values if (name := subject(c.name)) and name in by_subject}
-    return by_subject.get((), []), own
+    providers = {subject(c.name) for c in {*columns} - {*judging} if c.is_fractional} | {
+        subject(c.name) for c in values
+    }
+    return [c.index for c in judging if subject(c.header) not in providers - {()}], own
 
 
 def _find_axes(rest: list[Column], values: list[Column], by_row: bool) -> list[Column]:
@@ -199,7 +209,7 @@ def _split_by_position(free: list[Column], table: Table) -> list[Column]:
 def _trailing_values(columns: list[Column], table: Table) -> list[Column]:
     """The columns of results: from the first that has fractions on, unless that reading is in doubt."""
     first = next((at for at, c in enumerate(columns) if c.is_fractional and at), None)
-    if first is None and len(columns) == 2 and not columns[0].is_fractional:
+    if first is None and len(columns) == 2 and not columns[0].is_fractional and not names_input(columns[1].header):
         first = 1
     if first is None:
         return []

@@ -5,14 +5,14 @@ from __future__ import annotations
 import csv
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from kernelgauge.errors import UserError
 from kernelgauge.importers.numbers import DecimalMark
 from kernelgauge.importers.reading import Reading
-from kernelgauge.importers.table import SEPARATORS, Row, decimal_mark, is_index, split_rows
+from kernelgauge.importers.table import SEPARATORS, Row, decimal_mark, header_key, is_index, split_rows
 
 _LONGEST_LINE = 2**22  # Nsight Compute's raw page has thousands of columns
 _MOST_LINES_IN_A_CELL = 200
@@ -77,6 +77,19 @@ def find_sections(
                 break
     bounds = pairwise([*(number for number, _, _ in found), len(lines)])
     return [Section(headers, separator, *span) for (_, headers, separator), span in zip(found, bounds, strict=True)]
+
+
+def read_sections(
+    lines: list[str], reading: Reading, needed: Sequence[str], read: Callable[[Section, list[str], Reading], None]
+) -> bool:
+    """Read the sections whose headers have these keys, of which the last is one word. Tell whether there were any."""
+    if reading.hints.describes_columns:
+        return False
+    clue = re.compile(needed[-1], re.IGNORECASE)
+    sections = find_sections(lines, clue, lambda headers, _: set(needed) <= set(map(header_key, headers)))
+    for section in sections:
+        read(section, lines, reading)
+    return bool(sections)
 
 
 def _split(text: str, separator: str) -> list[str]:

@@ -151,6 +151,11 @@ def as_param(value: Any) -> Scalar:
     return scalar
 
 
+def typed_param(value: Any) -> Scalar:
+    """The same, but `"1024"` is 1024, as it is in a table."""
+    return as_param(parse_param(value) if isinstance(value, str) else value)
+
+
 def parse_moment(text: str) -> datetime | None:
     """The time that the text spells, in UTC unless it names a zone. None if it is ambiguous, like 01/02/2024."""
     match = _DATE.match(text.strip())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, Literal, TypeVar, cast
 
 from pydantic import BeforeValidator, TypeAdapter, ValidationError
@@ -17,7 +17,7 @@ from kernelgauge.document.schema import Commit, Status
 from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME, Better, parse_unit
 from kernelgauge.errors import UserError
 from kernelgauge.importers.numbers import DecimalMark, is_blank, parse_moment
-from kernelgauge.importers.text import storable
+from kernelgauge.importers.text import storable, without_stamps
 
 Repeats = Literal["samples", "separate"]
 
@@ -134,9 +134,16 @@ class Reading:
 
     def default_benchmark(self) -> str:
         self.used_hints.add("benchmark")
-        if name := self.hints.benchmark or self.name:
+        if name := self.hints.benchmark or self._lasting_name:
             return name
         raise UserError("nothing names the benchmark; pass --benchmark.")
+
+    @cached_property
+    def _lasting_name(self) -> str:
+        name = without_stamps(self.name or "")
+        if name and name != self.name:
+            self.note(f"Named the benchmark {name!r}, since the rest of the file's name changes from run to run.")
+        return name
 
     def moment(self, text: str | None) -> datetime | None:
         moment = parse_moment(text) if text else None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import Literal
 
 from kernelgauge.document.units import BYTE_RATE, BYTES, FLOP_RATE, TIME, parse_unit
@@ -21,11 +22,12 @@ _OF_THE_RUN = re.compile(
     r"|pid|uuid|(?:start|end|finish)(?:ed)?at|createdat"
 )
 _COMPARISONS = {"speedup", "slowdown", "ratio", "gain", "improvement", "diff", "vs"}
+_DIFFERENCE = re.compile(r"(?:abs|rel|pct|percent)?(?:delta|diff|difference|change)")
 _SETTINGS = re.compile(r"(?:sm|softmax)?scale|(?:top|min|dropout)?p|dropout|eps|sparsity|density|temperature")
 _SPREAD = re.compile(r"std|stdev|stddev|var|variance|cv|iqr|mad|sem|min|max|err|error|noise|[pq](?!50)\d\d?")
 _CENTRES = {"mean", "median", "avg", "average", "p50"}
 _USUAL_PROVIDERS = re.compile(r"(?:py)?torch|triton|cublas|cudnn|cutlass|rocblas|flashinfer|vllm|sglang|liger|apex")
-_OF_RATE = {"gbps", "tbps", "bandwidth", "bw", "throughput"}
+_OF_RATE = {"gbps", "tbps", "qps", "tps", "bandwidth", "bw", "throughput"}
 _OF_DIMENSION = {
     TIME: {"latency", "time", "runtime", "duration", "walltime"},
     BYTES: {"mem", "memory"},
@@ -35,6 +37,10 @@ _OF_DIMENSION = {
 _WITHOUT_DIMENSION = re.compile(
     r"speedup|slowdown|ratio|improvement|accuracy|efficiency|util(?:i[sz]ation)?|occupancy|pct|percent(?:age)?|mfu|mbu"
 )
+# These may also be part of a provider's name, so they count only at its ends.
+_MAY_LACK_DIMENSION = re.compile(
+    r"(?:rel|relative|normali[sz]ed)\b.*|loss|sol|.*\b(?:rel|relative|faster|slower|factor|rate|sim|similarity|psnr)"
+)
 _INPUT = re.compile(
     r"[a-z]|b[st]|[hd](?:q|k|v|kv)|qo?|kv|num|in|out|input|output|size|len|length|batch|seq|seqlen|token|ctx|context|"
     r"hidden|dim|head|row|col|column|element|numel|shape|dtype|type|precision|layout|causal|mode|vocab|expert|topk|top|"
@@ -43,22 +49,27 @@ _INPUT = re.compile(
 # What a run finds out or is given anew, though it may as well be an input.
 _MAY_CHANGE = re.compile(
     r"(?:n|num|total)?(?:iter|iteration|rep|repeat|repetition|run|trial|call|loop|launche|sample|round|warmup)s?"
-    r"|(?:n|num)?(?:reg|register|spill|cycle|error|failure|mismatche|recompile|graphbreak|retrie|clock)s?"
-    r"|id|attempt|build|job|version|branch|user|node|pr|valid|check|winner|fastest|best\w*"
+    r"|(?:n|num)?(?:cycle|error|failure|mismatche|recompile|graphbreak|retrie|instance|count)s?"
+    r"|attempt|branch|user|node|pr|check|verify|winner|fastest|best\w*|no|nr|temp[cf]?|power(?:w|watts|draw)?"
 )
-_MEASURED_WORDS = {
-    "latency",
-    "elapsed",
-    "throughput",
-    "bandwidth",
-    "speedup",
-    "occupancy",
-    "mhz",
-    "clock",
-    "peak",
-    "err",
-}
-_IDENTIFIER = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f-]{7,}|\d{4}-\d\d-\d\d.*|20\d{6}[_T-]?\d{4,6}|1[5-9]\d{8}|/tmp/.*")
+_MEASURED_WORDS = re.compile(
+    r"latency|elapsed|throughput|bandwidth|speedup|occupancy|m?hz|clocks?|peak|err|iters|regs|registers|spills|smem"
+)
+# With a digit in the cells, such a column says when, where or with which build the run was made.
+_RUN_WORDS = re.compile(
+    r"id|idx|uid|guid|run|job|build|pipeline|workflow|session|experiment|invocation|nightly|rev|revision|sha|hash"
+    r"|commit|version|release|driver|runner|machine|host|pod|port|log|trace|path|day|date|timestamp"
+)
+_GENERATED = re.compile(
+    r"""(?:0x)?(?=.*\d)(?=.*[a-f])(?!.*f(?:16|32))[\da-f-]{7,} | .*-g[\da-f]{7,}.*     # a hash, git describe
+    | (?=(?:.*?\d[a-wyz]){4})[\da-z]{20,}                                              # a random name
+    | .*(?:\d{4}-\d\d-\d\d | \d\d?[/.]\d\d?[/.]20\d\d | (?<!\d)20[2-9]\d[01]\d[0-3]\d).*  # a date
+    | .*\b\d\d?:\d\d:\d\d\b.* | 1[5-9]\d{8}(?:\d{3})?(?:\.\d+)? | /tmp/.*""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_FOUND_OUT = re.compile(r"cuda:[1-9]|BLOCK_\w+['\" ]*[=:]|num_warps|\d\.\d+\.\d")  # a card, a tuned config, a version
+_LONGEST_NAME = 500
+_MOST_TO_COMPARE = 12  # columns, and rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +118,7 @@ def describe(table: Table, index: int, given_unit: str | None) -> Column:
     kind: _Kind
     if all(is_missing(cell) or cell.casefold() in ("inf", "oom") for cell in cells):
         kind = "empty"
-    elif len(numbers) * 2 < sum(not is_blank(cell) for cell in cells) or not numbers:
+    elif table.has_shapes(index) or len(numbers) * 2 < sum(not is_blank(cell) for cell in cells) or not numbers:
         kind = "text"
     elif any(map(has_spread, cells)):
         kind = "measured"
@@ -137,12 +148,30 @@ def names_spread(name: str) -> bool:
     return any(_SPREAD.fullmatch(word) for word in words(name) if word != "max")
 
 
-def is_of_the_run(name: str, cells: Sequence[str]) -> bool:
-    """Whether a field is an id or a moment, which no later run will have."""
-    is_input = names_input(name)
-    return bool(
-        _OF_THE_RUN.fullmatch(header_key(name)) or (cells and not is_input and all(map(_IDENTIFIER.fullmatch, cells)))
-    )
+def looks_generated(text: str) -> bool:
+    """Whether a text is an id or a moment, which no later run will have."""
+    return _GENERATED.fullmatch(text[:_LONGEST_NAME]) is not None
+
+
+def may_change(name: str, cells: Sequence[str]) -> bool:
+    """Whether a field is named like something that a run finds out or is given anew."""
+    parts = words(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", name))
+    has_digits = bool(cells) and all(re.search(r"\d", cell) for cell in cells)
+    is_named = any(_MEASURED_WORDS.fullmatch(part) or _RUN_WORDS.fullmatch(part) for part in parts)
+    return bool(_MAY_CHANGE.fullmatch(header_key(name))) or (has_digits and is_named)
+
+
+def is_irregular(cells: Sequence[str]) -> bool:
+    """Whether the numbers look counted, like 8123, and not chosen, like 4096, 4097 or 5000."""
+
+    def is_odd(n: int) -> bool:
+        return n > 128 and n % (8 if n < 4096 else 32) > 0 and n % 50 > 0 and (n + 1) % 32 > 2
+
+    def is_found(cell: str) -> bool:
+        numbers = re.findall(r"\d{1,18}" if cell.isdecimal() else r"(?<![\d.])\d{4,18}", cell)
+        return any(is_odd(int(number)) for number in numbers) or _FOUND_OUT.search(cell) is not None
+
+    return sum(map(is_found, cells)) * 2 > len(cells)
 
 
 def is_aside(name: str) -> bool:
@@ -176,13 +205,17 @@ def _comparisons(columns: list[Column]) -> set[Column]:
     """Speedups that follow what they compare. In a table of nothing but speedups, they are the results."""
     found: set[Column] = set()
     earlier: set[frozenset[str]] = set()
+    results: list[Column] = []
     for column in columns[1:]:
-        named = frozenset(_COMPARISONS.intersection(words(column.header)))
+        named = frozenset(_COMPARISONS.intersection(words(re.sub("(?i)speed.up", "speedup", column.header))))
+        if len(results) > 1 and _DIFFERENCE.fullmatch(header_key(column.name)):
+            found.add(column)
         is_compared = bool(named) and any(map(named.isdisjoint, earlier))
         if is_compared and ("speedup" in named or not (column.has_unit or column.has_few_values)):
             found.add(column)
         if column.is_fractional:
             earlier.add(named)
+            results += [column] if column.has_unit or column.kind == "measured" else []
     return found
 
 
@@ -210,54 +243,80 @@ def _is_computed(column: Column) -> bool:
     return not is_share or column.kind == "measured"
 
 
-def doubtful_results(values: list[Column], given_unit: str | None) -> list[Column]:
+def is_unlike(name: str, unit: str) -> bool:
+    """Whether a name says that its figures are not in this unit, as `throughput` and `rel_time` say of `ms`."""
+    dimension, named = parse_unit(tidy_unit(unit)).dimension, words(name)
+    if dimension is None or not named:
+        return False
+    is_ratio = any(map(_WITHOUT_DIMENSION.fullmatch, named)) or _MAY_LACK_DIMENSION.fullmatch(" ".join(named))
+    if dimension is TIME and re.search(r"(?:tok|token|item|sample|img|op|req)s? s(?:ec)?$", " ".join(named)):
+        return True
+    others = set().union(*_OF_DIMENSION.values()) - _OF_DIMENSION[dimension]
+    return bool(is_ratio) or "speedup" in "".join(named) or named[-1] in others
+
+
+def doubtful_results(values: list[Column], table: Table, given_unit: str) -> list[Column]:
     """The columns that would get their unit from --unit, though they are unlike the other results."""
     bare = [c for c in values if not c.has_unit and c.kind != "empty" and not c.header.endswith("()")]
-    own = _OF_DIMENSION.get(parse_unit(tidy_unit(given_unit or "")).dimension or TIME, set())
-    any_named = any(own.intersection(words(c.header)) for c in bare)
+    dimension = parse_unit(tidy_unit(given_unit)).dimension
+    own = _OF_DIMENSION[dimension or TIME]
+    any_named = any(c.has_unit and not c.is_figure for c in values) or any(own & {*words(c.header)} for c in bare)
     any_fractional = any(c.is_fractional for c in values)
-    return [
-        c
-        for c in bare
-        if own.isdisjoint(words(c.header))
-        and not (c.is_figure or c.is_usual_provider)
-        and (any_named or (any_fractional and c.kind == "whole" and all(map(str.isdecimal, c.cells))))
-    ]
+
+    def is_doubtful(column: Column) -> bool:
+        if is_unlike(column.header, given_unit) or (dimension and _is_quotient(column, values, table)):
+            return True
+        if column.is_figure or column.is_usual_provider or own.intersection(words(column.header)):
+            return False
+        return any_named or (any_fractional and column.kind == "whole" and all(map(str.isdecimal, column.cells)))
+
+    return list(filter(is_doubtful, bare))
+
+
+def _is_quotient(column: Column, values: list[Column], table: Table) -> bool:
+    """Whether a column is one earlier column divided by another, under whatever name."""
+    if len(values) > _MOST_TO_COMPARE or not column.is_fractional or _USUAL_PROVIDERS.fullmatch(column.key):
+        return False
+
+    def fits(*three: Column) -> bool:
+        rows = (
+            [parse_quantity(r.cells[c.index], table.decimal)[0] for c in three] for r in table.rows[:_MOST_TO_COMPARE]
+        )
+        errors = [abs(a / b / quotient - 1) for a, b, quotient in rows if a and b and quotient]
+        return len(errors) > (column.kind == "round") and max(errors) < 0.01
+
+    return any(fits(a, b, column) for a, b in permutations([c for c in values if c.index < column.index], 2))
 
 
 def doubtful_inputs(axes: list[Column], first_result: int, table: Table, others: Sequence[int]) -> list[Column]:
-    """The columns that may change from run to run. `others` also tell rows apart, as the benchmark's name does."""
-    leading = [index for index in (*others, *(c.index for c in axes)) if index < first_result]
+    """The columns that may change from run to run. `others` also tell rows apart, as the benchmark's name does.
 
-    def is_needed(column: Column) -> bool:
-        rest = [index for index in (*others, *(c.index for c in axes)) if index != column.index]
-        return len({tuple(row.cells[index] for index in rest) for row in table.rows}) < len(table.rows)
+    A column is plainly an input if it is named like one, if rows differ in nothing else, or if it stands before the
+    results and holds what a person would choose.
+    """
+    keys = [*others, *(column.index for column in axes)]
 
     def is_doubtful(column: Column) -> bool:
-        if column.kind in ("empty", "setting") or names_input(column.header):
+        if column.kind in ("empty", "setting") or (names_input(column.header) and column.key != "ts"):
             return False
-        if is_of_the_run(column.header, column.cells):
+        if all(map(looks_generated, column.cells)) and (column.kind != "whole" or is_irregular(column.cells)):
             return True
-        if column.index == 0 and len(axes) == 1 and not others:  # Triton begins with an input
+        if keys == [0]:  # Triton begins with an input
             return False
-        is_constant = len(column.cells) > 1 and len(set(column.cells)) == 1
-        is_measured = column.kind != "text" and not _MEASURED_WORDS.isdisjoint(words(column.header))
-        if is_measured or _MAY_CHANGE.fullmatch(column.key) or re.search(r"(?:[a-z]Id|[_ ][iI][dD])$", column.header):
-            is_set = all(cell.isdecimal() and int(cell[-1]) % 5 == 0 and int(cell[0]) for cell in column.cells)
-            return not ((is_constant and is_set) or (is_needed(column) and not _is_irregular(column)))
-        if leading and column.index > first_result:
-            return not is_needed(column) and (column.kind != "text" or not is_constant)
-        return column.index > 0 and _is_irregular(column) and not is_needed(column)
+        is_suspect = may_change(column.header, column.cells)
+        rest = [index for index in keys if index != column.index]
+        if len({tuple(row.cells[index] for index in rest) for row in table.rows}) < len(table.rows):
+            return is_suspect and _looks_found(column)
+        is_one_word = column.kind == "text" and len(column.cells) > 1 and len(set(column.cells)) == 1
+        if min(keys) < first_result < column.index and not is_one_word:
+            return True
+        return is_suspect or _looks_found(column)
 
     return list(filter(is_doubtful, axes))
 
 
-def _is_irregular(column: Column) -> bool:
-    """Whether the numbers look counted, like 8123, and not chosen, like 4096, 4097 or 5000."""
+def _looks_found(column: Column) -> bool:
     if column.kind == "round":
-        return not column.has_few_values and all(
-            len(re.sub(r"\D", "", c).strip("0")) > 2 and c[-1] != "5" for c in column.cells
-        )
-    numbers = [int(cell) for cell in column.cells if cell.isdecimal() and len(cell) < 19]
-    odd = [n for n in numbers if n > 128 and n % 8 and n % 50 and (n + 1) % 32 > 2]
-    return column.kind == "whole" and len(odd) * 2 > len(column.cells)
+        digits = (re.sub(r"\D", "", cell).strip("0") for cell in column.cells)
+        return not column.has_few_values and all(len(some) > 2 and some[-1] != "5" for some in digits)
+    return column.kind == "measured" or is_irregular(column.cells)

@@ -7,12 +7,18 @@ import re
 import statistics
 from collections.abc import Callable, Sequence
 
-from kernelgauge.importers.numbers import is_number, parse_number
+from kernelgauge.importers.labels import words
+from kernelgauge.importers.numbers import is_missing, is_number, parse_number
 
 _LABEL = re.compile(
     r"(?:(?:grand|overall|sub) ?)?(?:totals?|average|avg|mean)|geo(?:metric)?[ _.-]*mean|gmean|overall|summary|all"
     r"|sum|median|min(?:imum)?|max(?:imum)?|std(?:dev)?",
     re.IGNORECASE,
+)
+# What may stand beside the statistic, as in `Mean latency` or `Average of 12 shapes`. In `avg pool`, more does.
+_FILLER = re.compile(
+    r"\d+|of|over|across|all|the|weighted|harmonic|arithmetic|time|runtime|latency|throughput|speedup"
+    r"|(?:kernel|benchmark|case|shape|size|row|op|model|result)s"
 )
 _NEVER_A_CASE = re.compile(r"total|geo|gmean|overall|summary|average", re.IGNORECASE)
 _NEVER_A_NAME = re.compile(r"geo|gmean|overall|summary", re.IGNORECASE)
@@ -36,7 +42,7 @@ def find_summaries(rows: Sequence[list[str]]) -> set[int]:
         return set()
     last_case = next(at for at in reversed(range(len(rows))) if at not in labels)
     columns = list(zip(*cases, strict=True))
-    filled = [all(column) for column in columns]
+    filled = [not any(map(is_missing, column)) for column in columns]
     numeric = [all(is_number(cell) for cell in column if cell) and any(column) for column in columns]
     summaries = set()
     group: list[list[str]] = []  # the cases since the last summary
@@ -50,7 +56,7 @@ def find_summaries(rows: Sequence[list[str]]) -> set[int]:
         figures = figures or _Figures(group)
         index, label = labels[at]
         is_first, is_below = not any(cells[:index]), at > last_case
-        has_gap = any(not cell and is_filled for cell, is_filled in zip(cells, filled, strict=True))
+        has_gap = any(is_missing(cell) and is_filled for cell, is_filled in zip(cells, filled, strict=True))
         if (
             numeric[index]
             or (is_first and _NEVER_A_NAME.match(label))
@@ -66,8 +72,13 @@ def find_summaries(rows: Sequence[list[str]]) -> set[int]:
 
 
 def _label(cells: list[str]) -> tuple[int, str] | None:
-    texts = (cell.partition("(")[0].strip(" :.*") for cell in cells)
-    return next(((index, text) for index, text in enumerate(texts) if _LABEL.fullmatch(text)), None)
+    for index, cell in enumerate(cells):
+        if _LABEL.search(cell):
+            named = words(cell.partition("(")[0])
+            text = " ".join(word for word in named if not _FILLER.fullmatch(word)) or ("all" if "all" in named else "")
+            if _LABEL.fullmatch(text) and (len(named) == 1 or " " in cell or _LABEL.fullmatch(cell)):
+                return index, text
+    return None
 
 
 class _Figures:
@@ -90,7 +101,8 @@ class _Figures:
     def _of(self, index: int, names: str) -> float:
         if (index, names) not in self._known:
             numbers = [n for cells in self._rows if (n := _number(cells[index])) is not None and abs(n) < 1e30]
-            self._known[index, names] = _STATISTICS[names](numbers) if len(set(numbers)) > 1 else math.nan
+            is_telling = len(set(numbers)) > 1 or (len(numbers) == len(self._rows) == 1 and "mean" in names)
+            self._known[index, names] = _STATISTICS[names](numbers) if is_telling else math.nan
         return self._known[index, names]
 
 

@@ -10,7 +10,7 @@ import io
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -32,6 +32,7 @@ from kernelgauge.importers.reading import Reading, list_some
 from kernelgauge.importers.summary_rows import find_summaries
 
 _LIST = re.compile(r"\d+(?:[, ]\d+)+")
+_OF_SHAPES = {"shape", "shapes", "dims", "grid", "tile", "strides", "mnk"}
 _NUMBERED = re.compile(r"(?<=\D)\.\d+$")
 _INDEX = re.compile(r"|unnamed: ?\d+(\.\d+)?|index|level_0|#", re.IGNORECASE)
 
@@ -63,11 +64,14 @@ class Table:
         last_first = list(enumerate(self.headers))[::-1]
         return {name: index for index, name in last_first}, {header_key(name): index for index, name in last_first}
 
+    def has_shapes(self, index: int) -> bool:
+        return _are_shapes(self.headers[index], self.column(index))
+
     def holds_lists(self, index: int, reading: Reading) -> bool:
         """Whether `128,256` in a column is two numbers. Other cells tell: `2048,2048` and `1024`, or else `4,096`."""
         cells = set(self.column(index))
         grouped = {cell: parse_number(cell, self.decimal) for cell in cells if _LIST.fullmatch(cell)}
-        if self.is_printed or None in grouped.values():
+        if self.is_printed or None in grouped.values() or self.has_shapes(index):
             return True
         numbers = {cell: int(n) for cell, n in grouped.items() if n and (self.decimal == "point" or "," not in cell)}
         if not numbers or any(re.search("[, ]0", cell) or n.bit_count() == 1 for cell, n in numbers.items()):
@@ -99,6 +103,14 @@ class Table:
         if index is None:
             raise UserError(f"{asker} {name!r}, but the columns are {list_some(self.headers, most=20)}.")
         return index
+
+
+def _are_shapes(header: str, cells: Iterable[str]) -> bool:
+    """Whether a column is named like a shape and holds lists. In `4,096` the zero shows that it does not."""
+    if _OF_SHAPES.isdisjoint(words(header)[-1:]):
+        return False
+    lists = list(filter(_LIST.fullmatch, cells))
+    return bool(lists) and not any(re.search(r"[, ]0\d", cell) for cell in lists)
 
 
 def header_key(header: str) -> str:
@@ -148,7 +160,8 @@ def make_table(
     names = {index: " ".join(headers[index].split()) or f"column {index + 1}" for index in kept}
     names = _without_twins(_without_copies(names, rows), header.line, reading)
     rows = [Row(row.line, [row.cells[index] for index in names]) for row in rows]
-    mark = decimal_mark([cell for row in rows for cell in row.cells], reading, usual_mark)
+    voting = [at for at, name in enumerate(names.values()) if not _are_shapes(name, (row.cells[at] for row in rows))]
+    mark = decimal_mark([row.cells[at] for row in rows for at in voting], reading, usual_mark)
     return Table(list(names.values()), rows, mark, title, is_printed=usual_mark == "point")
 
 

@@ -36,6 +36,14 @@ _PREFIX = re.compile(
 )
 _SCRIPT = re.compile(r"\bpython[\d.]*\s(?:.*[\s/])?(\w+)\.py\b|\bpython[\d.]*\s+-m\s+[\w.]*\.(\w+)")
 _LONGEST_COMMAND = 2_000
+_STAMP = re.compile(
+    r"""(?:^|[-_. ])(?:
+        20[2-9]\d([-_.]?)[01]\d\1[0-3]\d(?:[-_T ]?\d\d(?:[-_:.]?\d\d){1,2}Z?)?
+        | (?:(?<=slurm.)|(?<=\bjob.)|(?<=\brun.)|(?<=\bbuild.))\d{3,}
+        | (?P<hash>(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,40})
+    )(?=$|[-_. ])""",
+    re.VERBOSE,
+)
 
 
 def decode(content: bytes) -> tuple[str, str]:
@@ -102,6 +110,17 @@ def script_name(line: str) -> str | None:
     """The Python script that a line of a log runs."""
     match = _SCRIPT.search(line[:_LONGEST_COMMAND]) if "python" in line else None
     return match and (match[1] or match[2])
+
+
+def without_stamps(name: str) -> str:
+    """A file's name without a date, a job's number or a hash. `bf16f32` and `fa3d128` are no hashes."""
+
+    def is_chosen(digits: str) -> bool:
+        numbers = [int(number) for number in re.findall(r"\d\d+", digits)]
+        return bool(numbers) and all(number % 16 == 0 for number in numbers)
+
+    rest = _STAMP.sub(lambda found: found[0] if is_chosen(found["hash"] or "") else "", name)
+    return rest if rest == name else rest.lstrip("-_. ")
 
 
 def is_rule(line: str, character: str) -> bool:

@@ -212,6 +212,19 @@ def test_the_name_of_a_copy_names_the_same_benchmark():
     assert "--benchmark" in refusal(CLEAN, path=None)
 
 
+@pytest.mark.parametrize(
+    ("path", "benchmark"),
+    [
+        *((f"rms{stamp}.csv", "rms") for stamp in ("_2026-03-02_101502", "-20260302", ".9f2c41d", "_20260302T1015Z")),
+        ("2026-03-02 rms.csv", "rms"),
+        ("slurm-81234.out", "slurm"),
+        *((f"{name}.csv", name) for name in ("gemm_16384", "gemm_bf16f32", "attn_fa3d128", "long_run_128", "_rms")),
+    ],
+)
+def test_a_stamp_in_the_files_name_starts_no_new_benchmark(path, benchmark):
+    assert Imported(CLEAN, path).distinct("benchmark") == {benchmark}
+
+
 def test_one_result_a_row_with_usual_headers():
     imported = Imported(
         "Kernel,Backend,dim,dtype,Median (us),std (us),iterations,GPU,commit\n"
@@ -380,10 +393,12 @@ def test_the_time_of_a_case_that_failed_is_no_result(header, good, bad, status):
     assert found == [("a(n=1)", "ok", 0.5, None), ("a(n=2)", status, None, f"{header}: {bad}")]
 
 
-def test_a_verdict_that_is_not_understood_is_pointed_out():
-    imported = Imported("kernel,n,time_ms,status\na,1,0.5,ok\na,2,0.7,flaky\n")
-    assert imported.values == {"n=1 []": 0.5, "n=2 []": 0.7}
-    assert "Could not read 1 verdict, and kept the numbers: 'flaky' in line 3." in imported.notes
+def test_a_verdict_that_is_not_understood_taints_its_row_where_others_are_ok():
+    text = "kernel,n,time_ms,status\na,1,0.5,ok\na,2,0.7,diverged\n"
+    assert [(r.value, bool(r.tainted)) for r in Imported(text).results] == [(0.5, False), (0.7, True)]
+    imported = Imported(text.replace("ok", "measured").replace("diverged", "measured"))
+    assert imported.distinct("tainted") == {None}
+    assert "Could not read 1 verdict, and kept the numbers: 'measured'." in imported.notes
 
 
 def test_a_header_and_a_row_that_disagree_on_the_unit():

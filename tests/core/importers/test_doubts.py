@@ -50,7 +50,9 @@ def test_a_doubtful_column_stops_the_import_and_the_message_settles_it(text, dou
     ("text", "axes"),
     [
         ("job_id,kernel,n,time_ms\n8123,a,1,0.5\n", ["n"]),
-        ("kernel,n,iters,time_ms\na,1,100,0.5\na,2,100,0.7\n", ["n", "iters"]),
+        ("kernel,n,arch,splits,two_pass,time_ms\na,1,sm90,4,False,0.5\n", ["n", "arch", "splits", "two_pass"]),
+        ("kernel,version,time_ms\na,v1,0.5\na,v2,0.7\n", ["version"]),
+        ("kernel,n,seed,quant,time_ms\na,1,42,w4a16,0.5\n", ["n", "seed", "quant"]),
         ("kernel,iters,time_ms\na,1,0.5\na,2,0.7\n", ["iters"]),
         ("kernel,time_ms,dtype,seqLen\na,0.5,f16,1013\n", ["dtype", "seqLen"]),
         ("kernel,time_ms,tile\na,0.5,64x64\na,0.7,64x32\n", ["tile"]),
@@ -62,6 +64,63 @@ def test_plain_columns_need_no_flag(text, axes):
     assert list(Imported(text).results[0].params) == axes
 
 
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    {
+        "experiment": "exp-20260302-a",
+        "label": "nightly_0302",
+        "seed": "81723",
+        "address": "0x7f3a2c00",
+        "ts": "1772446500.123",
+        "started": "03/02/2026 10:15",
+        "git_rev": "1234567",
+        "runner": "gh-runner-x7k2p",
+        "build": "1200",
+        "run_no": "17",
+        "key": "01HV3K9ZQ8X2M4N6P7R8S9T0VW",
+        "tag": "v0.4.1-12-g9f2c41d",
+        "lib": "0.4.1",
+        "iters": "100",
+        "power_w": "400",
+        "config": "BLOCK_M=64 num_warps=4",
+        "device": "cuda:3",
+    }.items(),
+)
+def test_what_belongs_to_one_run_is_no_axis(header, cell):
+    assert f"neither: {header}." in refusal(f"{header},kernel,n,time_ms\n{cell},a,1,0.5\n{cell},a,2,0.7\n")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        *((header, (1.4118, 1.8709)) for header in ("x", "torch/triton", "spdup")),
+        *((header, (0.9123, 0.9456)) for header in ("rel_time", "cos_sim", "hit_rate", "gbps", "tok_s", "loss")),
+    ],
+)
+def test_a_ratio_or_rate_beside_times_is_no_time(header, cells):
+    text = "N,torch,triton,{}\n1024,0.0312,0.0221,{}\n2048,0.0623,0.0333,{}\n".format(header, *cells)
+    message = refusal(text, unit="ms")
+    assert Imported(text, unit="ms", **advised(message)).distinct("provider") == {"torch", "triton"}
+
+
+@pytest.mark.parametrize("header", ["Speed-up", "delta_ms", "change"])
+def test_a_comparison_of_two_results_is_left_out(header):
+    text = f"N,old (ms),new (ms),{header}\n1,0.5123,0.4111,0.1012\n2,0.7123,0.4111,0.3012\n"
+    assert Imported(text, unit="ms").distinct("provider") == {"old", "new"}
+
+
+@pytest.mark.parametrize(("header", "unit"), [("throughput", "ms"), ("rel_perf", "ms"), ("latency", "GB/s")])
+def test_the_only_result_takes_no_unit_that_its_name_denies(header, unit):
+    text = f"kernel,n,{header}\na,1,151.23\nb,1,171.23\n"
+    assert f"no result seems to be in {unit}: {header}" in refusal(text, unit=unit)
+    assert Imported(text, unit=unit, values=(header,)).distinct("unit") == {unit}
+
+
+def test_a_rows_metric_brings_its_unit_or_declines_the_flags():
+    text = "kernel,metric,value\na,time,1.5\na,speedup,1.7\na,tflops,171.5\n"
+    assert cells(text, unit="ms") == ["a time 1.5 ms", "a tflops 171.5 TFLOPS"]
+
+
 @pytest.mark.parametrize("other", ["speedup", "efficiency", "compression_ratio", "gpu_util", "peak_mem"])
 def test_a_unit_goes_only_to_columns_of_its_kind(other):
     imported = Imported(f"n,{other},abs_latency\n1,1.4123,12.31\n2,1.8731,25.02\n", unit="ms")
@@ -71,6 +130,12 @@ def test_a_unit_goes_only_to_columns_of_its_kind(other):
 
 def test_a_table_of_speedups_takes_no_time_unit():
     assert "--axes" in refusal("n,speedup\n1,1.4123\n", unit="ms")
+    assert "--axes" in refusal("kernel,n,speedup\na,1,1.4123\n", unit="ms")
+
+
+@pytest.mark.parametrize("text", ['shape,time_us\n"64,128",5\n"32,768",7\n', "shape;time_us\n64,128;5,0\n32,768;7,0\n"])
+def test_a_shape_is_a_list(text):
+    assert Imported(text).values == {"shape=64,128 []": 5, "shape=32,768 []": 7}
 
 
 @pytest.mark.parametrize(
@@ -115,6 +180,9 @@ def test_printed_lines_are_no_table(line):
         "sum,4,3.0",
         "TOTAL,,3.0",
         "a,average,1.5",
+        "Mean latency,2,1.5",
+        "harmonic mean,-,1.125",
+        "== ALL KERNELS ==,,3.0",
         "max,3,2.25\nmin,1,0.75",
     ],
 )
@@ -131,7 +199,7 @@ def test_summaries_of_groups():
     assert Imported(text).distinct("value") == {0.5, 1.5, 2.5, 3}
 
 
-@pytest.mark.parametrize("name", ["sum", "mean", "max", "all"])
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "all", "avg pool", "total variation", "sum_rows"])
 def test_a_kernel_may_be_named_like_a_summary(name):
     assert len(Imported(f"kernel,n,time_ms\na,1,0.75\nb,1,2.25\n{name},1,0.9\n").results) == 3
 
@@ -146,11 +214,24 @@ def test_a_kernel_may_be_named_like_a_summary(name):
         ("success", "1", "0", "error"),
         ("error", "", "illegal memory access", "error"),
         ("result", "PASS", "FAIL", "error"),
+        ("output_match", "True", "False", "incorrect"),
+        ("is_valid", "1", "0", "incorrect"),
+        ("ref_check", "✓", "✗", "incorrect"),
+        ("outcome", "passed", "failed", "error"),
+        ("exit_code", "0", "139", "error"),
+        ("error_msg", "", "illegal memory access", "error"),
+        ("has_nan", "False", "True", "incorrect"),
+        ("notes", "", "FAILED to converge", "error"),
     ],
 )
 def test_other_words_for_a_verdict(header, good, bad, status):
     text = f"kernel,n,time_ms,{header}\na,1,0.5,{good}\na,2,0.01,{bad}\n"
     assert cells(text) == ["a(n=1) latency 0.5 ms", f"a(n=2) {status}"]
+
+
+def test_a_provider_that_always_failed_is_no_verdict_on_the_others():
+    imported = Imported("n,base (ms),ours\n1,0.5,FAILED\n2,0.7,FAILED\n")
+    assert imported.distinct("provider", "status", "tainted") == {("base", "ok", None)}
 
 
 def test_a_verdict_on_one_provider():

@@ -91,6 +91,13 @@ def test_cutlass(text):
     assert "Skipped 1 value without a number" in imported.notes
 
 
+def test_what_changes_from_run_to_run_is_no_param():
+    assert "build" not in Imported(CUTLASS.replace("run_id", "build")).results[0].params
+    text = "Benchmark,Device,Device Name,N,Skipped,GPU Time (sec),SM Clock (Hz),Steps\n"
+    text += "a,0,X,1,No,1e-5,1980000000,811\nb,0,X,1,No,1e-5,1755000000,377\n"
+    assert cells(text) == ["a(N=1) latency 1e-05 s", "b(N=1) latency 1e-05 s"]
+
+
 def test_cutlass_read_as_any_table_still_heeds_the_disposition():
     found = cells(CUTLASS, benchmark_column="Operation", axes=("m",), values=("Runtime",), unit="ms")
     assert found[2] == "gemm_256(m=1024) [CUTLASS] incorrect"

@@ -124,6 +124,12 @@ def test_rows_of_the_database_bring_their_commit():
     assert imported.results[0].params == {"x.dtype": "f16", "x.shape": "4x4"}
 
 
+def test_a_metrics_name_decides_whether_a_unit_fits():
+    records = [record(name, [1.5]) for name in ("latency", "time_ratio", "mem/s", "time_us(avg)")]
+    assert cells(records, unit="ms") == ["add latency 1.5 ms", "add time_us(avg) 1.5 us"]
+    assert cells([*records, record("correctness", [0])], unit="ms") == ["add incorrect"]
+
+
 def test_nothing_is_guessed_or_merged():
     assert "--unit" in refusal([record("latency", [1]), record("memory (MB)", [2])])
     twins = [record("latency", [n], unit="ms", variant=f"v{n}") for n in (1, 2)]

@@ -104,6 +104,13 @@ def test_end_to_end_benchmarks(record, cell, figures):
     assert cells(lines(record), "sglang_1231_9_64.jsonl") == [f"{cell} {figure}" for figure in figures]
 
 
+def test_two_runs_of_one_workload_are_one_series():
+    first = BATCH | {"prefill_latency": 0.02}
+    second = first | {"run_name": "nightly-0302-1015", "batch_size": "4", "random_seed": 8123}
+    assert Imported(lines(first)).values == Imported(lines(second)).values
+    assert Imported(lines(second)).results[0].params["batch_size"] == 4
+
+
 def test_serving_that_failed_or_is_asked_for_more():
     assert Imported(lines(SERVING | {"completed": 0})).distinct("status") == {"error"}
     assert Imported(lines(SERVING | {"errors": ["", "timeout"]})).distinct("tainted") == {"1 of its requests failed"}

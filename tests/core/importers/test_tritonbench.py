@@ -105,6 +105,12 @@ def test_rates_and_speedups_count_only_where_there_is_no_latency():
     assert "the metrics are" in refusal(text, values=("power",))
 
 
+def test_a_table_of_an_operators_own_metrics():
+    text = "x_val;a-kernel_sum;a-ncu_tflops\n(<function f at 0x7f3a2c001230>, 4);0.5;3.25\n"
+    assert "unless --values names them: kernel_sum, ncu_tflops" in refusal(text)
+    assert cells(text, values=("kernel_sum",), unit="ms") == ["softmax(x_val=(<function f>, 4)) [a] kernel_sum 0.5 ms"]
+
+
 def test_naming_its_columns_reads_it_as_any_table_and_still_heeds_the_accuracy():
     assert cells(CSV, values=("triton_scale-latency",), axes=("(M, N)",), unit="ms") == [
         "softmax((M, N)=(512, 1024)) [triton_scale-latency] latency 0.0071 ms",

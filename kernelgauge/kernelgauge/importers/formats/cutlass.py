@@ -10,16 +10,15 @@ import re
 from kernelgauge.document.schema import Status
 from kernelgauge.importers.columns import measured_entry, note_time, params_reader
 from kernelgauge.importers.layout import RUN_ROLES
-from kernelgauge.importers.log_tables import Section, find_sections
+from kernelgauge.importers.log_tables import Section, read_sections
 from kernelgauge.importers.numbers import parse_number
 from kernelgauge.importers.reading import Entry, Reading
-from kernelgauge.importers.roles import is_aside, is_of_the_run
+from kernelgauge.importers.roles import is_aside, looks_generated, may_change
 from kernelgauge.importers.table import Table, header_key, take_rows
 
 NAME = "the CUTLASS profiler's CSV"
 
-_CLUE = re.compile("disposition", re.IGNORECASE)
-_NEEDED = ("provider", "operation", "disposition", "runtime")
+_NEEDED = ("provider", "operation", "runtime", "disposition")
 _FIGURES = re.compile(r"runtime\d*|bytes|flops(?:byte)?|gbs|gflops")
 # The kernel's name settles these, but for a count of stages that a commit may change.
 _OF_THE_KERNEL = re.compile(r"operationkind|opclass|accum|(?:cta|warps|inst)[mnk]|stages|m(?:in|ax)cc")
@@ -33,19 +32,12 @@ _CANNOT_RUN = ("notsupported", "invalidproblem", "misalignedoperand")  # statuse
 
 
 def read(lines: list[str], reading: Reading) -> bool:
-    sections = [] if reading.hints.describes_columns else find_sections(lines, _CLUE, _is_header)
-    for section in sections:
-        _read_section(section, lines, reading)
-    return bool(sections)
-
-
-def _is_header(headers: list[str], _: str) -> bool:
-    return set(_NEEDED) <= set(map(header_key, headers))
+    return read_sections(lines, reading, _NEEDED, _read_section)
 
 
 def _read_section(section: Section, lines: list[str], reading: Reading) -> None:
     keys = [header_key(header) for header in section.headers]
-    provider, operation, disposition, runtime = map(keys.index, _NEEDED)
+    provider, operation, runtime, disposition = map(keys.index, _NEEDED)
     rows = take_rows(
         section.rows(lines, reading, lambda cells: header_key(cells[disposition]) in _DISPOSITIONS), len(keys)
     )
@@ -80,7 +72,9 @@ def _axes(table: Table, others: set[int], reading: Reading) -> dict[str, int]:
         key = header_key(header)
         if not header or index in others or key in (*_NEEDED, "problem") or _OF_THE_KERNEL.fullmatch(key):
             continue
-        if is_aside(header) or is_of_the_run(header, table.column(index)):
+        cells = table.column(index)
+        is_of_the_run = may_change(header, cells) or all(map(looks_generated, cells))
+        if is_aside(header) or (is_of_the_run and index < table.require("provider", "it needs")):  # a tag
             reading.count("Left out {}, which --axes or --values would bring in", "column", header)
         else:
             axes[header] = index

@@ -11,15 +11,14 @@ import re
 
 from kernelgauge.document.cells import Params, Scalar
 from kernelgauge.importers.columns import measured_entry
-from kernelgauge.importers.log_tables import Section, find_sections
+from kernelgauge.importers.log_tables import Section, read_sections
 from kernelgauge.importers.numbers import DecimalMark, is_number, parse_number, parse_param
 from kernelgauge.importers.reading import Entry, Reading
-from kernelgauge.importers.roles import is_aside
+from kernelgauge.importers.roles import is_aside, is_irregular, may_change
 from kernelgauge.importers.table import Row, header_key, take_rows
 
 NAME = "NVBench CSV"
 
-_CLUE = re.compile("skipped", re.IGNORECASE)
 _NEEDED = ("benchmark", "device", "devicename", "skipped")
 _TIMES = {"gputimesec": None, "cputimesec": "cpu_time", "batchgpusec": "batch_time"}
 _SUMMARIES = {
@@ -39,14 +38,7 @@ _NUMBERED = re.compile(r"\.\d+$")  # as pandas tells twins apart
 
 
 def read(lines: list[str], reading: Reading) -> bool:
-    sections = [] if reading.hints.describes_columns else find_sections(lines, _CLUE, _is_header)
-    for section in sections:
-        _read_section(section, lines, reading)
-    return bool(sections)
-
-
-def _is_header(headers: list[str], _: str) -> bool:
-    return set(_NEEDED) <= set(map(header_key, headers))
+    return read_sections(lines, reading, _NEEDED, _read_section)
 
 
 def _read_section(section: Section, lines: list[str], reading: Reading) -> None:
@@ -113,7 +105,10 @@ def _find_axes(
             if is_summary or (is_first and skipped < index < first_time and keys[0] == "benchmark"):
                 continue
             is_needed = len(set(longer)) > len(set(cases))
-            if not is_needed and f"{keys[index]}pow2" not in keys and _is_derived(index, keys, states, mark):
+            is_found = (
+                may_change(headers[index], cells) or is_irregular(cells) or _is_derived(index, keys, states, mark)
+            )
+            if is_found and not is_needed and f"{keys[index]}pow2" not in keys:
                 continue
         axes[index], cases = headers[index], longer
     return axes

@@ -16,17 +16,17 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from kernelgauge.document.cells import Cell, Params, Scalar
+from kernelgauge.document.cells import Cell, Params
 from kernelgauge.document.schema import Status
 from kernelgauge.document.units import TIME, Better, parse_unit
 from kernelgauge.errors import UserError
 from kernelgauge.importers.columns import taint_zero
 from kernelgauge.importers.formats import tritonbench
-from kernelgauge.importers.labels import is_rate, split_header, tidy_unit
-from kernelgauge.importers.numbers import as_param, parse_pairs, parse_param
+from kernelgauge.importers.labels import is_rate, read_label, split_header, tidy_unit
+from kernelgauge.importers.numbers import as_param, parse_pairs, typed_param
 from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, list_some, validate
 from kernelgauge.importers.results import without_spare_speedups
-from kernelgauge.importers.roles import names_input, names_spread, names_time
+from kernelgauge.importers.roles import is_unlike, names_input, names_spread, names_time
 from kernelgauge.importers.verdicts import read_verdict
 
 NAME = "PyTorch's benchmark records"
@@ -39,6 +39,7 @@ _SETTINGS = {
 _OF_TORCHINDUCTOR = {"abs_latency": "ms", "compilation_latency": "s", "eager_peak_mem": "GB", "dynamo_peak_mem": "GB"}
 _OF_VLLM = {"latency": "s", "avg_latency": "s", "request_throughput": "requests/s", "output_throughput": "tokens/s"}
 _OF_HELION = re.compile(r"(?P<provider>.+?)_(?P<metric>speedup|accuracy|latency_ms|compile_time_s)")
+_VERDICTS = ("accuracy", "correctness", "correct", "passed")
 _DEVICE_TYPE = re.compile(r"|unknown|(?:cuda|rocm|xpu|mps|gpu)(?::\d+)?", re.IGNORECASE)
 
 
@@ -137,9 +138,9 @@ def _entries(record: _Record, place: str, reading: Reading, *, is_only_metric: b
     if record.shape:
         if len(record.shape) != len(figures):
             raise UserError(f"{cell.place} has {len(figures)} values for {len(record.shape)} shapes.")
-        shapes = list(map(_param, record.shape))
+        shapes = list(map(typed_param, record.shape))
         cases = [(replace(cell, params={**cell.params, "shape": s}), [f]) for s, f in zip(shapes, figures, strict=True)]
-    if name == "accuracy" and name not in reading.hints.values:
+    if name in _VERDICTS and name not in reading.hints.values:
         yield from _failures(record, cases)
         return
     if (measure := _measure(record, name, reading, is_only_metric=is_only_metric)) is None:
@@ -191,11 +192,13 @@ def _measure(
         return name, "x", "higher"
     bare, label = split_header(name)
     stated = record.metric.unit or (record.metric.extra_info or {}).get("unit")
-    unit = (tidy_unit(stated) if isinstance(stated, str) else None) or label.unit or _unsaid_units(record).get(name)
+    in_name = None if is_unlike(bare, label.unit or "") else label.unit or read_label(name).unit  # not the s of mem/s
+    unit = (tidy_unit(stated) if isinstance(stated, str) else None) or in_name or _unsaid_units(record).get(name)
     dimension = parse_unit(unit or "").dimension
     better: Better | None = "higher" if dimension is None and is_rate(unit or "") else None
     given = parse_unit(tidy_unit(reading.hints.unit or ""))
     needs_unit = not unit and (is_only_metric or (names_time(name) and (not given.stored or given.dimension is TIME)))
+    needs_unit = needs_unit and not is_unlike(name, reading.hints.unit or "")
     is_plain = (dimension or better or needs_unit) and not names_spread(name) and not name.endswith("-avg")
     return (bare or None, unit, better) if is_plain or record.metric.name in reading.hints.values else None
 
@@ -220,12 +223,7 @@ def _params(record: _Record, reading: Reading) -> Params:
     if names is None:
         names = tuple(name for name in info if name in pairs or name in _SETTINGS or _is_input(name))
     found = {name: info.get(name) for name in names if not isinstance(info.get(name), dict)}
-    return {name: _param(value) for name, value in found.items() if value not in (None, "", "unknown")}
-
-
-def _param(value: Any) -> Scalar:
-    """The database keeps all of `extra_info` as text."""
-    return as_param(parse_param(value) if isinstance(value, str) else value)
+    return {name: typed_param(value) for name, value in found.items() if value not in (None, "", "unknown")}
 
 
 def _is_input(name: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from kernelgauge.importers.numbers import as_param
+from kernelgauge.importers.numbers import typed_param
 from kernelgauge.importers.reading import Entry, Figure, Reading, validate
 from kernelgauge.importers.results import tell_apart
 
@@ -87,7 +87,7 @@ def _entry(record: _Record, number: int) -> Entry:
     """The benchmark is named after the script, as that of a printed table is, and after any but its usual function."""
     path, _, function = record.bench_id.partition("::")
     benchmark = PurePosixPath(path).stem + ("" if function in ("", "benchmark") else f".{function}")
-    params = {name: as_param(value) for name, value in record.params.items()}
+    params = {name: typed_param(value) for name, value in record.params.items()}
     if record.world_size != 1:
         params["world_size"] = record.world_size
     entry = Entry(f"record {number}", benchmark, params, record.line)

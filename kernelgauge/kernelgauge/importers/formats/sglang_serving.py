@@ -11,9 +11,9 @@ from typing import Any
 from kernelgauge.document.cells import Params
 from kernelgauge.errors import UserError
 from kernelgauge.importers.labels import split_header
-from kernelgauge.importers.numbers import as_param
+from kernelgauge.importers.numbers import typed_param
 from kernelgauge.importers.reading import Entry, Figure, Reading, validate
-from kernelgauge.importers.roles import is_of_the_run
+from kernelgauge.importers.roles import is_irregular, looks_generated
 
 NAME = "SGLang's JSONL"
 
@@ -37,7 +37,7 @@ _TELLING = {
     "bench_offline_throughput": {"backend", "successful_requests", "total_latency"},
 }
 _SETTING = re.compile(
-    r"run_name|tag|batch_size|(?:in|out)put_len|dataset_name|request_rate|max_concurrency|(?:random|sharegpt|gsp)_\w+"
+    r"run_name|tag|batch_size|(?:in|out)put_len|dataset_name|request_rate|max_concurrency|(?:random|sharegpt|gsp)_(?!seed)\w+"
 )
 _OF_THE_SERVER = ("model_path", "tp_size")
 
@@ -93,5 +93,12 @@ def _params(record: dict[str, Any], reading: Reading) -> Params:
     names = reading.hints.axes
     if names is None:
         names = (*filter(_SETTING.fullmatch, record), *_OF_THE_SERVER)
-        names = tuple(name for name in names if not is_of_the_run(name, [str(fields.get(name))]))
-    return {name: as_param(fields[name]) for name in names if fields.get(name) not in (None, "default")}
+        for name in (labels := [name for name in names if _is_of_the_run(name, fields.get(name))]):
+            reading.note(f"Left out {name}, which no later run will share, unless --axes names it.")
+        names = tuple(name for name in names if name not in labels)
+    return {name: typed_param(fields[name]) for name in names if fields.get(name) not in (None, "default")}
+
+
+def _is_of_the_run(name: str, value: Any) -> bool:
+    is_label = name in ("run_name", "tag")
+    return isinstance(value, str) and (looks_generated(value) or (is_label and is_irregular([value])))

@@ -16,7 +16,15 @@ from kernelgauge.document.units import Better
 from kernelgauge.errors import UserError
 from kernelgauge.importers.columns import measured_entry
 from kernelgauge.importers.labels import words
-from kernelgauge.importers.numbers import DecimalMark, is_missing, is_number, parse_number, parse_param, split_list
+from kernelgauge.importers.numbers import (
+    DecimalMark,
+    as_param,
+    is_missing,
+    is_number,
+    parse_number,
+    parse_param,
+    split_list,
+)
 from kernelgauge.importers.reading import Entry, Reading, list_some
 from kernelgauge.importers.results import without_spare_speedups
 from kernelgauge.importers.verdicts import read_verdict
@@ -90,7 +98,7 @@ def input_params(names: list[str], text: str, mark: DecimalMark | None = None) -
 
 
 def _params(label: str, text: str, mark: DecimalMark, reading: Reading) -> Params:
-    text = " ".join(text.split())
+    text = " ".join(str(as_param(text)).split())
     if names := reading.hints.axes:
         if (params := input_params(list(names), text, mark)) is None:
             raise UserError(f"--axes gives {len(names)} names, but the input {text} has {len(_parts(text))} parts.")

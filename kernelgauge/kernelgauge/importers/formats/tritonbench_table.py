@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from kernelgauge.errors import UserError
-from kernelgauge.importers.formats.tritonbench import KNOWN_METRICS, Case, read_cases, split_column
+from kernelgauge.importers.formats.tritonbench import KNOWN_METRICS, UNNAMED_INPUT, Case, read_cases, split_column
 from kernelgauge.importers.labels import is_quantity
 from kernelgauge.importers.log_tables import Section, find_sections
 from kernelgauge.importers.numbers import DecimalMark, is_number
@@ -20,9 +20,9 @@ from kernelgauge.importers.text import is_rule
 
 NAME = "tritonbench's table"
 
-_CLUE = re.compile(f"-(?:{'|'.join(sorted(KNOWN_METRICS)).replace('_', '.?')})", re.IGNORECASE)
+_CLUE = re.compile(f"^ *x_val[; ]|-(?:{'|'.join(sorted(KNOWN_METRICS)).replace('_', '.?')})", re.IGNORECASE)
 _OWN_LABEL = re.compile(r"x.?val|config.?name|\(.*\)(?: \| [\w ]+)?", re.IGNORECASE)
-_OF_THE_INPUT = {"hwroofline", "inputshape"}
+_OF_THE_INPUT = {"hwroofline", "inputshape", "flops"}
 _INPUT = re.compile(r"(?:torch\.Size\()?[(\[]+\d+[,)\]]|[\w.-]*[\d_][\w.-]*$|average$")
 _RULE = re.compile(r" *-+(?: +-+)+")
 _PRINTED_FIGURE = re.compile(r"\S*[\dnf](?: \(±\S+%\))?")
@@ -50,6 +50,8 @@ def _is_header(headers: list[str], separator: str, lines: list[str]) -> bool:
     """Columns such as `a-latency` may be anybody's, in any unit. So something else must be tritonbench's too."""
     columns = [split_column(header) for header in headers if "-" in header]
     plain = [header for header in headers if header and "-" not in header]
+    if plain == [UNNAMED_INPUT] and columns and separator in "; ":  # with only an operator's own metrics
+        return True
     providers = {provider for provider, metric in columns if metric in KNOWN_METRICS}
     if (
         not plain
@@ -78,6 +80,7 @@ def _csv_table(section: Section, lines: list[str], reading: Reading) -> _Table:
     if len(named := [header for header in headers if header]) > len(set(named)):
         raise UserError(f"line {section.start + 1} has two columns of one name; rename one.")
     known = [index for index, header in enumerate(headers) if split_column(header)[1] in KNOWN_METRICS]
+    known = known or [index for index, header in enumerate(headers) if "-" in header]
 
     def is_row(cells: list[str]) -> bool:
         figures = (cells[index] for index in known)
@@ -166,5 +169,5 @@ def _announced(line: str, above: str) -> str | None:
 
 
 def _default_name(reading: Reading) -> str:
-    name = reading.default_benchmark()
-    return match[1] if not reading.hints.benchmark and (match := _WRITE_CSV.fullmatch(name)) else name
+    match = None if reading.hints.benchmark else _WRITE_CSV.fullmatch(reading.name or "")
+    return match[1] if match else reading.default_benchmark()
