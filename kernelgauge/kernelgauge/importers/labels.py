@@ -107,7 +107,7 @@ def is_rate(unit: str) -> bool:
 @lru_cache(maxsize=1024)
 def tidy_unit(text: str) -> str:
     """One spelling for a unit that stands alone: `µs/iter` is `us`, and `gb/s` is `GB/s`."""
-    return _known_unit(_join_units(text.strip())) or " ".join(text.split())
+    return _known_unit(_join_units(text.strip().removesuffix("."))) or " ".join(text.split())
 
 
 def _is_ylabel(text: str) -> bool:

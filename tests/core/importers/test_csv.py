@@ -257,6 +257,10 @@ def test_units_and_metrics_in_columns():
     }
 
 
+def test_a_unit_may_end_in_a_period():
+    assert Imported("name,value,unit\nnorm,4,sec.\n").distinct("unit", "metric") == {("sec", "latency")}
+
+
 def test_two_times_in_a_row_are_two_metrics():
     imported = Imported("kernel,n,mean_ms,median_ms\nnorm,1,1.6,1.5\n")
     assert imported.distinct("provider", "metric", "value") == {("", "mean", 1.6), ("", "median", 1.5)}

@@ -1,5 +1,6 @@
 """Files past a limit are refused before they are parsed, and other output does not get in the way."""
 
+import cProfile
 import gzip
 import json
 
@@ -43,9 +44,31 @@ def test_a_limit_can_be_reached(monkeypatch):
     assert len(Imported(gzip.compress(rows(5).encode())).results) == 5
 
 
+def wide(count):
+    return "N," + ",".join(f"v{n} (us)" for n in range(count)) + "\n1" + ",1.5" * count
+
+
+def calls(function, content):
+    """A measure of work that no other load on the machine changes."""
+    with cProfile.Profile() as profile:
+        function(content)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+@pytest.mark.parametrize("make", [rows, wide, lambda count: "[{'role': 'user', 'n': 1}]\n" * count + TABLE])
+def test_work_grows_in_proportion_to_the_file(make):
+    assert calls(Imported, make(400)) < 4.5 * calls(Imported, make(100))
+
+
+def test_rows_past_the_limit_are_not_read(monkeypatch):
+    monkeypatch.setattr(limits, "TABLE_ROWS", 10)
+    unreadable = '"' + "x" * 200_000
+    assert "not valid CSV" in refusal(rows(205) + unreadable)
+    assert "10 rows in a table" in refusal(rows(500) + unreadable)
+
+
 def test_a_wide_table():
-    text = "N," + ",".join(f"v{n} (us)" for n in range(300)) + "\n1" + ",1.5" * 300
-    assert Imported(text).values == {f"N=1 [v{n}]": 1.5 for n in range(300)}
+    assert Imported(wide(300)).values == {f"N=1 [v{n}]": 1.5 for n in range(300)}
 
 
 @pytest.mark.parametrize("line", ["[{'role': 'user'}]", '{"level": "info"}', '{"cut": "off', '[{"a": 1}, {"a": 2}]'])

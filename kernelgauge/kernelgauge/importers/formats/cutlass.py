@@ -73,8 +73,7 @@ def _axes(table: Table, others: set[int], reading: Reading) -> dict[str, int]:
         if not header or index in others or key in (*_NEEDED, "problem") or _OF_THE_KERNEL.fullmatch(key):
             continue
         cells = table.column(index)
-        is_of_the_run = may_change(header, cells) or all(map(looks_generated, cells))
-        if is_aside(header) or (is_of_the_run and index < table.require("provider", "it needs")):  # a tag
+        if is_aside(header) or may_change(header, cells) or all(map(looks_generated, cells)):
             reading.count("Left out {}, which --axes or --values would bring in", "column", header)
         else:
             axes[header] = index
