@@ -21,8 +21,10 @@ def fill(server):
 def test_the_pages_choose_the_last_release_and_say_what_is_missing(sqlite_server):
     fill(sqlite_server)
     assert "comparison_providers" in read(sqlite_server, "/lead").text
+    assert "for provider = triton (2 of 4 cells)" in read(sqlite_server, "/alerts").text
     configure(sqlite_server, comparison_providers=[NAME])
 
+    assert "slower in all 2 cells" in read(sqlite_server, "/alerts").text
     assert "No change was confirmed" in read(sqlite_server, "/report").text
     release = read(sqlite_server, "/report", head="v1.1")
     assert f"{NAME} 30% slower" in release.text

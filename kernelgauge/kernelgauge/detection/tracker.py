@@ -63,6 +63,8 @@ class Tracker:
     levels: Levels
     policy: Policy = field(default_factory=Policy)
     revised: dict[AlertState, None] = field(default_factory=dict)  # those that any window has looked at
+    # By series id, the confirmed changes in the last window that had any. Ignored cells have theirs too.
+    confirmed: dict[int, list[AlertCell]] = field(default_factory=dict)
 
     def judge(self, history: History, attempts: Mapping[int, Attempts] | None = None) -> list[AlertState]:
         """Returns the alerts whose cells or commits the window set. `attempts` are the cells to judge failures of."""
@@ -71,6 +73,11 @@ class Tracker:
             changes = detect(baseline)
             creep, self.levels = find_creep(history, baseline, changes, self.levels)
             findings += [*from_steps(history, changes), *from_creep(history, creep)]
+        confirmed = defaultdict(list)
+        for cell in (cell for finding in findings if finding.confirmed for cell in finding.cells):
+            if cell.series_id:
+                confirmed[cell.series_id].append(cell)
+        self.confirmed.update(confirmed)
         for finding in findings:
             finding.cells = [cell for cell in finding.cells if self.policy.counts(finding.benchmark, cell)]
         return _Revision(self, history, attempts or {}).apply([finding for finding in findings if finding.cells])

@@ -3,18 +3,19 @@
 A race is one of our series against a rival's of the same case, metric and timer. Its gap is the logarithm of the
 rival's cost over ours, so it is positive while we are ahead. Each side keeps its last values while only the other is
 measured, and a standing rests on several values of each, so one odd run decides nothing however long it is kept.
+Whether either side has changed, and where, is the detector's to say.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from kernelgauge.detection.arrays import Flags, Floats, Ints, filled, median, packed
+from kernelgauge.detection.arrays import Flags, Floats, Ints, filled, latest_column, median, packed
 from kernelgauge.detection.baseline import estimate_noise
 from kernelgauge.document.cells import Params
 from kernelgauge.document.units import Better
@@ -23,9 +24,6 @@ from kernelgauge.reports.levels import FEWEST_RUNS
 Standing = Literal["ahead", "level", "behind"]
 
 _SIGMAS = 3.0  # of one run's gap, which is over four of the medians'
-_LEAST_FALL = 1.5  # margins: a race that only hovers about the margin was not lost
-# A race is won back only after this many runs, so a rival that takes turns with ours overtakes it once.
-_RUNS_AHEAD, _RUNS_LEVEL = 10, 30
 
 
 @dataclass(slots=True)
@@ -84,22 +82,13 @@ class LeadReport(BaseModel):
     notes: list[str]
 
 
-class _Recent(NamedTuple):
-    """[race, run]: one side's last three costs up to each run."""
-
-    seen: Ints  # how many values it has had so far
-    low: Floats
-    middle: Floats
-    high: Floats
-
-    @classmethod
-    def of(cls, costs: Floats) -> _Recent:
-        count = np.cumsum(np.isfinite(costs), axis=1)
-        first = costs.shape[1] - count[:, -1:]
-        values = np.pad(packed(costs), ((0, 0), (FEWEST_RUNS, 0)), constant_values=np.nan)
-        last = np.stack([np.take_along_axis(values, first + count + n, 1) for n in range(FEWEST_RUNS)], axis=2)
-        middle = median(last.reshape(-1, FEWEST_RUNS)).reshape(costs.shape)
-        return cls(count, np.fmin.reduce(last, axis=2), middle, np.fmax.reduce(last, axis=2))
+def _recent(costs: Floats) -> tuple[Floats, Ints]:
+    """[race, run]: the median of one side's last three costs up to each run, and how many it has had."""
+    count = np.cumsum(np.isfinite(costs), axis=1)
+    first = costs.shape[1] - count[:, -1:]
+    values = np.pad(packed(costs), ((0, 0), (FEWEST_RUNS, 0)), constant_values=np.nan)
+    last = np.stack([np.take_along_axis(values, first + count + n, 1) for n in range(FEWEST_RUNS)], axis=2)
+    return median(last.reshape(-1, FEWEST_RUNS)).reshape(costs.shape), count
 
 
 class Races:
@@ -107,36 +96,36 @@ class Races:
 
     def __init__(self, ours: Floats, theirs: Floats, min_effect: float, comparable: Flags | bool = True) -> None:
         """`comparable` is [race, run]: whether the two sides' last values were timed by the same method."""
-        own, rival = _Recent.of(ours), _Recent.of(theirs)
+        (own, own_count), (rival, rival_count) = _recent(ours), _recent(theirs)
         effect, each = np.full(len(ours), np.log1p(min_effect)), np.zeros(len(ours), int)
-        noises = [estimate_noise(side, effect, each, effect * np.nan).measured for side in (ours, theirs)]
-        self.margin = np.fmax(effect, _SIGMAS * np.hypot(*map(np.nan_to_num, noises)))
-        self.ours, self.theirs = own.middle[:, -1], rival.middle[:, -1]
+        *sides, paired = (
+            estimate_noise(costs, effect, each, effect * np.nan).measured for costs in (ours, theirs, theirs - ours)
+        )
+        # A slow host slows both sides of a run, which leaves their gap steadier than either.
+        self.margin = np.fmax(effect, _SIGMAS * np.fmin(paired, np.hypot(*map(np.nan_to_num, sides))))
+        self.ours, self.theirs = own[:, -1], rival[:, -1]
         self.measured_gaps = np.where(comparable, filled(theirs) - filled(ours), np.nan)
-        gaps, margin = np.where(comparable, rival.middle - own.middle, np.nan), self.margin[:, None]
+        gaps = np.where(comparable, rival - own, np.nan)
         self.gap = gaps[:, -1]
-
-        counts = np.minimum(own.seen, rival.seen)
-        behind = (counts >= FEWEST_RUNS) & (gaps < -margin) & (rival.high - own.low < -margin / 2)
-        time = np.arange(gaps.shape[1])
-
-        def has_lasted(state: Flags, runs: int) -> Flags:
-            return np.asarray(own.seen - np.maximum.accumulate(np.where(state, 0, own.seen), axis=1) >= runs)
-
-        held = has_lasted(gaps > margin, _RUNS_AHEAD) | has_lasted(gaps > -margin / 2, _RUNS_LEVEL)
-        self.regained = np.asarray(held[:, -1])
-        since = time > np.where(held, time, -1).max(1)[:, None]
-        assured = np.where((counts >= 2) & np.isfinite(gaps), rival.low - own.high, np.nan)
-        best = np.fmax.accumulate(assured, axis=1)
-        lost = since & behind & (best > -margin) & (best - gaps >= _LEAST_FALL * margin)
-        # The run from which the rival was measured ahead, or -1 if it has not overtaken ours.
-        before = (time < lost.argmax(1)[:, None]) & ~(self.measured_gaps < -margin / 2)
-        start = np.where(before, time, -1).max(1) + 1
-        self.overtaken_at = np.where(lost.any(1) & (self.gap < -self.margin), start, -1)
+        self._sure_gaps = np.where(np.minimum(own_count, rival_count) >= FEWEST_RUNS, gaps, np.nan)
+        # The last run at which ours was ahead, or -1.
+        self.last_ahead = latest_column(np.minimum(gaps, self.measured_gaps) > self.margin[:, None])[:, -1]
 
     def standings(self) -> Iterator[Standing]:
         for gap, margin in zip(self.gap.tolist(), self.margin.tolist(), strict=True):
             yield "ahead" if gap > margin else "behind" if gap < -margin else "level"
+
+    def overtaken_at(self, race: int, setbacks: Iterable[tuple[int, float]]) -> int | None:
+        """The run at which a confirmed change put a race behind, if it still is.
+
+        `setbacks` are the run and the log size of each change that made ours worse or the rival's better.
+        """
+        margin, fall = self.margin[race], 0.0
+        for run, size in sorted(setbacks, reverse=True) if self.gap[race] < -margin else ():
+            fall += size
+            if run and -margin <= self._sure_gaps[race, run - 1] < fall - margin:
+                return run
+        return None
 
 
 def mean_gaps(gaps: Floats) -> Floats:

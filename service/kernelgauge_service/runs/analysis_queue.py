@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     """The queued runs of one GPU model, which are judged together."""
 
     entries: dict[int, int]  # run ids, by the id of their row in the queue
-    silent: bool  # an upgrade queued them, so their alerts notify nobody
+    silent: bool  # an upgrade or a deletion queued them, so their alerts notify nobody
     waiting: Collection[int]  # runs to hide from a silent batch, or their alerts would never be notified
 
 
@@ -53,7 +53,11 @@ def judge_again(connection: Connection, project: Project, *conditions: ColumnEle
     waiting = connection.execute(_ENTRIES.where(of_project)).all()
     dequeue(connection, [entry for entry, _, _ in waiting])
     due = connection.scalars(select(runs.c.id).where(of_project, IS_CLEAN_HISTORY, *conditions))
-    queue_analysis(connection, sorted({*due, *(row[1] for row in waiting)}), silent=any(row.silent for row in waiting))
+    silent, others = ({row[1] for row in waiting if row.silent == which} for which in (True, False))
+    # A silent batch does not see the other waiting runs, so the history must join it. New runs are told as ever.
+    (silent or others).update({*due} - others)
+    queue_analysis(connection, sorted(silent), silent=True)
+    queue_analysis(connection, sorted(others))
 
 
 def next_gpu(connection: Connection, skipped: Collection[int]) -> int | None:
@@ -63,7 +67,7 @@ def next_gpu(connection: Connection, skipped: Collection[int]) -> int | None:
 
 
 def next_batch(connection: Connection, gpu_id: int) -> Batch:
-    """The runs that are queued for a GPU model. Those that an upgrade queued form a batch of their own, first."""
+    """The runs that are queued for a GPU model. The silent ones form a batch of their own, first."""
     rows = connection.execute(_ENTRIES_OF_GPU, {"gpu_id": gpu_id}).all()
     silent, others = ({row[0]: row[1] for row in rows if row.silent == which} for which in (True, False))
     return Batch(silent, True, set(others.values())) if silent else Batch(others, False, ())

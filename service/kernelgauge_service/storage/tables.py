@@ -294,7 +294,7 @@ pending_analyses = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("run_id", ForeignKey("runs.id"), nullable=False, index=True),
-    Column("silent", Boolean, nullable=False, server_default=false()),  # queued by an upgrade: it notifies nobody
+    Column("silent", Boolean, nullable=False, server_default=false()),  # by an upgrade or a deletion: no notice
     sqlite_autoincrement=True,
 )
 
@@ -369,7 +369,7 @@ alert_events = Table(
     sqlite_autoincrement=True,
 )
 
-# Each series of ours that a rival has overtaken on the default branch, until it is won back.
+# Where a rival last overtook each series of ours on the default branch. The row stays if ours wins again.
 overtakes = Table(
     "overtakes",
     metadata,

@@ -13,31 +13,38 @@ def races(ours, theirs):
 
 
 @pytest.mark.parametrize(
-    ("theirs", "overtaken_at"),
+    ("theirs", "changes", "overtaken_at"),
     [
-        ([12] * 6 + [8] * 3, 6),
-        ([12] * 6 + [8] * 2, -1),
-        ([10] * 6 + [8] * 3, 6),
-        ([8] * 9, -1),
-        ([12] + [8] * 8, -1),
-        ([8] * 4 + [12] + [8] * 4, -1),
-        ([12, 12, 12, 8] + [GAP] * 5, -1),
-        ([12, 12, 12, 8, GAP, 8, GAP, 8, GAP], 3),
-        ([9.85] * 6 + [9.75] * 3, -1),
-        ([12] * 4 + [8] * 4 + [12] * 3, -1),
+        ([12] * 6 + [8] * 2, [6], 6),
+        ([12] * 6 + [8] * 3, [], None),  # the detector has confirmed nothing
+        ([10] * 6 + [8] * 3, [6], 6),
+        ([9] * 6 + [8] * 3, [6], None),
+        ([12] * 2 + [8] * 7, [2], None),
+        ([12, 12, 12, 8] + [GAP] * 5, [3], None),
+        ([12, 12, 12, 8, GAP, 8, GAP, 8, GAP], [3], 3),
+        ([12] * 4 + [8] * 4 + [12] * 3, [4], None),
+        ([14] * 4 + [12] * 4 + [8] * 3, [4, 8], 8),
+        ([12] * 4 + [9] * 4 + [8] * 3, [4, 8], 4),
+        ([14] * 4 + [12] * 4 + [8] * 2, [4], None),  # two odd runs, after a change that left ours ahead
     ],
 )
-def test_when_a_rival_has_overtaken(theirs, overtaken_at):
-    assert races([10] * len(theirs), theirs).overtaken_at.tolist() == [overtaken_at]
+def test_which_change_let_a_rival_overtake(theirs, changes, overtaken_at):
+    setbacks = [(run, np.log(theirs[run - 1] / theirs[run])) for run in changes]
+
+    assert races([10] * len(theirs), theirs).overtaken_at(0, setbacks) == overtaken_at
 
 
-@pytest.mark.parametrize("noise", [0.003, 0.01, 0.05])
-def test_a_tie_is_not_lost_to_noise_or_odd_runs(noise):
+def test_a_change_of_both_sides_counts_as_one():
+    assert races([10] * 4 + [11] * 3, [11.5] * 4 + [10.5] * 3).overtaken_at(0, [(4, 0.095), (4, 0.091)]) == 4
+    assert races([10] * 4 + [13] * 3, [11] * 4 + [14.3] * 3).overtaken_at(0, [(4, 0.26)]) is None
+
+
+@pytest.mark.parametrize(("gap", "standing"), [(0, "level"), (-0.2, "behind")])
+def test_a_host_that_slows_both_sides_hides_no_loss_and_makes_none(gap, standing):
     random = np.random.default_rng(0)
-    ours, theirs = random.normal(0, noise, (2, 200, 64))
-    ours[:, ::9] += 0.3
+    host, (ours, theirs) = random.normal(0, 0.3, 30), random.normal(0, 0.02, (2, 100, 30))
 
-    assert all((Races(ours[:, :end], theirs[:, :end], 0.02).overtaken_at < 0).all() for end in range(8, 65, 2))
+    assert set(Races(host + ours, host + theirs + gap, 0.02).standings()) == {standing}
 
 
 def test_a_new_case_makes_no_step_in_the_mean():

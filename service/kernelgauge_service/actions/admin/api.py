@@ -44,7 +44,7 @@ def back_up_database(url: str, file: str | Path) -> int:
 def restore_database(url: str, file: str | Path) -> Restored:
     """Fill an empty database from a backup."""
     with _opened(url, must_exist=False) as database:
-        return Restored(read_backup(database, Path(file)), str(database))
+        return Restored(read_backup(database, Path(file), _operator()), str(database))
 
 
 def prune_database(

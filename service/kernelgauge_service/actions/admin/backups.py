@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import URL, Connection, Table, func, insert, select, text
 
 from kernelgauge.errors import UserError
+from kernelgauge.text import counted
+from kernelgauge_service.catalog.audit import Actor, log_change
 from kernelgauge_service.storage.bulk import insert_rows
 from kernelgauge_service.storage.database import Database, hold_lock
 from kernelgauge_service.storage.migrate import open_database
@@ -34,7 +36,7 @@ def write_backup(database: Database, path: Path) -> int:
     return run_count
 
 
-def read_backup(database: Database, path: Path) -> int:
+def read_backup(database: Database, path: Path, by: Actor) -> int:
     """Fill an empty database, wholly or not at all, and return the number of runs."""
     if not path.is_file() or not path.stat().st_size:
         raise UserError(f"There is no backup at {path}.")
@@ -51,7 +53,10 @@ def read_backup(database: Database, path: Path) -> int:
             for table in metadata.sorted_tables:
                 if destination.execute(select(table).limit(1)).first():
                     raise UserError(f"The database {database} already has {table.name}; import into an empty one.")
-            return _copy(source, destination)
+            run_count = _copy(source, destination)
+            summary = f"Restored the database from {path.name!r}, with {counted(run_count, 'run')}."
+            log_change(destination, by, None, "database.imported", summary, file=path.name, runs=run_count)
+            return run_count
 
 
 def _open_file(path: Path, *, must_exist: bool = False) -> Database:

@@ -25,6 +25,7 @@ from kernelgauge_service.catalog.audit import PROJECT_DELETED, Actor, log_change
 from kernelgauge_service.catalog.benchmarks import existing_name, renames
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import ProjectSettings
+from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.runs.analysis_queue import judge_again, pending_gpus, queue_analysis
 from kernelgauge_service.runs.cache import invalidate_caches
 from kernelgauge_service.runs.history import tracked_branches
@@ -70,13 +71,13 @@ def delete_run(connection: Connection, project: Project, document_id: str, by: A
     run_id = find_run_id(connection, project, document_id)
     gpu_id = connection.execute(select(runs.c.gpu_id).where(runs.c.id == run_id)).scalar_one()
     judge_again(connection, project, false())  # a batch that is being judged has read this run
-
-    # The alerts follow as they do an exclusion, before any reader can meet one whose run is gone. Only if new runs
-    # wait to be judged may that notify, since their alerts would otherwise never be told.
+    if not pending_gpus(connection, runs.c.id == run_id, silent_too=True):
+        judge_at_once(connection, gpu_id)  # what other runs bring is told, and what the deletion changes is not
+        queue_analysis(connection, [run_id], silent=True)
+    # The alerts follow as they do an exclusion, before any reader can meet one whose run is gone.
     exclusion = {"project_id": project.id, "run_id": run_id, "created_by": by.name, "created_at": now()}
     connection.execute(insert(exclusions).values(exclusion))
-    has_news = pending_gpus(connection, (runs.c.gpu_id == gpu_id) & (runs.c.id != run_id))
-    judge_at_once(connection, project, gpu_id, run_id, silent=not has_news)
+    judge_at_once(connection, gpu_id)
 
     own_series = load_vectors(connection, [run_id])[run_id].series_ids
     own_cells = set(connection.scalars(select(outcomes.c.cell_id).where(outcomes.c.run_id == run_id)))
@@ -92,7 +93,9 @@ def delete_run(connection: Connection, project: Project, document_id: str, by: A
 
 def delete_benchmark(connection: Connection, project: Project, name: str, by: Actor) -> Deleted:
     """Delete a benchmark's results, alerts, settings and former names, and the runs that held nothing else."""
-    name = existing_name(connection, project, name)
+    if (current := existing_name(connection, project, name)) != name:  # whoever tidies up an old name means no history
+        problem = f"{name!r} is only a former name of {current!r}. Release it, or delete {current!r} by its own name."
+        raise RefusalError(409, problem)
     judge_again(connection, project, false())  # a batch that is being judged would bring its alerts back
     alert_count = _delete_alerts(connection, (alerts.c.project_id == project.id) & (alerts.c.benchmark == name))
 

@@ -52,6 +52,7 @@ from kernelgauge_service.storage.tables import (
     series,
 )
 from kernelgauge_service.storage.vectors import load_vectors, pack_vector
+from kernelgauge_service.verdicts.analysis.summary import rewrite_summaries
 
 _renumbering = Table(
     "renumbering",
@@ -86,6 +87,7 @@ def apply_names(connection: Connection, project: Project, names: CellNames) -> N
         if cell != before[key]
     ]:
         connection.execute(update(cells).where(cells.c.id == bindparam("key")), moved)
+    rewrite_summaries(connection, project, {cell.benchmark for key, cell in after.items() if cell != before[key]})
     invalidate_caches(connection, project)
     judge_again(connection, project)
 

@@ -61,14 +61,14 @@ def rename_benchmark(connection: Connection, project: Project, old: str, new: st
         named = update(table).where(table.c.project_id == project.id, table.c.benchmark == old)
         connection.execute(named.values(benchmark=new))
 
-    names = CellNames(connection, project.id)
-    names.move(old, new)
-    apply_names(connection, project, names)
-    settings = ProjectSettings.of(get_project(connection, project.name))
+    settings = ProjectSettings.of(project)
     if own := settings.benchmarks.pop(old, None):
         newer = settings.benchmarks.get(new, BenchmarkSettings())
         settings.benchmarks[new] = own.model_copy(update=newer.model_dump(exclude_defaults=True))
         store_settings(connection, project, settings)
+    names = CellNames(connection, project.id)
+    names.move(old, new)
+    apply_names(connection, get_project(connection, project.name), names)
     summary = f"Renamed the benchmark {old!r} to {new!r}."
     log_change(connection, by, project.name, "benchmark.renamed", summary, old=old, new=new)
 
@@ -91,9 +91,9 @@ def rename_part(connection: Connection, project: Project, kind: NameKind, wanted
         raise RefusalError(409, f"{both} has both axes, so they are not one.", field="new")
 
     names.rename(kind, scope, old, new)
-    apply_names(connection, project, names)
     if kind == "provider":
         _rename_comparison_provider(connection, project, scope, old, new)
+    apply_names(connection, get_project(connection, project.name), names)
     summary = f"Renamed the {kind} {old!r} to {new!r} in {scope or 'every benchmark'}."
     log_change(connection, by, project.name, f"{kind}.renamed", summary, old=old, new=new, benchmark=scope or None)
 

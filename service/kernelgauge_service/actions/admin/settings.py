@@ -13,7 +13,7 @@ from kernelgauge.compare.renames import EVERY_BENCHMARK
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.document.schema import Name
 from kernelgauge_service.catalog.audit import Actor, log_change
-from kernelgauge_service.catalog.benchmarks import has_cells
+from kernelgauge_service.catalog.benchmarks import benchmark_names, has_cells
 from kernelgauge_service.catalog.cell_names import CellNames
 from kernelgauge_service.catalog.projects import Project, get_project
 from kernelgauge_service.catalog.settings import (
@@ -30,6 +30,7 @@ from kernelgauge_service.catalog.settings import (
 from kernelgauge_service.runs.analysis_queue import judge_again
 from kernelgauge_service.runs.history import IS_CLEAN_HISTORY
 from kernelgauge_service.storage.tables import cells, projects, runs
+from kernelgauge_service.verdicts.analysis.summary import rewrite_summaries
 
 
 class Settings(ProjectSettings):
@@ -73,6 +74,8 @@ def change_settings(connection: Connection, project: Project, change: SettingsCh
     changed = get_project(connection, project.name)
     if _what_decides_alerts(changed) != _what_decides_alerts(project):
         judge_again(connection, changed)
+    if _rivals(changed) != _rivals(project):  # a summary counts only the project's own cells
+        rewrite_summaries(connection, changed, benchmark_names(connection, changed))
     _log_differences(connection, project, changed, by)
     return read_settings(connection, changed)
 
@@ -116,6 +119,12 @@ def _what_decides_alerts(project: Project) -> tuple[str, dict[str, Any]]:
     for own in settings.benchmarks.values():
         own.muted = False
     return project.branch_name(None), settings.stored()
+
+
+def _rivals(project: Project) -> tuple[list[str], dict[str, list[str]]]:
+    settings = ProjectSettings.of(project)
+    own = {name: one.comparison_providers for name, one in settings.benchmarks.items()}
+    return settings.comparison_providers, {name: names for name, names in own.items() if names is not None}
 
 
 def _unmatched_names(connection: Connection, project: Project) -> Iterator[str]:

@@ -31,9 +31,9 @@ from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.tables import alerts, cells, gpus, projects
 from kernelgauge_service.verdicts.acceptances import apply_acceptances
 from kernelgauge_service.verdicts.analysis.store import AlertStore
-from kernelgauge_service.verdicts.analysis.summary import summarise, version_changes
+from kernelgauge_service.verdicts.analysis.summary import Summaries, version_changes
 from kernelgauge_service.verdicts.analysis.window import Window, WindowLoader
-from kernelgauge_service.verdicts.reports.overtakes import find_overtakes
+from kernelgauge_service.verdicts.reports.overtakes import find_overtakes, save_overtakes
 
 _BATCH_SECONDS = 2.0  # after this, what is left of a long backlog goes to the end of the queue
 
@@ -44,32 +44,38 @@ def judge_gpu(database: Database, gpu_id: int) -> None:
     with database.read() as connection:
         if not (batch := next_batch(connection, gpu_id)).entries:
             return
+        judged = _JudgedBatch(connection, gpu_id, batch, deadline)
+    with project_transaction(database, judged.project.name) as connection:
+        judged.save(connection)
+
+
+def judge_at_once(connection: Connection, gpu_id: int) -> None:
+    """Work off a GPU model's queue within the caller's transaction, which holds the project's lock."""
+    while (batch := next_batch(connection, gpu_id)).entries:
+        _JudgedBatch(connection, gpu_id, batch, math.inf).save(connection)
+
+
+class _JudgedBatch:
+    """What a batch changes, until it is saved."""
+
+    def __init__(self, connection: Connection, gpu_id: int, batch: Batch, deadline: float) -> None:
         project_id = select(gpus.c.project_id).where(gpus.c.id == gpu_id).scalar_subquery()
-        (project,) = find_projects(connection, projects.c.id == project_id)
-        branches = tracked_branches(connection, project)
-        analyses = [
-            _BranchAnalysis(connection, project, gpu_id, b, batch) for b in branches if _due_on(b, gpu_id, batch)
+        (self.project,) = find_projects(connection, projects.c.id == project_id)
+        branches = tracked_branches(connection, self.project)
+        self._batch, self._default = batch, branches[0]
+        self._analyses = [
+            _BranchAnalysis(connection, self.project, gpu_id, b, batch) for b in branches if _due_on(b, gpu_id, batch)
         ]
-        unfinished = {run_id for analysis in analyses for run_id in analysis.judge(deadline)}
-        overtakes = [one.overtakes() for one in analyses if one.branch is branches[0] and not unfinished]
-    with project_transaction(database, project.name) as connection:
-        if dequeue(connection, batch.entries):
-            for analysis in analyses:
-                apply_acceptances(connection, project, analysis.store.save(connection))
-            for found in overtakes:
-                found.save(connection)
-            _follow_branch_rename(connection, project, branches[0])
-            queue_analysis(connection, sorted(unfinished), silent=batch.silent)
+        self._unfinished = {run_id for analysis in self._analyses for run_id in analysis.judge(deadline)}
+        self._overtakes = [row for one in self._analyses if one.branch is self._default for row in one.overtakes()]
 
-
-def judge_at_once(connection: Connection, project: Project, gpu_id: int, run_id: int, *, silent: bool) -> None:
-    """Judge the history around a run within the caller's transaction, which holds the project's lock."""
-    batch = Batch({0: run_id}, silent, ())
-    for branch in tracked_branches(connection, project):
-        if _due_on(branch, gpu_id, batch):
-            analysis = _BranchAnalysis(connection, project, gpu_id, branch, batch)
-            analysis.judge(math.inf)
-            apply_acceptances(connection, project, analysis.store.save(connection))
+    def save(self, connection: Connection) -> None:
+        if dequeue(connection, self._batch.entries):
+            for analysis in self._analyses:
+                apply_acceptances(connection, self.project, analysis.store.save(connection))
+            save_overtakes(connection, self._overtakes)
+            _follow_branch_rename(connection, self.project, self._default)
+            queue_analysis(connection, sorted(self._unfinished), silent=self._batch.silent)
 
 
 def _due_on(branch: Branch, gpu_id: int, batch: Batch) -> list[PlacedRun]:
@@ -98,7 +104,9 @@ class _BranchAnalysis:
     def __init__(self, connection: Connection, project: Project, gpu_id: int, branch: Branch, batch: Batch) -> None:
         history = [placed for placed in branch.history(gpu_id) if placed.run.id not in batch.waiting]
         self._timeline = load_timeline(connection, project, history, [commit.id for commit in branch.commits])
-        self._loader = WindowLoader(connection, project, self._timeline, load_gpu_columns(connection, project, gpu_id))
+        columns = load_gpu_columns(connection, project, gpu_id)
+        self._loader = WindowLoader(connection, project, self._timeline, columns)
+        self._summaries = Summaries(connection, project, self._timeline, columns)
         due = _due_on(branch, gpu_id, batch)
         self._due = dict(_place(self._timeline, run) for run in timeline_runs(connection, due))
         self._imported = {run.id for _, run in history if run.imported}
@@ -110,21 +118,22 @@ class _BranchAnalysis:
         )
         self.store = AlertStore(connection, project, gpu_id, branch, policy)
         self.branch = branch
-        self.overtakes = partial(find_overtakes, connection, project, gpu_id, branch, history, silent=self._is_silent)
+        quiet = self._timeline.order if self._is_silent else self._imported
+        changes = self.store.tracker.confirmed
+        self.overtakes = partial(find_overtakes, connection, project, gpu_id, self._timeline, changes, quiet)
 
     def judge(self, deadline: float) -> list[int]:
         """Judge until the deadline, and return the ids of the runs that are left."""
         tracker, timeline = self.store.tracker, self._timeline
         while self._due:
             at, statuses = min(self._due.values()), {alert: alert.status for alert in tracker.alerts}
-            history, attempts, failed_cells, own = window = self._loader.load(self._due, tracker.alerts)
+            history, attempts, own = window = self._loader.load(self._due, tracker.alerts)
             for alert in tracker.judge(history, attempts):
                 if alert.status != "dismissed":
                     # Versions that one run reports and the other does not are no proof of a change.
                     if alert.cause == "environment" and not (alert.proof or version_changes(timeline, alert.cells)):
                         alert.cause = "unknown"
-                    summary = summarise(alert, history, self._loader.gpu_columns, failed_cells, tracker.policy)
-                    self.store.summaries[alert] = summary
+                    self.store.summaries[alert] = self._summaries.of(alert)
             self.store.silent.update(
                 a for a in tracker.revised if a.status != statuses.get(a) and self._is_stale(a, window)
             )

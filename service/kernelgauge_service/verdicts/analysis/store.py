@@ -88,9 +88,6 @@ class AlertStore:
             heir.update({name: heir[name] or milestones[alert.id][name] for name in ("confirmed_at", "announced")})
         for alert in changed:
             self._write(connection, alert, milestones[alert.id], time)
-        for alert in self.summaries.keys() - {*changed}:  # the same cells may have new names
-            standing = update(alerts).where(alerts.c.id == alert.id, alerts.c.status != "dismissed")
-            connection.execute(standing.values(summary=self.summaries[alert]))
         for alert in merged:
             inherit_triage(connection, alert.id, str(alert.superseded_by), settings.min_effect_of(alert.benchmark))
 

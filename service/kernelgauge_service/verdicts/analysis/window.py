@@ -16,7 +16,6 @@ from kernelgauge.detection.findings import Attempts
 from kernelgauge.detection.history import Columns, History, Loaded, measured_series
 from kernelgauge.detection.lanes import Run, Timeline
 from kernelgauge.detection.thresholds import T
-from kernelgauge.document.cells import Cell
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.runs.loading import VectorReader, first_rounds, load_failures, load_script_sources
 
@@ -26,7 +25,6 @@ class Window(NamedTuple):
 
     history: History
     attempts: dict[int, Attempts]  # by cell
-    failed_cells: dict[int, Cell]
     due: list[Run]  # those that it was loaded for
 
 
@@ -79,8 +77,7 @@ class WindowLoader:
         history = History(self.timeline, Loaded(rows, reader.vectors, columns, complete), at, own)
         if any(is_crash(one.cell, one.status) for one in outcomes):
             sources = load_script_sources(self.connection, self.project, [run.id for run in rows])
-        failed_cells = {one.key: one.cell for one in outcomes}
-        return Window(history, self._attempts(history, reader, outcomes, sources), failed_cells, own)
+        return Window(history, self._attempts(history, reader, outcomes, sources), own)
 
     def _read_failed_runs(
         self, reader: VectorReader, alerts: Sequence[AlertState], tried: Collection[object], start: int

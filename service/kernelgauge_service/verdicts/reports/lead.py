@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from kernelgauge.compare.descriptions import describe_slice
-from kernelgauge.detection.arrays import Flags, Floats, filled, latest_column
+from kernelgauge.detection.alerts import AlertCell
+from kernelgauge.detection.arrays import Flags, Floats, Ints, filled, latest_column
 from kernelgauge.detection.history import Columns, lay_out, revisions_of
-from kernelgauge.detection.lanes import NO_LANE, Run, Schedule, lane_names
+from kernelgauge.detection.lanes import NO_LANE, Run, Schedule, Timeline, lane_names
 from kernelgauge.detection.thresholds import T
 from kernelgauge.document.cells import params_key
 from kernelgauge.reports.lead import CellLead, LeadPoint, LeadReport, Races, Rivalry, mean_gaps
@@ -28,11 +29,14 @@ from kernelgauge_service.runs.cache import ProjectCache
 from kernelgauge_service.runs.history import Branch, PlacedRun, load_branch
 from kernelgauge_service.runs.loading import VectorReader, first_rounds, load_timeline
 from kernelgauge_service.runs.series import load_gpu_columns
+from kernelgauge_service.storage.tables import overtakes, series
+
+Race = tuple[int, int]  # the id of our series, and of the rival's
 
 MOST_ROUNDS = 500
 _LARGEST_LOG = 700  # beyond it, exp overflows
 
-_pair_cache: ProjectCache[dict[object, list[tuple[int, int]]]] = ProjectCache(size=8)
+_pair_cache: ProjectCache[list[tuple[Ints, Ints]]] = ProjectCache(size=8)
 _lead_cache: ProjectCache[list[tuple[Rivalry, list[CellLead]]]] = ProjectCache(size=8)
 
 
@@ -48,24 +52,45 @@ class Contest(NamedTuple):
     their_last: list[Run]
     rival_is_measured: Flags  # it has not stopped
 
+    @property
+    def ids(self) -> list[Race]:
+        return list(zip(self.ours.ids.tolist(), self.theirs.ids.tolist(), strict=True))
+
+
+def load_overtakes(connection: Connection, gpu_id: int) -> dict[Race, int]:
+    """The id of the commit at which each race was last lost."""
+    query = select(*overtakes.c["series_id", "rival_series_id", "commit_id"])
+    query = query.join_from(overtakes, series, series.c.id == overtakes.c.series_id).where(series.c.gpu_id == gpu_id)
+    return {(own, rival): commit_id for own, rival, commit_id in connection.execute(query)}
+
 
 def find_contests(
-    connection: Connection, project: Project, gpu_id: int, history: Sequence[PlacedRun], rounds: int = T.depth
+    connection: Connection,
+    project: Project,
+    gpu_id: int,
+    timeline: Timeline,
+    rounds: int = T.depth,
+    changes: Mapping[int, Sequence[AlertCell]] | None = None,
 ) -> Iterator[Contest]:
-    """The contests that our series are still in, over the last `rounds`, and further back for rare series."""
+    """The contests that our series are still in, over the last `rounds`, and further back for rare series.
+
+    With `changes`, which are by series id, only those in which ours got worse or the rival's better.
+    """
     settings = ProjectSettings.of(project)
     if not settings.has_comparison_providers:
         return
     every = load_gpu_columns(connection, project, gpu_id)
     groups = _pair_cache.get(connection, project, gpu_id, every.ids.tobytes(), partial(_pair_up, every, settings))
-    if not (groups and history):
+    if changes is not None:
+        worse, better = (
+            np.isin(every.ids, [key for key, own in changes.items() if any(cell.worse == way for cell in own)])
+            for way in (True, False)
+        )
+        groups = [(own, rival) for own, rival in groups if worse[own].any() or better[rival].any()]
+    if not (groups and timeline.runs):
         return
-    places = np.unique(np.concatenate([np.ravel(pairs) for pairs in groups.values()]))
-    timeline, reader, columns = (
-        load_timeline(connection, project, history),
-        VectorReader(connection),
-        every.pick(places),
-    )
+    places = np.unique(np.hstack(groups))
+    reader, columns = VectorReader(connection), every.pick(places)
     newest_first = [run for run in reversed(timeline.runs) if run.lane != NO_LANE]
     reader.read(first_rounds(newest_first, rounds))
     reader.search(newest_first, columns.ids, T.edge, T.edge)
@@ -77,12 +102,12 @@ def find_contests(
         columns,
         Calendar(timeline.runs),
     )
-    for pairs in groups.values():
-        yield from table.contests(*places.searchsorted(np.array(pairs).T))
+    for own, rival in groups:
+        yield from table.contests(places.searchsorted(own), places.searchsorted(rival))
 
 
-def _pair_up(columns: Columns, settings: ProjectSettings) -> dict[object, list[tuple[int, int]]]:
-    """The places of each of our series and of its rival's, grouped into contests."""
+def _pair_up(columns: Columns, settings: ProjectSettings) -> list[tuple[Ints, Ints]]:
+    """For each contest, the places of our series and of their rivals'."""
     cases: dict[tuple[object, str], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for at, (one, unit) in enumerate(zip(columns.series, columns.units, strict=True)):
         sides = cases[(one.benchmark, one.metric, one.timer, unit, one.better), params_key(one.params)]
@@ -91,7 +116,7 @@ def _pair_up(columns: Columns, settings: ProjectSettings) -> dict[object, list[t
     for (kind, _), (ours, theirs) in cases.items():
         for own, rival in ((own, rival) for own in ours for rival in theirs):
             groups[kind, columns.series[own].provider, columns.series[rival].provider].append((own, rival))
-    return dict(groups)
+    return [(own, rival) for own, rival in (np.array(pairs).T for pairs in groups.values())]
 
 
 class _Table(NamedTuple):
@@ -156,8 +181,9 @@ def lead_over_rivals(
         if (history := line.history(one.id)) and not gpu and _has_stopped(history, line):
             notes.append(f"{one.name} has stopped reporting, so it is shown only if you name it.")
             continue
-        compute = partial(_describe_all, connection, project, one, line, max(rounds, T.depth))
-        found += _lead_cache.get(connection, project, (one, line.name, max(rounds, T.depth)), history, compute)
+        lost, depth = load_overtakes(connection, one.id), max(rounds, T.depth)
+        compute = partial(_describe_all, connection, project, one, line, depth, lost)
+        found += _lead_cache.get(connection, project, (one, line.name, depth), (history, lost), compute)
     found = [(rivalry, cells) for rivalry, cells in found if not only or rivalry.benchmark == only]
     found = [(rivalry, cells) for rivalry, cells in found if not metric or rivalry.metric == metric]
     if not ProjectSettings.of(project).has_comparison_providers:
@@ -180,21 +206,27 @@ def _has_stopped(history: Sequence[PlacedRun], line: Branch) -> bool:
 
 
 def _describe_all(
-    connection: Connection, project: Project, gpu: Gpu, line: Branch, rounds: int
+    connection: Connection, project: Project, gpu: Gpu, line: Branch, rounds: int, lost: Mapping[Race, int]
 ) -> list[tuple[Rivalry, list[CellLead]]]:
-    contests = find_contests(connection, project, gpu.id, line.history(gpu.id), rounds)
-    return [_describe(gpu, line, contest) for contest in contests]
+    timeline = load_timeline(connection, project, line.history(gpu.id))
+    return [_describe(gpu, line, one, lost) for one in find_contests(connection, project, gpu.id, timeline, rounds)]
 
 
 def ratio(gap: float) -> float:
     return math.exp(max(-_LARGEST_LOG, min(gap, _LARGEST_LOG)))
 
 
-def _describe(gpu: Gpu, line: Branch, contest: Contest) -> tuple[Rivalry, list[CellLead]]:
+def _describe(gpu: Gpu, line: Branch, contest: Contest, lost: Mapping[Race, int]) -> tuple[Rivalry, list[CellLead]]:
     first, races, standings = contest.ours.series[0], contest.races, list(contest.races.standings())
     names = {"gpu": gpu.name, "lane": contest.lane, "benchmark": first.benchmark, "provider": first.provider}
     names |= {"rival": contest.theirs.series[0].provider, "metric": first.metric, "timer": first.timer}
     sign = 1 if first.better == "lower" else -1
+
+    def behind_since(at: int, commit_id: int | None) -> str | None:
+        last_ahead = contest.runs[races.last_ahead[at]].commit if races.last_ahead[at] >= 0 else 0
+        position = line.position_of_id.get(commit_id or 0, -1)
+        return line.commits[position].sha if position >= last_ahead else None
+
     cells = [
         CellLead(
             **names,  # type: ignore[arg-type]
@@ -205,12 +237,12 @@ def _describe(gpu: Gpu, line: Branch, contest: Contest) -> tuple[Rivalry, list[C
             theirs=float(f"{ratio(sign * races.theirs[at]):.9g}"),
             lead=ratio(races.gap[at]),
             standing=standings[at],
-            behind_since=line.commits[contest.runs[row].commit].sha if (row := races.overtaken_at[at]) >= 0 else None,
+            behind_since=behind_since(at, lost.get(race)) if standings[at] == "behind" else None,
             rival_commit=line.commits[contest.their_last[at].commit].sha,
-            series_id=int(contest.ours.ids[at]),
-            rival_series_id=int(contest.theirs.ids[at]),
+            series_id=race[0],
+            rival_series_id=race[1],
         )
-        for at, one in enumerate(contest.ours.series)
+        for at, (one, race) in enumerate(zip(contest.ours.series, contest.ids, strict=True))
     ]
     behind = [at for at, standing in enumerate(standings) if standing == "behind"]
     gaps = dict(zip((run.commit for run in contest.runs), mean_gaps(races.measured_gaps).tolist(), strict=True))

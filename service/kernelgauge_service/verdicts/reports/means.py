@@ -68,7 +68,9 @@ class Levels:
         self._quantities = _quantities(self._columns)
         old, new = (load_timeline(connection, project, one.lineage.history(gpu.id)) for one in (base, head))
         self._compare(base, old, head, new)
-        if not self.means and any(run.commit <= head.lineage.position for run in new.runs):
+        # A GPU model that stopped long before the range, as long as that lasts, is not worth a note in every report.
+        recent = range(2 * base.lineage.position - head.lineage.position, head.lineage.position + 1)
+        if not self.means and any(run.commit in recent for run in new.runs):
             self.notes = ["it has no mean, as too few runs measured the same series at both releases"]
 
     def is_level(self, cell: AlertCell) -> bool:

@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 
 from kernelgauge_service.actions.admin.api import back_up_database, restore_database
 from kernelgauge_service.storage.tables import metadata
-from kernelgauge_service.verdicts.analysis import judge
+from kernelgauge_service.verdicts.analysis import judge, worker
 from tests.support.agents import ScriptedAgent, trigger
 from tests.support.documents import H200, commit, result, run, sha
 from tests.support.histories import (
@@ -115,6 +115,31 @@ def test_what_a_deleted_run_had_hidden_is_found_without_a_word(sqlite_server):
     assert (verdicts(sqlite_server), events(sqlite_server)) == ([(10, "regression", "confirmed")], [])
 
 
+def test_it_stays_untold_although_a_new_run_waits_to_be_judged(sqlite_server, monkeypatch):
+    store_at_once(sqlite_server, numbered([*history(range(11), {10: 1.2}), measured(11), measured(12, 1.2)]))
+    monkeypatch.setattr(worker, "next_gpu", lambda *_: None)
+    sqlite_server.post("/runs", json=run(12, [result(benchmark="other")])).raise_for_status()
+
+    delete(sqlite_server, "/runs/run/11")
+
+    assert (verdicts(sqlite_server), events(sqlite_server)) == ([(10, "regression", "confirmed")], [])
+
+
+def test_a_new_runs_alert_is_told_although_a_deletion_left_runs_to_judge_silently(sqlite_server, monkeypatch):
+    server = sqlite_server
+    store_at_once(server, history(range(9), {8: 1.2}))
+    server.store(*(measured(index, on={"parents": [sha(at)]}, id=str(index)) for index, at in ((100, 3), (101, 100))))
+    with monkeypatch.context() as stalled:
+        stalled.setattr(worker, "next_gpu", lambda *_: None)
+        for index in (100, 101):
+            server.delete(f"/runs/{index}").raise_for_status()
+        server.post("/runs", json=measured(9, 1.2)).raise_for_status()
+        server.patch("/settings", json={"min_effect": 0.03}).raise_for_status()
+    configure(server)
+
+    assert events(server) == [(only_alert(server)["id"], "confirmed")]
+
+
 def test_a_wrong_run_leaves_nothing_behind_and_can_be_sent_again(server):
     server.store(run(0), run(1))
     wrong = [result(benchmark="typo", unit="B", metric="latency"), ending_in("incorrect")(result(benchmark="bad"))]
@@ -140,6 +165,7 @@ def test_a_benchmark_goes_with_its_alerts_jobs_and_settings(server):
     order = agent.lease()
     assert server.json("/compare", base=sha(5), head=sha(20))["summary"]["same"] == 16
 
+    assert "only a former name of 'swiglu'" in server.delete(f"/benchmarks/{SILU}").json()["detail"]
     deleted = delete(server, "/benchmarks/swiglu")
 
     assert deleted["summary"] == "Deleted the benchmark 'swiglu', with 1 run, 6 series and 1 alert."
@@ -208,8 +234,6 @@ def test_a_deletion_holds_against_a_batch_that_is_being_judged(server, monkeypat
 
 
 def test_a_new_runs_alert_is_told_although_another_run_is_deleted_first(sqlite_server, monkeypatch):
-    from kernelgauge_service.verdicts.analysis import worker
-
     store_at_once(sqlite_server, numbered(history(range(9), {8: 1.2})))
     with monkeypatch.context() as stalled:
         stalled.setattr(worker, "next_gpu", lambda *_: None)
@@ -229,3 +253,5 @@ def test_a_restored_backup_reuses_no_id_either(server, tmp_path):
     with server_in_thread(url) as restored:
         restored.store(run(1, [result(benchmark="right")]))
         assert [one["id"] for one in restored.items("/series")] == [1, 3]
+        entry = restored.http.get("/api/v1/audit-log").json()["items"][0]
+        assert (entry["id"], entry["summary"]) == (3, "Restored the database from 'backup.db', with 1 run.")

@@ -8,6 +8,7 @@ import pytest
 from kernelgauge.document.cells import Cell
 from kernelgauge.jobs import Order
 from kernelgauge_service.catalog.cell_names import CellNames
+from kernelgauge_service.verdicts.analysis import worker
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import result, run, sha
 from tests.support.histories import configure, events, history, measured, number, only_alert, store_at_once, triage
@@ -65,6 +66,19 @@ def test_everything_is_kept_when_both_names_have_data_and_go_on_coming(server, k
     assert [server.json("/gate", commit=sha(index))["verdict"] for index in (100, 101)] == ["pass", "fail"]
     forks = [server.post("/gate", json={"runs": [proposed(102, 5, slower, number=9)]}) for slower in (1, 1.2)]
     assert [answer.json()["verdict"] for answer in forks] == ["pass", "fail"]
+
+
+def test_a_rename_itself_rewords_the_alerts_however_old(server, monkeypatch):
+    store_at_once(server, [*history(range(14), {4: 1.2, 8: 1}), measured(14, edit=ending_in("error"))])
+    before = [alert["summary"] for alert in server.items("/alerts")]
+    monkeypatch.setattr(worker, "next_gpu", lambda *_: None)
+
+    server.post(CHANGES["axis"][0], json=CHANGES["axis"][1]).raise_for_status()
+
+    assert ["batch_size ≥ 256" in summary for summary in before] == [True, True]
+    assert [alert["summary"] for alert in server.items("/alerts")] == [
+        s.replace("batch_size", "tokens") for s in before
+    ]
 
 
 def test_a_rival_stays_only_for_comparison_under_its_new_name(sqlite_server):

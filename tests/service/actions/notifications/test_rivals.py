@@ -74,10 +74,32 @@ def test_an_overtake_is_told_once_and_gates_nothing(server, hook, slack):
 @sqlite_only
 def test_a_lead_that_is_won_back_can_be_lost_again(server, hook):
     start = 5
-    for value, count, told in ((12, 4, 0), (8, 4, 1), (12, 4, 1), (8, 4, 1), (12, 13, 1), (8, 4, 2)):
+    for value, count, told in ((12, 6, 0), (8, 6, 1), (7, 6, 1), (12, 13, 1), (8, 4, 2)):
         store_at_once(server, [race(index, value) for index in range(start, start + count)])
         start += count
         assert len(tell(server)) == told
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    "values", [[12, 12, 8, 12, 12, 12] * 3, [12, 8, 8, 12, 12, 8] * 4 + [8, 8], [9.85] * 9 + [9.75] * 6]
+)
+def test_odd_runs_two_modes_and_a_change_below_the_minimum_effect_bring_no_notice(server, hook, values):
+    store_at_once(server, [race(index, value) for index, value in enumerate(values[:-4], 5)])
+    server.store(*(race(index, value) for index, value in enumerate(values[-4:], len(values) + 1)))
+
+    assert tell(server) == []
+
+
+@sqlite_only
+def test_an_overtake_that_a_deleted_run_had_hidden_is_not_told(server, hook):
+    values = [12] * 8 + [8, 12, 8]
+    store_at_once(server, [race(index, value, id=str(index)) for index, value in enumerate(values, 5)])
+
+    server.delete("/runs/14").raise_for_status()
+    server.store(race(16, 8))
+
+    assert (tell(server), server.json("/lead")["cells"][0]["behind_since"]) == ([], sha(13))
 
 
 @sqlite_only

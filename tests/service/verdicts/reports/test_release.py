@@ -218,3 +218,9 @@ def test_the_command_finds_tags_that_only_the_clone_has(quick, tmp_path):
     assert table.returncode == 0
     assert f"{shas[7][:8]} Commit 7" in table.stdout
     assert_refused(ask("v0.9", "v1.1"), "matches 'v0.9'")
+
+
+def test_a_gpu_that_has_stopped_gets_a_note_only_soon_after(quick):
+    store_at_once(quick, history(range(20)) + history(range(4), gpu=H200))
+
+    assert [[H200 in note for note in report(quick, base, base + 5)["notes"]] for base in (5, 14)] == [[True], []]
