@@ -30,6 +30,11 @@ FILES = {
     "benchmarks/bench_clock.py": f"import time, torch{MAIN}",
     "benchmarks/plot.py": f"import matplotlib{MAIN}",
     "benchmarks/bench_python2.py": "print 'do_bench'",
+    "src/lib/utils/benchmark.py": "import torch.utils.benchmark as b\ndef forward(f): return b.Timer(f)",
+    "benchmarks/bench_packaged.py": f"from lib.utils.benchmark import forward{MAIN}",
+    "src/lib/bench_serving.py": f"from other.utils import benchmark{MAIN}",
+    "examples/add.py": f"from helion._testing import run_example\nrun_example(f){MAIN}",
+    "tests/test_add.py": "def test(): bench_kineto(f)\nif __name__ == '__main__': unittest.main()",
     "tests/test_speed.py": "def test_it(kernel_benchmark): ...",
     "third_party/other/bench.py": RECORDS,
 }
@@ -50,7 +55,9 @@ def test_it_finds_what_can_run_and_says_why_the_rest_cannot(repository):
     assert settings.suites == ["lib.perf", "suite.py"]
     assert settings.scripts == [
         "benchmarks/bench_helped.py",
+        "benchmarks/bench_packaged.py",
         "benchmarks/it's a report.py",
+        "examples/add.py",
         "pytest tests/test_speed.py",
     ]
     assert {Path(name).stem: why.split(";")[0] for name, why in found.doubtful.items()} == {

@@ -16,12 +16,22 @@ from kernelgauge_runners.planning.paths import is_benchmark_folder
 # The ends of the calls' names that `capture` has a hook for.
 _REPORTS = {"perf_report", "marker.benchmark", "marker.mark_benchmark"}
 _TIMERS = re.compile(
-    r"\b(do_bench(_cudagraph)?|bench_gpu_time\w*|bench_kineto|(run_)?perftest|(blocked|adaptive)_autorange"
-    r"|utils\.run_benchmark(s|_no_cudagraph)?|_testing\.run_example|testing\.process_func|benchmark\.Timer)$"
+    r"\b(do_bench(_cudagraph)?|bench_gpu_time\w*|(blocked|adaptive)_autorange|benchmark\.Timer"
+    r"|utils\.run_benchmark(s|_no_cudagraph)?)$"
 )
+# Only benchmarks call these, so they count in any folder. Helion's are in examples/, and DeepGEMM's in tests/.
+_HARNESSES = {
+    "_testing.run_example",
+    "bench_kineto",
+    "kernelgauge.record",
+    "perftest",
+    "run_perftest",
+    "testing.process_func",
+}
 _SEVERAL_GPUS = {"init_process_group", "init_distributed_environment", "mp.spawn", "multiprocessing.spawn"}
 _ARRAY_LIBRARIES = {"cupy", "jax", "torch", "triton"}
 _FIXTURE = "kernel_benchmark"
+_TELLING_WORDS = {_FIXTURE.encode(), b"kernelgauge", b"run_example", b"bench_kineto", b"perftest", b"process_func"}
 _NAMED_AS_ONE = re.compile(r"bench|perf(?![a-z])", re.IGNORECASE)
 
 
@@ -63,6 +73,12 @@ class _Source:
     def imports(self) -> set[str]:
         return {part for name in self._imported.values() for part in name.split(".")}
 
+    def imports_file(self, path: Path) -> bool:
+        """Whether it imports that file, from its own folder or by the name of a package."""
+        names = [Path(*name.split(".")) for name in self._imported.values()]
+        modules, wanted = {*names, *(name.parent for name in names)}, path.with_suffix("")
+        return any(self.path.parent / one == wanted or (one.parent.name and wanted.match(str(one))) for one in modules)
+
     @property
     def is_suite(self) -> bool:
         return "kernelgauge.benchmark" in self._names
@@ -76,12 +92,8 @@ class _Source:
         return any(isinstance(node, ast.arg) and node.arg == _FIXTURE for node in self._nodes)
 
     @property
-    def records(self) -> bool:
-        return "kernelgauge.record" in self._names
-
-    @property
     def times(self) -> bool:
-        return self.records or self.calls(_REPORTS) or any(map(_TIMERS.search, self._names))
+        return self.calls(_HARNESSES | _REPORTS) or any(map(_TIMERS.search, self._names))
 
     @property
     def is_script(self) -> bool:
@@ -90,7 +102,7 @@ class _Source:
 
     def _does_work(self, node: ast.stmt) -> bool:
         if isinstance(node, ast.If):
-            return "__main__" in ast.unparse(node.test)
+            return "__main__" in ast.unparse(node.test) and not self.calls({"unittest.main", "pytest.main"})
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
             return not self._name(node.value.func).startswith(("sys.", "os.", "logging.", "warnings.", "torch."))
         return isinstance(node, ast.For | ast.While | ast.With)
@@ -117,7 +129,7 @@ def find_benchmarks(root: Path, files: Sequence[Path]) -> Found:
             found.suites.append(_module(source.path, files) if source.has_relative_imports else name)
         elif source.uses_the_fixture and source.path.name != "conftest.py":
             tests.append(name)
-        elif not (source.is_script and (source.records or _is_meant_as_a_benchmark(source.path))):
+        elif not (source.is_script and (source.calls(_HARNESSES) or _is_meant_as_a_benchmark(source.path))):
             continue
         elif not _is_timed(source, timing):
             if _NAMED_AS_ONE.match(source.path.stem) and (source.imports & _ARRAY_LIBRARIES or not timing):
@@ -140,7 +152,7 @@ def _read(root: Path, files: Sequence[Path]) -> Iterator[_Source]:
             continue
         try:
             text = (root / path).read_bytes()
-            if _is_meant_as_a_benchmark(path) or b"kernelgauge" in text or _FIXTURE.encode() in text:
+            if _is_meant_as_a_benchmark(path) or any(word in text for word in _TELLING_WORDS):
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # about their escape sequences
                     tree = ast.parse(text)
@@ -155,9 +167,8 @@ def _is_meant_as_a_benchmark(path: Path) -> bool:
 
 
 def _is_timed(source: _Source, timing: Sequence[_Source]) -> bool:
-    """Whether it calls a timer, or imports a helper from its own folder that does."""
-    helpers = {one.path.stem for one in timing if one.path.is_relative_to(source.path.parent) and not one.is_script}
-    return source.times or not helpers.isdisjoint(source.imports)
+    """Whether it calls a timer, or imports a helper that does."""
+    return source.times or any(source.imports_file(one.path) for one in timing if not one.is_script)
 
 
 def _obstacle(source: _Source) -> str | None:

@@ -23,7 +23,13 @@ def settings_text(found: Found, packages: Sequence[Package], server: str | None,
         if entries or doubtful:
             lines += ["", f"{key} = [", *(f"    {_quoted(entry)}," for entry in entries)]
             lines += [*(f"    # {_quoted(entry)},  # {reason}" for entry, reason in doubtful.items()), "]"]
-    return "\n".join([*lines, *_build_settings(packages)]) + "\n"
+    return "\n".join([*lines, *_build_settings(packages), *_paths_example(found)]) + "\n"
+
+
+def _paths_example(found: Found) -> Iterator[str]:
+    if len(found.files) > 1:
+        yield from ("", "# A pull request measures everything, until each file here names the code that it measures.")
+        yield from ("# [paths]", f'# {_quoted(found.files[0].as_posix())} = ["path/to/its/kernel.py"]')
 
 
 def _build_settings(packages: Sequence[Package]) -> Iterator[str]:
@@ -158,6 +164,8 @@ steps:
     def _measure(self, output: str = "") -> str:
         """One command's lack of results must not hide behind the other's, so only a lone one may fail in any way."""
         tolerance = "true" if len(self.commands) == 1 else "[ $? = 1 ]"
+        if output and len(self.commands) > 1:  # a fork's upload may be refused, and its check needs each file
+            tolerance += ' || [ -z "$KERNELGAUGE_TOKEN" ]'
         lines = [
             self._kernelgauge(f"{one} --changed{output.format(one)}") + f" || {tolerance}" for one in self.commands
         ]
