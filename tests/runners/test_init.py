@@ -73,6 +73,11 @@ def test_it_finds_what_can_run_and_says_why_the_rest_cannot(repository):
         ({"pyproject.toml": "[project]\nname = 'lib'"}, None, []),
         ({"setup.py": "setup(ext_modules=[])"}, "python setup.py build_ext --inplace", []),
         (
+            {"setup.py": "import torch\nsetup(ext_modules=[], cmdclass={'build_py': CopyHeaders})"},
+            "python -m pip install --quiet --no-deps --no-build-isolation --target .site .",
+            [".site"],
+        ),
+        (
             {"python/pyproject.toml": "[build-system]\nbuild-backend = 'mesonpy'"},
             "python -m pip install --quiet --no-deps --target .site ./python",
             [".site"],
@@ -83,6 +88,20 @@ def test_only_a_package_that_needs_a_build_gets_one(repository, files, build, im
     repository.commit(files={"bench.py": RECORDS, **files})
     init_repository(ci="none")
     assert (load_settings().build, load_settings().import_paths) == (build, import_paths)
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments"),
+    [
+        ({"pyproject.toml": "[project.optional-dependencies]\ncu13 = []"}, "--editable ."),
+        ({"pyproject.toml": "[project.optional-dependencies]\ndev = []\nbench = []"}, "--editable '.[bench]'"),
+        ({"python/setup.py": "setup(extras_require={'dev': ['transformers']})"}, "--editable './python[dev]'"),
+        ({"setup.py": "setup(cmdclass={'build_py': CopyHeaders})"}, "."),
+    ],
+)
+def test_the_job_installs_what_the_scripts_need(repository, files, arguments):
+    repository.commit(files={"bench.py": RECORDS, **files})
+    assert f"pip install {arguments}\n" in init_repository().files[".github/workflows/kernelgauge.yml"]
 
 
 def test_it_changes_no_file(repository):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import groupby
 
 from kernelgauge.client import Client, ServerError
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.errors import UserError
-from kernelgauge.text import counted, short_sha
+from kernelgauge.text import short_sha
 from kernelgauge_runners.ab.checkouts import CheckoutCache
 from kernelgauge_runners.ab.compare import find_commit
 from kernelgauge_runners.ab.old_commit import BenchmarkFiles
@@ -105,10 +107,15 @@ def _here(checkouts: CheckoutCache, workload: Workload, options: AbOptions, sett
     repository = checkouts.repository
     helpers = from_root(settings.benchmark_files, checkouts.recipe.folder)
     files = BenchmarkFiles.find(repository, snapshot(repository, ignore), workloads, helpers)
-    if names := list(files.contents):
-        more = f" and {counted(len(names) - 3, 'more file')}" * (len(names) > 3)
-        checkouts.note(f"Each commit is measured with today's {', '.join(names[:3])}{more}.")
+    if files.contents:
+        checkouts.note(f"Each commit is measured with today's {', '.join(_by_folder(files.contents))}.")
     return Here(checkouts, workloads, files)
+
+
+def _by_folder(names: Iterable[str]) -> Iterator[str]:
+    for _, group in groupby(sorted(names), key=lambda name: name.partition("/")[0]):
+        first, *more = group
+        yield f"{1 + len(more)} files in {os.path.commonpath([first, *more])}/" if more else first
 
 
 def _agents(client: Client, gpus: Sequence[str], checkouts: CheckoutCache, options: AbOptions) -> Iterator[Agents]:

@@ -38,9 +38,12 @@ def _build_settings(packages: Sequence[Package]) -> Iterator[str]:
         return
     yield from ("", "# How `backfill`, `ab` and agents build another commit.")
     yield f"build = {_quoted(' && '.join(commands.values()))}"
+    is_copied = any(one.is_generated for one in packages)  # so its Python files are sources of the build too
     if all(folder.name for folder in commands):
         yield f"build_sources = {_quoted([str(folder) for folder in commands])}"
-    if any(one.is_generated for one in packages):
+    elif not is_copied:
+        yield '# build_sources = ["csrc", "setup.py"]  # every commit is built anew, until this lists all that it reads'
+    if is_copied:
         in_place = [str(one.folder / layout) for one in packages if not one.is_generated for layout in ("", "src")]
         yield f"import_paths = {_quoted([SITE, *in_place])}"
 

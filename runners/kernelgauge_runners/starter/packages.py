@@ -21,6 +21,9 @@ SITE = ".site"
 _PURE_BACKENDS = ("setuptools", "hatchling", "flit_core", "poetry", "pdm", "uv_build")
 _EXTENSION = re.compile(r"\bext_modules\b")
 _VERSION_FILE = re.compile(r"\b(write_to|version[-_]file)\b")
+_ADDS_FILES = re.compile(r"""["']build_py["']""")  # as a key of cmdclass
+_DICT_KEY = re.compile(r"""["'](\w+)["']\s*:""")
+_EXTRAS = ("bench", "benchmark", "benchmarks", "dev")  # where libraries list what their scripts import
 
 
 @dataclass(frozen=True)
@@ -32,26 +35,30 @@ class Package:
     is_generated: bool
     requires: list[str]
     needs_our_torch: bool  # an isolated build would compile against another
+    can_be_editable: bool  # not if files are added on the way into the wheel, as DeepGEMM's headers are
+    extra: str | None
 
     def install_commands(self) -> list[str]:
-        """Return the commands that install it in editable mode."""
+        """Return the commands that install it, with what its benchmarks need."""
         tools = (
             [f"python3 -m pip install {shlex.join(self.requires)}"] if self.needs_our_torch and self.requires else []
         )
-        return [*tools, f"python3 -m pip install {self._pip_options}--editable {self._argument}"]
+        target = shlex.quote(f"{self._path}[{self.extra}]" if self.extra else self._path)
+        return [*tools, f"python3 -m pip install {self._pip_options}{'--editable ' * self.can_be_editable}{target}"]
 
     def build_command(self) -> str | None:
         """Return the command that builds a checkout without changing the environment, if it needs one."""
+        path = shlex.quote(self._path)
         if self.is_generated:
-            return f"python -m pip install --quiet --no-deps {self._pip_options}--target {SITE} {self._argument}"
+            return f"python -m pip install --quiet --no-deps {self._pip_options}--target {SITE} {path}"
         if not self.has_extension:
             return None
         command = "python setup.py build_ext --inplace"
-        return f"(cd {self._argument} && {command})" if self.folder.name else command
+        return f"(cd {path} && {command})" if self.folder.name else command
 
     @property
-    def _argument(self) -> str:
-        return shlex.quote(f"./{self.folder}" if self.folder.name else ".")
+    def _path(self) -> str:
+        return f"./{self.folder}" if self.folder.name else "."
 
     @property
     def _pip_options(self) -> str:
@@ -77,13 +84,16 @@ def _read_package(root: Path, folder: Path) -> Package | None:
     if not (texts["setup.py"] or table.keys() & {"project", "build-system"}):  # it may only configure a linter
         return None
     system, setup = table.get("build-system", {}), texts["setup.py"]
-    requires = [str(one) for one in system.get("requires", ())]
+    requires = [str(one) for one in system.get("requires", ("setuptools", "wheel"))]
     is_pure = str(system.get("build-backend", "setuptools")).startswith(_PURE_BACKENDS)
-    has_extension = bool(_EXTENSION.search(setup))
+    has_extension, adds_files = bool(_EXTENSION.search(setup)), bool(_ADDS_FILES.search(setup))
+    extras = [*table.get("project", {}).get("optional-dependencies", ()), *_DICT_KEY.findall(setup)]
     return Package(
         folder,
         has_extension,
-        is_generated=not is_pure or bool(_VERSION_FILE.search(texts["pyproject.toml"] + setup)),
+        is_generated=adds_files or not is_pure or bool(_VERSION_FILE.search(texts["pyproject.toml"] + setup)),
         requires=requires,
         needs_our_torch=(has_extension and "torch" in setup) or any(re.match(r"torch\b", one) for one in requires),
+        can_be_editable=not adds_files,
+        extra=next((name for name in _EXTRAS if name in extras), None),
     )
