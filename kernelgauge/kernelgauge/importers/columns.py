@@ -24,7 +24,7 @@ from kernelgauge.importers.numbers import (
 from kernelgauge.importers.reading import Entry, FoundRun, Reading
 from kernelgauge.importers.roles import Column, is_unlike
 from kernelgauge.importers.table import Row, Table
-from kernelgauge.importers.verdicts import read_verdict
+from kernelgauge.importers.verdicts import names_verdict, read_verdict
 
 NO_NAME = "Skipped {} without a benchmark's name"
 
@@ -40,6 +40,7 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
         index: _read_verdicts(table, index, reading)
         for index in {*layout.verdicts}.union(*layout.own_verdicts.values())
     }
+    first_params: dict[str, Params] = {}
     for row in table.rows:
         said = {role: row.cells[index] for role, index in layout.roles.items()}
         if not said.get("benchmark", "named"):
@@ -51,11 +52,13 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
         note_time(run, said.get("date"), reading)
         benchmark = said.get("benchmark") or table.title or reading.default_benchmark()
         params = params_of(row)
-        if len(params) < len(layout.axes) and not layout.one_result_a_row:
-            what = "Read {} with an empty input as lacking it" if params else "Skipped {} whose inputs are empty"
-            reading.count(what, "row", f"line {row.line}")
-            if not params:
-                continue
+        if not params and layout.axes and not layout.one_result_a_row:
+            reading.count("Skipped {} whose inputs are empty", "row", f"line {row.line}")
+            continue
+        # Other benchmarks may have other inputs. Within one, an empty cell may be a spreadsheet's merged cell.
+        expected = first_params.setdefault(benchmark, params) if layout.one_result_a_row else layout.axes
+        if expected.keys() - params.keys():
+            reading.count("Read {} with an empty input as lacking it", "row", f"line {row.line}")
         for column, (provider, metric) in zip(layout.values, series, strict=True):
             own = layout.own_verdicts.get(column.index, [])
             found = [(at, verdicts[at][row.cells[at]]) for at in (*own, *layout.verdicts)]
@@ -66,6 +69,7 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
                 case.status, case.message = failures[0]
                 run.entries.append(case)
                 continue
+            text = row.cells[column.index]
             entry = Entry(
                 f"line {row.line}, column {column.header!r}{f' of {table.title}' if table.title else ''}",
                 benchmark,
@@ -76,9 +80,9 @@ def read_table(table: Table, reading: Reading, *, named_by_title: bool = False) 
                 metric=" ".join(filter(None, [said.get("metric"), metric])) or None,
                 heading=column.header,
             )
-            if _has_fitting_unit(entry, said.get("metric", ""), reading):
+            if not _is_verdict(entry, text, run) and _has_fitting_unit(entry, said.get("metric", ""), reading):
                 _taint(entry, [(status, text) for _, status, text in doubts], reading)
-                run.entries.append(measured_entry(entry, row.cells[column.index], table.decimal, reading))
+                run.entries.append(measured_entry(entry, text, table.decimal, reading))
     return layout
 
 
@@ -135,6 +139,18 @@ def _unit_of(column: Column, layout: Layout, row: Row, reading: Reading) -> str 
     if parse_unit(tidy_unit(reading.hints.unit or "")) not in (stated, other):
         raise UserError(f"line {row.line} gives the unit {in_row}, but {column.header!r} says {own}; pass --unit.")
     return reading.hints.unit
+
+
+def _is_verdict(entry: Entry, text: str, run: FoundRun) -> bool:
+    """Whether the row's metric is one such as `correct`. If it tells of a failure, the run gets that."""
+    metric = entry.metric or ""
+    status = read_verdict(metric, text) if names_verdict(metric) else None
+    if status and status != "ok":
+        message = f"{metric}: {text}"
+        run.entries.append(
+            Entry(entry.place, entry.benchmark, entry.params, entry.provider, status=status, message=message)
+        )
+    return status is not None
 
 
 def _has_fitting_unit(entry: Entry, metric: str, reading: Reading) -> bool:

@@ -10,10 +10,11 @@ from typing import Literal
 from kernelgauge.document import limits
 from kernelgauge.document.units import BYTES, TIME, parse_unit
 from kernelgauge.errors import UserError
+from kernelgauge.importers.doubts import doubtful_inputs, doubtful_results
 from kernelgauge.importers.labels import is_rate, words
 from kernelgauge.importers.numbers import is_blank
 from kernelgauge.importers.reading import Reading, list_some
-from kernelgauge.importers.roles import Column, describe, doubtful_inputs, doubtful_results, names_input, spare_columns
+from kernelgauge.importers.roles import Column, describe, looks_generated, names_input, spare_columns
 from kernelgauge.importers.table import Table
 from kernelgauge.importers.verdicts import is_verdict, subject
 
@@ -81,6 +82,11 @@ def find_layout(table: Table, reading: Reading, *, named_by_title: bool) -> Layo
     if len(inputs) > limits.PARAMS:
         raise UserError(f"{len(inputs):,} columns look like inputs, and {limits.PARAMS} is the limit; pass --axes.")
     if not named_by_title:
+        if runs := [c for c in values if not hints.values and c.name and looks_generated(c.name)]:
+            raise UserError(
+                f"these columns are named like runs, so no later file would go on with their series: {_headers(runs)}. "
+                "Give each result a row, with a column `commit`, or name them with --values if they are providers."
+            )
         unclear = doubtful_inputs(inputs, min(c.index for c in values), table, list(roles.values()))
         unlike = doubtful_results(values, table, hints.unit) if hints.unit and not hints.values else []
         if unlike == values:

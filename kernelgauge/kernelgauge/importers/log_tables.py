@@ -16,6 +16,7 @@ from kernelgauge.importers.table import SEPARATORS, Row, decimal_mark, header_ke
 
 _LONGEST_LINE = 2**22  # Nsight Compute's raw page has thousands of columns
 _MOST_LINES_IN_A_CELL = 200
+_EMPTY = {"NaN", "nan", "NA", "<NA>", "#N/A"}  # as pandas, R and Excel save an empty cell
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Section:
             if self.separator not in lines[number]:
                 continue
             cells, last = self._cells(lines, number)
-            padded = (cells + [""] * width)[:width]
+            padded = ["" if cell in _EMPTY else cell for cell in (cells + [""] * width)[:width]]
             if not is_row(padded):
                 if sum(map(bool, cells)) > width / 2:
                     reading.count("Passed over {} that the header does not fit", "line", f"line {number + 1}")

@@ -153,7 +153,11 @@ def as_param(value: Any) -> Scalar:
 
 def typed_param(value: Any) -> Scalar:
     """The same, but `"1024"` is 1024, as it is in a table."""
-    return as_param(parse_param(value) if isinstance(value, str) else value)
+
+    def typed(item: Any) -> Any:
+        return parse_param(item) if isinstance(item, str) else item
+
+    return as_param(list(map(typed, value)) if isinstance(value, list) else typed(value))
 
 
 def parse_moment(text: str) -> datetime | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timezone
 from functools import cache, cached_property
 from typing import Annotated, Any, Literal, TypeVar, cast
 
-from pydantic import BeforeValidator, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from kernelgauge.document import limits
 from kernelgauge.document.cells import Params, params_key
@@ -22,6 +22,7 @@ from kernelgauge.importers.text import storable, without_stamps
 Repeats = Literal["samples", "separate"]
 
 Figure = Annotated[float | None, BeforeValidator(lambda v: None if isinstance(v, str) and is_blank(v) else v)]
+Epoch = Annotated[float, Field(ge=0, lt=1e14)]
 
 _T = TypeVar("_T")
 
@@ -91,6 +92,12 @@ class FoundRun:
     measured_at: datetime | None = None
     dated_by_rows: bool = False  # a spreadsheet rewrites such dates
     environment: Params = field(default_factory=dict)
+
+    def note_epoch(self, timestamp: float | None) -> None:
+        """A record's time, in seconds or milliseconds. A run was measured when the first of its records was."""
+        if timestamp:
+            moment = datetime.fromtimestamp(timestamp / (1000 if timestamp > 1e11 else 1), timezone.utc)
+            self.measured_at = min(moment, self.measured_at or moment)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""What a column's header and cells say about its role: an input, a result, neither, or in doubt."""
+"""What a column's header and cells say about its role: an input, a result, or neither."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
 from typing import Literal
 
 from kernelgauge.document.units import BYTE_RATE, BYTES, FLOP_RATE, TIME, parse_unit
@@ -21,14 +20,19 @@ _OF_THE_RUN = re.compile(
     r"(?:ci|github|slurm|workflow)?(?:run|job|build|workflow|pipeline|session|process)(?:id|uuid|url|attempt|number)"
     r"|pid|uuid|(?:start|end|finish)(?:ed)?at|createdat"
 )
+# With a unit, these look like results: how the timer was set, what was allowed, and when it ran.
+_NOT_MEASURED = re.compile(r"warmup|rep|timeout|threshold|limit|budget|timestamp|ts|start|begin|end|stop")
 _COMPARISONS = {"speedup", "slowdown", "ratio", "gain", "improvement", "diff", "vs"}
-_DIFFERENCE = re.compile(r"(?:abs|rel|pct|percent)?(?:delta|diff|difference|change)")
+_DIFFERENCE = re.compile(r"(?:abs|rel|pct|percent)?(?:delta|diff|difference|change|saved|savings?)")
 _SETTINGS = re.compile(r"(?:sm|softmax)?scale|(?:top|min|dropout)?p|dropout|eps|sparsity|density|temperature")
-_SPREAD = re.compile(r"std|stdev|stddev|var|variance|cv|iqr|mad|sem|min|max|err|error|noise|[pq](?!50)\d\d?")
+_SPREAD = re.compile(
+    r"std|sd|stdev|stddev|stderr|var|variance|cv|iqr|mad|sem|min|max|err|error|noise|jitter|ci\d*|[pq](?!50)\d\d?"
+)
+_BOUNDS = {"lo", "low", "lower", "hi", "high", "upper"}
 _CENTRES = {"mean", "median", "avg", "average", "p50"}
-_USUAL_PROVIDERS = re.compile(r"(?:py)?torch|triton|cublas|cudnn|cutlass|rocblas|flashinfer|vllm|sglang|liger|apex")
+USUAL_PROVIDERS = re.compile(r"(?:py)?torch|triton|cublas|cudnn|cutlass|rocblas|flashinfer|vllm|sglang|liger|apex")
 _OF_RATE = {"gbps", "tbps", "qps", "tps", "bandwidth", "bw", "throughput"}
-_OF_DIMENSION = {
+OF_DIMENSION = {
     TIME: {"latency", "time", "runtime", "duration", "walltime"},
     BYTES: {"mem", "memory"},
     BYTE_RATE: _OF_RATE,
@@ -44,13 +48,17 @@ _MAY_LACK_DIMENSION = re.compile(
 _INPUT = re.compile(
     r"[a-z]|b[st]|[hd](?:q|k|v|kv)|qo?|kv|num|in|out|input|output|size|len|length|batch|seq|seqlen|token|ctx|context|"
     r"hidden|dim|head|row|col|column|element|numel|shape|dtype|type|precision|layout|causal|mode|vocab|expert|topk|top|"
-    r"group|page|block|width|height|channel|stride|rank|world|tp|thread|quantization|model|intermediate|window|byte"
+    r"group|page|block|width|height|channel|stride|rank|world|tp|thread|quantization|model|intermediate|window|byte|"
+    r"act|activation|bias|mask|quant|is|has|format|trans[ab]?|transposed?|direction|phase|layer|dist|distribution"
+)
+_COUNTED = re.compile(
+    r"(?:n|num|total)?(?:iter|iteration|rep|repeat|repetition|run|trial|call|loop|launche|sample|round|warmup)s?"
+    r"|(?:n|num)?(?:cycle|error|failure|mismatche|recompile|graphbreak|retrie|instance|count)s?"
 )
 # What a run finds out or is given anew, though it may as well be an input.
 _MAY_CHANGE = re.compile(
-    r"(?:n|num|total)?(?:iter|iteration|rep|repeat|repetition|run|trial|call|loop|launche|sample|round|warmup)s?"
-    r"|(?:n|num)?(?:cycle|error|failure|mismatche|recompile|graphbreak|retrie|instance|count)s?"
-    r"|attempt|branch|user|node|pr|check|verify|winner|fastest|best\w*|no|nr|temp[cf]?|power(?:w|watts|draw)?"
+    rf"{_COUNTED.pattern}|attempt|branch|user|author|node|gpu|card|pr|check|verify|winner|fastest|best\w*|no|nr"
+    r"|(?:run|job|experiment)name|temp[cf]?|power(?:w|watts|draw)?"
 )
 _MEASURED_WORDS = re.compile(
     r"latency|elapsed|throughput|bandwidth|speedup|occupancy|m?hz|clocks?|peak|err|iters|regs|registers|spills|smem"
@@ -67,9 +75,9 @@ _GENERATED = re.compile(
     | .*\b\d\d?:\d\d:\d\d\b.* | 1[5-9]\d{8}(?:\d{3})?(?:\.\d+)? | /tmp/.*""",
     re.VERBOSE | re.IGNORECASE,
 )
-_FOUND_OUT = re.compile(r"cuda:[1-9]|BLOCK_\w+['\" ]*[=:]|num_warps|\d\.\d+\.\d")  # a card, a tuned config, a version
+# A card, a tuned config, a version or a speedup.
+_FOUND_OUT = re.compile(r"cuda:[1-9]|BLOCK_\w+['\" ]*[=:]|num_warps|\d\.\d+\.\d|^\d+[.,]\d+ ?[x×]$")
 _LONGEST_NAME = 500
-_MOST_TO_COMPARE = 12  # columns, and rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +110,7 @@ class Column:
 
     @property
     def is_usual_provider(self) -> bool:
-        return any(map(_USUAL_PROVIDERS.fullmatch, words(self.header)))
+        return any(map(USUAL_PROVIDERS.fullmatch, words(self.header)))
 
 
 def describe(table: Table, index: int, given_unit: str | None) -> Column:
@@ -137,11 +145,12 @@ def describe(table: Table, index: int, given_unit: str | None) -> Column:
 def names_input(name: str) -> bool:
     """Whether a name is made of the words for a kernel's inputs, as `num_kv_heads` and `batchSize` are."""
     parts = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    return bool(parts) and all(_INPUT.fullmatch(part) or _INPUT.fullmatch(part.removesuffix("s")) for part in parts)
+    is_named = all(_INPUT.fullmatch(part) or _INPUT.fullmatch(part.removesuffix("s")) for part in parts)
+    return is_named and parts not in ([], ["ts"])
 
 
 def names_time(name: str) -> bool:
-    return not _OF_DIMENSION[TIME].isdisjoint(words(name))
+    return not OF_DIMENSION[TIME].isdisjoint(words(name))
 
 
 def names_spread(name: str) -> bool:
@@ -182,7 +191,16 @@ def is_aside(name: str) -> bool:
 def spare_columns(columns: list[Column], given_unit: str | None) -> set[Column]:
     """Those that are neither an input nor a result, unless a flag says so."""
     asides = {c for c in columns if is_aside(c.header) or _OF_THE_RUN.fullmatch(c.key)}
+    asides |= _unmeasured(columns)
     return asides | _spreads(columns) | _comparisons(columns) | _of_another_quantity(columns, given_unit)
+
+
+def _unmeasured(columns: list[Column]) -> set[Column]:
+    """`warmup_ms` or `start_ns` beside a result, or a `time` that is a moment."""
+    named = {c for c in columns if c.has_unit and _NOT_MEASURED.fullmatch(header_key(c.name).removesuffix("time"))}
+    moments = {c for c in columns if c.key == "time" and c.cells and all(map(looks_generated, c.cells))}
+    has_result = any(c.has_unit or c.is_fractional for c in {*columns} - named - moments)
+    return named | moments if has_result else set()
 
 
 def _spreads(columns: list[Column]) -> set[Column]:
@@ -195,6 +213,7 @@ def _spreads(columns: list[Column]) -> set[Column]:
     for column in columns:
         rest = tuple(word for word in words(column.name) if not _SPREAD.fullmatch(word))
         if len(rest) < len(words(column.name)) and column.kind != "text":
+            rest = tuple(word for word in rest if word not in _BOUNDS or "ci" not in column.key)
             is_measured = column.is_fractional or column.has_unit
             if (rest and rest in names) or (is_quantity(" ".join(rest)) and has_centre and is_measured):
                 spreads.add(column)
@@ -224,8 +243,8 @@ def _of_another_quantity(columns: list[Column], given_unit: str | None) -> set[C
     dimension = parse_unit(tidy_unit(given_unit or "")).dimension
     if not given_unit:
         return set()
-    own = _OF_DIMENSION[dimension or BYTE_RATE]
-    others = set().union(*_OF_DIMENSION.values()) - own
+    own = OF_DIMENSION[dimension or BYTE_RATE]
+    others = set().union(*OF_DIMENSION.values()) - own
     has_rival = any(own.intersection(words(c.header)) and c.is_fractional for c in columns)
     found = set()
     for column in (c for c in columns if not c.has_unit and own.isdisjoint(words(c.header))):
@@ -248,75 +267,10 @@ def is_unlike(name: str, unit: str) -> bool:
     dimension, named = parse_unit(tidy_unit(unit)).dimension, words(name)
     if dimension is None or not named:
         return False
+    if named[-1].endswith(("s", "count")) and _COUNTED.fullmatch("".join(named)):
+        return True
     is_ratio = any(map(_WITHOUT_DIMENSION.fullmatch, named)) or _MAY_LACK_DIMENSION.fullmatch(" ".join(named))
     if dimension is TIME and re.search(r"(?:tok|token|item|sample|img|op|req)s? s(?:ec)?$", " ".join(named)):
         return True
-    others = set().union(*_OF_DIMENSION.values()) - _OF_DIMENSION[dimension]
+    others = set().union(*OF_DIMENSION.values()) - OF_DIMENSION[dimension]
     return bool(is_ratio) or "speedup" in "".join(named) or named[-1] in others
-
-
-def doubtful_results(values: list[Column], table: Table, given_unit: str) -> list[Column]:
-    """The columns that would get their unit from --unit, though they are unlike the other results."""
-    bare = [c for c in values if not c.has_unit and c.kind != "empty" and not c.header.endswith("()")]
-    dimension = parse_unit(tidy_unit(given_unit)).dimension
-    own = _OF_DIMENSION[dimension or TIME]
-    any_named = any(c.has_unit and not c.is_figure for c in values) or any(own & {*words(c.header)} for c in bare)
-    any_fractional = any(c.is_fractional for c in values)
-
-    def is_doubtful(column: Column) -> bool:
-        if is_unlike(column.header, given_unit) or (dimension and _is_quotient(column, values, table)):
-            return True
-        if column.is_figure or column.is_usual_provider or own.intersection(words(column.header)):
-            return False
-        return any_named or (any_fractional and column.kind == "whole" and all(map(str.isdecimal, column.cells)))
-
-    return list(filter(is_doubtful, bare))
-
-
-def _is_quotient(column: Column, values: list[Column], table: Table) -> bool:
-    """Whether a column is one earlier column divided by another, under whatever name."""
-    if len(values) > _MOST_TO_COMPARE or not column.is_fractional or _USUAL_PROVIDERS.fullmatch(column.key):
-        return False
-
-    def fits(*three: Column) -> bool:
-        rows = (
-            [parse_quantity(r.cells[c.index], table.decimal)[0] for c in three] for r in table.rows[:_MOST_TO_COMPARE]
-        )
-        errors = [abs(a / b / quotient - 1) for a, b, quotient in rows if a and b and quotient]
-        return len(errors) > (column.kind == "round") and max(errors) < 0.01
-
-    return any(fits(a, b, column) for a, b in permutations([c for c in values if c.index < column.index], 2))
-
-
-def doubtful_inputs(axes: list[Column], first_result: int, table: Table, others: Sequence[int]) -> list[Column]:
-    """The columns that may change from run to run. `others` also tell rows apart, as the benchmark's name does.
-
-    A column is plainly an input if it is named like one, if rows differ in nothing else, or if it stands before the
-    results and holds what a person would choose.
-    """
-    keys = [*others, *(column.index for column in axes)]
-
-    def is_doubtful(column: Column) -> bool:
-        if column.kind in ("empty", "setting") or (names_input(column.header) and column.key != "ts"):
-            return False
-        if all(map(looks_generated, column.cells)) and (column.kind != "whole" or is_irregular(column.cells)):
-            return True
-        if keys == [0]:  # Triton begins with an input
-            return False
-        is_suspect = may_change(column.header, column.cells)
-        rest = [index for index in keys if index != column.index]
-        if len({tuple(row.cells[index] for index in rest) for row in table.rows}) < len(table.rows):
-            return is_suspect and _looks_found(column)
-        is_one_word = column.kind == "text" and len(column.cells) > 1 and len(set(column.cells)) == 1
-        if min(keys) < first_result < column.index and not is_one_word:
-            return True
-        return is_suspect or _looks_found(column)
-
-    return list(filter(is_doubtful, axes))
-
-
-def _looks_found(column: Column) -> bool:
-    if column.kind == "round":
-        digits = (re.sub(r"\D", "", cell).strip("0") for cell in column.cells)
-        return not column.has_few_values and all(len(some) > 2 and some[-1] != "5" for some in digits)
-    return column.kind == "measured" or is_irregular(column.cells)

@@ -36,6 +36,31 @@ _STATISTICS: dict[str, Callable[[list[float]], float]] = {
 
 def find_summaries(rows: Sequence[list[str]]) -> set[int]:
     """The positions of the rows that sum up others."""
+    found = _labelled(rows) | _aggregates(rows)
+    cases = [cells for at, cells in enumerate(rows[:-1]) if at not in found]
+    return found | ({len(rows) - 1} if len(cases) > 1 and _is_bottom_line(rows[-1], cases) else set())
+
+
+def _is_bottom_line(cells: list[str], cases: list[list[str]]) -> bool:
+    """Whether a row, under whatever name, lacks an input that all others have, and holds their sum or mean."""
+    gaps = (index for index, cell in enumerate(cells) if is_missing(cell))
+    has_gap = any(not any(is_missing(case[index]) for case in cases) for index in gaps)
+    has_digits = any(re.search(r"\d[.,]\d", cell) for cell in cells)
+    return has_gap and has_digits and _Figures(cases).are_summed_up("all", cells)
+
+
+def _aggregates(rows: Sequence[list[str]]) -> set[int]:
+    """Google Benchmark adds `_mean`, `_median`, `_stddev` and `_cv` to a case's repetitions, or gives only these."""
+    names = {cells[0] for cells in rows}
+    found = set()
+    for at, cells in enumerate(rows):
+        case, _, statistic = cells[0].rpartition("_")
+        if statistic in ("mean", "median", "stddev", "cv") and {f"{case}_median", f"{case}_stddev"} <= names:
+            found |= {at} if case in names or statistic in ("stddev", "cv") else set()
+    return found
+
+
+def _labelled(rows: Sequence[list[str]]) -> set[int]:
     labels = {at: found for at, cells in enumerate(rows) if (found := _label(cells))}
     cases = [cells for at, cells in enumerate(rows) if at not in labels] if labels else []
     if not cases:
@@ -78,6 +103,11 @@ def _label(cells: list[str]) -> tuple[int, str] | None:
             text = " ".join(word for word in named if not _FILLER.fullmatch(word)) or ("all" if "all" in named else "")
             if _LABEL.fullmatch(text) and (len(named) == 1 or " " in cell or _LABEL.fullmatch(cell)):
                 return index, text
+            # `attention total` may be a kernel, as `sum` may.
+            if " " in cell and named and named[-1] in ("total", "subtotal", "average"):
+                return index, "mean" if named[-1] == "average" else "sum"
+        elif cell in ("Σ", "∑", "Ø", "⌀"):
+            return index, "all"
     return None
 
 

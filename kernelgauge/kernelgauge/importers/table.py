@@ -73,8 +73,16 @@ class Table:
         grouped = {cell: parse_number(cell, self.decimal) for cell in cells if _LIST.fullmatch(cell)}
         if self.is_printed or None in grouped.values() or self.has_shapes(index):
             return True
+        if self.decimal == "comma" and not reading.hints.decimal and (cell := self._lone_comma(index, grouped)):
+            raise UserError(
+                f"{cell!r} in the column {self.headers[index]!r} may be a list or one number; pass --decimal comma if "
+                "it is a number, or --decimal point if it is a list."
+            )
         numbers = {cell: int(n) for cell, n in grouped.items() if n and (self.decimal == "point" or "," not in cell)}
-        if not numbers or any(re.search("[, ]0", cell) or n.bit_count() == 1 for cell, n in numbers.items()):
+        # 32,768 is a power of two, but also two usual sizes.
+        powers = [cell for cell, n in numbers.items() if n.bit_count() == 1]
+        is_power = len(powers) == len(numbers) or any(numbers[cell] // 1000 % 8 for cell in powers)
+        if is_power or any(re.search("[, ]0", cell) for cell in numbers):
             return False
         if any(cell.isdecimal() and len(cell) > 4 for cell in cells):
             return True
@@ -86,6 +94,14 @@ class Table:
             f"{min(numbers)!r} in the column {self.headers[index]!r} may be a list or one number; pass --decimal "
             f"{self.decimal} if it is a number, or put lists in brackets."
         )
+
+    def _lone_comma(self, index: int, lists: Iterable[str]) -> str | None:
+        """A cell such as `1,2`, if no number in another column shows that the file has decimal commas."""
+        found = [cell for cell in lists if "," in cell]
+        others = (cell for row in self.rows for at, cell in enumerate(row.cells) if at != index)
+        if not found or any(re.search("^0,|,0", cell) for cell in found):
+            return None
+        return None if any("," in cell and is_number(cell) for cell in others) else min(found)
 
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.rows]
@@ -151,10 +167,7 @@ def make_table(
     if rows and is_units_row(rows[0].cells):
         units = [cell.strip("()[]-") for cell in rows.pop(0).cells]
         headers = [f"{name} ({unit})" if unit else name for name, unit in zip(headers, units, strict=True)]
-    summaries = find_summaries([row.cells for row in rows])
-    for at in sorted(summaries):
-        reading.count("Left out {} summing up the others", "row", f"line {rows[at].line}")
-    rows = [row for at, row in enumerate(rows) if at not in summaries]
+    rows = without_summaries(rows, reading)
 
     kept = _columns_to_keep(headers, rows, len(header.cells))
     names = {index: " ".join(headers[index].split()) or f"column {index + 1}" for index in kept}
@@ -163,6 +176,13 @@ def make_table(
     voting = [at for at, name in enumerate(names.values()) if not _are_shapes(name, (row.cells[at] for row in rows))]
     mark = decimal_mark([row.cells[at] for row in rows for at in voting], reading, usual_mark)
     return Table(list(names.values()), rows, mark, title, is_printed=usual_mark == "point")
+
+
+def without_summaries(rows: Sequence[Row], reading: Reading) -> list[Row]:
+    summaries = find_summaries([row.cells for row in rows])
+    for at in sorted(summaries):
+        reading.count("Left out {} summing up the others", "row", f"line {rows[at].line}")
+    return [row for at, row in enumerate(rows) if at not in summaries]
 
 
 def _without_copies(names: dict[int, str], rows: Sequence[Row]) -> dict[int, str]:

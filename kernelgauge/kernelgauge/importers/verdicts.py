@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from kernelgauge.document.schema import Status
 from kernelgauge.importers.labels import is_quantity, words
 from kernelgauge.importers.numbers import is_missing, parse_param, parse_status
 from kernelgauge.importers.roles import Column, is_aside, names_input
+from kernelgauge.importers.table import header_key
 
 _USUAL = {"status", "correct", "correctness", "passed"}
-_OF_RUNNING = {"status", "disposition", "success", "ok", "result"}
+_OF_RUNNING = {"status", "outcome", "disposition", "success", "ok", "result"}
 _OF_CORRECTNESS = {
     *("correct", "correctness", "passed", "pass", "accuracy", "match", "matches", "allclose", "close", "equal"),
     *("verified", "valid", "validated"),
@@ -18,15 +20,15 @@ _OF_CORRECTNESS = {
 _OF_FAILING: dict[str, Status] = {
     "skipped": "skipped",
     **dict.fromkeys(("failed", "failure", "error", "exception", "oom", "exitcode", "returncode"), "error"),
-    **dict.fromkeys(("incorrect", "mismatch", "mismatches", "hasnan"), "incorrect"),
+    **dict.fromkeys(("incorrect", "wrong", "errors", "mismatch", "mismatches", "hasnan"), "incorrect"),
 }
 _ALL = {*_OF_RUNNING, *_OF_CORRECTNESS, *_OF_FAILING}
 # With true or false, these may be settings.
 _OF_CHECKING = {"check", "verify", "verification", "validation", "numerics", "test"}
-_SETTING = re.compile(r"(?:one|two|single|multi|first|second)pass|\w+result")
-_TWO_WORDS = re.compile(r"(exit|return) (code)|(has) (nan)s?|(error) (?:msg|message)")
+_SETTING = re.compile(r"(?:one|two|single|multi|first|second)pass|\w+result|(?:max|allowed)(?:errors|mismatches)")
+_TWO_WORDS = re.compile(r"(exit|return) (code)|(has) (nan)s?|(error) (?:msg|message|occurred)")
 _PLAIN = re.compile(
-    r"[✓✔✅✗✘✖❌]|(?:ok|pass(?:ed)?|success|fail(?:ed|ure)?|(?:in)?correct|mismatch|crash(?:ed)?)\b", re.I
+    r"[✓✔✅✗✘✖❌]|(?:ok|pass(?:ed)?|success|fail(?:ed|ure)?|(?:in)?correct|mismatch|crash(?:ed)?|done|timeout)\b", re.I
 )
 
 _YES = re.compile(r"[✓✔✅]|(?:ok|pass(?:ed)?|succe\w+|true|y(?:es)?|correct|valid|done|completed?|no errors?)\b", re.I)
@@ -54,6 +56,11 @@ def is_verdict(column: Column, *, by_row: bool) -> bool:
     return is_enough and not is_provider and not names_input(column.header)
 
 
+def names_verdict(metric: str) -> bool:
+    """Whether a metric's values say if its case worked. An `accuracy` may be a score."""
+    return header_key(metric).removeprefix("is") in {*_USUAL, "pass", "success", "allclose", "verified"}
+
+
 def subject(header: str) -> tuple[str, ...]:
     """Whom a column is about: `triton` for both `triton_time` and `triton_correct`."""
     return tuple(word for word in _words(header) if word not in {*_ALL, *_OF_CHECKING, "is"} and not is_quantity(word))
@@ -69,7 +76,7 @@ def _topic(header: str) -> str:
 
 def read_verdict(header: str, text: str) -> Status | None:
     """None if the cell is not understood."""
-    topic = _topic(header)
+    topic, text = _topic(header), unicodedata.normalize("NFKC", text)
     number = parse_param(text.replace(",", "."))
     if is_missing(text):
         return "ok"
@@ -77,7 +84,7 @@ def read_verdict(header: str, text: str) -> Status | None:
         if number == 0 or _NO.match(text) or text.casefold() in ("ok", "no error"):
             return "ok"
         is_message = topic in ("error", "exception", "failure") and isinstance(number, str)
-        is_count = topic in ("exitcode", "returncode", "mismatches") and type(number) is int
+        is_count = topic in ("exitcode", "returncode", "mismatches", "wrong", "errors") and type(number) is int
         return failure if number == 1 or _YES.match(text) or is_message or is_count else None
     if type(number) is int:
         found = (_EXIT_CODES if topic == "status" else _CORRECTNESS).get(number)

@@ -37,6 +37,10 @@ def advised(message):
         ("kernel,n,regs,time_ms\na,1,32,0.5\na,2,32,0.7\n", "regs", "a(n=1) latency 0.5 ms"),
         ("kernel,n,time_ms,tile\na,1,0.5,64x64\na,2,0.7,64x32\n", "tile", "a(n=1) latency 0.5 ms"),
         ("kernel,n,load,time_ms\na,1,0.731,0.5\na,2,0.912,0.7\n", "load", "a(n=1) latency 0.5 ms"),
+        ("kernel,n,bound,time_ms\na,1,memory,0.5\na,2,compute,0.7\n", "bound", "a(n=1) latency 0.5 ms"),
+        ("kernel,n,rel,time_ms\na,1,1.4x,0.5\na,2,0.78x,0.7\n", "rel", "a(n=1) latency 0.5 ms"),
+        ("kernel,n,BLOCK_M,time_ms\na,1,32,0.5\na,2,64,0.7\n", "BLOCK_M", "a(n=1) latency 0.5 ms"),
+        ("rank,kernel,n,time_ms\n1,a,1,0.5\n2,b,1,0.7\n", "rank", "a(n=1) latency 0.5 ms"),
         ("n,fwd_time,loss\n1,0.5123,2.3456\n2,0.7123,2.1234\n", "loss", "softmax(n=1) [fwd_time] latency 0.5123 ms"),
     ],
 )
@@ -56,6 +60,12 @@ def test_a_doubtful_column_stops_the_import_and_the_message_settles_it(text, dou
         ("kernel,iters,time_ms\na,1,0.5\na,2,0.7\n", ["iters"]),
         ("kernel,time_ms,dtype,seqLen\na,0.5,f16,1013\n", ["dtype", "seqLen"]),
         ("kernel,time_ms,tile\na,0.5,64x64\na,0.7,64x32\n", ["tile"]),
+        ("kernel,n,family,rank,time_ms\na,1,norm,8,0.5\nb,2,gemm,16,0.7\n", ["n", "family", "rank"]),
+        ("kernel,n,act,use_graph,time_ms\na,1,relu,True,0.5\na,2,gelu,False,0.7\n", ["n", "act", "use_graph"]),
+        (
+            "kernel,n,num_warps,final_state,time_ms\na,1,4,False,0.5\na,1,8,False,0.7\n",
+            ["n", "num_warps", "final_state"],
+        ),
         ("kernel,prime,time_ms\na,1013,0.5\na,2027,0.7\n", ["prime"]),
         ("kernel,n,alpha,time_ms\na,1,0.125,0.5\na,2,0.25,0.7\n", ["n", "alpha"]),
     ],
@@ -84,6 +94,8 @@ def test_plain_columns_need_no_flag(text, axes):
         "power_w": "400",
         "config": "BLOCK_M=64 num_warps=4",
         "device": "cuda:3",
+        "gpu": "3",
+        "run_name": "brisk-otter",
     }.items(),
 )
 def test_what_belongs_to_one_run_is_no_axis(header, cell):
@@ -103,10 +115,45 @@ def test_a_ratio_or_rate_beside_times_is_no_time(header, cells):
     assert Imported(text, unit="ms", **advised(message)).distinct("provider") == {"torch", "triton"}
 
 
-@pytest.mark.parametrize("header", ["Speed-up", "delta_ms", "change"])
+@pytest.mark.parametrize("header", ["Speed-up", "delta_ms", "change", "saved_ms"])
 def test_a_comparison_of_two_results_is_left_out(header):
     text = f"N,old (ms),new (ms),{header}\n1,0.5123,0.4111,0.1012\n2,0.7123,0.4111,0.3012\n"
     assert Imported(text, unit="ms").distinct("provider") == {"old", "new"}
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    {
+        "warmup_ms": 25,
+        "threshold_ms": 0.6,
+        "start_ns": 8123,
+        "time": 1772446500,
+        "ci_low_ms": 0.41,
+        "sd_ms": 0.01,
+    }.items(),
+)
+def test_a_unit_alone_does_not_make_a_result(header, cell):
+    assert cells(f"kernel,n,{header},latency_ms\na,1,{cell},0.5\n", unit="ms") == ["a(n=1) latency 0.5 ms"]
+
+
+@pytest.mark.parametrize("header", ["2026-03-02", "a81f03c2"])
+def test_a_column_for_each_run_is_no_provider(header):
+    text = f"n,{header} (ms)\n1,0.5\n"
+    assert "named like runs" in refusal(text)
+    assert Imported(text, values=(f"{header} (ms)",)).distinct("value") == {0.5}
+
+
+def test_a_rows_metric_may_be_a_verdict_or_a_count():
+    text = "kernel,metric,value\n" + "".join(
+        f"{k},latency,0.5\n{k},correct,{ok}\n{k},iters,81\n" for k, ok in ("a1", "b0")
+    )
+    assert cells(text, unit="ms") == ["a latency 0.5 ms", "b incorrect"]
+
+
+def test_an_input_that_a_merged_cell_left_empty_is_reported():
+    assert (
+        "empty input as lacking it: line 3." in Imported("kernel,dtype,n,ms\na,f16,1,0.5\na,,2,0.7\nb,,2,0.9\n").notes
+    )
 
 
 @pytest.mark.parametrize(("header", "unit"), [("throughput", "ms"), ("rel_perf", "ms"), ("latency", "GB/s")])
@@ -143,7 +190,7 @@ def test_a_shape_is_a_list(text):
     [
         ("1024", {}, "128,256"),
         ('"4,096"', {}, 128256),
-        ('"16,384"', {}, 128256),
+        ('"65,536"', {}, 128256),
         ("64", {"decimal": "point"}, 128256),
     ],
 )
@@ -154,6 +201,10 @@ def test_a_list_is_no_number(others, hints, param):
 
 def test_a_list_that_nothing_tells_from_a_number():
     assert "may be a list or one number" in refusal('kernel,lengths,time_ms\nscan,"128,256",0.29\n')
+    assert "may be a list or one number" in refusal('kernel,lengths,time_ms\nscan,"32,768",0.2\nscan,"64,128",0.3\n')
+    small = 'kernel,lengths,time_us\nscan,"1,2",5\n'
+    assert "--decimal point if it is a list" in refusal(small)
+    assert [Imported(small, decimal=mark).results[0].params["lengths"] for mark in ("point", "comma")] == ["1,2", 1.2]
     assert Imported("scan:\n   lengths  a (ms)\n0  128,256    0.29\n").values == {"lengths=128,256 [a]": 0.29}
 
 
@@ -183,6 +234,11 @@ def test_printed_lines_are_no_table(line):
         "Mean latency,2,1.5",
         "harmonic mean,-,1.125",
         "== ALL KERNELS ==,,3.0",
+        "Gesamt,,3.0",
+        "Σ,4,3.0",
+        "b Total,,2.25",
+        "a,,1.5",
+        "a_median,1,0.75\na_stddev,1,0.01",
         "max,3,2.25\nmin,1,0.75",
     ],
 )
@@ -199,7 +255,9 @@ def test_summaries_of_groups():
     assert Imported(text).distinct("value") == {0.5, 1.5, 2.5, 3}
 
 
-@pytest.mark.parametrize("name", ["sum", "mean", "max", "all", "avg pool", "total variation", "sum_rows"])
+@pytest.mark.parametrize(
+    "name", ["sum", "mean", "max", "all", "avg pool", "total variation", "sum_rows", "moving average", "a_mean"]
+)
 def test_a_kernel_may_be_named_like_a_summary(name):
     assert len(Imported(f"kernel,n,time_ms\na,1,0.75\nb,1,2.25\n{name},1,0.9\n").results) == 3
 
@@ -218,6 +276,10 @@ def test_a_kernel_may_be_named_like_a_summary(name):
         ("is_valid", "1", "0", "incorrect"),
         ("ref_check", "✓", "✗", "incorrect"),
         ("outcome", "passed", "failed", "error"),
+        ("state", "done", "timeout", "timeout"),
+        ("status", "\uff4f\uff4b", "failed", "error"),
+        ("#wrong", "0", "17", "incorrect"),
+        ("error_occurred", "", "true", "error"),
         ("exit_code", "0", "139", "error"),
         ("error_msg", "", "illegal memory access", "error"),
         ("has_nan", "False", "True", "incorrect"),

@@ -1,5 +1,7 @@
 """The CSV of NVBench, the CUTLASS profiler and Nsight Compute."""
 
+import re
+
 import pytest
 
 from tests.core.importers.reading import Imported, cells, in_a_log, refusal
@@ -57,7 +59,7 @@ RAW = quoted(
 )
 
 
-@pytest.mark.parametrize("text", [NVBENCH, in_a_log(NVBENCH)])
+@pytest.mark.parametrize("text", [NVBENCH, in_a_log(NVBENCH), re.sub(r",(?=[,\n])", ",NaN", NVBENCH)])
 def test_nvbench(text):
     assert cells(text) == [
         "scale(T=pair<int, float>, Elements=1024) latency 5e-06 s",
@@ -76,7 +78,20 @@ def test_nvbench(text):
     assert (imported.results[0].params, imported.results[0].bytes_moved) == ({"elements": 1024}, 10_000)
 
 
-@pytest.mark.parametrize("text", [CUTLASS, in_a_log(f"CSV Results:\n\n{CUTLASS}"), CUTLASS.replace(",", ";")])
+def test_a_spreadsheet_may_give_only_nvbenchs_axes_a_decimal_comma():
+    text = "Benchmark;Device;Device Name;Stride;Skipped;GPU Time (sec)\na;0;X;0,25;No;1.5e-05\n"
+    assert cells(text) == ["a(Stride=0.25) latency 1.5e-05 s"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CUTLASS,
+        in_a_log(f"CSV Results:\n\n{CUTLASS}"),
+        CUTLASS.replace(",", ";"),
+        CUTLASS.replace(",m,A,split_k_slices,", ",M,a,Split K Slices,"),
+    ],
+)
 def test_cutlass(text):
     assert cells(text) == [
         "gemm_128(build_type=lto, m=1024, A=f16:column) [CUTLASS] latency 0.0213 ms",

@@ -130,8 +130,14 @@ def test_a_metrics_name_decides_whether_a_unit_fits():
     assert cells([*records, record("correctness", [0])], unit="ms") == ["add incorrect"]
 
 
+@pytest.mark.parametrize(("name", "value", "status"), [("Accuracy", "fail", "incorrect"), ("pass", 0.0, "error")])
+def test_other_verdicts(name, value, status):
+    assert cells([record("latency_ms", [1.5], ts=1772446500), record(name, [value])]) == [f"add {status}"]
+
+
 def test_nothing_is_guessed_or_merged():
     assert "--unit" in refusal([record("latency", [1]), record("memory (MB)", [2])])
+    assert "Left out the metric" in refusal([record("graph_breaks", [2])], unit="ms")
     twins = [record("latency", [n], unit="ms", variant=f"v{n}") for n in (1, 2)]
     assert "--axes" in refusal(twins)
     assert Imported(twins, axes=("variant",)).values == {"variant=v1 []": 1, "variant=v2 []": 2}

@@ -70,6 +70,13 @@ def test_a_pull_requests_commit_is_not_taken_for_the_tracked_branch():
     assert [run.commit.branch for run in runs] == [None, "(pr)"]
 
 
+def test_numbers_as_text_and_milliseconds():
+    as_text = {"schema_version": "1", "timestamp": "1772446500500", "params": {"dim": "1024", "shape": ["2", "3"]}}
+    imported = Imported(lines(CASE | as_text))
+    assert imported.runs[0].measured_at.timestamp() == CASE["timestamp"]
+    assert imported.results[0].params == {"dim": 1024, "shape": "[2, 3]"}
+
+
 def test_a_later_schema_is_refused():
     assert "[1].schema_version: must be 1" in refusal(lines(CASE, CASE | {"schema_version": 2}))
 

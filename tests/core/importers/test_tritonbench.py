@@ -105,6 +105,11 @@ def test_rates_and_speedups_count_only_where_there_is_no_latency():
     assert "the metrics are" in refusal(text, values=("power",))
 
 
+def test_what_is_no_figure_of_a_working_kernel():
+    text = "X Val;a-latency;a-speedup;a-check\n1;0.5;;pass\n2;0.75;;fail\n3;inf;0.0;\naverage;inf;;\nmax;0.75;;\n"
+    assert cells(text) == ["softmax(x_val=1) [a] latency 0.5 ms", "softmax(x_val=2) [a] incorrect"]
+
+
 def test_a_table_of_an_operators_own_metrics():
     text = "x_val;a-kernel_sum;a-ncu_tflops\n(<function f at 0x7f3a2c001230>, 4);0.5;3.25\n"
     assert "unless --values names them: kernel_sum, ncu_tflops" in refusal(text)

@@ -9,6 +9,7 @@ import re
 
 from kernelgauge.document.schema import Status
 from kernelgauge.importers.columns import measured_entry, note_time, params_reader
+from kernelgauge.importers.labels import words
 from kernelgauge.importers.layout import RUN_ROLES
 from kernelgauge.importers.log_tables import Section, read_sections
 from kernelgauge.importers.numbers import parse_number
@@ -22,6 +23,7 @@ _NEEDED = ("provider", "operation", "runtime", "disposition")
 _FIGURES = re.compile(r"runtime\d*|bytes|flops(?:byte)?|gbs|gflops")
 # The kernel's name settles these, but for a count of stages that a commit may change.
 _OF_THE_KERNEL = re.compile(r"operationkind|opclass|accum|(?:cta|warps|inst)[mnk]|stages|m(?:in|ax)cc")
+_TENSOR = re.compile(r"\w+:\w+")  # f16:column
 _DISPOSITIONS: dict[str, Status] = {
     **dict.fromkeys(("passed", "notverified"), "ok"),
     **dict.fromkeys(("notrun", "notsupported"), "skipped"),
@@ -76,7 +78,10 @@ def _axes(table: Table, others: set[int], reading: Reading) -> dict[str, int]:
         if is_aside(header) or may_change(header, cells) or all(map(looks_generated, cells)):
             reading.count("Left out {}, which --axes or --values would bring in", "column", header)
         else:
-            axes[header] = index
+            # Its own are in snake case, whatever a spreadsheet made of them, and a tensor's begins with a capital.
+            name = "_".join(words(header)) or header
+            name = name.capitalize() if any(map(_TENSOR.fullmatch, cells)) else name
+            axes[header if index < table.require("provider", "it needs") else name] = index
     return axes
 
 

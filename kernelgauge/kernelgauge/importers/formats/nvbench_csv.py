@@ -12,7 +12,7 @@ import re
 from kernelgauge.document.cells import Params, Scalar
 from kernelgauge.importers.columns import measured_entry
 from kernelgauge.importers.log_tables import Section, read_sections
-from kernelgauge.importers.numbers import DecimalMark, is_number, parse_number, parse_param
+from kernelgauge.importers.numbers import DecimalMark, find_decimal_mark, is_number, parse_number, parse_param
 from kernelgauge.importers.reading import Entry, Reading
 from kernelgauge.importers.roles import is_aside, is_irregular, may_change
 from kernelgauge.importers.table import Row, header_key, take_rows
@@ -64,7 +64,9 @@ def _read_section(section: Section, lines: list[str], reading: Reading) -> None:
 
 
 def _param(text: str, mark: DecimalMark) -> Scalar:
-    return parse_param(text, mark) if is_number(text) else text  # it has no boolean axes
+    if not is_number(text):
+        return text  # it has no boolean axes
+    return parse_param(text, find_decimal_mark([text])[0] or mark)
 
 
 def _entries(

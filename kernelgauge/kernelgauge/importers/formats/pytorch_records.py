@@ -11,10 +11,9 @@ import re
 import statistics
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, timezone
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import AliasPath, BaseModel, Field
 
 from kernelgauge.document.cells import Cell, Params
 from kernelgauge.document.schema import Status
@@ -24,10 +23,10 @@ from kernelgauge.importers.columns import taint_zero
 from kernelgauge.importers.formats import tritonbench
 from kernelgauge.importers.labels import is_rate, read_label, split_header, tidy_unit
 from kernelgauge.importers.numbers import as_param, parse_pairs, typed_param
-from kernelgauge.importers.reading import Entry, Figure, FoundRun, Reading, list_some, validate
+from kernelgauge.importers.reading import Entry, Epoch, Figure, FoundRun, Reading, list_some, validate
 from kernelgauge.importers.results import without_spare_speedups
 from kernelgauge.importers.roles import is_unlike, names_input, names_spread, names_time
-from kernelgauge.importers.verdicts import read_verdict
+from kernelgauge.importers.verdicts import names_verdict, read_verdict
 
 NAME = "PyTorch's benchmark records"
 
@@ -39,7 +38,6 @@ _SETTINGS = {
 _OF_TORCHINDUCTOR = {"abs_latency": "ms", "compilation_latency": "s", "eager_peak_mem": "GB", "dynamo_peak_mem": "GB"}
 _OF_VLLM = {"latency": "s", "avg_latency": "s", "request_throughput": "requests/s", "output_throughput": "tokens/s"}
 _OF_HELION = re.compile(r"(?P<provider>.+?)_(?P<metric>speedup|accuracy|latency_ms|compile_time_s)")
-_VERDICTS = ("accuracy", "correctness", "correct", "passed")
 _DEVICE_TYPE = re.compile(r"|unknown|(?:cuda|rocm|xpu|mps|gpu)(?::\d+)?", re.IGNORECASE)
 
 
@@ -62,6 +60,7 @@ class _Metric(BaseModel):
     name: str
     unit: str | None = None
     benchmark_values: list[Figure] = []
+    as_written: list[Any] = Field(default=[], validation_alias=AliasPath("benchmark_values"))
     extra_info: dict[str, Any] | None = None
 
 
@@ -83,7 +82,7 @@ class _Record(BaseModel):
     runners: list[_Runner] | None = None
     head_sha: str | None = None
     head_branch: str | None = None
-    timestamp: Annotated[float, Field(ge=0, lt=1e14)] | None = None
+    timestamp: Epoch | None = None
 
     def info(self) -> dict[str, Any]:
         """All its `extra_info`, with the command line's arguments that vLLM puts there."""
@@ -122,9 +121,7 @@ def _run(record: _Record, reading: Reading) -> FoundRun:
     run = reading.run(gpu, record.head_sha)
     if run.commit and record.head_branch:
         run.commit.branch = record.head_branch.removeprefix("refs/heads/")
-    if record.timestamp:
-        moment = datetime.fromtimestamp(record.timestamp / (1000 if record.timestamp > 1e11 else 1), timezone.utc)
-        run.measured_at = min(moment, run.measured_at or moment)
+    run.note_epoch(record.timestamp)
     return run
 
 
@@ -140,8 +137,8 @@ def _entries(record: _Record, place: str, reading: Reading, *, is_only_metric: b
             raise UserError(f"{cell.place} has {len(figures)} values for {len(record.shape)} shapes.")
         shapes = list(map(typed_param, record.shape))
         cases = [(replace(cell, params={**cell.params, "shape": s}), [f]) for s, f in zip(shapes, figures, strict=True)]
-    if name in _VERDICTS and name not in reading.hints.values:
-        yield from _failures(record, cases)
+    if (name.casefold() == "accuracy" or names_verdict(name)) and name not in reading.hints.values:
+        yield from _failures(record, name, cases)
         return
     if (measure := _measure(record, name, reading, is_only_metric=is_only_metric)) is None:
         reading.note(f"Left out the metric {record.metric.name!r}, unless --values names it.")
@@ -154,19 +151,21 @@ def _entries(record: _Record, place: str, reading: Reading, *, is_only_metric: b
         yield taint_zero(entry, reading)
 
 
-def _failures(record: _Record, cases: list[tuple[Entry, list[float | None]]]) -> Iterator[Entry]:
-    said = record.info().get("benchmark_values")  # a word cannot stand among the values
+def _failures(record: _Record, name: str, cases: list[tuple[Entry, list[float | None]]]) -> Iterator[Entry]:
+    said = record.info().get("benchmark_values")  # PyTorch's own writer keeps words out of the values
+    said = record.metric.as_written or (said if isinstance(said, list) else [])
+    topic = "success" if name == "pass" else name  # tritonbench's says whether the operator ran
     for case, figures in cases:
-        for verdict in map(str, figures or (said if isinstance(said, list) else [])):
-            if (status := _read_accuracy(verdict)) != "ok":
-                yield replace(case, status=status, message=f"accuracy: {verdict}")
+        for verdict in map(str, figures if record.shape else said):
+            if (status := _read_verdict(topic, verdict)) != "ok":
+                yield replace(case, status=status, message=f"{name}: {verdict}")
 
 
-def _read_accuracy(verdict: str) -> Status:
+def _read_verdict(topic: str, verdict: str) -> Status:
     """TorchInductor's words begin with pass or fail, and those about its baseline say nothing of the compiler."""
     if verdict.startswith("pass") or verdict == "None":
         return "ok"
-    return "skipped" if verdict.startswith("eager_") else read_verdict("accuracy", verdict) or "ok"
+    return "skipped" if verdict.startswith("eager_") else read_verdict(topic, verdict) or "ok"
 
 
 def _tell_errors_from_wrong_results(entries: list[Entry]) -> list[Entry]:

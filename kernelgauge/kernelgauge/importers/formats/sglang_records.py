@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timezone
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from kernelgauge.importers.numbers import typed_param
-from kernelgauge.importers.reading import Entry, Figure, Reading, validate
+from kernelgauge.importers.reading import Entry, Epoch, Figure, Reading, validate
 from kernelgauge.importers.results import tell_apart
 
 NAME = "SGLang marker's JSONL"
@@ -42,7 +41,7 @@ class _Run(BaseModel):
 
 
 class _Record(BaseModel):
-    schema_version: Literal[1] = 1
+    schema_version: Annotated[Literal[1], BeforeValidator(typed_param)] = 1
     bench_id: str
     params: dict[str, Any]
     line: str
@@ -56,7 +55,7 @@ class _Record(BaseModel):
     gpu_after: _GpuState = _GpuState()
     env: _Environment = _Environment()
     run: _Run = _Run()
-    timestamp: Annotated[float, Field(ge=0, lt=1e11)] | None = None
+    timestamp: Epoch | None = None
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -77,9 +76,7 @@ def read(values: list[Any], reading: Reading) -> None:
         run.host = run.host or env.hostname
         if run.commit and record.run.kind in ("pr", "local", "manual"):
             run.commit.branch = f"({record.run.kind})"  # so that only git or a flag can put it on the tracked branch
-        if record.timestamp:
-            moment = datetime.fromtimestamp(record.timestamp, timezone.utc)
-            run.measured_at = min(moment, run.measured_at or moment)
+        run.note_epoch(record.timestamp)
         run.entries.append(entry)
 
 

@@ -41,9 +41,9 @@ UNITS = {
 }
 KNOWN_METRICS = {*UNITS, "accuracy"}
 UNNAMED_INPUT = "x_val"
+SUMMARIES = ("average", "hashes")
 
 _RATES = ("tflops", "gbps", "tbps")
-_SUMMARY = re.compile(r"average|hashes|totals?|mean|geo ?mean", re.IGNORECASE)
 _SPREAD = re.compile(r" ?\(±.*\)$")
 _TUPLE = re.compile(r"(?:torch\.Size\()?[(\[](?P<parts>.*?),?[)\]]\)?")
 _KEY = re.compile(r"tritonbench_(?P<name>[^\[]+)\[x_(?P<input>.*)-(?P<provider>[^-\]]*)\]_(?P<metric>[^\]]*)")
@@ -69,7 +69,7 @@ def read_cases(benchmark: str, label: str, cases: Iterable[Case], mark: DecimalM
     entries = []
     columns: dict[str, tuple[str, str]] = {}
     for case in cases:
-        if _SUMMARY.fullmatch(case.input):
+        if case.input.casefold() in SUMMARIES:
             continue
         by_provider: dict[str, dict[str, str]] = {}
         for header, text in case.figures.items():
@@ -103,6 +103,7 @@ def _params(label: str, text: str, mark: DecimalMark, reading: Reading) -> Param
         if (params := input_params(list(names), text, mark)) is None:
             raise UserError(f"--axes gives {len(names)} names, but the input {text} has {len(_parts(text))} parts.")
         return params
+    label = UNNAMED_INPUT if words(label) == words(UNNAMED_INPUT) else label
     named = _parts(label)
     is_split = len(set(named)) == len(named) > 1
     return (is_split and input_params(named, text)) or input_params([label], text, mark) or {}
@@ -129,6 +130,8 @@ def _entries(cell: Entry, figures: dict[str, str], mark: DecimalMark, reading: R
             name = None if metric == "latency" or metric in _RATES else metric
             entry = replace(cell, place=f"{cell.place}-{metric}", unit=UNITS.get(metric), metric=name, better=better)
             entries.append(measured_entry(entry, text, mark, reading))
+            if metric == "speedup":
+                entry.value = entry.value or None  # 0 beside a latency of inf
             for rate in _RATES if metric == "latency" else ():
                 entry.derive_work(parse_number(figures.get(rate, ""), mark), UNITS[rate])
     return entries
@@ -145,7 +148,8 @@ def _failure(figures: dict[str, str]) -> tuple[Status, str] | None:
             return "skipped" if text.casefold() == "not supported" else "error", text
     if verdict != "ok":
         return "incorrect", f"accuracy: {filled['accuracy']}"
-    return None
+    failed = (f"{metric}: {text}" for metric, text in filled.items() if text.casefold() in ("fail", "failed"))
+    return next((("incorrect", message) for message in failed), None)
 
 
 def recognises_json(value: Any) -> bool:

@@ -9,13 +9,20 @@ import re
 from collections.abc import Iterator
 
 from kernelgauge.errors import UserError
-from kernelgauge.importers.formats.tritonbench import KNOWN_METRICS, UNNAMED_INPUT, Case, read_cases, split_column
+from kernelgauge.importers.formats.tritonbench import (
+    KNOWN_METRICS,
+    SUMMARIES,
+    UNNAMED_INPUT,
+    Case,
+    read_cases,
+    split_column,
+)
 from kernelgauge.importers.labels import is_quantity
 from kernelgauge.importers.log_tables import Section, find_sections
 from kernelgauge.importers.numbers import DecimalMark, is_number
 from kernelgauge.importers.reading import Reading
 from kernelgauge.importers.roles import names_spread
-from kernelgauge.importers.table import Row, header_key, take_rows
+from kernelgauge.importers.table import Row, header_key, take_rows, without_summaries
 from kernelgauge.importers.text import is_rule
 
 NAME = "tritonbench's table"
@@ -88,6 +95,7 @@ def _csv_table(section: Section, lines: list[str], reading: Reading) -> _Table:
         return bool(cells[label]) and (has_figure or _INPUT.match(cells[label]) is not None)
 
     rows = take_rows(section.rows(lines, reading, is_row), len(headers))
+    rows = without_summaries([row for row in rows if row.cells[label].casefold() not in SUMMARIES], reading)
     mark = section.decimal((row.cells[index] for row in rows for index in known), reading)
     return headers[label], [_case(row.line, headers, row.cells, label) for row in rows], mark
 
