@@ -71,7 +71,8 @@ def _check_scalar(value: Any) -> Scalar:
 
 
 def _refuse_numbers(value: Any) -> Any:
-    if isinstance(value, int | float):
+    # Text too, or 20260302 would be taken for seconds since 1970.
+    if isinstance(value, int | float) or (isinstance(value, str) and value.strip().replace(".", "", 1).isdigit()):
         raise ValueError("must be a time in ISO 8601 form, such as 2026-03-02T10:15:00+00:00")
     return value
 

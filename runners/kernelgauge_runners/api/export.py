@@ -12,6 +12,7 @@ from kernelgauge_runners.delivery.destination import Access, connect
 from kernelgauge_runners.delivery.files import write_atomically
 
 _GZIP_WINDOW = 16 + zlib.MAX_WBITS
+_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".parquet", ".feather", ".pkl", ".json", ".jsonl", ".tsv", ".zip"}
 
 
 def export_history(
@@ -33,6 +34,8 @@ def export_history(
 
     A name that ends in `.gz` is compressed.
     """
+    if output and (suffix := Path(output.name.lower().removesuffix(".gz")).suffix) in _OTHER_FORMATS:
+        raise UserError(f"The export is CSV, not {suffix}. pandas can save kernelgauge.Client's history() as that.")
     names = {"gpu": gpus, "benchmark": benchmarks, "provider": providers, "metric": metrics}
     query = {**names, "branch": branch, "since": since, "until": until, "all_runs": all_runs}
     with connect(Access.of(server, project, token)) as client:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from fastapi import Depends, Path, Query, Request, Response
 from fastapi.dependencies.models import Dependant
@@ -42,16 +42,21 @@ register_url_convertor(ANY_TEXT, _AnyText())
 
 
 def refuse_unknown_parameters(request: Request) -> None:
-    """Refuse a query parameter that the route lacks, so that a mistyped filter gives no unfiltered answer."""
-    known = _query_parameters(request.scope["route"].dependant) if request.query_params else set()
+    """Refuse a query parameter or a second value that the route would ignore, and so answer another question."""
+    known = _query_parameters(request.scope["route"].dependant) if request.query_params else {}
     for name in (name for name in request.query_params if name not in known):
         nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)
         hint = f"The nearest is {nearest[0]!r}; it takes {', '.join(sorted(known))}" if nearest else "It takes none"
         raise RefusalError(422, f"This route has no parameter {name[:100]!r}. {hint}.", field=name[:100])
+    for name in (name for name in request.query_params if len({*request.query_params.getlist(name)}) > 1):
+        if list not in map(get_origin, (known[name], *get_args(known[name]))):
+            raise RefusalError(422, f"This route takes one {name} at a time.", field=name)
 
 
-def _query_parameters(dependant: Dependant) -> set[str]:
-    return {one.alias for one in dependant.query_params}.union(*map(_query_parameters, dependant.dependencies))
+def _query_parameters(dependant: Dependant) -> dict[str, object]:
+    """The type of each, by its name."""
+    inherited = {name: kind for one in dependant.dependencies for name, kind in _query_parameters(one).items()}
+    return inherited | {one.alias: one.field_info.annotation for one in dependant.query_params}
 
 
 async def _paging(

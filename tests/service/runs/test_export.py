@@ -69,6 +69,12 @@ def test_filters_and_which_runs_count(sqlite_server):
         for name in ("benchmark", "gpu", "provider", "metric", "branch"):
             with pytest.raises(UserError, match="'typo'"):
                 client.history(**{name: "typo"})
+        for time in ("20260102", "2026"):
+            with pytest.raises(UserError, match="since: must be a time in ISO 8601"):
+                client.history(since=time)
+        for method in (client.alerts, client.compare, client.lead):
+            with pytest.raises(UserError, match="one benchmark at a time"):
+                method(benchmark=["a", "b"])
 
 
 def test_alerts_comparisons_and_reports_come_the_same_way(sqlite_server, monkeypatch):
@@ -107,6 +113,7 @@ def test_the_command_writes_a_file_whole_or_not_at_all(sqlite_server, tmp_path):
 
     assert export("-o", path).returncode == 0
     commands.assert_refused(export("-o", path, "--benchmark", "typo"), "no benchmark 'typo'")
+    commands.assert_refused(export("-o", tmp_path / "history.XLSX"), "CSV, not .xlsx")
     assert gzip.decompress(path.read_bytes()) == whole
     assert [row["value"] for row in rows_of(export("--provider", "torch").stdout)] == ["0.0"]
 
