@@ -13,6 +13,7 @@ from kernelgauge_service.runs.refs import CommitRef, RefInfo, list_refs
 from kernelgauge_service.storage.tables import commits, runs
 
 _PULL_REQUEST = re.compile(r"#[0-9]+")
+_JOINTS = re.compile(r"[-_\s]")
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,9 @@ def search(connection: Connection, project: Project, text: str) -> Matches:
         folded = " ".join(filter(None, texts)).casefold()
         return all(sha.startswith(word) or one.search(folded) for word, one in zip(words, patterns, strict=True))
 
+    joined = [_joined(word) or word for word in words]
     spellings = {name: name for name in benchmark_names(connection, project)} | renames(connection, project.id)
-    benchmarks = {name for spelling, name in spellings.items() if has_every_word(spelling)}
+    benchmarks = {name for spelling, name in spellings.items() if all(w in _joined(spelling) for w in joined)}
 
     # Matched here, because SQLite ignores the case of ASCII letters only.
     measured = exists().where(runs.c.commit_id == commits.c.id)
@@ -50,7 +52,12 @@ def search(connection: Connection, project: Project, text: str) -> Matches:
         if has_every_word(message, author, sha=sha.casefold())
     ]
     return Matches(
-        benchmarks=sorted(benchmarks, key=lambda name: (not name.casefold().startswith(words[0]), name)),
+        benchmarks=sorted(benchmarks, key=lambda name: (not _joined(name).startswith(joined[0]), name)),
         commits=sorted(found, key=lambda commit: not commit.sha.casefold().startswith(words[0])),
         refs=[ref for ref in list_refs(connection, project) if has_every_word(ref.name, ref.ref)],
     )
+
+
+def _joined(name: str) -> str:
+    """One spelling for `rms_norm`, `rms-norm` and `RMSNorm`."""
+    return _JOINTS.sub("", name.casefold())

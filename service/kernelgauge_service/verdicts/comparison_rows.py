@@ -31,6 +31,7 @@ def matching_rows(items: list[Item], text: str) -> list[Item]:
     """The rows that contain every word, in any case.
 
     Words that spell a parameter, as `name=Llama 3` does, must be that whole parameter: `dim=64` is not in `dim=640`.
+    If no row has it whole, it may be a short form of one.
     """
     spell = cache(lambda name, value: " ".join(_words(f"{name}={value}")))
     cases = {
@@ -39,10 +40,13 @@ def matching_rows(items: list[Item], text: str) -> list[Item]:
     }
     known = {param for case in cases.values() for param in case}
     known |= {spell("provider", provider) for provider in {item.provider for item in items}}
-    whole, parts = _terms(_words(text), known)
+    short_forms = {param: _short_forms(param) - known for param in known}
+    whole, parts = _terms(_words(text), known.union(*short_forms.values()))
 
     def absent_from(params: Collection[str], line: str) -> set[str]:
-        return whole.difference(params) | {part for part in parts if part not in line}
+        return whole.difference(params, *(short_forms.get(param, ()) for param in params)) | {
+            part for part in parts if part not in line
+        }
 
     @cache
     def absent_from_names(provider: str, metric: str | None, timer: str | None, *names: str | None) -> set[str]:
@@ -63,6 +67,14 @@ def _words(text: str) -> list[str]:
     return "=".join(_SEPARATORS.sub(" ", side).strip() for side in text.casefold().split("=")).split()
 
 
+def _short_forms(param: str) -> set[str]:
+    """Its first words, as `name=llama 3` of `name=llama 3 8b`, and `dtype=float16` for `dtype=torch.float16`."""
+    name, _, value = param.partition("=")
+    words, unqualified = value.split(), value.rpartition(".")[2]
+    starts = [" ".join(words[:end]) for end in range(1, len(words))]
+    return {f"{name}={form}" for form in (*starts, unqualified) if form[:1].isalpha()}
+
+
 def _terms(words: list[str], params: Collection[str]) -> tuple[set[str], set[str]]:
     """Split a filter into whole parameters, each as long as a known one allows, and other words."""
     whole, parts, start = set(), set(), 0
@@ -71,6 +83,8 @@ def _terms(words: list[str], params: Collection[str]) -> tuple[set[str], set[str
         ends = range(min(start + longest, len(words)), start, -1)
         end = next((end for end in ends if " ".join(words[start:end]) in params), start + 1)
         term = " ".join(words[start:end])
+        if end < len(words) and words[end][0].isdigit() and any(one.startswith(f"{term} ") for one in params):
+            term += f" {words[end]}"  # `name=Llama 2` is not `name=Llama` with a 2 anywhere
         if "=" in term:
             whole.add(term)
         else:

@@ -77,6 +77,7 @@ def test_search_takes_wildcards_as_text(server):
 
         assert found("norm") == ["Norm", "fusedXnorm", "fused_norm", "rmsnorm"]
         assert [found("d_n"), found("%"), found(sha(9)[:6].upper()), found(" ")] == [["fused_norm"], [0], [9], []]
+        assert [found("RMS_Norm"), found("fusednorm"), found("_")] == [["rmsnorm"], ["fused_norm"], []]
         assert found("#7") == found("TOPIC") == ["topic"]
         assert host_of_first_run(connection, project) == "a"
 

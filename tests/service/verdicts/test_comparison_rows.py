@@ -16,6 +16,7 @@ ROWS = [
     row("tiles=2", name="Llama", dim=3),
     row("torch compile", name="Llama 3 8B", dim=640),
     row(**{"shape": "(1, 2)", "Hidden Size": 64}),
+    row(name="Qwen 2.5 7B", dtype="torch.bfloat16", p=0.5),
 ]
 
 
@@ -33,6 +34,12 @@ ROWS = [
         ("rms_norm(name=Llama 3, dim=64) [triton]", [0]),
         ("llama peak memory by graph-cold h100", [0, 1, 2]),
         ("name=Mistral", []),
+        ("name=Qwen 2.5", [4]),
+        ("dtype=bfloat16 name=qwen", [4]),
+        ("name=Qwen 2", []),
+        ("dtype=float16", []),
+        ("dim=6", []),
+        ("p=5", []),
     ],
 )
 def test_a_filter_reads_as_the_rows_do(text, found):
