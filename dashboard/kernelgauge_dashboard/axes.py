@@ -43,6 +43,11 @@ def varying_axes(cases: Sequence[Params]) -> list[str]:
     return [name for name in names if len(axis_values(cases, name)) > 1]
 
 
+def constant_params(cases: Sequence[Params]) -> Params:
+    varying = varying_axes(cases)
+    return {name: value for name, value in cases[0].items() if name not in varying}
+
+
 def linked_axes(cases: Sequence[Params], axis: str) -> list[str]:
     """The other varying axes whose value follows from that of `axis`, as N and K do from M in a list of shapes."""
     count = len(axis_values(cases, axis))

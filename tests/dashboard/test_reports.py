@@ -20,7 +20,7 @@ def fill(server):
 
 def test_the_pages_choose_the_last_release_and_say_what_is_missing(sqlite_server):
     fill(sqlite_server)
-    assert "comparison_providers" in read(sqlite_server, "/lead").text
+    assert "Name those that are not yours in the settings" in read(sqlite_server, "/lead").text
     assert "for provider = triton (2 of 4 cells)" in read(sqlite_server, "/alerts").text
     configure(sqlite_server, comparison_providers=[NAME])
 
@@ -29,9 +29,13 @@ def test_the_pages_choose_the_last_release_and_say_what_is_missing(sqlite_server
     release = read(sqlite_server, "/report", head="v1.1")
     assert f"{NAME} 30% slower" in release.text
     assert f"{PAGES}/commits/{sha(6)}" in release.urls()
+    for head in ("V1.1", sha(10), sha(7)):
+        assert "from v1.0 at" in read(sqlite_server, "/report", head=head).text
     mistyped = read(sqlite_server, "/report", 404, base="v0.9")
     assert "in a clone that has it" in mistyped.text
     assert any(attributes.get("value") == "v0.9" for _, attributes in mistyped.elements)
+    gone = read(sqlite_server, "/lead", 404, benchmark="deleted")
+    assert ("no benchmark 'deleted'" in gone.text, ("benchmark", NAME) in gone.options) == (True, True)
     assert f"overtaken at {sha(6)[:8]}" in read(sqlite_server, "/lead", benchmark=NAME).text
 
 
@@ -52,6 +56,7 @@ def test_from_a_release_to_the_lead_and_a_case_on_a_phone(sqlite_server, page):
     page.locator("#rivalries").get_by_role("link", name=NAME).click()
     expect(page.locator("#cases tbody tr")).to_have_count(2)
     expect(page.locator("#over-time .legendtext")).to_have_text(f"vs {NAME}")
+    expect(page.locator("#over-time .xtick").last).to_contain_text("2026-01-01")
     assert fits()
     page.locator("#cases a.plain").first.click()
     expect(page.get_by_role("checkbox", name=NAME)).to_be_checked()

@@ -14,7 +14,7 @@ from tests.support.agents import ScriptedAgent, trigger
 from tests.support.commands import KERNELGAUGE, kernelgauge
 from tests.support.documents import H100, H200, sha
 from tests.support.git import ScratchRepository
-from tests.support.histories import history, measured, only_alert, store_at_once
+from tests.support.histories import configure, history, measured, only_alert, store_at_once
 from tests.support.servers import server_in_thread
 
 SCRIPTS = {
@@ -153,7 +153,11 @@ def test_a_row_of_a_pull_request_leads_to_its_own_value(visit, page):
 def test_search_takes_words_in_any_order_and_case_and_has_pages(visit, page):
     visit("/benchmarks")
     box = "Search benchmarks and commits"
-    for text, heading in (("NORM rms", "rms_norm"), ("rc 1.7", "Tiles: make them smaller, step 7")):
+    for text, heading in (
+        ("NORM rms", "rms_norm"),
+        ("RMSNorm", "rms_norm"),
+        ("rc 1.7", "Tiles: make them smaller, step 7"),
+    ):
         enter(page, box, text)
         expect(page.locator("h1")).to_have_text(heading)
     enter(page, box, "tiles ändere")
@@ -232,6 +236,19 @@ def test_a_branch_that_is_not_tracked_is_not_called_clean(week, visit, page):
     expect(page.locator("#untracked")).to_be_visible()
     listed = kernelgauge("alerts", "--branch", "topic", "--server", week.url, "--project", "kernels")
     assert (listed.returncode, "is not tracked" in listed.stderr) == (2, True)
+
+
+def test_the_overviews_count_leads_to_as_many_alerts(sqlite_server, visit, page):
+    stable = [measured(index, 1.5 if index >= 106 else 1, on={"branch": "stable"}) for index in range(100, 110)]
+    store_at_once(sqlite_server, history(range(10), {6: 1.3}) + stable)
+    configure(sqlite_server, tracked_branches=["stable"])
+    assert len(sqlite_server.items("/alerts", open=True)) == 2
+    visit("", sqlite_server)
+    expect(page.locator("#open header .badge")).to_have_text("1")
+
+    click(page, link(page, "Triage"))
+
+    expect(page.locator("main h2")).to_have_text("1 open alert")
 
 
 def test_the_runners_page_gains_a_job_and_a_failed_builds_log_shows_its_end(week, visit, page):

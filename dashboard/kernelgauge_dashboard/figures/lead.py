@@ -30,22 +30,34 @@ _TICKS = (1.02, 1.05, 1.1, 1.2, 1.5, 2, 3, 5, 10, 30, 100, 1000)
 _TICKS_IN_SPAN = 8
 
 
+def _telling_names(rivalries: Sequence[Rivalry]) -> list[str]:
+    """Those that the legend needs: each tells apart two lines that the ones before it do not."""
+    names: list[str] = []
+    for name in NAMES:
+        before, after = (
+            {tuple(getattr(one, n) for n in some) for one in rivalries} for some in (names, [*names, name])
+        )
+        names += [name] if len(after) > len(before) else []
+    return names or ["rival"]
+
+
 def lead_figure(links: Links, rivalries: Sequence[Rivalry]) -> Part | None:
     """A line for each rivalry, on a scale where being ahead and behind look alike. None without two commits."""
     shas = {point.position: point.commit for one in rivalries for point in one.points}
     if len(shas) < 2:
         return None
     places = {position: place for place, position in enumerate(sorted(shas))}
-    telling = [name for name in NAMES if len({getattr(one, name) for one in rivalries}) > 1] or ["rival"]
+    telling = _telling_names(rivalries)
     traces, logs = [], [-_LEAST_SPAN, _LEAST_SPAN]
     for index, one in enumerate(rivalries):
         words = {name: getattr(one, name) for name in NAMES} | {"rival": f"vs {one.rival}", "gpu": short_gpu(one.gpu)}
         name = " · ".join(filter(None, (words[part] for part in telling)))
+        whole = (one.benchmark, f"{one.provider or 'ours'} {words['rival']} on {words['gpu']}", one.lane)
         logs += (heights := [math.log(point.lead) for point in one.points])
         traces.append(
             line_style(index, 5)
             | {"name": label(name, 48), "x": [places[point.position] for point in one.points], "y": rounded(heights)}
-            | {"hovertext": [hover(describe_lead(point.lead), name, short_sha(point.commit)) for point in one.points]}
+            | {"hovertext": [hover(describe_lead(point.lead), *whole, short_sha(point.commit)) for point in one.points]}
             | linked(links.commit(""), [quote(point.commit, safe="") for point in one.points])
         )
     low, high = min(logs), max(logs)
@@ -56,4 +68,5 @@ def lead_figure(links: Links, rivalries: Sequence[Rivalry]) -> Part | None:
     text = [label(describe_lead(math.exp(tick))) for tick in ticks]
     margin = (high - low) * 0.08
     yaxis = axis(zeroline=True, zerolinewidth=2, range=[low - margin, high + margin], tickvals=ticks, ticktext=text)
-    return figure(traces, **over_commits([shas[position] for position in places]), yaxis=yaxis, showlegend=True)
+    dates = {point.commit: point.committed_at for one in rivalries for point in one.points if point.committed_at}
+    return figure(traces, **over_commits([shas[at] for at in places], dates=dates), yaxis=yaxis, showlegend=True)

@@ -11,16 +11,17 @@ from kernelgauge.document.schema import Label
 from kernelgauge.document.units import TIME
 from kernelgauge.reports import release_text
 from kernelgauge.reports.lead_text import describe_lead
-from kernelgauge_dashboard.axes import value_key
+from kernelgauge_dashboard.axes import constant_params, value_key
 from kernelgauge_dashboard.figures.lead import MOST_LINES, NAMES, lead_figure
 from kernelgauge_dashboard.rendering import ViewDep, project_router
 from kernelgauge_service.app.dependencies import DatabaseDep, ProjectDep
 from kernelgauge_service.catalog.gpus import all_gpus
+from kernelgauge_service.catalog.settings import ProjectSettings
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.paging import Paging
 from kernelgauge_service.runs.refs import list_refs
 from kernelgauge_service.verdicts.reports.lead import MOST_ROUNDS, lead_over_rivals
-from kernelgauge_service.verdicts.reports.release import ReleaseRef, report_release
+from kernelgauge_service.verdicts.reports.release import ReleaseRef, previous_tag, report_release
 
 router = project_router()
 
@@ -43,13 +44,12 @@ def report_page(
             return view.render("empty.html", section="Reports")
         refs = [ref for ref in list_refs(connection, project) if ref.kind == "tag" or ref.tracked]
         head = head.strip() or project.branch_name(None)
-        # By default, what a release would bring: the changes since the newest tag before it.
-        tags = [ref.name for ref in refs if ref.kind == "tag"]
-        base = base.strip() or next(iter(tags[tags.index(head) + 1 :] if head in tags else tags), "")
+        base = base.strip()
         form: dict[str, Any] = {"gpus": gpus, "refs": refs[:_SUGGESTIONS], "base": base, "head": head, "report": None}
-        if not base:
-            return view.render("report.html", **form, problem=None)
         try:
+            form["base"] = base = base or previous_tag(connection, project, head) or ""
+            if not base:
+                return view.render("report.html", **form, problem=None)
             report = report_release(
                 connection, project, ReleaseRef(name=base), ReleaseRef(name=head), [gpu] if gpu else []
             )
@@ -74,9 +74,21 @@ def lead_page(
     with database.read() as connection:
         if not (gpus := [one.name for one in all_gpus(connection, project)]):
             return view.render("empty.html", section="Reports")
-        branches = [ref.name for ref in list_refs(connection, project) if ref.tracked]
-        everything = lead_over_rivals(connection, project, branch=branch, gpu=gpu, rounds=last)
-        report = lead_over_rivals(connection, project, branch=branch, gpu=gpu, benchmark=benchmark, rounds=last)
+        form: dict[str, Any] = {
+            "gpus": gpus,
+            "branches": [ref.name for ref in list_refs(connection, project) if ref.tracked],
+            "benchmarks": [],
+            "ranges": {count: f"{count} commits" for count in _RANGES},
+            "last": last,
+        }
+        try:
+            everything = lead_over_rivals(connection, project, branch=branch, gpu=gpu, rounds=last)
+            form["benchmarks"] = sorted({one.benchmark for one in everything.rivalries})
+            report = lead_over_rivals(connection, project, branch=branch, gpu=gpu, benchmark=benchmark, rounds=last)
+        except RefusalError as refusal:  # a link to what has been deleted must not cost the form
+            return view.render(
+                "lead.html", status_code=refusal.status, **form, metrics=[], figure=None, problem=refusal
+            )
     metrics = sorted({one.metric for one in report.rivalries}, key=lambda name: (name != TIME.metric, name))
     metric = metric if metric in metrics else next(iter(metrics), None)
     rivalries = [one for one in report.rivalries if one.metric == metric]
@@ -90,19 +102,18 @@ def lead_page(
         shown = []
     return view.render(
         "lead.html",
-        gpus=gpus,
-        branches=branches,
-        benchmarks=sorted({one.benchmark for one in everything.rivalries}),
+        **form,
+        problem=None,
+        has_rivals=ProjectSettings.of(project).has_comparison_providers,
         metrics=metrics,
         metric=metric,
-        ranges={count: f"{count} commits" for count in _RANGES},
-        last=last,
         report=report,
         rivalries=listed,
         totals={name: sum(one.standing == name for one in cells) for name in ("ahead", "level", "behind")},
         figure=lead_figure(view.links, listed[:MOST_LINES]),
         plotted=MOST_LINES,
         cells=shown,
+        constants=constant_params([one.params for one in cells]) if len(shown) > 1 else {},
         next=following,
         describe_lead=describe_lead,
         value_key=value_key,

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Literal
 
 import numpy as np
@@ -52,6 +53,7 @@ class CellLead:
 
 class LeadPoint(BaseModel):
     commit: str
+    committed_at: datetime | None = None
     position: int
     lead: float
 

@@ -254,8 +254,8 @@ def _describe(gpu: Gpu, line: Branch, contest: Contest, lost: Mapping[Race, int]
         where_behind=describe_slice([cell.params for cell in cells], behind) if behind else None,
         rival_commits_back=max(our_last - their_last, 0),
         points=[
-            LeadPoint(commit=line.commits[position].sha, position=position, lead=ratio(gap))
-            for position, gap in gaps.items()
+            LeadPoint(commit=commit.sha, committed_at=commit.committed_at, position=commit.position, lead=ratio(gap))
+            for commit, gap in ((line.commits[position], gap) for position, gap in gaps.items())
             if not math.isnan(gap)
         ],
     )

@@ -101,8 +101,8 @@ class Levels:
                 self._add_lane(before, sides[match], names.get(match))
         for side in sides.values():
             self.at_head |= self._benchmarks(side.alive)
-        if begins_late:  # it cannot tell what the base had
-            self.at_base, self.at_head = set(), set()
+        if begins_late:  # it cannot tell what the base had, only what came after its own first commit
+            self.at_base, self.at_head = set(), self.at_head - self.at_base
 
     def _benchmarks(self, chosen: Flags) -> set[str]:
         return {self._columns.series[at].benchmark for at in np.flatnonzero(chosen).tolist()}

@@ -11,13 +11,14 @@ from sqlalchemy import Connection, select
 from kernelgauge.document.schema import Name
 from kernelgauge.reports.release import MOST_ANCESTORS, Release, ReleaseChange, ReleaseReport, Standing
 from kernelgauge.text import counted, short_sha
+from kernelgauge_service.catalog.commits import commit_facts
 from kernelgauge_service.catalog.gpus import all_gpus, find_gpu
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.errors import NotFoundError, RefusalError
 from kernelgauge_service.runs.analysis_queue import pending_gpus
 from kernelgauge_service.runs.history import tracked_branches
 from kernelgauge_service.runs.lineage import lineage_of
-from kernelgauge_service.runs.refs import CommitRef, find_ref
+from kernelgauge_service.runs.refs import CommitRef, find_ref, list_refs
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import commits, runs
 from kernelgauge_service.verdicts.reports.changes import Ancestry, Step, describe_step, load_steps, place_steps
@@ -62,6 +63,9 @@ def report_release(
         removed=[],
         notes=[*_notes_on_release(base, old), *_notes_on_release(head, new)],
     )
+    if old.commit_id == new.commit_id:
+        report.notes.append(f"{old.name} and {new.name} are the same commit.")
+        return report
     at_base: set[str] = set()
     at_head: set[str] = set()
     every_step: list[Step] = []
@@ -81,6 +85,14 @@ def report_release(
     if pending_gpus(connection, runs.c.project_id == project.id):
         report.notes.append("Some runs have yet to be judged, so ask again in a moment.")
     return report
+
+
+def previous_tag(connection: Connection, project: Project, head: str) -> str | None:
+    """The newest tag before `head`, by their commits' times."""
+    commit = _find_release(connection, project, ReleaseRef(name=head))
+    time = commit_facts(connection, project, [commit.id])[commit.id].committed_at
+    tags = (ref for ref in list_refs(connection, project) if ref.kind == "tag" and ref.commit != commit.sha)
+    return next((tag.name for tag in tags if not (time and tag.updated_at and tag.updated_at > time)), None)
 
 
 def _find_release(connection: Connection, project: Project, ref: ReleaseRef) -> CommitRef:

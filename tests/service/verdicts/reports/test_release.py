@@ -224,3 +224,13 @@ def test_a_gpu_that_has_stopped_gets_a_note_only_soon_after(quick):
     store_at_once(quick, history(range(20)) + history(range(4), gpu=H200))
 
     assert [[H200 in note for note in report(quick, base, base + 5)["notes"]] for base in (5, 14)] == [[True], []]
+
+
+def test_a_gpu_whose_history_begins_in_the_range_tells_only_of_later_benchmarks(quick):
+    def results(index):
+        return [noisy(5, index, benchmark=name) for name in ("old", "new")[: 1 + (index >= 8)]]
+
+    store_at_once(quick, [run(0, gpu=H200), *(run(index, results(index)) for index in range(1, 12))])
+
+    assert report(quick, 0, 11)["added"] == ["new"]
+    assert report(quick, 8, 8)["notes"] == [f"{sha(8)[:8]} and {sha(8)[:8]} are the same commit."]
