@@ -72,7 +72,7 @@ def headline(gate: Gate, *, report_only: bool = False) -> str:
     judged = gate.summary.same + gate.summary.regressed + gate.summary.improved
     besides = [f"{count:,} {word}" for standing, word in _IN_A_PASS.items() if (count := _benchmarks(gate, standing))]
     besides += [f"{len({gap.benchmark for gap in gate.waived}):,} waived"] if gate.waived else []
-    passed = f"Passed: nothing blocks in {judged:,} series"
+    passed = f"Passed: nothing blocks in {judged:,} series" if judged else "Passed: nothing blocks"
     passed += f" (benchmarks: {', '.join(besides)})" if besides else ""
     return passed + (f", but {gate.summary.unknown:,} could not be judged" if gate.summary.unknown > judged else "")
 

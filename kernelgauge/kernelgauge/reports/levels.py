@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kernelgauge.detection.arrays import Flags, Floats, Ints, between, median, packed
+from kernelgauge.detection.arrays import MAD_TO_SIGMA, Flags, Floats, Ints, between, median, packed
 from kernelgauge.detection.lanes import Run
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.window import Window, number
@@ -14,6 +14,7 @@ from kernelgauge.detection.window import Window, number
 LEVEL_RUNS = 9  # a host can stay slow for three runs without an alert, and they must not reach the median
 FEWEST_RUNS = 3  # with fewer, an odd run cannot be outvoted
 _PAUSES = 4
+_MEDIAN_ERROR = 1.25  # a median's standard error, in those of a mean
 _SCHEDULED_SECONDS = 12 * 3600  # a series that never comes sooner is taken to follow the clock
 
 
@@ -51,8 +52,8 @@ def _pauses(measured: Flags, clock: Sequence[float]) -> tuple[Floats, Floats]:
     return recent[:, -1], np.diff(recent, axis=1)
 
 
-def level_at(costs: Floats, split: int, starts: Ints, stops: Ints, preferred: Flags | bool = True) -> Floats:
-    """The median of each series' values nearest to a commit, whose runs end at `split`. NaN if they are too few.
+def values_near(costs: Floats, split: int, starts: Ints, stops: Ints, preferred: Flags | bool = True) -> Floats:
+    """The values whose median is each series' level at a commit, whose runs end at `split`. None if they are too few.
 
     Only the runs from `starts` up to `stops` count. Those are where the series changed, so later runs may vouch for the
     commit, and a confirmed change at the commit itself is not outvoted by what came before. A history that is too
@@ -66,5 +67,12 @@ def level_at(costs: Floats, split: int, starts: Ints, stops: Ints, preferred: Fl
     earlier = 2 * np.cumsum(measured[:, :split][:, ::-1], axis=1)[:, ::-1] - 1
     distance = np.where(measured, np.hstack([earlier, 2 * np.cumsum(measured[:, split:], axis=1)]), np.inf)
     farthest = np.sort(distance, axis=1)[:, :LEVEL_RUNS][:, -1:]
-    level = median(np.where(measured & (distance <= farthest), values, np.nan))
-    return np.where(is_cut | (count >= FEWEST_RUNS), level, np.nan)
+    return np.where(measured & (distance <= farthest) & (is_cut | (count >= FEWEST_RUNS))[:, None], values, np.nan)
+
+
+def error_of_mean(values: Floats) -> float:
+    """The standard error of the mean of the series' levels. It goes by runs, since a run moves its series together."""
+    known = np.isfinite(values)
+    shares = (values - median(values)[:, None]) / known.sum(1, keepdims=True) / len(values)
+    by_run = np.abs(np.nansum(shares, 0))[known.any(0)]
+    return float(_MEDIAN_ERROR * MAD_TO_SIGMA * np.median(by_run) * np.sqrt(len(by_run)))

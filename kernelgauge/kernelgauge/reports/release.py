@@ -58,6 +58,7 @@ class Mean(BaseModel):
     lane: str | None
     quantity: str = Field(description="`speed` for times and rates, `memory` for sizes, or else a metric's name.")
     ratio: float = Field(description="Of the head's cost to the base's: 1.02 is 2% worse, whichever way is better.")
+    within_noise: bool = Field(description="Whether the scatter of the runs could give this ratio by chance.")
     series_count: int
 
 

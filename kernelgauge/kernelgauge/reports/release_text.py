@@ -58,8 +58,8 @@ def sections(report: ReleaseReport) -> Iterator[tuple[str, list[ReleaseChange]]]
 def describe_mean(mean: Mean) -> str:
     """As in "3.1% faster"."""
     worse, better = ("slower", "faster") if mean.quantity == SPEED else ("worse", "better")
-    size = format_change(mean.ratio - 1)[1:]
-    return "unchanged" if abs(mean.ratio - 1) < 0.0005 else f"{size} {worse if mean.ratio > 1 else better}"
+    change = f"{format_change(mean.ratio - 1)[1:]} {worse if mean.ratio > 1 else better}"
+    return "unchanged" if abs(mean.ratio - 1) < 0.0005 else change + ", within the noise" * mean.within_noise
 
 
 def deciding_commit(change: ReleaseChange) -> tuple[str, str]:

@@ -3,7 +3,7 @@ import pytest
 
 from kernelgauge.detection.lanes import Run
 from kernelgauge.reports.lead import Races, mean_gaps
-from kernelgauge.reports.levels import Calendar, level_at
+from kernelgauge.reports.levels import Calendar, values_near
 
 GAP = np.nan
 
@@ -56,7 +56,7 @@ def test_no_single_value_moves_a_level():
     for count in range(3, 12):
         costs = np.diag(random.normal(0, 5, count))
         for split in range(1, count + 1):
-            assert not level_at(costs, split, np.zeros(count, int), np.full(count, count)).any()
+            assert not np.nanmedian(values_near(costs, split, np.zeros(count, int), np.full(count, count)), 1).any()
 
 
 def test_a_series_is_still_measured_within_twice_its_usual_pause():

@@ -13,12 +13,12 @@ from sqlalchemy import Connection
 from kernelgauge.compare.descriptions import environment_differences
 from kernelgauge.compare.sides import rank_lanes
 from kernelgauge.detection.alerts import ESTABLISHED, AlertCell
-from kernelgauge.detection.arrays import Flags, Floats, Ints, latest_column, pick
+from kernelgauge.detection.arrays import Flags, Floats, Ints, latest_column, median, pick
 from kernelgauge.detection.history import Columns, lay_out, revisions_of
 from kernelgauge.detection.lanes import NO_LANE, Run, Timeline, lane_names
 from kernelgauge.detection.thresholds import T
 from kernelgauge.document.units import BYTES
-from kernelgauge.reports.levels import LEVEL_RUNS, Calendar, level_at, log_costs
+from kernelgauge.reports.levels import LEVEL_RUNS, Calendar, error_of_mean, log_costs, values_near
 from kernelgauge.reports.release import MEMORY, SPEED, Mean
 from kernelgauge.text import counted
 from kernelgauge_service.catalog.gpus import Gpu
@@ -30,6 +30,7 @@ from kernelgauge_service.runs.trends import card_offsets, is_speed
 from kernelgauge_service.verdicts.reports.changes import Ancestry, Step
 
 _LARGEST_LOG = 700  # beyond it, exp overflows
+_NOISE_ERRORS = 2.5  # more than the usual two, as the error itself rests on few runs
 
 
 class _Side(NamedTuple):
@@ -161,13 +162,14 @@ class Levels:
         of_head = {run.id for run in new.runs if run.commit >= last_commit}
         of_base = {run.id for run in old.runs[: old.split]}
 
-        def level(side: _Side, others: set[int]) -> Floats:
+        def near(side: _Side, others: set[int]) -> Floats:
             costs = side.costs - np.outer(speeds, [offsets[run.id] for run in side.runs])
-            return level_at(
+            return values_near(
                 costs, side.split, side.starts, side.stops, np.array([r.id not in others for r in side.runs])
             )
 
-        before, after = level(old, of_head), level(new, of_base)
+        values = near(old, of_head), near(new, of_base)
+        before, after = map(median, values)
         shared = old.alive & new.alive
         reasons = {
             "were not measured in between": old.last == new.last,
@@ -183,10 +185,17 @@ class Levels:
         for series_id, shift in zip(self._columns.ids[shared].tolist(), shifts[shared].tolist(), strict=True):
             self._shifts.setdefault(series_id, []).append(shift)
         for quantity in sorted(set(self._quantities[shared].tolist()), key=lambda name: (name != SPEED, name)):
-            own = shifts[shared & (self._quantities == quantity)]
-            ratio = math.exp(min(float(own.mean()), _LARGEST_LOG))
+            own = shared & (self._quantities == quantity)
+            mean, error = float(shifts[own].mean()), math.hypot(*(error_of_mean(side[own]) for side in values))
             self.means.append(
-                Mean(gpu=self._gpu.name, lane=lane, quantity=quantity, ratio=ratio, series_count=len(own))
+                Mean(
+                    gpu=self._gpu.name,
+                    lane=lane,
+                    quantity=quantity,
+                    ratio=math.exp(min(mean, _LARGEST_LOG)),
+                    within_noise=abs(mean) <= _NOISE_ERRORS * error,
+                    series_count=int(own.sum()),
+                )
             )
         if shared.any():
             self.notes += (f"the means{under} include {what}" for what in _other_causes(old, new))

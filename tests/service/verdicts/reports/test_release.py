@@ -83,7 +83,18 @@ def test_a_host_that_is_slow_for_three_runs_around_a_tag_does_not_show(quick):
 def test_three_runs_of_each_release_show_a_change_below_the_minimum_effect(quick):
     store_at_once(quick, [measured(index, seed=n, everywhere=1 + index * 0.015) for index in (0, 1) for n in range(3)])
 
-    assert ratios(report(quick, 0, 1)) == speed(1.015)
+    found = report(quick, 0, 1)
+
+    assert (ratios(found), found["means"][0]["within_noise"]) == (speed(1.015), False)
+
+
+def test_a_mean_that_the_runs_scatter_explains_says_so(quick):
+    hosts = [1.0, 0.85, 1.15, 0.95, 1.1, 0.9, 1.05, 0.8, 1.2]
+    store_at_once(quick, [measured(index, everywhere=hosts[index % 9] * (1 + index // 9 / 25)) for index in range(18)])
+
+    text = quick.get("/report", params={"base": sha(4), "head": sha(13), "format": "markdown"}).text
+
+    assert "slower, within the noise |" in text
 
 
 def test_a_change_belongs_to_the_release_that_it_is_in(quick):
