@@ -21,6 +21,7 @@ from kernelgauge.detection.alerts import AlertCell, AlertState, leading
 from kernelgauge.detection.history import Columns, measured_series
 from kernelgauge.detection.lanes import Timeline
 from kernelgauge.document.cells import Cell, Params
+from kernelgauge.text import counted
 from kernelgauge_service.catalog.benchmarks import parse_params
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import ProjectSettings
@@ -54,7 +55,7 @@ class Summaries:
         self._settings, self._reader = ProjectSettings.of(project), VectorReader(connection)
 
     def of(self, alert: AlertState) -> str:
-        """Describe the cells that moved as the worst one did: in the same direction and in the same metric."""
+        """Describe the cells that moved in the worst one's direction: those of its metric, and then of the next."""
         worst, columns = alert.cells[0], self._columns
         places = [at for at, one in enumerate(columns.series) if one.benchmark == alert.benchmark]
         if worst.series_id is None:
@@ -77,11 +78,25 @@ class Summaries:
         else:
             chosen = [at for at, key in enumerate(matrix) if key in moved]
             sentence = f"{effect} {describe_slice(list(matrix.values()), chosen)}"
+        sentence += self._next_metric(alert) if worst.series_id else ""
         if alert.cause == "environment" and (changes := version_changes(self._timeline, alert.cells)):
             sentence += f", with {' and '.join(change.text for change in changes[:_MOST_VERSIONS])}"
         elif names := lanes_of(alert.cells):
             sentence += f", under {' and under '.join(names)}"
         return sentence[0].upper() + sentence[1:]
+
+    def _next_metric(self, alert: AlertState) -> str:
+        by_metric: dict[tuple[str, str], list[AlertCell]] = defaultdict(list)
+        for cell in alert.cells:
+            if cell.series_id and cell.worse == alert.cells[0].worse:
+                column = int(self._columns.ids.searchsorted(cell.series_id))
+                by_metric[self._columns.series[column].metric, self._columns.units[column]].append(cell)
+        if len(by_metric) < 2:
+            return ""
+        (metric, unit), alike = list(by_metric.items())[1]
+        effect = describe_effect(alike[0].before, alike[0].after, alike[0].change, metric, unit)
+        count = counted(len({cell.cell_id for cell in alike}), "cell")
+        return f", and {describe_extent([cell.change for cell in alike])}{effect} in {count}"
 
     def _matrix(self, columns: Columns, moved: Sequence[AlertCell]) -> dict[int, Params]:
         """By id, the cells that moved, and the project's own others that were measured at the same commits."""

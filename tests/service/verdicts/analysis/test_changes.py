@@ -119,6 +119,12 @@ def test_a_constant_history_that_gets_worse(sqlite_server, before, after, change
     assert alert["summary"] == f"{summary} in its only cell"
 
 
+def test_a_larger_change_in_memory_does_not_hide_a_slowdown(sqlite_server):
+    old, new = ([result(size, unit="MiB"), result(time)] for size, time in ((2, 10), (4, 15)))
+    store_at_once(sqlite_server, [run(index, old if index < 12 else new) for index in range(16)])
+    assert only_alert(sqlite_server)["summary"] == "100% higher memory in its only cell, and 50% slower in 1 cell"
+
+
 def test_two_points_of_history_are_no_flood(sqlite_server):
     for index in range(3):
         values = [10 * (1 + 0.04 * ((index * 7 + cell * 3) % 5 - 2)) for cell in range(60)]
