@@ -1,4 +1,4 @@
-"""What a backfill found: the server's alerts in its range, and the changes that have none."""
+"""What a backfill found: the server's alerts for its range and benchmarks, and the changes that have none."""
 
 from __future__ import annotations
 
@@ -91,8 +91,9 @@ def _left_out(session: Session) -> Iterator[LeftOut]:
 def _from_alerts(session: Session, alerts: list[Json]) -> Iterator[Finding]:
     subjects = dict(zip(session.line.shas[1:], session.line.subjects[1:], strict=True))
     shared = ("kind", "status", "benchmark", "summary", "commit", "base_commit", "recovered_commit")
+    measured = set[str]().union(*session.search.benchmarks.values())
     for alert in alerts:
-        if alert["commit"] in subjects:
+        if alert["commit"] in subjects and alert["benchmark"] in measured:
             own = {"subject": subjects[alert["commit"]], "candidates": len(alert["candidates"]), "alert": alert["id"]}
             yield Finding(**{name: alert[name] for name in shared}, **own)
 

@@ -9,6 +9,7 @@ from http import HTTPStatus
 from typing import Any
 
 from kernelgauge.client import Client, ServerError
+from kernelgauge.compare.renames import NameRule, Renames
 from kernelgauge.detection.lanes import Environment
 from kernelgauge.document.parsing import dump_document, validate_document
 from kernelgauge.document.schema import SCHEMA_VERSION, RunDocument
@@ -29,12 +30,13 @@ class Server:
         self.client = client
         self.problem: str | None = None
         self.settings: Json = {}
-        self._note = note
+        self._note, self._renames = note, Renames(())
         self._runs: dict[str, list[Json]] = defaultdict(list)
         self._unsent: list[RunDocument] = []
         self._is_away = False
         try:
             self.settings = client.get("/settings")
+            self._renames = Renames(NameRule(**rule) for rule in client.items("/renames"))
             for run in client.items("/runs", {"purpose": "history"}):
                 self._runs[run["commit"]].append(run)
         except ServerError as error:
@@ -47,6 +49,10 @@ class Server:
 
     def is_followed(self, benchmark: str, provider: str) -> bool:
         return provider not in (self._rule(benchmark, "comparison_providers") or ())
+
+    def renamed(self, document: RunDocument) -> RunDocument:
+        """The run under the names that the server's runs, settings and alerts have."""
+        return document.model_copy(update={"results": self._renames.results(document.results)})
 
     def listed(self, document: RunDocument) -> Json | None:
         """The server's entry for a run, if it had that when the backfill began."""

@@ -125,14 +125,15 @@ class Session:
 
     def _record(self, one: Try) -> None:
         position = self._positions[one.sha]
-        self.search.add(position, one.documents)
-        self._known |= {document.id: position for document in one.documents}
-        self.first = self.first or one.documents
+        documents = list(map(self.server.renamed, one.documents)) if self.server else one.documents
+        self.search.add(position, documents)
+        self._known |= {document.id: position for document in documents}
+        self.first = self.first or documents
         if self.search.benchmarks[position]:
             self.skipped.pop(one.sha, None)
         else:
             self.skipped[one.sha] = one.problem or "No cell gave a value."
-        for result in (result for document in one.documents for result in document.results):
+        for result in (result for document in documents for result in document.results):
             if result.status == "skipped" and result.message:
                 self.reasons[result.benchmark, position] = result.message
 

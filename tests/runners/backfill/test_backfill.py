@@ -31,12 +31,13 @@ def project(tmp_path, monkeypatch):
 def tried(project, monkeypatch):
     """Twelve commits, of which the eighth is slower. Gives the list of those that are measured."""
     project.shas, tried = [project.commit(f"Step {number}") for number in range(12)], []
+    project.benchmark = "norm"
     project.disturbed = {}  # how many of a commit's first runs are slow
     (project.path / "kernelgauge.toml").write_text('scripts = ["bench.py"]')
 
     def measure(self, sha, branch, deadline):
         tried.append(sha)
-        result = {"benchmark": "norm", "unit": "us", "value": 110.0 if project.shas.index(sha) >= 7 else 100.0}
+        result = {"benchmark": project.benchmark, "unit": "us", "value": 110 if project.shas.index(sha) >= 7 else 100}
         result["value"] *= 1.5 if tried.count(sha) <= project.disturbed.get(sha, 0) else 1
         context = detect_context(Overrides(sha, branch), environ={}, measures_tree=False)
         fields = {"device": {"name": "H100"}, "results": [result], "imported": True}
@@ -90,6 +91,19 @@ def test_another_machine_uses_the_runs_that_the_server_has(project, tried, sqlit
 
     assert backfill_commits(server=sqlite_server.url)[0].findings == first.findings
     assert tried == project.shas[-1:]
+
+
+def test_it_follows_a_rename_and_reports_only_its_own_benchmarks(project, tried, sqlite_server, monkeypatch, tmp_path):
+    def benchmarks(cache):
+        tried.clear()
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / cache))
+        return [(one.benchmark, bool(one.alert)) for one in backfill_commits(server=sqlite_server.url)[0].findings]
+
+    benchmarks("first")
+    sqlite_server.post("/benchmark-renames", json={"old": "norm", "new": "rms_norm"}).raise_for_status()
+    assert (benchmarks("second"), tried) == ([("rms_norm", True)], project.shas[-1:])
+    project.benchmark = "rope"
+    assert benchmarks("third") == [("rope", True)]
 
 
 def test_ctrl_c_keeps_what_was_measured(tried):
