@@ -3,11 +3,13 @@
     python benchmarks/capture/on_gpu.py OUTPUT liger=../Liger-Kernel flashinfer=../flashinfer helion=... tritonbench=...
 
 Each library must be importable, from its checkout or otherwise; Liger's checkout is copied. The slowdown is planted in
-the sixth of six commits. It exits 0 if every script gives series and no failure, and if all alerts name that commit and
-Liger's kernel, an agent confirms them, and their command measures the series again.
+the sixth of six commits. It exits 0 if every script gives series and no failure, if `--retime` answers every timer call
+of each library's first script, and if all alerts name that commit and Liger's kernel, an agent confirms them, and their
+command measures the series again.
 """
 
 import argparse
+import json
 import os
 import shlex
 import shutil
@@ -15,7 +17,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from kernelgauge.client import Client
 from kernelgauge.document.parsing import parse_document
 from kernelgauge.document.schema import FAILED_STATUSES
 from kernelgauge_runners.context.git import Repository
+from kernelgauge_runners.timers import CUPTI_COLD
 
 KERNELGAUGE = [sys.executable, "-m", "kernelgauge_cli"]
 SCRIPTS = {
@@ -34,12 +36,12 @@ SCRIPTS = {
     ],
     "flashinfer": [
         f"benchmarks/bench_{name}.py"
-        for name in ("fused_add_rmsnorm", "append_paged_kv_cache", "append_paged_mla_kv_cache")
+        for name in ("append_paged_mla_kv_cache", "append_paged_kv_cache", "fused_add_rmsnorm")
     ],
 }
 KERNEL = "src/liger_kernel/ops/relu_squared.py"
 FAST = "    y_row = relu_x * relu_x\n"
-SLOW = f"    for _ in range(64):\n        relu_x = tl.maximum(relu_x, relu_x * 0.5).to(relu_x.dtype)\n{FAST}"
+SLOW = f"    for _ in range(32):\n        relu_x = tl.maximum(relu_x, relu_x * 0.5).to(relu_x.dtype)\n{FAST}"
 PROJECT = "liger"
 EARLIER_COMMITS = 5
 
@@ -75,19 +77,22 @@ class Session:
         return parse_document(path.read_bytes()) if path.exists() else None
 
 
-def show_library(session, name, checkout):
-    document = session.capture(name, ["capture", *SCRIPTS[name]], checkout)
+def show_library(session, name, checkout, *, retime):
+    scripts, title = (SCRIPTS[name][:1], f"{name}-retimed") if retime else (SCRIPTS[name], name)
+    document = session.capture(title, ["capture", *scripts, *["--retime"] * retime], checkout)
     if document is None:
         return False
-    measured = [result for result in document.results if result.status == "ok"]
-    counts = Counter(document.origin.sources.get(result.benchmark) for result in measured)
+    timed = [result for result in document.results if result.metric == "latency"]
     failed = [result for result in document.results if result.status in FAILED_STATUSES]
-    session.say(f"{name} on {document.device.model}: {len(measured)} series, {len(failed)} failed cells")
-    for script in SCRIPTS[name]:
-        example = next((one for one in measured if document.origin.sources.get(one.benchmark) == script), None)
-        shown = f"{example.cell}: {example.value:.4g} {example.unit} by {example.timer}" if example else "nothing"
-        print(f"  {script}: {counts[script]} series, such as {shown}")
-    return not failed and all(counts[script] for script in SCRIPTS[name])
+    session.say(f"{title} on {document.device.model}: {len(failed)} failed cells")
+    by_script = [[one for one in timed if document.origin.sources.get(one.benchmark) == script] for script in scripts]
+    for script, results in zip(scripts, by_script, strict=True):
+        prints = [one.fingerprint.kernels for one in results if one.fingerprint]
+        hashed = sum(all(kernel.code_hash for kernel in kernels) for kernels in prints)
+        print(f"  {script}: {len(results)} times, {len(prints)} with a fingerprint, {hashed} with all code hashes")
+        for one in results[:1]:
+            print(f"    such as {one.cell}: {one.value:.4g} {one.unit} by {one.timer}")
+    return not failed and all(by_script) and all((one.timer == CUPTI_COLD) == retime for one in timed)
 
 
 def commit(folder, message):
@@ -134,6 +139,7 @@ def show_alert(session, checkout, scratch, device):
         def alerts():
             time.sleep(2)  # runs are judged in the background
             found = [client.get(f"/alerts/{alert['id']}") for alert in client.items("/alerts")]
+            (session.output / "alerts.json").write_text(json.dumps(found, indent=1))
             for alert in found:
                 place = "the slow commit" if alert["commit"] == guilty else alert["commit"]
                 session.say(f"{alert['status']} on {place}: {alert['summary']}")
@@ -157,7 +163,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("output", type=Path, help="a folder for the runs and the logs")
     parser.add_argument("checkouts", nargs="+", metavar="LIBRARY=FOLDER", help=", ".join(SCRIPTS))
-    parser.add_argument("--only", choices=["scripts", "alert"])
+    parser.add_argument("--only", choices=["scripts", "retime", "alert"])
     parser.add_argument("--step-seconds", type=int, default=120, help="the time limit of each command")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="the agent's")
     options = parser.parse_args()
@@ -166,9 +172,10 @@ def main():
         parser.error(f"{wrong[0]} is no known library with a folder")
     options.output.mkdir(parents=True, exist_ok=True)
     session, verdicts = Session(options), {}
-    if options.only != "alert":
-        verdicts = {name: show_library(session, name, folder) for name, folder in checkouts.items()}
-    if options.only != "scripts" and "liger" in checkouts:
+    for part in ("scripts", "retime"):
+        for name, folder in checkouts.items() if options.only in (None, part) else ():
+            verdicts[f"{name}'s {part}"] = show_library(session, name, folder, retime=part == "retime")
+    if options.only in (None, "alert") and "liger" in checkouts:
         with tempfile.TemporaryDirectory() as scratch:
             verdicts["alert"] = show_alert(session, checkouts["liger"], Path(scratch), options.device)
     session.say(", ".join(f"{name}: {'passed' if verdict else 'FAILED'}" for name, verdict in verdicts.items()))
