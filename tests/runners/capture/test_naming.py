@@ -1,5 +1,6 @@
 """The names of bare timer calls. Each script runs in this process, with a timer that only names its calls."""
 
+import re
 import runpy
 import textwrap
 import uuid
@@ -279,8 +280,8 @@ NAMED = {
         def run_ck(x, lse=False):
             return do_bench(ours)
         def check(lse):
-            fp8_us = run_ck(np.ones(1), lse)
-            bf16_us = run_ck(np.ones(2))
+            fp8_us = run_ck(np.eye(1), lse)
+            bf16_us = run_ck(np.eye(2))
         check(False)
         for splits in [[3, 2]]:
             run_ck(splits)
@@ -321,8 +322,8 @@ NAMED = {
         [
             "bench(call=causal=True) [ours]",
             "bench(call=causal=False) [ours]",
-            "bench.check(call=4) [theirs]",
-            "bench.check(call=8) [theirs]",
+            "bench.check(x=float64[4]) [theirs]",
+            "bench.check(x=float64[8]) [theirs]",
         ],
     ),
     "knobs that a loop or a second call varies": (
@@ -361,10 +362,67 @@ NAMED = {
         class GemmTuner:
             def best(self):
                 return do_bench(ours)
-        autotune(1), GemmTuner().best()
-        do_bench(theirs)
+        def find_best_config():
+            return do_bench(ours)
+        def bench_autotuner():
+            print(do_bench(theirs))
+        autotune(1), GemmTuner().best(), find_best_config(), bench_autotuner()
         """,
-        ["bench [theirs]"],
+        ["bench.bench_autotuner [theirs]"],
+    ),
+    "keys with a size or a unit in them": (
+        """
+        times = {"b": {}}
+        for n in [1]:
+            times[f"cuda_{n}"] = do_bench(ours)
+            times["b"][n] = do_bench(ours)
+            times["c", n] = do_bench(ours)
+            times["Split K (ms)"] = do_bench(ours)
+            row = dict(n=n, fused_us=do_bench(ours))
+        """,
+        [f"bench(n=1) [{provider}]" for provider in ("cuda", "b", "c", "Split K", "fused")],
+    ),
+    "labels with sizes in them": (
+        """
+        def report(label, fn):
+            print(label, do_bench(fn))
+        for n in [1]:
+            report(f"triton (N={n}, k=2)", ours)
+            report("torch, n=7", ours)
+        """,
+        ["bench(n=1, k=2) [triton]", "bench(n=1) [torch, n=7]"],
+    ),
+    "records within records, lists in records, and rows of an array": (
+        """
+        Shape, Case = dataclasses.make_dataclass("Shape", ["m"]), dataclasses.make_dataclass("Case", ["shape", "lens"])
+        for case in [Case(Shape(1), [2, 3])]:
+            do_bench(ours)
+        for row in np.array([[4, 5]]):
+            do_bench(theirs)
+        """,
+        ["bench(shape.m=1, lens=(2, 3)) [ours]", "bench(row=(4, 5)) [theirs]"],
+    ),
+    "lists side by side": (
+        """
+        functions, labels = [ours, theirs], ["a", "b"]
+        for i in range(2):
+            print(labels[i], do_bench(lambda: functions[i]()))
+        """,
+        ["bench [a]", "bench [b]"],
+    ),
+    "constants that are sizes": (
+        """
+        HIDDEN, SPLITS = 2 * 4, 3
+        def main():
+            heads = 2
+            drawn = random.randint(1, 9)
+            for n in [1]:
+                x, unused = np.ones((n, heads, HIDDEN, drawn)), 1
+                other = np.ones(SPLITS)
+                do_bench(lambda: ours(x, SPLITS))
+        main()
+        """,
+        ["bench.main(n=1, HIDDEN=8, heads=2) [ours]"],
     ),
 }
 
@@ -373,6 +431,59 @@ NAMED = {
 def test_a_name_is_readable_and_does_not_move_with_its_lines(tmp_path, source, expected):
     assert names(tmp_path, source) == expected
     assert names(tmp_path, "\n# A comment\nunused = 1\n" + textwrap.dedent(source).replace(":\n", ":\n\n")) == expected
+
+
+CASE = "def case(given): print(do_bench(lambda: ours(given)))\n"
+SWEEP = "def sweep(given):\n  for n in {}: do_bench(lambda: ours(n))\n"
+# Each script has a further case where it says «so».
+GROWING = {
+    "a list": (CASE + "case([1, 2])«; case([3, 4])»", "bench.case(given=(1, 2))"),
+    "a dict": (CASE + "case({'m': 1})«; case({'m': 2})»", "bench.case(m=1)"),
+    "a tensor": (CASE + "case(np.ones(4))«; case(np.ones(8))»", "bench.case(given=float64[4])"),
+    "a record": (CASE + "C = dataclasses.make_dataclass('C', 'm')\ncase(C(1))«; case(C(2))»", "bench.case(m=1)"),
+    "keywords": (CASE.replace("(given)", "(**given)") + "case(m=1)«; case(m=2)»", "bench.case(m=1)"),
+    "an object": (
+        "class B:\n  def __init__(self, m): self.m, self.calls = m, 0\n  def run(self): print(do_bench(ours))\n"
+        "B(1).run()«; B(2).run()»",
+        "bench.B.run(m=1)",
+    ),
+    "a constant": (
+        "M = 1; x = np.ones(M); do_bench(lambda: ours(x))«\nM = 2; do_bench(lambda: ours(x))»",
+        "bench(M=1)",
+    ),
+    "a second sweep": (SWEEP.format("given") + "sweep([1])«; sweep([2])»", "bench.sweep(n=1)"),
+    "a range's end": (SWEEP.format("range(1, given)") + "sweep(2« + 1»)", "bench.sweep(n=1)"),
+    "text with commas": (SWEEP.format("map(int, given.split(','))") + "sweep('1«,2»')", "bench.sweep(n=1)"),
+    "a tuple passed on": (
+        SWEEP.format("given") + "def main(sizes): sweep(list(sizes))\nmain((1,« 2»))",
+        "bench.sweep(n=1)",
+    ),
+    "a record's sizes": (
+        SWEEP.format("given['sizes']") + "for model in [{'k': 3, 'sizes': (1,« 2»)}]: sweep(model)",
+        "bench.sweep(k=3, n=1)",
+    ),
+    "a position in a list": (
+        "sizes = [«2, »1]\ncount = len(sizes)\nfor i in range(count):\n  n = sizes[i]\n  do_bench(ours)",
+        "bench(n=1)",
+    ),
+    "a position and a total": (
+        "def case(k, total, n): print(do_bench(ours))\nsizes = [«2, »1]\n"
+        "for i, n in enumerate(sizes): case(i + 1, len(sizes), n)",
+        "bench.case(n=1)",
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "expected"), GROWING.values(), ids=GROWING)
+def test_a_further_case_renames_nothing(tmp_path, source, expected):
+    assert names(tmp_path, re.sub("«[^»]*»", "", source)) == [f"{expected} [ours]"]
+    grown = names(tmp_path, re.sub("[«»]", "", source))
+    assert (len(set(grown)), f"{expected} [ours]" in grown) == (2, True)
+
+
+def test_a_count_is_known_by_its_use_whatever_its_name(tmp_path):
+    source = "def case(n, loops, k): print([do_bench(ours, rep=loops) for _ in range(k)])\ncase(8, 3, 1)"
+    assert names(tmp_path, source) == ["bench.case(n=8) [ours]"]
 
 
 @given(sizes=st.lists(st.integers(1, 99), min_size=2, max_size=4, unique=True), repeats=st.integers(1, 3))
@@ -399,6 +510,10 @@ def test_further_shapes_and_repeats_rename_nothing(tmp_path_factory, sizes, repe
         ("for n, _ in [(1, 'a')]:\n  [do_bench(ours) for i in range(2)]", True),
         ("for n, _ in [(1, 'a'), (1, 'b')]: do_bench(ours)", False),
         ("do_bench(ours)\ndo_bench(ours)", False),
+        ("for job in [functools.partial(ours, np.ones(n)) for n in (1, 2)]: do_bench(job)", False),
+        ("def make(n): return lambda: ours(n)\nfor job in [make(1), make(2)]: do_bench(job)", False),
+        ("for case in [{'m': 1, 'x': np.ones(n)} for n in (1, 2)]: do_bench(ours)", False),
+        ("cases = [{'m': 1}]\nfor _ in range(2):\n  for one in cases: one['t'] = round(do_bench(ours), 2)", True),
         ("sizes = iter([1, 2])\nfor _ in range(2):\n  x = np.ones(next(sizes))\n  do_bench(lambda: ours(x))", False),
         ("sizes = iter([1, 2])\nfor _ in range(2):\n  n = next(sizes)\n  do_bench(lambda: ours(n))", False),
         ("import os\nfor _ in range(2):\n  os.environ['HIDDEN'] += 'x'\n  do_bench(ours)", False),

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,13 @@ from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.inside.recorder import is_users
 from kernelgauge_runners.capture.journal import Origin
 from kernelgauge_runners.capture.naming import values, words
+from kernelgauge_runners.capture.naming.arguments import (
+    limits_of,
+    positions_passed,
+    sizes_in_constants,
+    swept_by,
+    written_out,
+)
 from kernelgauge_runners.capture.naming.command_line import command_line_params
 from kernelgauge_runners.capture.naming.loops import Looped, read_loops
 from kernelgauge_runners.capture.naming.sites import Site
@@ -29,6 +37,7 @@ from kernelgauge_runners.capture.naming.source import assigned_by, names_in, rea
 from kernelgauge_runners.capture.naming.stack import Stack, Step
 
 _RESERVED = ("benchmark", "provider")  # a filter could not name such a param
+_SIZE_IN_LABEL = re.compile(r"\b([A-Za-z_]\w*) ?= ?(\d+)(?![\w.])")
 _serial = count()
 
 
@@ -57,6 +66,7 @@ def name_call(stack: Stack, hints: Hints) -> Named:
     for step in stack.steps:
         walk.visit(step)
     params = walk.params
+    provider = _without_sizes(walk.provider, params)
     if walk.unnamed or not params:
         params |= {name: value for name, value in hints.labels.items() if value}
     reads_argv = any(step.site.source.reads_argv for step in stack.steps)
@@ -69,9 +79,19 @@ def name_call(stack: Stack, hints: Hints) -> Named:
         script,
         as_name(".".join(filter(None, [Path(script).stem, module, named.name]))),
         {f"{name}_" if name in _RESERVED else name: value for name, value in params.items()},
-        as_name(walk.provider or walk.label or "default"),
+        as_name(provider or walk.label or "default"),
         Origin(walk.signature(), f"{Path(named.code.co_filename).name}, line {named.line}", _is_extra(stack.steps)),
     )
+
+
+def _without_sizes(label: str, params: dict[str, Any]) -> str:
+    """Return the `triton` of a label such as `triton, n=4096`, and add what else it says to the params."""
+    sizes = {name: int(number) for name, number in _SIZE_IN_LABEL.findall(label)}
+    known = {name.lower(): value for name, value in params.items()}
+    if not sizes or any(as_name(known.get(name.lower(), size)) != str(size) for name, size in sizes.items()):
+        return label
+    params |= {name: size for name, size in sizes.items() if name.lower() not in known}
+    return " ".join(re.sub(r"[(\[][\s,]*[)\]]", "", _SIZE_IN_LABEL.sub("", label)).split()).strip(" ,:;-|")
 
 
 class _Walk:
@@ -92,7 +112,9 @@ class _Walk:
         self.unnamed: list[Any] = []
         self._steps = steps
         self._repeats = False
-        self._swept = {id(step.variables.get(name)) for step in steps for name in _iterated(step)}
+        self._has_looped = False
+        self._outlines: list[object] = []
+        self._swept = {one for step in steps for one in swept_by(step)}
         self._function = hints.function  # the name of a case function, or of what a decorator times
         self._inner_label = ""  # from within a case function whose own name says nothing
         self._handed = ""  # the parameter by which the last step got the timed function
@@ -105,12 +127,15 @@ class _Walk:
         if self._inner and self._inner.takes_anything and not (self._handed or self._function or self.benchmark):
             self._function = words.without_filler(step.site.callee) or step.site.callee  # what a decorator times
         handed = "" if self.benchmark or step is self._steps[-1] else _handed_function(step, looped)
-        arguments = {name: value for name, value in step.arguments.items() if self._describes_case(name, value)}
+        self._visit_arguments_given(step)
+        given, limits = step.arguments | ({} if handed else step.keywords), limits_of(step.site)
+        arguments = {n: v for n, v in given.items() if self._describes_case(n, v) and n not in limits}
         if handed:
             arguments = {n: v for n, v in arguments.items() if n in step.site.inputs or _can_be_provider(n, v, True)}
             arguments.pop("sub_label", None)
-        own = self._not_passed_on(step, {**arguments, **looped.params}, looped)
-        was_stated, shown = bool(self.provider), {*arguments, *(n for n, v in step.arguments.items() if v is None)}
+        targets = {n: v for n, v in looped.params.items() if looped.origins[n] == n or not self._is_swept(v)}
+        own = self._not_passed_on(step, {**arguments, **targets}, looped)
+        was_stated, shown = bool(self.provider), {*arguments, *limits, *(n for n, v in given.items() if v is None)}
         variable = "" if self.provider else self._provider_among(own, step, looped, is_wrapper=bool(handed))
         if variable:
             self.provider_variable = {variable: own.pop(variable)}
@@ -127,6 +152,10 @@ class _Walk:
             self._visit_benchmark(step, looped, variable, was_stated)
         self._inner, self._handed, self._shown = step, handed, shown
         self._add_params(step, own)
+        known = {name.lower() for name in self.params}
+        self.params |= {name: size for name, size in sizes_in_constants(step).items() if name.lower() not in known}
+        self._has_looped |= bool(looped.params or looped.unnamed)
+        self._outlines += looped.outlines
         self.looped_values += looped.params.values()
         self.unnamed += looped.unnamed.values()
         self._repeats |= looped.repeats
@@ -134,13 +163,33 @@ class _Walk:
     def signature(self) -> str:
         """Return a digest of all that is known of the call beyond its name. Repeats of a call have the same."""
         facts: list[object] = [(step.code.co_filename, step.line, step.offset) for step in self._steps]
-        facts += [*sys.argv[1:], *sorted(os.environ.items())]
+        facts += [*sys.argv[1:], *sorted(os.environ.items()), *self._outlines]
         for step in self._steps:
             inputs = (step.variables.get(name) for name in sorted(step.site.inputs - _varying_anyway(step.site)))
             facts += [as_name(one) for one in inputs if type(one) is int or values.is_array(one)]
         if self.unnamed:
             facts += [as_name(one) for one in self.unnamed] if self._repeats else [os.getpid(), next(_serial)]
         return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()[:16]
+
+    def _visit_arguments_given(self, step: Step) -> None:
+        """Amend the last step's params by what only its caller's source tells of its arguments."""
+        if self._inner is None:
+            return
+        positions = self._shown.intersection(positions_passed(step.site))
+        self.params = {name: value for name, value in self.params.items() if name not in positions}
+        for name in self._inner.arguments:
+            node = step.site.arguments.get(name)
+            if name in _iterated(self._inner) and isinstance(node, ast.List | ast.Tuple) and not names_in(node):
+                self._shown.add(name)  # each item is a param
+            elif not self._handed and (found := written_out(step, self._inner, name, with_lists=not self._has_looped)):
+                self._add_params(step, found)
+                if name == "self":
+                    self._shown |= {one for one in step.site.arguments if one.startswith("#self")}
+                elif not isinstance(node, ast.Name):  # two tensors of one shape may differ in what their names say
+                    self._shown.add(name)
+
+    def _is_swept(self, value: Any) -> bool:
+        return values.is_shape(value) and value in self._swept
 
     def _visit_case_function(self, step: Step) -> None:
         self._inner_label = self._inner_label or self._label_of(step.site)
@@ -237,8 +286,7 @@ class _Walk:
         return ", ".join(filter(None, [site.key or site.variable, site.difference(ties)]))
 
     def _describes_case(self, name: str, value: Any) -> bool:
-        is_swept = values.is_shape(value) and id(value) in self._swept
-        return values.describes_case(name, value) and not (is_swept or words.is_knob(name))
+        return values.describes_case(name, value) and not (self._is_swept(value) or words.is_knob(name))
 
     def _is_case_function(self, step: Step, looped: Looped) -> bool:
         is_inner = step is not self._steps[-1] and step.code.co_name != "main"

@@ -11,10 +11,11 @@ from typing import Any
 
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.naming import values, words
-from kernelgauge_runners.capture.naming.sites import Loop
+from kernelgauge_runners.capture.naming.sites import Loop, Site
 from kernelgauge_runners.capture.naming.source import assigned_by, callee_of, names_in, read_source, within
 from kernelgauge_runners.capture.naming.stack import Step
 
+_LISTS = (ast.List, ast.Tuple, ast.ListComp)
 _REPORTING = {"print", "info", "debug", "warning", "write", "set_description"}
 
 
@@ -23,13 +24,15 @@ class Looped:
     """What one function's loops vary.
 
     `origins` has the target that each param was taken from, and `rival` names the param that stands beside a function.
-    `unnamed` has the targets that vary and gave no param. `repeats` tells whether any loop only counts.
+    `unnamed` has the targets that vary and gave no param, and `outlines` all that the others hold. `repeats` tells
+    whether any loop only counts.
     """
 
     params: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     rival: str = ""
     unnamed: dict[str, Any] = field(default_factory=dict)
+    outlines: list[object] = field(default_factory=list)
     repeats: bool = False
 
     def add(self, name: str, value: Any, origin: str) -> None:
@@ -57,8 +60,9 @@ def read_loops(step: Step) -> Looped:
 
 
 def _read_targets(loop: ast.For | ast.comprehension, step: Step, looped: Looped) -> None:
-    index = _index(loop)
+    index = index_of(loop, step.site)
     targets = {name: step.variables.get(name) for name in assigned_by(loop) if name != index}
+    targets = {name: _as_shape(value) for name, value in (targets or _looked_up(loop, index, step)).items()}
     texts = [name for name, value in targets.items() if isinstance(value, str) and name[0] != "_"]
     functions = [name for name, value in targets.items() if _holds_function(value) and name in step.site.inputs]
     if texts and functions:
@@ -67,6 +71,7 @@ def _read_targets(loop: ast.For | ast.comprehension, step: Step, looped: Looped)
     for name, value in targets.items():
         if name in functions and texts:
             continue
+        looped.outlines.append(values.outline(value))
         if name[0] == "_" or _is_redrawn(loop, name):
             looped.unnamed[name] = value
         elif not _add_target(name, value, _listed_name(value, loop, step), step, looped):
@@ -79,10 +84,29 @@ def _read_targets(loop: ast.For | ast.comprehension, step: Step, looped: Looped)
             looped.add(name, values.shortened(as_name(value)), name)
         else:
             looped.unnamed[name] = value
-    looked_up = [index] if index and _is_subscript(_body(loop, step), index) else []
+    looked_up = [index] if index and _lookups(_body(loop, step.site), index) else []
     if looked_up or len(looped.params) == before:
         _add_derived(loop, [*looked_up, *unnamed], step, looped)
         looped.unnamed |= {name: step.variables.get(name) for name in looked_up}
+
+
+def _looked_up(loop: ast.For | ast.comprehension, index: str, step: Step) -> dict[str, Any]:
+    """Return what a position stands for in each list that it is used on, unless the loop gives that a name."""
+    body, position = _body(loop, step.site), step.variables.get(index)
+    named = {node.value for node in ast.walk(body) if isinstance(node, ast.Assign)}
+    found = {}
+    for node in _lookups(body, index):
+        listed = step.variables.get(name := getattr(node.value, "id", ""))
+        is_item = isinstance(node.slice, ast.Name) and isinstance(listed, list | tuple) and isinstance(position, int)
+        if is_item and node not in named and position < len(listed) and not words.is_measured(name):
+            found[name] = listed[position]
+    return {name: value for name, value in found.items() if not isinstance(value, float)}
+
+
+def _as_shape(value: Any) -> Any:
+    """Return a row of a NumPy table of shapes as a tuple, and anything else as it is."""
+    is_row = type(value).__module__ == "numpy" and values.is_array(value) and value.ndim == 1 and value.size <= 8
+    return tuple(value.tolist()) if is_row and value.dtype.kind in "iu" else value
 
 
 def _add_target(name: str, value: Any, listed: str, step: Step, looped: Looped) -> bool:
@@ -91,9 +115,7 @@ def _add_target(name: str, value: Any, listed: str, step: Step, looped: Looped) 
         looped.add(name, value, name)
         return True
     fields = values.fields_of(value)
-    described = {
-        key: one for key, one in fields.items() if values.describes_case(key, one) and not words.is_measured(key)
-    }
+    described = values.described_fields(value)
     is_record = described and not (listed and not isinstance(value, dict | tuple) and step.site.timed()[:1] == [name])
     if is_record:
         for key, one in described.items():
@@ -165,36 +187,48 @@ def _only_counts(loop: ast.For | ast.comprehension, step: Step) -> bool:
     if not ranges or callee_of(loop.iter) not in ("range", "trange", "tqdm"):
         return False
     bounds = {*names_in(ranges[0]), *(getattr(node, "attr", "") for node in ast.walk(ranges[0]))}
-    return any(map(words.is_count, {f"{loop.target.id}s", *bounds})) or not _is_read(_body(loop, step), loop.target.id)
+    is_read = loop.target.id != "_" and reads_of(_body(loop, step.site), loop.target.id)
+    return any(map(words.is_count, {f"{loop.target.id}s", *bounds})) or not is_read
 
 
-def _index(loop: ast.For | ast.comprehension) -> str:
+def index_of(loop: ast.For | ast.comprehension, site: Site) -> str:
     """Return the target that is a position in a list, which an inserted case would shift."""
     for call in (node for node in ast.walk(loop.iter) if isinstance(node, ast.Call)):
         if callee_of(call) == "enumerate" and isinstance(loop.target, ast.Tuple):
             return getattr(loop.target.elts[0], "id", "")
-        if callee_of(call) == "range" and "len" in names_in(call):
-            return getattr(loop.target, "id", "")
+        if callee_of(call) == "range":
+            name, body = getattr(loop.target, "id", ""), _body(loop, site)
+            positions = {node.slice for node in _lookups(body, name) if _is_list(node.value, site)}
+            if "len" in names_in(call) or (positions and reads_of(body, name) <= positions):
+                return name
     return ""
 
 
-def _body(loop: ast.For | ast.comprehension, step: Step) -> ast.AST:
-    return loop if isinstance(loop, ast.For) else step.site.source.ancestry(loop)[1]
+def _is_list(node: ast.AST, site: Site) -> bool:
+    """Whether a variable is set to a list that is written out, in the call's function or at the top level."""
+    scopes = (site.scope, site.source.nodes[0])
+    lists = (one for scope in scopes for one in within(scope) if isinstance(getattr(one, "value", None), _LISTS))
+    return any(getattr(node, "id", "") in assigned_by(one) for one in lists)
+
+
+def _body(loop: ast.For | ast.comprehension, site: Site) -> ast.AST:
+    return loop if isinstance(loop, ast.For) else site.source.ancestry(loop)[1]
 
 
 @cache
-def _is_read(body: ast.AST, name: str) -> bool:
+def reads_of(body: ast.AST, name: str) -> set[ast.AST]:
+    """Return the places where a variable is read, other than to print it."""
     reports = [node for node in ast.walk(body) if isinstance(node, ast.Call) and callee_of(node) in _REPORTING]
     texts = [one for call in reports for one in call.args if not any(isinstance(n, ast.Call) for n in ast.walk(one))]
     printed = {node for text in texts for node in ast.walk(text)}
     reads = (node for node in ast.walk(body) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
-    return name != "_" and any(node.id == name and node not in printed for node in reads)
+    return {node for node in reads if node.id == name and node not in printed}
 
 
 @cache
-def _is_subscript(body: ast.AST, name: str) -> bool:
+def _lookups(body: ast.AST, name: str) -> list[ast.Subscript]:
     lookups = (node for node in ast.walk(body) if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load))
-    return any(name in names_in(node.slice) for node in lookups)
+    return [node for node in lookups if name in names_in(node.slice)]
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
@@ -43,12 +44,12 @@ class Site:
         """The arguments by parameter or position, with those of a constructor, as in `Timer(...).timeit()`."""
         if not isinstance(self.node, ast.Call):
             return {}
-        made = _bound(self._making, ("stmt",) if self.constructor == "Timer" else (), "self") if self._making else {}
+        made = _bound(self.making, ("stmt",) if self.constructor == "Timer" else (), "self") if self.making else {}
         return made | _bound(self.node, self.parameters, "")
 
     @property
     def constructor(self) -> str:
-        return callee_of(self._making) if self._making else ""
+        return callee_of(self.making) if self.making else ""
 
     @cached_property
     def rivals(self) -> list[Site]:
@@ -97,9 +98,14 @@ class Site:
         """The text under which the result is stored, as in `times["torch"] = ...`."""
         for child, node in pairwise(self._around):
             if isinstance(node, ast.Dict) and child in node.values:
-                return _text(node.keys[node.values.index(child)])
-        if isinstance(target := self._target, ast.Subscript):
-            return _text(target.slice)
+                return _key_text(node.keys[node.values.index(child)])
+            if isinstance(node, ast.keyword) and words.without_unit(node.arg or "") != (node.arg or ""):
+                return words.without_filler(node.arg or "")
+        target = self._target
+        while isinstance(target, ast.Subscript):
+            if text := _key_text(target.slice):
+                return text
+            target = target.value
         return ""
 
     @cached_property
@@ -160,7 +166,7 @@ class Site:
         return next((node for node in self._around if isinstance(node, ast.stmt)), self.node)
 
     @cached_property
-    def _making(self) -> ast.Call | None:
+    def making(self) -> ast.Call | None:
         """The call that made the object whose method this calls."""
         made = getattr(getattr(self.node, "func", None), "value", None)
         if isinstance(made, ast.Name):
@@ -261,6 +267,13 @@ def _code(node: ast.AST | None) -> str:
 
 def _text(node: ast.AST | None) -> str:
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def _key_text(node: ast.AST | None) -> str:
+    """Return the fixed text of a key such as `"torch_ms"`, `f"torch_{n}"` or `("torch", n)`."""
+    if isinstance(node, ast.JoinedStr):
+        return words.without_filler(re.sub(r"\w+=|\W", "_", "_".join(map(_text, node.values))))
+    return words.without_unit(next(filter(None, map(_text, getattr(node, "elts", [node]))), ""))
 
 
 def _is_variable(node: ast.AST) -> bool:

@@ -41,6 +41,13 @@ class Step:
         return {name: self.variables[name] for name in _parameters(self.code) if name in self.variables}
 
     @property
+    def keywords(self) -> dict[str, Any]:
+        """What its `**` parameter holds."""
+        position = len(_parameters(self.code)) + bool(self.code.co_flags & inspect.CO_VARARGS)
+        held = self.code.co_flags & inspect.CO_VARKEYWORDS and self.variables.get(self.code.co_varnames[position])
+        return held if isinstance(held, dict) else {}
+
+    @property
     def name(self) -> str:
         """The function's name, after the class of a method's object. The top level and a lambda have none."""
         if self.code.co_name.startswith("<"):

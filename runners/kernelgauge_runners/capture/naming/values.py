@@ -9,7 +9,9 @@ import hashlib
 import numbers
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 from kernelgauge_runners.capture.inside.params import as_name
@@ -19,6 +21,8 @@ from kernelgauge_runners.capture.naming import words
 _FILE = re.compile(r"^(/|\./|\.\./|~)|\.(csv|jsonl?|txt|log|md|png|html|pkl|pt|ya?ml|toml)$")
 _LONGEST = 80
 _MOST_FIELDS = 32
+_MOST_AXES = 8
+_DEEPEST = 2
 
 # A script may write its times into the record that it loops over. Holding the record keeps its id from being reused.
 _first_seen: dict[int, tuple[object, dict[str, Any]]] = {}
@@ -90,6 +94,36 @@ def fields_of(record: Any) -> dict[str, Any]:
     return fields
 
 
+def described_fields(record: Any, depth: int = 0) -> dict[str, Any]:
+    """Return the fields that say what is measured, with those of the records within, as in `shape.m`."""
+    found = {}
+    for name, value in fields_of(record).items():
+        is_short = isinstance(value, list) and len(value) <= _MOST_AXES and is_shape(tuple(value))
+        if words.is_measured(name) or words.is_incidental(name):
+            continue
+        if is_short or describes_case(name, value):
+            found[name] = tuple(value) if is_short else value
+        elif depth < _DEEPEST and (dataclasses.is_dataclass(value) or isinstance(value, dict | tuple)):
+            found |= {f"{name}.{key}": one for key, one in described_fields(value, depth + 1).items()}
+    return found
+
+
+def outline(value: Any, depth: int = 0) -> object:
+    """Return all that could make two cases differ, even if it is no good for a name, but not the times they hold."""
+    if is_scalar(value) or is_tensor(value):
+        is_time = isinstance(value, float) and not describes_case("", value)
+        return None if is_time or (is_tensor(value) and not is_array(value)) else as_name(value)
+    if depth > _DEEPEST:
+        return None
+    if isinstance(value, functools.partial):
+        value = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, FunctionType):
+        value = [value.__code__.co_firstlineno, *(value.__defaults__ or ()), *_closed_over(value)]
+    elif not isinstance(value, list | tuple):
+        value = list((fields_of(value) or getattr(value, "__dict__", {})).values())
+    return [found for one in value if (found := outline(one, depth + 1))]
+
+
 def own_name(function: Any) -> str:
     """Return a function's name, with a partial's scalar arguments, or the class of any other callable."""
     if isinstance(function, functools.partial):
@@ -104,6 +138,13 @@ def shortened(text: str) -> str:
     if len(text) <= _LONGEST:
         return text
     return f"{text[: _LONGEST - 12]}… {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def _closed_over(function: FunctionType) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable that has no value yet
+            if is_scalar(value := cell.cell_contents) or is_tensor(value):  # anything else may change with each call
+                yield value
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ _FILLER = re.compile(
     r"|median|med|mean|avg|min|max|p\d\d|q\d\d|bench|benchmarks?|run|test|timeit|timer|timed|profile|get|do|gpu"
     r"|tflops|gbps|bw|cost|value|data|record|_|\d+"
 )
+_UNIT = re.compile(rf"([ _]+[(\[]?({_TIMES})[)\]]?)+$", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"f|g|fn|fns|func|function|callable|call|closure|run|runner|step|once|one|single|case|config|shape|inner|only"
     r"|bench|benchmark|test|timed|work|target|to|stmt|op|impl|kernel"
@@ -39,7 +40,7 @@ _TIMER = re.compile(
     r"do_bench\w*|bench_gpu_time\w*|bench_kineto|timeit|(blocked|adaptive)_autorange|run_example|run_perftest"
     r"|benchmark_(forward|backward|combined|fwd_bwd|all)"
 )
-_TUNER = re.compile(r"_*(auto_?tune|tune)(_\w+)?|\w*[tT]uner")
+_TUNER = re.compile(r"_*(auto_?tune|tune)(_\w+)?|(?![bB]ench|[tT]est)\w*([tT]uner|best_(config|tactic)s?)")
 _TIMING = re.compile(r"bench|tim(e|ing)|perf|profil|test|measur", re.IGNORECASE)
 
 
@@ -48,6 +49,11 @@ def without_filler(name: str) -> str:
     kept = [word for word in name.split("_") if word and not _FILLER.fullmatch(word.lower())]
     rest = "_".join(kept)
     return "" if len(rest) < 2 or is_placeholder(rest) else rest
+
+
+def without_unit(text: str) -> str:
+    """Return a result's key without the unit that ends it: `torch` for `torch_ms` or `torch (ms)`."""
+    return _UNIT.sub("", text) or text
 
 
 def is_placeholder(name: str) -> bool:

@@ -1,0 +1,128 @@
+"""What a script's source says about a function's arguments and constants: which give a case, and which only a sweep."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from kernelgauge_runners.capture.naming import values, words
+from kernelgauge_runners.capture.naming.loops import index_of, reads_of
+from kernelgauge_runners.capture.naming.sites import Site
+from kernelgauge_runners.capture.naming.source import Source, assigned_by, callee_of, names_in, within
+from kernelgauge_runners.capture.naming.stack import Step
+
+_CREATING = {"rand", "randn", "randint", "empty", "zeros", "ones", "full", "arange"}
+_KEEPING = {"dict", "to", "cuda", "half", "bfloat16", "float", "contiguous", "requires_grad_"}
+
+
+def sizes_in_constants(step: Step) -> dict[str, Any]:
+    """Return the constants that give the timed tensors their shapes, so that a new shape is no change in speed."""
+    found = {name: step.variables.get(name) for name in _size_constants(step.site)}
+    return {name: value for name, value in found.items() if type(value) is int or values.is_shape(value)}
+
+
+def written_out(caller: Step, callee: Step, name: str, *, with_lists: bool) -> dict[str, Any]:
+    """Return the params of a record, list or tensor that a call spells out, as in `bench(Shape(8, 64))`."""
+    site, value = caller.site, callee.arguments[name]
+    node = site.making if name == "self" else site.arguments.get(name)
+    if isinstance(node, ast.Name) and (values.is_array(value) or hasattr(value, "__dict__")):
+        node = site.source.definition(node.id, site.node)
+    if node is None or words.is_incidental(name) or not _is_spelled(node, site):
+        return {}
+    if values.is_array(value):
+        return {name: value}
+    if isinstance(node, ast.List):
+        return {name: tuple(value)} if with_lists and isinstance(value, list) and values.is_shape(tuple(value)) else {}
+    if not any(getattr(node, part, None) for part in ("keys", "args", "keywords")):  # an empty one is for results
+        return {}
+    fields = values.described_fields(value)
+    if fields and not isinstance(value, Mapping):  # an object's other fields are what it works out or measures
+        given = inspect.signature(type(value).__init__).parameters
+        fields = {key: one for key, one in fields.items() if isinstance(value, tuple) or key.partition(".")[0] in given}
+    return {
+        key: one for key, one in fields.items() if (with_lists or not values.is_shape(one)) and not words.is_knob(key)
+    }
+
+
+@cache
+def limits_of(site: Site) -> frozenset[str]:
+    """Return the variables that only say how far to sweep or how long to time, as `last` does in `range(1, last)`."""
+    places: list[ast.AST] = [node for name, node in site.arguments.items() if words.is_count(name)]
+    for loop in site.loops:
+        if isinstance(loop, ast.While):
+            places.append(loop.test)
+        else:
+            calls = (node for node in ast.walk(loop.iter) if isinstance(node, ast.Call))
+            places += [call for call in calls if callee_of(call).endswith(("range", "split"))]
+    there = {node for place in places for node in ast.walk(place)}
+    return frozenset(name for place in places for name in names_in(place) if reads_of(site.scope, name) <= there)
+
+
+def positions_passed(site: Site) -> Iterator[str]:
+    """Yield the parameters that get a case's position in its list, or that list's length."""
+    loops = [loop for loop in site.loops if not isinstance(loop, ast.While)]
+    indices = {index_of(loop, site) for loop in loops}
+    listed = {name for loop in loops for name in names_in(loop.iter)}
+    for name, node in site.arguments.items():
+        meant = (isinstance(node, ast.Name) and site.source.definition(node.id, site.node)) or node
+        is_length = isinstance(meant, ast.Call) and callee_of(meant) == "len" and names_in(meant) - {"len"} <= listed
+        if is_length or (names_in(node) and names_in(node) <= indices):
+            yield name
+
+
+def swept_by(step: Step) -> Iterator[tuple[Any, ...]]:
+    """Yield the lists that the loops around a call are going through."""
+    for loop in step.site.loops:
+        if not isinstance(loop, ast.While):
+            targets = [step.variables.get(name) for name in assigned_by(loop)]
+            current = [one for one in targets if values.is_scalar(one)]
+            for name in step.site.source.sources_of(step.site.scope, names_in(loop.iter)) - {*assigned_by(loop)}:
+                value = step.variables.get(name)
+                for one in (value, *values.fields_of(value).values()):
+                    is_sizes = isinstance(one, list | tuple) and values.is_shape(tuple(one))
+                    if is_sizes and ((one is value and name in names_in(loop.iter)) or any(map(one.count, current))):
+                        yield tuple(one)
+
+
+@cache
+def _size_constants(site: Site) -> list[str]:
+    statements = [one for one in within(site.scope) if isinstance(one, ast.Assign)]
+    making = [one for one in statements if not site.inputs.isdisjoint(assigned_by(one))]
+    calls = [node for one in making for node in ast.walk(one) if isinstance(node, ast.Call)]
+    sizes = {name for call in calls if callee_of(call) in _CREATING for one in call.args for name in names_in(one)}
+    names = (name for name in sorted(sizes) if _is_constant(name, site.source, site.scope))
+    return [name for name in names if not (words.is_incidental(name) or words.is_knob(name))]
+
+
+@cache
+def _is_constant(name: str, source: Source, scope: ast.AST) -> bool:
+    """Whether a variable of a function, or else of its module, is only ever set to numbers that are written out."""
+    if any(isinstance(node, ast.arg) and node.arg == name for node in within(scope)):
+        return False
+    setting = [node for node in within(scope) if name in assigned_by(node)]
+    if not setting:
+        is_outermost = scope is source.nodes[0]
+        return not is_outermost and _is_constant(name, source, source.scope_of(scope))
+    return all(isinstance(node, ast.Assign | ast.AnnAssign) and _is_number(node.value) for node in setting)
+
+
+def _is_number(node: ast.AST | None) -> bool:
+    return node is not None and not any(isinstance(one, ast.Name | ast.Call) for one in ast.walk(node))
+
+
+def _is_spelled(node: ast.AST, site: Site) -> bool:
+    """Whether an expression is made of literals, constants and constructors, and so is the same in every run."""
+    if isinstance(node, ast.Name):
+        return _is_constant(node.id, site.source, site.scope)
+    if isinstance(node, ast.Attribute):  # such as a dtype
+        return getattr(node.value, "id", "") in ("torch", "np", "numpy") or ast.unparse(node)[0].isupper()
+    if isinstance(node, ast.Call):
+        name = callee_of(node)
+        given = [*node.args, *(one.value for one in node.keywords if one.arg not in ("device", "dtype"))]
+        if name in _KEEPING and isinstance(node.func, ast.Attribute):
+            return _is_spelled(node.func.value, site)
+        return (name in _CREATING | _KEEPING or name[:1].isupper()) and all(_is_spelled(one, site) for one in given)
+    return all(_is_spelled(one, site) for one in ast.iter_child_nodes(node))
