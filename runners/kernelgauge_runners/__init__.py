@@ -1,1 +1,4 @@
-"""Measures suites on a device and delivers the run documents."""
+"""Measures suites on a device and delivers the run documents.
+
+A capture imports this before pytest loads our plugin, which would warn of that but for the word PYTEST_DONT_REWRITE.
+"""

@@ -37,6 +37,8 @@ def _configured(options: CaptureOptions) -> Iterator[tuple[str, str]]:
     for module, name in options.hooks.items():
         if not all(part.isidentifier() for part in module.split(".")):
             raise UserError(f"The settings have a hook for {module!r}, which is not the name of a module.")
+        if module == "__main__":
+            raise UserError('The settings have a hook for "__main__"; give the script\'s name instead, without ".py".')
         path = (options.directory or Path.cwd()) / name
         if not (name.endswith(".py") and name.isprintable() and path.is_file()):
             raise UserError(f"The hook for {module} is {name}, which is not a Python file.")

@@ -237,13 +237,14 @@ def test_options_that_say_what_is_measured_become_params(captured, tmp_path):
         parser.add_argument("--dtype", default="fp16")
         parser.add_argument("--iters", type=int, default=1)
         parser.add_argument("--save")
+        parser.add_argument("--loops", type=int, default=1)
         parser.add_subparsers(dest="kind").add_parser("dense").add_argument("-k", type=int, default=8)
         args = parser.parse_args()
         for n in map(int, args.sizes.split(",")):
-            do_bench(lambda: work(n))
+            do_bench(lambda: work(n), rep=args.loops)
     """
     write(tmp_path, "raw.py", "import sys\ndo_bench(lambda: work(int(sys.argv[1])))", PRELUDE)
-    jobs = "bench.py --sizes 1,2 --iters 5 --save a.csv", "bench.py --dtype fp8 dense", "raw.py 3 --warmup 2"
+    jobs = "bench.py --sizes 1,2 --iters 5 --loops 7 --save a.csv", "bench.py --dtype fp8 dense", "raw.py 3 --warmup 2"
     assert list(series(captured(source, *jobs))) == [
         "bench(n=1) [work]",
         "bench(n=2) [work]",
@@ -365,6 +366,27 @@ def test_a_teams_own_hook(captured, tmp_path, monkeypatch, is_installed):
     source = "from timing import *\nfused = time_us(int)\nrun_case('norm', 4)"
     found = captured(source, hooks={} if is_installed else {"timing": "site/own_hook.py"})
     assert series(found) == {"bench [fused]": (2, "us", "time_us"), "norm(size=4) [ours]": (5, "us", "events")}
+
+
+def test_a_hook_for_a_timer_that_the_script_defines(captured, tmp_path):
+    write(tmp_path, "hook.py", HOOK)
+    source = f"{OWN_HARNESS}\nif __name__ == '__main__':\n  fused = time_us(int)\n  run_case('norm', 4)"
+    found = captured(source, hooks={"bench": "hook.py"})
+    assert series(found) == {"bench [fused]": (2, "us", "time_us"), "norm(size=4) [ours]": (5, "us", "events")}
+    with pytest.raises(UserError, match="script's name"):
+        captured(source, hooks={"__main__": "hook.py"})
+
+
+def test_a_name_does_not_depend_on_what_launches_the_script(tmp_path):
+    provide_libraries(tmp_path)
+    test = "import pytest\n@pytest.mark.parametrize('n', [2])\ndef test_speed(n): do_bench(lambda: work(n))"
+    write(tmp_path, "test_norm.py", test, PRELUDE)
+    write(tmp_path, "venv/bin/pytest", "import sys, pytest\nsys.exit(pytest.main(sys.argv[1:]))")
+    write(tmp_path, "rope/__main__.py", "do_bench(lambda: work(3))", PRELUDE)
+    commands = ["venv/bin/pytest -q -W error test_norm.py", "-m rope"]
+    jobs = [Job((sys.executable, *command.split()), is_script=False) for command in commands]
+    options = CaptureOptions(directory=tmp_path, variables={"PYTHONPATH": str(tmp_path)}, probes=False)
+    assert list(series(capture(jobs, options, print))) == ["test_norm.test_speed(n=2) [work]", "rope [work]"]
 
 
 def test_a_faulty_hook_is_named(captured, tmp_path):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
 from kernelgauge_runners.capture.inside.recorder import current_recorder
+from kernelgauge_runners.capture.journal import FOLDER_VARIABLE
 
 
 def main() -> None:
@@ -24,7 +26,7 @@ def main() -> None:
     script.__file__, script.__loader__ = str(path), SourceFileLoader("__main__", str(path))
     source = path.read_bytes()
     try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(script))
+        exec(compile(_with_hooks(source, path), path, "exec", dont_inherit=True), vars(script))
     except SystemExit as ending:
         if ending.code or not _is_from_last_statement(ending, ast.parse(source)):
             raise
@@ -33,6 +35,21 @@ def main() -> None:
         if not reports.keys() & _names_in_use(ast.parse(source)):
             for report in dict.fromkeys(reports.values()):
                 report.run(**{"print_data": True} if hasattr(report, "benchmarks") else {})
+
+
+def _with_hooks(source: bytes, path: Path) -> bytes | ast.Module:
+    """Have a script that defines its own timer install the team's hooks for it, right after its last definition."""
+    listed = os.fsdecode(Path(os.environ[FOLDER_VARIABLE], "hooks.txt").read_bytes()).splitlines()
+    hooks = [hook for name, _, hook in (line.partition(" ") for line in listed) if name == path.stem]
+    if not (files := [hook for hook in hooks if hook.endswith(".py")]):
+        return source
+    module = ast.parse(source, path)
+    ends = [index + 1 for index, node in enumerate(module.body) if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    if ends:
+        install = "__import__('kernelgauge_runners.capture.hooks.patching', fromlist=['']).install_file"
+        calls = "".join(f"{install}({file!r}, __import__('__main__'))\n" for file in files)
+        module.body[ends[-1] : ends[-1]] = ast.parse(calls).body
+    return module
 
 
 def _is_from_last_statement(ending: SystemExit, module: ast.Module) -> bool:

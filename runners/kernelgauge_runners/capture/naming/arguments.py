@@ -49,7 +49,7 @@ def written_out(caller: Step, callee: Step, name: str, *, with_lists: bool) -> d
 
 @cache
 def limits_of(site: Site) -> frozenset[str]:
-    """Return the variables that only say how far to sweep or how long to time, as `last` does in `range(1, last)`."""
+    """Return the variables and options that only say how far to sweep or how long to time, as in `range(1, last)`."""
     places: list[ast.AST] = [node for name, node in site.arguments.items() if words.is_count(name)]
     for loop in site.loops:
         if isinstance(loop, ast.While):
@@ -58,7 +58,10 @@ def limits_of(site: Site) -> frozenset[str]:
             calls = (node for node in ast.walk(loop.iter) if isinstance(node, ast.Call))
             places += [call for call in calls if callee_of(call).endswith(("range", "split"))]
     there = {node for place in places for node in ast.walk(place)}
-    return frozenset(name for place in places for name in names_in(place) if reads_of(site.scope, name) <= there)
+    variables = {name for place in places for name in names_in(place) if reads_of(site.scope, name) <= there}
+    options = {node.attr for node in there if isinstance(node, ast.Attribute)}
+    used_elsewhere = {node.attr for node in site.source.nodes if isinstance(node, ast.Attribute) and node not in there}
+    return frozenset(variables | (options - used_elsewhere))
 
 
 def positions_passed(site: Site) -> Iterator[str]:

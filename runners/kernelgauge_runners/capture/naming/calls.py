@@ -70,14 +70,17 @@ def name_call(stack: Stack, hints: Hints) -> Named:
     if walk.unnamed or not params:
         params |= {name: value for name, value in hints.labels.items() if value}
     reads_argv = any(step.site.source.reads_argv for step in stack.steps)
-    params |= command_line_params({**params, **walk.provider_variable}, walk.looped_values, reads_argv)
+    options = command_line_params({**params, **walk.provider_variable}, walk.looped_values, reads_argv)
+    limits = {name for step in stack.steps for name in limits_of(step.site)}
+    params |= {name: value for name, value in options.items() if name not in limits}
     if details := [*walk.details, *filter(None, [stack.helper])]:
         params["call"] = values.shortened(", ".join(details))
     script, named = stack.steps[-1].code.co_filename, walk.benchmark or stack.steps[-1]
+    stem = Path(script).absolute().parent.name if Path(script).stem == "__main__" else Path(script).stem
     module = "" if named.code.co_filename == script else Path(named.code.co_filename).stem
     return Named(
         script,
-        as_name(".".join(filter(None, [Path(script).stem, module, named.name]))),
+        as_name(".".join(filter(None, [stem, module, named.name]))),
         {f"{name}_" if name in _RESERVED else name: value for name, value in params.items()},
         as_name(provider or walk.label or "default"),
         Origin(walk.signature(), f"{Path(named.code.co_filename).name}, line {named.line}", _is_extra(stack.steps)),

@@ -21,6 +21,7 @@ from kernelgauge_runners.capture.naming.source import read_source
 _TUNERS = re.compile(r"(^|\.)autotuner(\.|$)|^torch\._inductor\.|^aiter\.utility\.\w*tuner$")
 # They count as libraries in a checkout too, so that a name does not depend on how they were installed.
 _LIBRARIES = {"aiter", "deep_gemm", "flash_attn", "flashinfer", "helion", "quack", "tilelang", "torch", "triton"}
+_LAUNCHER = re.compile(r"/bin/(?!.*\.py$)[^/]+$")  # what pip writes for a command, such as pytest
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _OURS = "kernelgauge_runners."
 
@@ -144,7 +145,9 @@ def _module(frame: FrameType) -> str:
 
 
 def _is_scripts(frame: FrameType) -> bool:
-    return is_users(frame.f_code.co_filename) and _module(frame).partition(".")[0] not in _LIBRARIES
+    file = frame.f_code.co_filename
+    is_launcher = bool(_LAUNCHER.search(file))
+    return is_users(file) and not is_launcher and _module(frame).partition(".")[0] not in _LIBRARIES
 
 
 def _of_installed_script(frames: list[FrameType]) -> list[FrameType]:
