@@ -402,6 +402,31 @@ NAMED = {
         """,
         ["bench(shape.m=1, lens=(2, 3)) [ours]", "bench(row=(4, 5)) [theirs]"],
     ),
+    "fields that only look like times or counts": (
+        """
+        def run_experiment(config):
+            return do_bench(ours)
+        for config in [dict(T=512, S=2, block_size_iter=8, check_atol=0, ms=0)]:
+            run_experiment(config)
+        """,
+        ["bench(T=512, S=2, block_size_iter=8) [ours]"],
+    ),
+    "an operation's name beside both its providers": (
+        """
+        for op, (fused, eager) in {"relu": (ours, theirs)}.items():
+            speedup = do_bench(eager) / do_bench(fused)
+        """,
+        ["bench(op=relu) [eager]", "bench(op=relu) [fused]"],
+    ),
+    "a shape that the providers are made for": (
+        """
+        def check(shape):
+            for name, fn in (lambda _: {"a": ours})(shape).items():
+                do_bench(fn)
+        check((1, 2))
+        """,
+        ["bench.check(shape=(1, 2)) [a]"],
+    ),
     "lists side by side": (
         """
         functions, labels = [ours, theirs], ["a", "b"]
@@ -461,6 +486,18 @@ GROWING = {
     "a record's sizes": (
         SWEEP.format("given['sizes']") + "for model in [{'k': 3, 'sizes': (1,« 2»)}]: sweep(model)",
         "bench.sweep(k=3, n=1)",
+    ),
+    "a model's shapes": (
+        "for model, shapes in {'a': [(1, 2)«, (3, 4)»]}.items():\n  for k, n in sorted(shapes): do_bench(ours)",
+        "bench(model=a, k=1, n=2)",
+    ),
+    "a list made from a limit": (
+        "def sweep(last):\n  sizes = [2**i for i in range(last)]\n  for n in sizes: do_bench(ours)\nsweep(1« + 1»)",
+        "bench.sweep(n=1)",
+    ),
+    "a counter": (
+        "def case(no, n): print(do_bench(ours))\nk = 0\nfor n in [«2, »1]:\n  k += 1\n  case(f'#{k}', n)",
+        "bench.case(n=1)",
     ),
     "a position in a list": (
         "sizes = [«2, »1]\ncount = len(sizes)\nfor i in range(count):\n  n = sizes[i]\n  do_bench(ours)",

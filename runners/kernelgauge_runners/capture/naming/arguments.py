@@ -15,6 +15,7 @@ from kernelgauge_runners.capture.naming.source import Source, assigned_by, calle
 from kernelgauge_runners.capture.naming.stack import Step
 
 _CREATING = {"rand", "randn", "randint", "empty", "zeros", "ones", "full", "arange"}
+_PASSING_ITEMS = {"enumerate", "list", "map", "product", "reversed", "sorted", "tqdm", "tuple", "zip"}
 _KEEPING = {"dict", "to", "cuda", "half", "bfloat16", "float", "contiguous", "requires_grad_"}
 
 
@@ -42,21 +43,17 @@ def written_out(caller: Step, callee: Step, name: str, *, with_lists: bool) -> d
     if fields and not isinstance(value, Mapping):  # an object's other fields are what it works out or measures
         given = inspect.signature(type(value).__init__).parameters
         fields = {key: one for key, one in fields.items() if isinstance(value, tuple) or key.partition(".")[0] in given}
-    return {
-        key: one for key, one in fields.items() if (with_lists or not values.is_shape(one)) and not words.is_knob(key)
-    }
+    kept = (key for key in fields if not (words.is_knob(key) or key in limits_of(callee.site)))
+    return {key: fields[key] for key in kept if with_lists or not values.is_shape(fields[key])}
 
 
 @cache
 def limits_of(site: Site) -> frozenset[str]:
     """Return the variables and options that only say how far to sweep or how long to time, as in `range(1, last)`."""
     places: list[ast.AST] = [node for name, node in site.arguments.items() if words.is_count(name)]
-    for loop in site.loops:
-        if isinstance(loop, ast.While):
-            places.append(loop.test)
-        else:
-            calls = (node for node in ast.walk(loop.iter) if isinstance(node, ast.Call))
-            places += [call for call in calls if callee_of(call).endswith(("range", "split"))]
+    places += [loop.test for loop in site.loops if isinstance(loop, ast.While)]
+    calls = (node for node in _iterables(site) if isinstance(node, ast.Call))
+    places += [call for call in calls if callee_of(call).endswith(("range", "split"))]
     there = {node for place in places for node in ast.walk(place)}
     variables = {name for place in places for name in names_in(place) if reads_of(site.scope, name) <= there}
     options = {node.attr for node in there if isinstance(node, ast.Attribute)}
@@ -64,30 +61,48 @@ def limits_of(site: Site) -> frozenset[str]:
     return frozenset(variables | (options - used_elsewhere))
 
 
-def positions_passed(site: Site) -> Iterator[str]:
-    """Yield the parameters that get a case's position in its list, or that list's length."""
+@cache
+def positions_passed(site: Site) -> frozenset[str]:
+    """Return the parameters that get a case's position in its list, or that list's length."""
     loops = [loop for loop in site.loops if not isinstance(loop, ast.While)]
     indices = {index_of(loop, site) for loop in loops}
+    statements = (node for loop in loops for node in getattr(loop, "body", ()) if isinstance(node, ast.AugAssign))
+    indices |= {name for node in statements if ast.unparse(node).endswith(" += 1") for name in assigned_by(node)}
     listed = {name for loop in loops for name in names_in(loop.iter)}
+    found = set()
     for name, node in site.arguments.items():
-        meant = (isinstance(node, ast.Name) and site.source.definition(node.id, site.node)) or node
-        is_length = isinstance(meant, ast.Call) and callee_of(meant) == "len" and names_in(meant) - {"len"} <= listed
-        if is_length or (names_in(node) and names_in(node) <= indices):
-            yield name
+        is_derived = isinstance(node, ast.Name) and node.id not in indices
+        meant = (is_derived and site.source.definition(ast.unparse(node), site.node)) or node
+        lengths = (one for one in ast.walk(meant) if isinstance(one, ast.Call) and callee_of(one) == "len")
+        counted = {name for one in lengths if ast.unparse(one.args[0]) in listed for name in names_in(one)}
+        if names_in(meant) and names_in(meant) <= indices | counted:
+            found.add(name)
+    return frozenset(found)
 
 
-def swept_by(step: Step) -> Iterator[tuple[Any, ...]]:
-    """Yield the lists that the loops around a call are going through."""
-    for loop in step.site.loops:
-        if not isinstance(loop, ast.While):
-            targets = [step.variables.get(name) for name in assigned_by(loop)]
-            current = [one for one in targets if values.is_scalar(one)]
-            for name in step.site.source.sources_of(step.site.scope, names_in(loop.iter)) - {*assigned_by(loop)}:
-                value = step.variables.get(name)
-                for one in (value, *values.fields_of(value).values()):
-                    is_sizes = isinstance(one, list | tuple) and values.is_shape(tuple(one))
-                    if is_sizes and ((one is value and name in names_in(loop.iter)) or any(map(one.count, current))):
-                        yield tuple(one)
+def swept_by(step: Step) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the items of each list of sizes or shapes that the loops around a call go through."""
+    for node in _iterables(step.site):
+        holder = values.fields_of(step.variables.get(getattr(getattr(node, "value", None), "id", "")))
+        key = getattr(node, "attr", None) or getattr(getattr(node, "slice", None), "value", None)
+        value = step.variables.get(node.id) if isinstance(node, ast.Name) else holder.get(str(key))
+        if isinstance(value, list | tuple) and values.is_plain(value):
+            yield getattr(node, "id", str(key)), value
+
+
+@cache
+def _iterables(site: Site) -> list[ast.AST]:
+    """Return the expressions whose items the loops around a call get, be it through a variable or a product."""
+    found: list[ast.AST] = []
+    waiting: list[ast.AST] = [loop.iter for loop in site.loops if not isinstance(loop, ast.While)]
+    while waiting:
+        found.append(node := waiting.pop())
+        if isinstance(node, ast.Name):
+            waiting += [one for one in [site.source.definition(node.id, node)] if one and one not in found]
+        elif isinstance(node, ast.Call) and callee_of(node) in _PASSING_ITEMS:
+            waiting += node.args
+        waiting += [generator.iter for generator in getattr(node, "generators", ())]
+    return found
 
 
 @cache

@@ -117,7 +117,7 @@ class _Walk:
         self._repeats = False
         self._has_looped = False
         self._outlines: list[object] = []
-        self._swept = {one for step in steps for one in swept_by(step)}
+        self._swept: set[str] = set()  # the lists that inner steps go through
         self._function = hints.function  # the name of a case function, or of what a decorator times
         self._inner_label = ""  # from within a case function whose own name says nothing
         self._handed = ""  # the parameter by which the last step got the timed function
@@ -130,13 +130,14 @@ class _Walk:
         if self._inner and self._inner.takes_anything and not (self._handed or self._function or self.benchmark):
             self._function = words.without_filler(step.site.callee) or step.site.callee  # what a decorator times
         handed = "" if self.benchmark or step is self._steps[-1] else _handed_function(step, looped)
-        self._visit_arguments_given(step)
+        self._visit_arguments_given(step, looped)
+        swept = dict(swept_by(step))
         given, limits = step.arguments | ({} if handed else step.keywords), limits_of(step.site)
-        arguments = {n: v for n, v in given.items() if self._describes_case(n, v) and n not in limits}
+        arguments = {n: v for n, v in given.items() if self._describes_case(n, v) and n not in {*limits, *swept}}
         if handed:
             arguments = {n: v for n, v in arguments.items() if n in step.site.inputs or _can_be_provider(n, v, True)}
             arguments.pop("sub_label", None)
-        targets = {n: v for n, v in looped.params.items() if looped.origins[n] == n or not self._is_swept(v)}
+        targets = {n: v for n, v in looped.params.items() if not (n in swept or self._is_swept(v))}
         own = self._not_passed_on(step, {**arguments, **targets}, looped)
         was_stated, shown = bool(self.provider), {*arguments, *limits, *(n for n, v in given.items() if v is None)}
         variable = "" if self.provider else self._provider_among(own, step, looped, is_wrapper=bool(handed))
@@ -159,6 +160,7 @@ class _Walk:
         self.params |= {name: size for name, size in sizes_in_constants(step).items() if name.lower() not in known}
         self._has_looped |= bool(looped.params or looped.unnamed)
         self._outlines += looped.outlines
+        self._swept |= {values.shortened(as_name(one)) for one in swept.values()}
         self.looped_values += looped.params.values()
         self.unnamed += looped.unnamed.values()
         self._repeats |= looped.repeats
@@ -174,11 +176,11 @@ class _Walk:
             facts += [as_name(one) for one in self.unnamed] if self._repeats else [os.getpid(), next(_serial)]
         return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()[:16]
 
-    def _visit_arguments_given(self, step: Step) -> None:
+    def _visit_arguments_given(self, step: Step, looped: Looped) -> None:
         """Amend the last step's params by what only its caller's source tells of its arguments."""
         if self._inner is None:
             return
-        positions = self._shown.intersection(positions_passed(step.site))
+        positions = self._shown & positions_passed(step.site) if looped.params else set()  # else nothing names a case
         self.params = {name: value for name, value in self.params.items() if name not in positions}
         for name in self._inner.arguments:
             node = step.site.arguments.get(name)
@@ -192,7 +194,7 @@ class _Walk:
                     self._shown.add(name)
 
     def _is_swept(self, value: Any) -> bool:
-        return values.is_shape(value) and value in self._swept
+        return isinstance(value, str | tuple) and values.shortened(as_name(value)) in self._swept
 
     def _visit_case_function(self, step: Step) -> None:
         self._inner_label = self._inner_label or self._label_of(step.site)

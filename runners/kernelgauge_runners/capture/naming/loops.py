@@ -65,7 +65,11 @@ def _read_targets(loop: ast.For | ast.comprehension, step: Step, looped: Looped)
     targets = {name: _as_shape(value) for name, value in (targets or _looked_up(loop, index, step)).items()}
     texts = [name for name, value in targets.items() if isinstance(value, str) and name[0] != "_"]
     functions = [name for name, value in targets.items() if _holds_function(value) and name in step.site.inputs]
-    if texts and functions:
+    timed_elsewhere = {name for one in step.site.rivals for name in one.inputs} - step.site.inputs
+    beside = [name for name, value in targets.items() if values.is_function(value) and name in timed_elsewhere]
+    if beside:  # as in `for op, ours, reference in table`, where the text names what both do
+        functions += beside
+    elif texts and functions:
         looped.rival = next(filter(words.is_provider, texts), texts[0])
     before, unnamed = len(looped.params), {}
     for name, value in targets.items():
@@ -97,8 +101,8 @@ def _looked_up(loop: ast.For | ast.comprehension, index: str, step: Step) -> dic
     found = {}
     for node in _lookups(body, index):
         listed = step.variables.get(name := getattr(node.value, "id", ""))
-        is_item = isinstance(node.slice, ast.Name) and isinstance(listed, list | tuple) and isinstance(position, int)
-        if is_item and node not in named and position < len(listed) and not words.is_measured(name):
+        is_item = isinstance(node.slice, ast.Name) and node not in named and not words.is_measured(name)
+        if is_item and isinstance(listed, list | tuple) and isinstance(position, int) and position < len(listed):
             found[name] = listed[position]
     return {name: value for name, value in found.items() if not isinstance(value, float)}
 

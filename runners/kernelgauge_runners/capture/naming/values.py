@@ -99,7 +99,8 @@ def described_fields(record: Any, depth: int = 0) -> dict[str, Any]:
     found = {}
     for name, value in fields_of(record).items():
         is_short = isinstance(value, list) and len(value) <= _MOST_AXES and is_shape(tuple(value))
-        if words.is_measured(name) or words.is_incidental(name):
+        is_time = words.is_measured(name) and (isinstance(value, float | list) or (type(value) is int and not value))
+        if is_time or words.is_incidental(name):  # but `T=512` is a size
             continue
         if is_short or describes_case(name, value):
             found[name] = tuple(value) if is_short else value

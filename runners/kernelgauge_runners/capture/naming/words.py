@@ -12,7 +12,7 @@ _TIMES = (
 _FILLER = re.compile(
     rf"{_TIMES}|measurements?|measured?|samples?|results?|res|ret|rows?|out|outputs?|stats|perf|speed|total|list|all"
     r"|median|med|mean|avg|min|max|p\d\d|q\d\d|bench|benchmarks?|run|test|timeit|timer|timed|profile|get|do|gpu"
-    r"|tflops|gbps|bw|cost|value|data|record|_|\d+"
+    r"|tflops|gbps|bw|cost|value|data|record|experiment|speedup|_|\d+"
 )
 _UNIT = re.compile(rf"([ _]+[(\[]?({_TIMES})[)\]]?)+$", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
@@ -22,13 +22,13 @@ _PLACEHOLDER = re.compile(
 _PROVIDER = re.compile(r"((cur|current|attn|attention)_)?(provider|backend|impl|implementation|method)(_name)?")
 _LABEL = re.compile(r"(\w+_)?(name|label|desc|description|title|tag)")
 _COUNT = re.compile(
-    r"(\w+_)?(warm_?ups?|reps?|repeats?|repetitions?|n?iters?|iterations?|trials?|runs|rounds?|replays?|attempts?)"
+    r"(?!block_|tile_)(\w+_)?(warm_?ups?|reps?|repeats?|repetitions?|n?iters?|iterations?|trials?|runs|rounds?|replays?|attempts?)"
     r"(_(ms|s|time|time_ms|steps|count|idx|within_graph))?|n_?(warmup|repeat|run|iter)s?|dry_run\w*|num_tests"
     r"|(min|max)_run_time|number|(bench|measure)_(ms|time)"
 )
 _SETTING = re.compile(
-    r"(\w+_)?(devices?|seed|verbose|quiet|debug|path|dir|folder|file|filename|csv|json|jsonl|port|quantiles)"
-    r"|(device|gpu)(_id|_idx|_index)?|(local|global|node|[tedp]p)_rank|dev|out|output|return_mode|markdown|[ar]?tol|overwrite|progress|command"
+    r"(\w+_)?(devices?|seed|verbose|quiet|debug|path|dir|folder|file|filename|csv|json|jsonl|port|quantiles|[ar]tol)"
+    r"|(device|gpu)(_id|_idx|_index)?|(local|global|node|[tedp]p)_rank|dev|out|output|return_mode|markdown|tol|overwrite|progress|command"
     r"|(no_|skip_|do_)?(ref_?)?(check|verify|validate|print|log|save|plot|show|export|dump|trace)(_\w+)?"
     r"|(\w+_)?(idx|index)|repro_command|generate_repro_command"
 )
