@@ -186,6 +186,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--db", required=True, metavar="URL")
     parser.add_argument("--long-db", metavar="URL")
+    parser.add_argument("--fingerprints", action=argparse.BooleanOptionalAction, default=True, help="as on a GPU")
     flags = parser.parse_args()
     if flags.long_db == flags.db:
         parser.error("the databases must differ")
@@ -194,7 +195,7 @@ def main() -> None:
             Site(
                 stack.enter_context(serving(url)),
                 stack.enter_context(closing(Database(url))),
-                SyntheticProject(commits=COMMITS, oldest=COMMITS - commits),
+                SyntheticProject(commits=COMMITS, oldest=COMMITS - commits, fingerprints=flags.fingerprints),
             )
             for url, commits in ((flags.db, COMMITS), (flags.long_db, LONG_COMMITS))
             if url

@@ -16,7 +16,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,24 @@ _RUN_NOISE, _SAMPLE_NOISE, _CARD_OFFSET = 0.003, 0.005, 0.012
 # From and until (as shares of the history), benchmark, smallest batch size, factor.
 _STEPS = [(0.3, 2, 0, 512, 1.12), (0.5, 0.6, 1, 1, 1.3), (0.7, 2, 2, 1, 0.85), (0.9, 2, 3, 2048, 1.05)]
 _UPGRADE_FROM, _FAILURE_FROM = 0.8, 0.95
+_EDIT_EVERY = 5  # commits, after which one benchmark's Triton kernel has other code in all its cells
+_TORCH_SHARES = (30, 50, 20)
+_SM_COUNT = 132
+_CLASSES = ("load_32", "load_128", "store_128", "shared", "barrier", "shuffle", "special", "branch", "convert")
+_TYPES = {"bfloat16": "c10::BFloat16", "float16": "c10::Half", "float32": "float", "int8": "signed char"}
+_LAMBDA = (
+    "at::native::(anonymous namespace)::{op}_kernel(at::TensorIteratorBase&)::{{lambda()#1}}::operator()() const::"
+    "{{lambda()#6}}::operator()() const::{{lambda({type})#1}}"
+)
+_PRODUCT = "at::native::BinaryFunctor<{type}, {type}, {type}, at::native::binary_internal::MulFunctor<float> >"
+_STRIDED = f"at::native::gpu_kernel_impl_nocast<{_PRODUCT} >(at::TensorIteratorBase&, {_PRODUCT} const&)::{{{{lambda(int)#1}}}}"
+_MEAN = "at::native::ReduceOp<{type}, at::native::MeanOps<{type}, float, float, {type}>, unsigned int, {type}, 4, 4>"
+_TORCH_NAMES = (
+    f"void at::native::vectorized_elementwise_kernel<8, {_LAMBDA}, std::array<char*, 2ul> >"
+    f"(int, {_LAMBDA}, std::array<char*, 2ul>)",
+    f"void at::native::reduce_kernel<512, 1, {_MEAN} >({_MEAN})",
+    f"void at::native::elementwise_kernel<128, 4, {_STRIDED}>(int, {_STRIDED})",
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,7 @@ class SyntheticProject:
     commits: int = 200
     seed: int = 0
     oldest: int = 0  # below 0, uneventful commits come before the same history
+    fingerprints: bool = False  # with the shares and the clock, as `kernelgauge run` records them on a GPU
 
     def sha(self, index: int) -> str:
         return hashlib.sha1(f"{self.seed} {index}".encode()).hexdigest()
@@ -61,6 +80,9 @@ class SyntheticProject:
         random = np.random.default_rng([self.seed, index % 2**32, model])
         card = int(random.integers(2))
         time = datetime(2026, 1, 1, tzinfo=timezone.utc) + timedelta(hours=5 * index)
+        results = self._results(index / self.commits, gpu, 1 + card * _CARD_OFFSET, random)
+        if self.fingerprints:
+            self._add_fingerprints(results, index, random)
         return {
             "schema": 1,
             "id": f"synthetic/{self.seed}/{index}/{model}",
@@ -83,8 +105,19 @@ class SyntheticProject:
                 "driver": "580.178.04",
                 "triton": "3.6.0" if index >= _UPGRADE_FROM * self.commits else "3.5.1",
             },
-            "results": self._results(index / self.commits, gpu, 1 + card * _CARD_OFFSET, random),
+            "results": results,
         }
+
+    def _add_fingerprints(self, results: list[dict[str, Any]], index: int, random: np.random.Generator) -> None:
+        """The upgrade rebuilds every Triton kernel."""
+        benchmarks, is_upgraded = self._cells[-1][0] + 1, index >= _UPGRADE_FROM * self.commits
+        shares = random.dirichlet(_TORCH_SHARES, self.series).round(3).tolist()
+        for result, (number, params, provider, _), own in zip(results, self._cells, shares, strict=True):
+            if "status" not in result:
+                edits = (index // _EDIT_EVERY - number) // benchmarks
+                build = f"{edits} {is_upgraded}" if provider == "triton" else ""
+                result["fingerprint"] = _fingerprint(result["benchmark"], provider, build, **params)
+                result |= {"sm_clock_mhz": 1980.0, **({"kernel_shares": own} if provider == "torch" else {})}
 
     @cached_property
     def _cells(self) -> list[tuple[int, dict[str, Any], str, int]]:
@@ -125,6 +158,38 @@ class SyntheticProject:
         for result in document["results"][2:100:2]:
             result["samples"] = [round(sample * 1.1, 4) for sample in result["samples"]]
         return document
+
+
+@cache
+def _fingerprint(benchmark: str, provider: str, build: str, dtype: str, dim: int, batch_size: int) -> dict[str, Any]:
+    """As large as a real one: a Triton kernel, or three of torch's. Each `build` has other machine code."""
+    if provider == "triton":
+        kernel = _kernel(f"_{benchmark}_forward_kernel", f"{dtype} {dim} {build}", [batch_size, dim // 1024, 1])
+        kernels = [kernel | {"config": f"BLOCK_SIZE={dim // 4}, num_warps=4, num_ctas=1, num_stages=3"}]
+    else:
+        names = (name.format(op=benchmark, type=_TYPES.get(dtype, "c10::Float8_e4m3fn")) for name in _TORCH_NAMES)
+        kernels = [_kernel(name, build, [batch_size * dim // (1024 >> at), 1, 1]) for at, name in enumerate(names)]
+    return {"kernels": kernels, "sm_count": _SM_COUNT}
+
+
+def _kernel(name: str, variant: str, grid: list[int]) -> dict[str, Any]:
+    digest = hashlib.sha256(f"{name} {variant}".encode()).digest()
+    counts = {one: 1 + byte // 4 for one, byte in zip(_CLASSES, digest, strict=False)}
+    resident = 4 + digest[-1] % 13
+    return {
+        "name": name,
+        "grid": grid,
+        "block": [128, 1, 1],
+        "registers": 512 // resident,
+        "shared_memory": 16 * digest[-2],
+        "spills": 0,
+        "code_hash": digest[:8].hex(),
+        "instructions": {"all": 3 * sum(counts.values()), **counts},
+        "blocks_per_sm": resident,
+        "occupancy": resident / 16,
+        "limited_by": "registers",
+        "waves": round(grid[0] * grid[1] / (_SM_COUNT * resident), 3),
+    }
 
 
 def post_project(client: Client, project: SyntheticProject, gpus: int = len(COPY_BANDWIDTH)) -> None:

@@ -1,5 +1,7 @@
 """Keep each series' confirmed level, why an alert was dismissed, what its triage was for, and each value's clock."""
 
+import zlib
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -15,6 +17,7 @@ def _keep_earlier_steps_and_each_run_of_a_job() -> None:
 def upgrade() -> None:
     _keep_earlier_steps_and_each_run_of_a_job()
     _keep_overtakes()
+    _compress_fingerprints()
     op.create_table(
         "levels",
         sa.Column("gpu_id", sa.Integer(), nullable=False),
@@ -25,6 +28,7 @@ def upgrade() -> None:
     )
     op.add_column("pending_analyses", sa.Column("silent", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.add_column("measurements", sa.Column("sm_clock_mhz", sa.Double(), nullable=True))
+    op.add_column("measurements", sa.Column("kernel_shares", sa.LargeBinary(), nullable=True))
     op.add_column("alerts", sa.Column("dismissal", sa.Text(), nullable=True))
     op.add_column("alerts", sa.Column("unmeasured", sa.Boolean(), server_default=sa.false(), nullable=False))
     for name in ("lanes", "schedules", "triaged_cells"):
@@ -50,6 +54,17 @@ def upgrade() -> None:
 def _add_backfills() -> None:
     op.add_column("runs", sa.Column("held", sa.Boolean(), server_default=sa.false(), nullable=False))
     op.add_column("jobs", sa.Column("suites_from", sa.Text(), nullable=True))
+
+
+def _compress_fingerprints() -> None:
+    op.add_column("fingerprints", sa.Column("packed", sa.LargeBinary(), nullable=True))
+    connection, last = op.get_bind(), 0
+    query = sa.text("SELECT id, content FROM fingerprints WHERE id > :last ORDER BY id LIMIT 1000")
+    while rows := connection.execute(query, {"last": last}).all():
+        packed = [{"id": row.id, "packed": zlib.compress(row.content.encode())} for row in rows]
+        connection.execute(sa.text("UPDATE fingerprints SET packed = :packed WHERE id = :id"), packed)
+        last = rows[-1].id
+    op.drop_column("fingerprints", "content")
 
 
 def _keep_overtakes() -> None:

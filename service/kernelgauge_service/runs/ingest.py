@@ -36,7 +36,7 @@ from kernelgauge_service.storage.tables import (
     runs,
     series,
 )
-from kernelgauge_service.storage.vectors import pack_samples, pack_vector
+from kernelgauge_service.storage.vectors import pack_fingerprint, pack_samples, pack_shares, pack_vector
 
 _DETAILS = {"device", "environment", "local_builds", "conditions", "pull_request", "pair", "shard", "origin"}
 
@@ -166,7 +166,9 @@ def _store_results(connection: Connection, project_id: int, gpu_id: int, run_id:
         samples = pack_samples([sample * scale for sample in result.samples]) if result.samples else None
         work = (result.bytes_moved, result.flops)
         remarks = (result.tainted, result.message, result.sm_clock_mhz)
-        rows.append((run_id, series_id, value, *work, fingerprint_id, samples, *remarks))
+        rows.append(
+            (run_id, series_id, value, *work, fingerprint_id, samples, *remarks, pack_shares(result.kernel_shares))
+        )
     insert_rows(connection, measurements, measurements.c.keys(), rows)
 
     vector = vector_of(list(measured.values()), series_ids, fingerprint_ids)
@@ -231,8 +233,8 @@ def _resolve_fingerprints(connection: Connection, results: Collection[Result]) -
     if len(ids) < len(digests):
         hold_lock(connection, "fingerprints")  # they are shared between projects
         ids = _load_fingerprints(connection, digests.values())
-        rows = [(digest, text) for text, digest in digests.items() if digest not in ids]
-        insert_rows(connection, fingerprints, ("digest", "content"), rows)
+        rows = [(digest, pack_fingerprint(text)) for text, digest in digests.items() if digest not in ids]
+        insert_rows(connection, fingerprints, ("digest", "packed"), rows)
         ids |= _load_fingerprints(connection, [digest for digest, _ in rows])
     return [ids[digests[text]] if text else None for text in texts]
 

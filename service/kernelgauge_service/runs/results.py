@@ -19,7 +19,7 @@ from kernelgauge_service.paging import Page, Paging
 from kernelgauge_service.runs.listing import find_run_id
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, fingerprints, measurements, outcomes, runs, series
-from kernelgauge_service.storage.vectors import unpack_samples
+from kernelgauge_service.storage.vectors import unpack_fingerprint, unpack_samples, unpack_shares
 
 _CELL = cells.c["benchmark", "params", "provider"]
 _NO_SERIES = 0
@@ -53,6 +53,7 @@ class CellResult:
 class RunResult(CellResult):
     samples: list[float] | None = None
     fingerprint: Fingerprint | None = None
+    kernel_shares: Annotated[list[float] | None, Field(description="In steps of 0.004. Null for one kernel.")] = None
 
 
 def run_results(
@@ -83,7 +84,7 @@ def run_results(
 def _measured(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterator[tuple[tuple[int, int], RunResult]]:
     device = connection.execute(select(runs.c.details["device"]).where(runs.c.id == run_id)).scalar_one()
     query = (
-        select(measurements, *series.c["cell_id", "metric", "timer", "unit", "better"], *_CELL, fingerprints.c.content)
+        select(measurements, *series.c["cell_id", "metric", "timer", "unit", "better"], *_CELL, fingerprints.c.packed)
         .join_from(measurements, series, series.c.id == measurements.c.series_id)
         .join(cells)
         .outerjoin(fingerprints, fingerprints.c.id == measurements.c.fingerprint_id)
@@ -98,7 +99,8 @@ def _measured(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterat
             *derive_rates(row.metric, row.unit, row.value, *work, device.get("copy_bandwidth")),
             sm_clock_mhz=row.sm_clock_mhz,
             samples=unpack_samples(row.samples) or None,
-            fingerprint=Fingerprint.model_validate_json(row.content) if row.content else None,
+            fingerprint=unpack_fingerprint(row.packed),
+            kernel_shares=unpack_shares(row.kernel_shares),
         )
         yield (row.cell_id, row.series_id), result
 

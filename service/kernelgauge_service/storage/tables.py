@@ -222,7 +222,7 @@ fingerprints = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("digest", LargeBinary, nullable=False, unique=True),
-    Column("content", Text, nullable=False),  # JSON
+    Column("packed", LargeBinary),  # see vectors.py
 )
 
 # The large table: it has no second index, and no foreign keys, which would double the cost of a write.
@@ -240,6 +240,7 @@ measurements = Table(
     Column("tainted", Text),
     Column("message", Text),
     Column("sm_clock_mhz", Double),  # shown, and never judged
+    Column("kernel_shares", LargeBinary),  # see vectors.py; they are noisy, so no part of the fingerprint
     sqlite_with_rowid=False,
 )
 

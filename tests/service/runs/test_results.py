@@ -37,6 +37,20 @@ def test_runs_are_filtered_and_paged_while_more_arrive(server):
     assert rest["next"] is None
 
 
+def test_the_kernels_shares_come_back_and_make_no_new_fingerprint(server):
+    two, one = ({"kernels": [{"name": name} for name in names]} for names in (["copy", "ζ" * 5000], ["silu"]))
+    for index, shares in enumerate([[0.25, 0.75], [0.0, 1.0], [0.3337, 0.6663]]):
+        lone = result(provider="lone", fingerprint=one, kernel_shares=[1.0])
+        server.store(run(index, [result(fingerprint=two, kernel_shares=shares), lone], id=str(index)))
+
+        several, single = server.items("/results", run=str(index))
+
+        assert several["kernel_shares"] == pytest.approx(shares, abs=0.0021)
+        assert (several["fingerprint"]["kernels"][1]["name"], single["kernel_shares"]) == ("ζ" * 5000, None)
+    with server.database.read() as connection:
+        assert connection.exec_driver_sql("SELECT count(*) FROM fingerprints").scalar() == 2
+
+
 def test_results_come_in_stored_units_with_samples_and_rates(server):
     fingerprint = {"kernels": [{"name": "silu", "registers": 64}]}
     work = {"bytes_moved": 6e6, "flops": 8e6}

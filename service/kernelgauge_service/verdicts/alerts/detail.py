@@ -21,7 +21,7 @@ from kernelgauge_service.runs.history import Branch, load_branch
 from kernelgauge_service.runs.series import load_columns
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import cells, commits, fingerprints, measurements, outcomes, runs
-from kernelgauge_service.storage.vectors import unpack_samples
+from kernelgauge_service.storage.vectors import unpack_fingerprint, unpack_samples
 from kernelgauge_service.verdicts.alerts.listing import Alert, describe_alerts, get_alert_headers, load_cells
 from kernelgauge_service.verdicts.alerts.other_gpus import OtherGpu, on_other_gpus
 from kernelgauge_service.verdicts.alerts.triage import TriageDecision, triage_history
@@ -157,13 +157,13 @@ def _evidence(
     measured = (measurements.c.run_id == runs.c.id) & (measurements.c.series_id == series_id)
     own = measurements.c["value", "samples", "sm_clock_mhz"]
     query = (
-        select(*runs.c["document_id", "card", "details"], *own, fingerprints.c.content)
+        select(*runs.c["document_id", "card", "details"], *own, fingerprints.c.packed)
         .outerjoin_from(runs, measurements, measured)
         .outerjoin(fingerprints, fingerprints.c.id == measurements.c.fingerprint_id)
     )
     row = connection.execute(query.where(runs.c.id == run_id)).one()
     samples = unpack_samples(row.samples) or ([] if row.value is None else [row.value])
-    fingerprint = Fingerprint.model_validate_json(row.content) if row.content else None
+    fingerprint = unpack_fingerprint(row.packed)
     evidence = CellEvidence(run=row.document_id, card=row.card, samples=samples, sm_clock_mhz=row.sm_clock_mhz)
     return evidence, fingerprint, row.details
 
