@@ -47,7 +47,10 @@ _LAMBDA = (
     "{{lambda()#6}}::operator()() const::{{lambda({type})#1}}"
 )
 _PRODUCT = "at::native::BinaryFunctor<{type}, {type}, {type}, at::native::binary_internal::MulFunctor<float> >"
-_STRIDED = f"at::native::gpu_kernel_impl_nocast<{_PRODUCT} >(at::TensorIteratorBase&, {_PRODUCT} const&)::{{{{lambda(int)#1}}}}"
+_STRIDED = (
+    f"at::native::gpu_kernel_impl_nocast<{_PRODUCT} >(at::TensorIteratorBase&, {_PRODUCT} const&)"
+    "::{{lambda(int)#1}}"
+)
 _MEAN = "at::native::ReduceOp<{type}, at::native::MeanOps<{type}, float, float, {type}>, unsigned int, {type}, 4, 4>"
 _TORCH_NAMES = (
     f"void at::native::vectorized_elementwise_kernel<8, {_LAMBDA}, std::array<char*, 2ul> >"

@@ -30,6 +30,8 @@ def print_comparison(report: Report, chosen: Format, all_rows: bool) -> None:
             print_table(section.header, section.rows, _NUMBERS)
             if section.left_out:
                 print(f"And {section.left_out:,} more; --all-rows shows them.")
+            if section.diagnoses:
+                print("", *(printable(f"- {line}") for line in section.diagnoses), sep="\n")
         print("", *map(printable, text.notes(report)), text.headline(report), sep="\n")
 
 
@@ -39,7 +41,7 @@ def print_gate(gate: Gate, pages: gate_text.Pages | None, report_only: bool) -> 
         print(f"\n{title}")
         for finding in findings:
             on = f" on {finding.gpu}" if len(gate.gpus) > 1 else ""
-            print(printable(f"- {finding.benchmark}{on}: {finding.summary}"))
+            print(printable(f"- {finding.benchmark}{on}: {gate_text.finding_sentence(finding, str)}"))
             for remark in gate_text.remarks(finding, printable):
                 print(f"  {remark}")
             if finding.standing in ("blocks", "uncertain"):

@@ -92,6 +92,7 @@ class View:
         allowed = {what for what in Permission if self.project and caller.may(what, self.project.name)}
         page = _templates.get_template(template).render(
             visitor=caller,
+            may_read_source=Permission.READ in allowed,  # which a public project does not allow everyone
             may_triage=Permission.TRIAGE in allowed,
             may_queue=Permission.QUEUE_JOBS in allowed,
             may_administer=Permission.ADMINISTER in allowed,

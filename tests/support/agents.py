@@ -58,10 +58,11 @@ class ScriptedAgent:
         return self.report(order, items=items, commits=[commit(end, **chain(end)) for end in ends], **fields)
 
     def drain(self, factor, **options):
-        """Answer every order, and give the commit numbers that each compared."""
+        """Answer every order, and give the commit numbers that each step of an investigation compared."""
         compared = []
         while order := self.lease():
-            compared.append((number(order["base"]), number(order["commit"])))
+            if not order["explains"]:
+                compared.append((number(order["base"]), number(order["commit"])))
             assert self.answer(order, factor, **options).status_code == 204
         return compared
 

@@ -8,17 +8,19 @@ from dataclasses import replace
 from functools import cache
 from itertools import compress, repeat
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelgauge.compare.outcomes import Outcome
-from kernelgauge.compare.report import REASON_NOTES, Item, ItemVerdict, Reason
+from kernelgauge.compare.report import REASON_NOTES, Item, ItemVerdict, Reason, to_diagnose
 from kernelgauge.compare.sides import NEW_IDS, Failures, Layout, Sides
 from kernelgauge.compare.significance import Differences, find_differences
 from kernelgauge.detection.arrays import Flags, Floats, Ints, median
 from kernelgauge.detection.lanes import Environment, Run
 from kernelgauge.detection.window import Series, Window
+from kernelgauge.diagnosis.diagnosis import diagnose
+from kernelgauge.diagnosis.kernels import Evidence
 
 # These keep the gate from passing if the cell looks slower, and the others whatever its value.
 _UNJUDGED_IF_SLOWER: tuple[Reason, ...] = (
@@ -36,10 +38,19 @@ def compare_sides(sides: Sides) -> list[Item]:
     return _Comparison(sides).items()
 
 
+class _Source(NamedTuple):
+    """The runs from which a series' two values come."""
+
+    series_id: int
+    base: list[int]
+    head: list[int]
+
+
 class _Comparison:
     def __init__(self, sides: Sides) -> None:
         self._sides, self._columns, self._layout = sides, sides.columns, Layout(sides)
         self._failures, self._gates = Failures(self._layout), cache(sides.gates)
+        self._regressed: list[tuple[Item, _Source]] = []  # the worst of each environment
 
     def items(self) -> list[Item]:
         sides, measured = self._sides, np.isfinite(self._layout.window.values)
@@ -70,7 +81,20 @@ class _Comparison:
             self._columns.series, np.asarray((self._layout.past.usable & self._layout.earlier).any(0)).tolist()
         )
         _mark_unjudged(items, known, is_gated=sides.exact is not None)
+        self._diagnose()
         return items
+
+    def _diagnose(self) -> None:
+        sources = {id(item): source for item, source in self._regressed}
+        chosen = [(item, sources[id(item)]) for item in to_diagnose(item for item, _ in self._regressed)]
+        wanted: dict[int, set[int]] = defaultdict(set)
+        for _, source in chosen:
+            for run in (*source.base, *source.head):
+                wanted[run].add(source.series_id)
+        results = {run: self._sides.results(run, series_ids) for run, series_ids in wanted.items()}
+        for item, (series_id, *sides) in chosen:
+            before, after = (Evidence.of(filter(None, (results[run].get(series_id) for run in own))) for own in sides)
+            item.diagnosis = diagnose(before, after, item.worsening)
 
     def _judged(self, environment: Environment, rows: list[int], columns: Ints) -> list[Item]:
         if not len(columns):
@@ -126,6 +150,13 @@ class _Comparison:
             if item.reason:
                 item.note = REASON_NOTES[item.reason]
                 item.unjudged = item.reason in _UNJUDGED_IF_SLOWER and item.worsening >= series.min_effect
+        places = {id(item): at for at, item in enumerate(items) if item.verdict == "regressed"}
+        for item in to_diagnose(items[at] for at in places.values()):
+            at = places[id(item)]
+            at_base = compress(sides.past, history.usable[:, at] & (history.commits == commits[at]))
+            at_head = (self._layout.runs[row] for row in compress(rows, head.usable[:, at]))
+            runs = [run.id for run in at_base], [run.id for run in at_head]
+            self._regressed.append((item, _Source(int(self._columns.ids[columns[at]]), *runs)))
         return items
 
     def _new_items(self, columns: Ints, numbers: Sequence[Floats], base_commits: Ints) -> list[Item]:

@@ -11,6 +11,8 @@ from itertools import accumulate
 from operator import and_, or_
 
 from kernelgauge.diagnosis.causes import differing_settings
+from kernelgauge.diagnosis.diagnosis import Diagnosis
+from kernelgauge.document import limits
 from kernelgauge.document.cells import Params, Scalar, format_scalar
 from kernelgauge.document.schema import Fingerprint, KernelLaunch
 from kernelgauge.document.units import TIME, format_change, format_value
@@ -166,6 +168,11 @@ def describe_extent(changes: Sequence[float | None]) -> str:
     """What precedes the effect of the first of some cells, which is the worst."""
     typical = statistics.median(abs(change or 0) for change in changes)
     return "up to " if typical < _UNEVEN * abs(changes[0] or 0) else ""
+
+
+def of_another_series(diagnosis: Diagnosis, effect: str) -> Diagnosis:
+    """The diagnosis as it follows a summary of something else, such as memory. `effect` is its own series'."""
+    return diagnosis.model_copy(update={"summary": f"Also {effect}. {diagnosis.summary}"[: limits.TEXT_LENGTH]})
 
 
 def describe_failures(statuses: Collection[str]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -67,7 +67,7 @@ def _compare(gpu: str, base: list[RunDocument], head: list[RunDocument], *, same
     after, before = [read.add(run, 1) for run in head], [read.add(run, 0) for run in base]
     past = Timeline(before, [0, 1]).runs
     sides = Sides(gpu, read.columns, read.vectors, read.outcomes, past, 0, after, sources=read.sources)
-    return compare_sides(replace(sides, other_model=not same_model))
+    return compare_sides(replace(sides, other_model=not same_model, results=read.results))
 
 
 def timer_revisions(document: RunDocument) -> dict[str, int]:
@@ -102,6 +102,7 @@ class DocumentRuns:
         }
         self._cell_ids, self._min_effect = dict(cell_ids or {}), min_effect
         self._fingerprints: dict[str, int] = {}
+        self._results: dict[int, dict[int, Result]] = {}
         self.vectors: dict[int, RunVector] = {}
         self.outcomes: list[Outcome] = []
         self.sources: dict[int, dict[str, str]] = {}
@@ -115,7 +116,9 @@ class DocumentRuns:
         run_id, measured = NEW_IDS + len(self.vectors), [one for one in document.results if one.status == "ok"]
         known = fingerprint_ids or [None] * len(measured)
         prints = [stored or self._fingerprint_id(one) for one, stored in zip(measured, known, strict=True)]
-        self.vectors[run_id] = vector_of(measured, list(map(self._series_id, measured)), prints)
+        series_ids = list(map(self._series_id, measured))
+        self.vectors[run_id] = vector_of(measured, series_ids, prints)
+        self._results[run_id] = dict(zip(series_ids, measured, strict=True))
         self.sources[run_id] = script_sources(document.origin.model_dump() if document.origin else None)
         self.outcomes += [
             Outcome(run_id, self._cell_id(one.cell), one.cell, one.status, one.message, one.tainted is not None)
@@ -125,6 +128,9 @@ class DocumentRuns:
         environment = Environment.of(document.environment, document.local_builds, timer_revisions(document))
         time = document.measured_at.timestamp() if document.measured_at else 0.0
         return Run(run_id, commit, time, document.device.uuid or None, environment)
+
+    def results(self, run_id: int, series_ids: Collection[int]) -> dict[int, Result]:
+        return {series_id: self._results[run_id][series_id] for series_id in series_ids}
 
     def _fingerprint_id(self, result: Result) -> int | None:
         text = result.fingerprint.model_dump_json() if result.fingerprint else None

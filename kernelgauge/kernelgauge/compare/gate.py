@@ -13,9 +13,17 @@ from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, Field, computed_field
 
-from kernelgauge.compare.descriptions import describe_effect, describe_extent, describe_failures, describe_slice
+from kernelgauge.compare.descriptions import (
+    describe_effect,
+    describe_extent,
+    describe_failures,
+    describe_slice,
+    of_another_series,
+)
 from kernelgauge.compare.paired import FINISHED
-from kernelgauge.compare.report import Item, Reason, Summary
+from kernelgauge.compare.report import Item, Reason, Summary, to_diagnose
+from kernelgauge.compare.text import effect_text
+from kernelgauge.diagnosis.diagnosis import Diagnosis, is_diagnosable
 from kernelgauge.document.schema import Origin, Shard
 from kernelgauge.document.shards import describe_missing, join_shards
 from kernelgauge.document.units import format_change
@@ -91,6 +99,7 @@ class Finding(BaseModel):
     gpu: str
     benchmark: str
     summary: str
+    diagnosis: Diagnosis | None = Field(default=None, description="Of the worst series that times the kernels.")
     slowdown: float | None = Field(description="The worst cell's, as in `up_to`. Null for a failure or from zero.")
     acceptance: Acceptance | None = Field(default=None, description="Also one that is too small.")
     remeasured: str | None = Field(default=None, description="What a paired A/B said.")
@@ -194,6 +203,7 @@ def _finding(kind: FindingKind, standing: Standing, items: list[Item], of_benchm
         gpu=worst.gpu,
         benchmark=worst.benchmark,
         summary=_summary(items, of_benchmark),
+        diagnosis=_diagnosis(worst, items),
         slowdown=worst.worsening if kind != "failure" and math.isfinite(worst.worsening) else None,
         cell_count=len({item.cell for item in items}),
         cells=items[:_MOST_CELLS],
@@ -215,6 +225,14 @@ def _summary(items: Sequence[Item], of_benchmark: Sequence[Item]) -> str:
     moved = {item.cell for item in items}
     chosen = [index for index, cell in enumerate(matrix) if cell in moved]
     return f"{effect} {describe_slice([{'provider': cell.provider, **cell.params} for cell in matrix], chosen)}"
+
+
+def _diagnosis(worst: Item, items: Iterable[Item]) -> Diagnosis | None:
+    """The diagnosis of the worst of `items` that times the kernels, worded to follow a summary of `worst`."""
+    item = next(iter(to_diagnose(items)), None)
+    if item is None or item.diagnosis is None or is_diagnosable(worst.metric, worst.timer):
+        return item and item.diagnosis
+    return of_another_series(item.diagnosis, effect_text(item))
 
 
 def describe_coverage(items: Iterable[Item]) -> Iterator[str]:
@@ -264,7 +282,8 @@ def settled_by(finding: Finding, paired: Iterable[Item], *, lacks_series: bool =
         worst = max(item.worsening for item in slower)
         is_accepted = finding.acceptance is not None and finding.acceptance.covers(worst)
         said = f"reproduced in {len(slower)} of {len(pairs)} series{_at_worst(slower)}"
-        return _revised(finding, "accepted" if is_accepted else "blocks", said)
+        diagnosis = _diagnosis(finding.cells[0], slower) or finding.diagnosis
+        return _revised(finding, "accepted" if is_accepted else "blocks", said, diagnosis)
     if still_open := [again for first, again in pairs if not _refutes(again, first)]:
         why = next((again.note for again in still_open if again and again.note), "not in the suites that were run")
         return undecided(finding, f"no answer for {len(still_open)} of {len(pairs)} series: {why}")
@@ -307,5 +326,6 @@ def _refutes(again: Item | None, first: Item) -> bool:
     return again.low <= 0 <= again.high and not again.low <= change <= again.high
 
 
-def _revised(finding: Finding, standing: Standing, said: str) -> Finding:
-    return finding.model_copy(update={"standing": standing, "remeasured": said})
+def _revised(finding: Finding, standing: Standing, said: str, diagnosis: Diagnosis | None = None) -> Finding:
+    """Only a slowdown that the A/B bears out keeps a diagnosis."""
+    return finding.model_copy(update={"standing": standing, "remeasured": said, "diagnosis": diagnosis})

@@ -98,6 +98,12 @@ def sections(gate: Gate) -> Iterator[tuple[str, list[Finding]]]:
         yield _TITLES[standing], list(findings)
 
 
+def finding_sentence(finding: Finding, quote: Quote) -> str:
+    """As in "38% slower for hidden ≥ 8192. Registers went from 128 to 255, and …"."""
+    summary = quote(redact(finding.summary))
+    return f"{summary}. {quote(redact(finding.diagnosis.summary))}" if finding.diagnosis else summary
+
+
 def remarks(finding: Finding, quote: Quote) -> Iterator[str]:
     if accepted := finding.acceptance:
         lead = "Accepted up to" if finding.standing == "accepted" else "More than the accepted"
@@ -208,7 +214,7 @@ def _findings(gate: Gate, pages: Pages | None, rows: int) -> Iterator[str]:
         for index, finding in enumerate(findings):
             url = pages.comparison(gate, gpu=finding.gpu, benchmark=finding.benchmark) if pages else None
             on = f" on {_text(finding.gpu)}" if len(gate.gpus) > 1 else ""
-            line = f"{_link(_text(finding.benchmark), url)}{on}: {_text(redact(finding.summary))}\n"
+            line = f"{_link(_text(finding.benchmark), url)}{on}: {finding_sentence(finding, _text)}\n"
             parts = [line, *_list(list(remarks(finding, _text))), *_table(finding, pages, rows)]
             yield "\n".join(parts if index else [f"### {title}\n", *parts])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -15,7 +15,7 @@ from kernelgauge.compare.significance import Neighbours
 from kernelgauge.detection.arrays import Flags, Ints
 from kernelgauge.detection.history import Columns, RunVector, lay_out, revisions_of
 from kernelgauge.detection.lanes import NO_LANE, Environment, Run, distance, lane_names
-from kernelgauge.document.schema import FAILED_STATUSES
+from kernelgauge.document.schema import FAILED_STATUSES, Result
 
 NEW_IDS = 2**30  # from here on, ids stand for series and cells that no server has
 
@@ -38,6 +38,8 @@ class Sides:
     other_model: bool = False
     gates: Callable[[str, str], bool] = lambda _benchmark, _provider: True
     sources: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by run, if a script crashed
+    # A run's results in some series, by series. A diagnosis reads their fingerprints and shares.
+    results: Callable[[int, Collection[int]], Mapping[int, Result]] = lambda _run, _series: {}
 
 
 def rank_lanes(environment: Environment, past: Sequence[Run], base: int) -> list[int]:

@@ -11,6 +11,7 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import NamedTuple
 
+from kernelgauge.compare.descriptions import describe_effect
 from kernelgauge.compare.report import Item, ItemVerdict, Report, Side, Verdict
 from kernelgauge.document.cells import format_params
 from kernelgauge.document.units import format_change, format_value
@@ -54,6 +55,7 @@ class Section(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     left_out: int
+    diagnoses: list[str]
 
 
 def headline(report: Report) -> str:
@@ -101,7 +103,18 @@ def sections(report: Report, quote: Quote, most_rows: int | None) -> Iterator[Se
         if not items:
             continue
         shown = (items[::-1] if verdict in ("improved", "faster") else items)[:most_rows]
-        yield Section(verdict, f"{title} ({len(items):,})", *item_rows(shown, quote, without), len(items) - len(shown))
+        table, why = item_rows(shown, quote, without), diagnoses(items, quote, without)[:most_rows]
+        yield Section(verdict, f"{title} ({len(items):,})", *table, len(items) - len(shown), why)
+
+
+def diagnoses(items: Sequence[Item], quote: Quote, without: Collection[str]) -> list[str]:
+    """A line for each item that has a diagnosis: its cell, how much slower it is, and why."""
+    return [
+        f"{quote(str(item.cell))}{'' if 'GPU' in without else f' on {quote(item.gpu)}'}: "
+        f"{quote(effect_text(item))}. {quote(redact(item.diagnosis.summary))}"
+        for item in items
+        if item.diagnosis
+    ]
 
 
 def item_rows(items: Sequence[Item], quote: Quote, without: Collection[str]) -> tuple[list[str], list[list[str]]]:
@@ -158,13 +171,19 @@ def change_text(item: Item) -> str:
     return "" if item.change is None else format_change(item.change)
 
 
+def effect_text(item: Item) -> str:
+    """The change on which the verdict rests, as in "12% slower"."""
+    base, change = (item.expected, item.expected_change) if item.rests_on_history else (item.base, item.change)
+    return describe_effect(base or 0, item.head or 0, change, item.metric or "", item.unit or "")
+
+
 def _first_line(text: str) -> str:
     line = text.partition("\n")[0]
     return line if len(line) <= 120 else f"{line[:120]}…"
 
 
 def to_csv(report: Report) -> str:
-    """Every item, with the fields that it has in JSON."""
+    """Every item, with the fields that it has in JSON. Of a diagnosis there is only the summary."""
     columns = [field.name for field in fields(Item)]
     values = attrgetter(*columns[: columns.index("diagnosis")])
     return csv_table(columns, ((*values(item), item.diagnosis and item.diagnosis.summary) for item in report.items))
@@ -177,6 +196,7 @@ def to_markdown(report: Report, most_rows: int | None = _MARKDOWN_ROWS) -> str:
         blocks += [f"### {section.title}\n", markdown_table(section.header, (map(Markdown, r) for r in section.rows))]
         if section.left_out:
             blocks.append(f"And {section.left_out:,} more.\n")
+        blocks += _bullets(section.diagnoses)
     return "\n".join(blocks)
 
 
@@ -184,14 +204,16 @@ def rows_to_markdown(report: Report, items: Sequence[Item]) -> str:
     """The report's verdict, and one table of some of its items, all in the order given."""
     blocks = [*_markdown_head(report), f"### {len(items):,} of {counted(len(report.items), 'value')}\n"]
     if items:
-        header, rows = item_rows(items, code, _constant_columns(report.items))
+        without = _constant_columns(report.items)
+        header, rows = item_rows(items, code, without)
         judged = (map(Markdown, (*row, item.verdict)) for row, item in zip(rows, items, strict=True))
-        blocks.append(markdown_table([*header, "verdict"], judged))
+        blocks += [markdown_table([*header, "verdict"], judged), *_bullets(diagnoses(items, code, without))]
     return "\n".join(blocks)
 
 
 def _markdown_head(report: Report) -> list[str]:
-    blocks = [f"**{headline(report)}**\n", f"{sides(report, code)}.\n"]
-    if remarks := notes(report):
-        blocks.append("".join(f"- {code(note)}\n" for note in remarks))
-    return blocks
+    return [f"**{headline(report)}**\n", f"{sides(report, code)}.\n", *_bullets(list(map(code, notes(report))))]
+
+
+def _bullets(lines: Sequence[str]) -> list[str]:
+    return ["".join(f"- {line}\n" for line in lines)] if lines else []

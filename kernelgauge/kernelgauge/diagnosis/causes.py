@@ -38,6 +38,7 @@ PRECISE = "precise_"  # and the function's name: an instruction class
 
 _ANY = math.inf
 _MARKED = 1.25  # a smaller ratio of counts comes with any edit
+_LONGEST_CHOICE = 200
 _REGISTER_LIMIT_STEP = 8
 _SINE_STACK_WORDS = 16  # the precise sine keeps an array in local memory for large arguments
 
@@ -62,7 +63,7 @@ Rule = Callable[[Kernel, Kernel], Iterator[Finding]]
 
 def find_causes(old: Kernel, new: Kernel) -> list[Finding]:
     rules: list[Rule] = [_autotuner, _other_kernel, _spills, _bank_conflicts, _occupancy, _grid, _global_accesses]
-    if old.launch.instructions and new.launch.instructions:
+    if old.count("all") and new.count("all"):
         rules += [_tensor_cores, _pipelining, _arithmetic, _synchronisation]
     return [finding for rule in rules for finding in rule(old, new)]
 
@@ -76,7 +77,7 @@ def differing_settings(old: str, new: str) -> tuple[str, str]:
 
 def _autotuner(old: Kernel, new: Kernel) -> Iterator[Finding]:
     if old.launch.config and new.launch.config and old.launch.config != new.launch.config:
-        before, after = differing_settings(old.launch.config, new.launch.config)
+        before, after = (side[:_LONGEST_CHOICE] for side in differing_settings(old.launch.config, new.launch.config))
         yield Finding("autotuner", f"The autotuner of {new.name} now chooses {after} in place of {before}.", _ANY)
 
 

@@ -18,6 +18,7 @@ def upgrade() -> None:
     _keep_earlier_steps_and_each_run_of_a_job()
     _keep_overtakes()
     _compress_fingerprints()
+    _keep_explanations()
     op.create_table(
         "levels",
         sa.Column("gpu_id", sa.Integer(), nullable=False),
@@ -65,6 +66,19 @@ def _compress_fingerprints() -> None:
         connection.execute(sa.text("UPDATE fingerprints SET packed = :packed WHERE id = :id"), packed)
         last = rows[-1].id
     op.drop_column("fingerprints", "content")
+
+
+def _keep_explanations() -> None:
+    op.create_table(
+        "explanations",
+        sa.Column("alert_id", sa.Text(), nullable=False),
+        sa.Column("job_id", sa.Integer(), nullable=False),
+        sa.Column("diagnosis", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("page", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["alert_id"], ["alerts.id"], name=op.f("fk_explanations_alert_id")),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_explanations_job_id")),
+        sa.PrimaryKeyConstraint("alert_id", name=op.f("pk_explanations")),
+    )
 
 
 def _keep_overtakes() -> None:

@@ -15,7 +15,8 @@ from kernelgauge_service.errors import RefusalError
 
 _OTHER_BODY_BYTES = 2**20
 _GATE_BODY_BYTES = 32 * 2**20  # anyone may ask a public project's gate
-_PROJECT_ROUTE = re.compile(r"/api/v1/projects/[^/]+/(\w+)$")
+_REPORT_BODY_BYTES = 8 * 2**20  # an explanation's page, even if JSON must escape each character
+_PROJECT_ROUTE = re.compile(r"/api/v1/projects/[^/]+/(?:(\w+)|jobs/\d+/attempts/\d+(/report))$")
 
 _URL = re.compile(r"https?://[A-Za-z0-9.:\[\]_-]+(/[A-Za-z0-9._~-]+)*")
 
@@ -41,7 +42,8 @@ class RequestLimits:
             return
 
         route = _PROJECT_ROUTE.search(scope["path"])
-        limit = {"runs": limits.BODY_BYTES, "gate": _GATE_BODY_BYTES}.get(route[1] if route else "", _OTHER_BODY_BYTES)
+        sizes = {"runs": limits.BODY_BYTES, "gate": _GATE_BODY_BYTES, "/report": _REPORT_BODY_BYTES}
+        limit = sizes.get((route[1] or route[2]) if route else "", _OTHER_BODY_BYTES)
         declared = request.headers.get("content-length", "")
         received = 0
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -11,7 +11,7 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from kernelgauge.document.cells import Params
-from kernelgauge.document.schema import Fingerprint, Status
+from kernelgauge.document.schema import Fingerprint, Result, Status
 from kernelgauge.document.units import BYTE_RATE, TIME, Better
 from kernelgauge_service.catalog.benchmarks import current_name, parse_params
 from kernelgauge_service.catalog.projects import Project
@@ -79,6 +79,19 @@ def run_results(
     found = dict(_measured(connection, run_id, [of_cell for _, of_cell in keys if of_cell]))
     found.update(_not_ok(connection, run_id, [cell for cell, of_cell in keys if not of_cell]))
     return Page(items=[found[key] for key in keys], next=following)
+
+
+def load_fingerprinted(connection: Connection, run_id: int, series_ids: Collection[int]) -> dict[int, Result]:
+    """By series, a run's results that have a fingerprint. They hold only what a diagnosis reads."""
+    query = select(*measurements.c["series_id", "kernel_shares", "tainted"], fingerprints.c.packed)
+    query = query.join_from(measurements, fingerprints, fingerprints.c.id == measurements.c.fingerprint_id)
+    rows = rows_among(connection, query.where(measurements.c.run_id == run_id), measurements.c.series_id, series_ids)
+    return {
+        series_id: Result.model_construct(
+            fingerprint=unpack_fingerprint(packed), kernel_shares=unpack_shares(shares), tainted=tainted
+        )
+        for series_id, shares, tainted, packed in rows
+    }
 
 
 def _measured(connection: Connection, run_id: int, ids: Sequence[int]) -> Iterator[tuple[tuple[int, int], RunResult]]:

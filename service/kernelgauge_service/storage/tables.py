@@ -497,6 +497,16 @@ investigation_steps = Table(
     Column("summary", Text),
 )
 
+# What an agent found about why an alert's commit is slower. Its job says which commits it compared.
+explanations = Table(
+    "explanations",
+    metadata,
+    Column("alert_id", ForeignKey("alerts.id"), primary_key=True),
+    Column("job_id", ForeignKey("jobs.id"), nullable=False),
+    Column("diagnosis", JSON(none_as_null=True)),
+    Column("page", Text, nullable=False),  # HTML, which is never trusted
+)
+
 destinations = Table(
     "destinations",
     metadata,

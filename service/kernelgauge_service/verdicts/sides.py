@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,14 +12,14 @@ from kernelgauge.compare.comparison import compare_sides
 from kernelgauge.compare.documents import DocumentRuns
 from kernelgauge.compare.outcomes import Outcome, is_crash
 from kernelgauge.compare.report import Item
-from kernelgauge.compare.sides import Sides, rank_lanes
+from kernelgauge.compare.sides import NEW_IDS, Sides, rank_lanes
 from kernelgauge.detection.arrays import Ints
 from kernelgauge.detection.arrays import select as select_rows
 from kernelgauge.detection.history import Columns, RunVector, measured_series
 from kernelgauge.detection.lanes import Run, Timeline
 from kernelgauge.detection.thresholds import T
 from kernelgauge.document.cells import Cell
-from kernelgauge.document.schema import RunDocument
+from kernelgauge.document.schema import Result, RunDocument
 from kernelgauge_service.catalog.benchmarks import parse_params
 from kernelgauge_service.catalog.gpus import Gpu
 from kernelgauge_service.catalog.projects import Project
@@ -36,6 +36,7 @@ from kernelgauge_service.runs.loading import (
     load_timeline,
     timeline_runs,
 )
+from kernelgauge_service.runs.results import load_fingerprinted
 from kernelgauge_service.runs.series import load_gpu_columns
 from kernelgauge_service.storage.bulk import rows_among, runs_that_may_contain
 from kernelgauge_service.storage.tables import alerts, cells, investigations, outcomes
@@ -89,7 +90,7 @@ class Comparer:
             for one in documents
         ]
         sides = Sides(self.gpu.name, read.columns, read.vectors, read.outcomes, [], 0, head, sources=read.sources)
-        return compare_sides(self._with_past(sides))
+        return compare_sides(self._with_past(replace(sides, results=read.results)))
 
     def with_other_model(self, gpu: Gpu, head: Lineage) -> list[Item]:
         """Compare another GPU model with this one. Series match by cell, metric and timer, and get the head's ids."""
@@ -184,6 +185,12 @@ class Comparer:
         if any(is_crash(one.cell, one.status) for one in sides.outcomes):
             stored = [run.id for run in (*past, *head) if run.id not in sources]
             sources = load_script_sources(self.connection, self.project, stored) | sources
+
+        def results(run_id: int, series_ids: Collection[int]) -> Mapping[int, Result]:
+            if run_id >= NEW_IDS:
+                return sides.results(run_id, series_ids)
+            return load_fingerprinted(self.connection, run_id, series_ids)
+
         return replace(
             sides,
             columns=gpu_columns.among(np.concatenate(wanted)),
@@ -196,6 +203,7 @@ class Comparer:
             exact=exact,
             gates=ProjectSettings.of(self.project).gates,
             sources=sources,
+            results=results,
         )
 
     def _search(

@@ -1,7 +1,7 @@
 """Takes an investigation from its first job to its conclusion.
 
 It confirms the alert's two ends, bisects between the last good commit and the first bad one, and ends once one paired
-A/B has shown the change between exactly those two.
+A/B has shown the change between exactly those two. A last job, which is none of its steps, then explains the change.
 """
 
 from __future__ import annotations
@@ -13,10 +13,12 @@ from typing import Any
 from sqlalchemy import Connection, Row, insert, select, update
 
 from kernelgauge.compare.bisection import Mark, halfway_effects, next_step
+from kernelgauge.compare.report import Item
 from kernelgauge.document import limits
 from kernelgauge.document.schema import is_sha
 from kernelgauge.jobs import OrderedCell, Report
 from kernelgauge.text import short_sha
+from kernelgauge_service.actions.investigations.explanations import find_explanation
 from kernelgauge_service.actions.investigations.findings import (
     Finding,
     StepResult,
@@ -34,7 +36,7 @@ from kernelgauge_service.actions.investigations.scheduling import (
     reason_to_wait,
     siblings,
 )
-from kernelgauge_service.actions.investigations.subject import Subject, choose_subject
+from kernelgauge_service.actions.investigations.subject import Subject, choose_subject, item_to_explain
 from kernelgauge_service.actions.jobs.listing import UNFINISHED, JobKind
 from kernelgauge_service.actions.jobs.queue import IMPROVEMENT_PRIORITY, PRIORITY_OF_KIND, add_job, end_job
 from kernelgauge_service.catalog.cell_names import CellNames
@@ -169,6 +171,8 @@ class Investigator:
         unclear = sum(step.finding == "unclear" for step in self._steps)
         if (compared and not choice.commit) or len(self._steps) >= _MOST_STEPS or unclear >= _MOST_UNCLEAR_STEPS:
             self._conclude(self._name_culprit(good, bad, len(between), compared))
+            if len(between) == 1 and any(step.finding == "changed" for step in compared):
+                self._explain(good, bad)
         elif not reason_to_wait(self._connection, self._project, self._row):
             if (culprit := self._culprit_of_a_sibling()) and set(culprit) <= set(chain):
                 self._queue("verify", *culprit)
@@ -206,9 +210,27 @@ class Investigator:
         tried = {(step.base, step.commit) for step in self._steps}
         return next((ends for ends in found if ends not in tried), None)
 
+    def _explain(self, base: str, commit: str) -> None:
+        """Nothing waits for this job, and only an investigation that is started again repeats one that gave no page."""
+        connection, project, row = self._connection, self._project, self._row
+        earlier = find_explanation(connection, project, row.id, base, commit)
+        if earlier and (earlier.page or earlier.status in UNFINISHED):
+            return
+        item = item_to_explain(connection, project, row)
+        if item and load_budget(connection, project, row.gpu).has_room(row.kind):
+            self._add_job("explain", base, commit, [item])
+
     def _queue(self, kind: JobKind, base: str, commit: str) -> None:
+        row, subject = self._row, self._subject
+        job_id = self._add_job(
+            kind, base, commit, [*subject.followed, *(subject.controls if kind == "confirm" else ())]
+        )
+        step = {"alert_id": row.id, "number": row.earlier_steps + len(self._steps) + 1, "job_id": job_id}
+        self._connection.execute(insert(investigation_steps).values(step))
+
+    def _add_job(self, kind: JobKind, base: str, commit: str, items: Sequence[Item]) -> int:
         row = self._row
-        job_id = add_job(
+        return add_job(
             self._connection,
             self._project,
             kind,
@@ -217,20 +239,17 @@ class Investigator:
             commit=commit,
             branch=row.branch,
             quick=self._subject.quick,
-            cells=[cell.model_dump() for cell in self._cells(kind)],
+            cells=[cell.model_dump() for cell in self._cells(kind, items)],
             seconds=load_budget(self._connection, self._project, row.gpu).step,
             priority=IMPROVEMENT_PRIORITY if self._subject.improvement else PRIORITY_OF_KIND[kind],
             alert_id=row.id,
             created_by="the server",
         )
-        step = {"alert_id": row.id, "number": row.earlier_steps + len(self._steps) + 1, "job_id": job_id}
-        self._connection.execute(insert(investigation_steps).values(step))
 
-    def _cells(self, kind: JobKind) -> list[OrderedCell]:
+    def _cells(self, kind: JobKind, items: Sequence[Item]) -> list[OrderedCell]:
         """The cells to order, under each name that they have had: older commits know only an old one."""
         benchmark, subject = self._row.benchmark, self._subject
         least, halfway = ProjectSettings.of(self._project).min_effect_of(benchmark), halfway_effects(subject.followed)
-        items = [*subject.followed, *(subject.controls if kind == "confirm" else ())]
         cells = list(dict.fromkeys(item.cell for item in items))
         most = limits.ENTRIES // len(cells)
         formers = [(at, old) for at, cell in enumerate(cells) for old in islice(self._names.spellings(cell), 1, most)]
@@ -240,7 +259,7 @@ class Investigator:
                 params=spelt.params,
                 provider=spelt.provider,
                 timers=sorted({item.timer for item in items if item.cell == cell and item.timer}),
-                min_effect=least if kind == "confirm" else halfway(cell),
+                min_effect=least if kind in ("confirm", "explain") else halfway(cell),
                 same_as=None if spelt == cell else at,
             )
             for at, spelt in [*enumerate(cells), *formers]

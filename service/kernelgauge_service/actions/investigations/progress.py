@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from kernelgauge.detection.alerts import AgentVerdict
 from kernelgauge.text import short_sha
+from kernelgauge_service.actions.investigations.explanations import ExplainingJob, find_explanation
 from kernelgauge_service.actions.investigations.findings import Finding
 from kernelgauge_service.actions.investigations.scheduling import (
     find_investigation_rows,
@@ -51,12 +52,17 @@ class Investigation(BaseModel):
 
 class AlertDetail(ExplainedAlert):
     investigation: Investigation | None = Field(description="How agents have confirmed and bisected it.")
+    explanation: ExplainingJob | None
 
 
 def get_alert(connection: Connection, project: Project, alert_id: str) -> AlertDetail:
     """One alert with all that is known of it, as the API and its page show it."""
     explained = explain_alert(connection, project, alert_id)
-    return AlertDetail(**dict(explained), investigation=_describe_investigation(connection, project, alert_id))
+    return AlertDetail(
+        **dict(explained),
+        investigation=_describe_investigation(connection, project, alert_id),
+        explanation=find_explanation(connection, project, alert_id, explained.base_commit, explained.commit),
+    )
 
 
 def _describe_investigation(connection: Connection, project: Project, alert_id: str) -> Investigation | None:

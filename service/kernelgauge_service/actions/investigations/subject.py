@@ -22,6 +22,7 @@ from kernelgauge_service.runs.loading import load_versions
 from kernelgauge_service.runs.series import load_columns
 from kernelgauge_service.storage.tables import cells, runs
 from kernelgauge_service.storage.vectors import load_vectors
+from kernelgauge_service.verdicts.alerts.kernels import worst_slowdown
 from kernelgauge_service.verdicts.alerts.listing import load_cells
 
 _MOST_CONSIDERED = 50
@@ -76,6 +77,14 @@ def choose_subject(connection: Connection, project: Project, alert: Investigatio
         quick=run.details.get("origin", {}).get("quick", False),
         upgrades={upgrade.name: upgrade.after or "" for upgrade in upgrades},
     )
+
+
+def item_to_explain(connection: Connection, project: Project, alert: InvestigationRow) -> Item | None:
+    """The alert's worst series that times the kernels, if such a one got worse."""
+    if (slowdown := worst_slowdown(connection, load_cells(connection, alert.id))) is None:
+        return None
+    cell = slowdown.cell
+    return _items(connection, project, alert, {cell.series_id or 0: (cell.before, cell.after)})[0]
 
 
 def _failures(connection: Connection, alert: InvestigationRow, failed: Sequence[AlertCell]) -> list[Item]:

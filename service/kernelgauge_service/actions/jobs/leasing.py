@@ -9,10 +9,10 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, or_, select, update
 
 from kernelgauge.document.schema import RunDocument
-from kernelgauge.jobs import LEASE_SECONDS, LOG_TAIL, Heartbeat, Order, Progress, Report
+from kernelgauge.jobs import LEASE_SECONDS, LOG_TAIL, Explanation, Heartbeat, Order, Progress, Report
 from kernelgauge_service.actions.agents import Agent, belongs_to, mark_seen, online_agents
 from kernelgauge_service.actions.jobs.listing import AttemptOutcome, JobStatus, job_row
 from kernelgauge_service.actions.jobs.queue import end_job
@@ -22,7 +22,7 @@ from kernelgauge_service.catalog.projects import Project, get_project, project_t
 from kernelgauge_service.errors import RefusalError
 from kernelgauge_service.runs.ingest import StoredRun, insert_run
 from kernelgauge_service.storage.database import Database
-from kernelgauge_service.storage.tables import agents, job_attempts, jobs, now
+from kernelgauge_service.storage.tables import agents, explanations, job_attempts, jobs, now
 
 _MOST_ATTEMPTS = 3
 _COUNTED: tuple[AttemptOutcome, ...] = ("error", "lost")
@@ -61,7 +61,9 @@ def lease_job(connection: Connection, project: Project, agent: Agent, gpus: Coll
         insert(job_attempts).values(job_id=job.id, number=number, agent_id=agent.id, **blank, **_renewal(time))
     )
     connection.execute(update(jobs).where(jobs.c.id == job.id).values(status="running", message=None))
-    return Order(**{**job._mapping, "job": job.id, "attempt": number, "gpu": found[1]})
+    return Order(
+        **{**job._mapping, "job": job.id, "attempt": number, "gpu": found[1], "explains": job.kind == "explain"}
+    )
 
 
 def renew_lease(
@@ -84,11 +86,20 @@ def finish_attempt(
         raise RefusalError(422, f"Job {job_id} is not done until its run is posted.", field="outcome")
     _note_progress(connection, attempt, report, outcome=report.outcome, message=report.message)
     if report.outcome in ("done", "unbuildable"):
-        kept = report.model_dump(mode="json", exclude={"log"}, exclude_defaults=True)
+        kept = report.model_dump(mode="json", exclude={"log", "explanation"}, exclude_defaults=True)
         status: JobStatus = "succeeded" if report.outcome == "done" else "failed"
         end_job(connection, job_id, status, report.message, report=kept, failed_cells=report.failed_cells)
+        if report.explanation and report.outcome == "done" and job.kind == "explain":
+            _store_explanation(connection, job, report.explanation)
     else:
         _queue_again(connection, project, job, report.message)
+
+
+def _store_explanation(connection: Connection, job: Row[Any], explanation: Explanation) -> None:
+    """With the alert and not with the job, which outlives it."""
+    connection.execute(delete(explanations).where(explanations.c.alert_id == job.alert_id))
+    row = {"alert_id": job.alert_id, "job_id": job.id, **explanation.model_dump(mode="json")}
+    connection.execute(insert(explanations).values(row))
 
 
 def store_leased_run(

@@ -24,7 +24,7 @@ from kernelgauge_service.runs.results import CellResult, run_results
 from kernelgauge_service.storage.bulk import rows_among
 from kernelgauge_service.storage.tables import agents, job_attempts, jobs, runs
 
-JobKind = Literal["run", "backfill", "confirm", "bisect", "verify"]
+JobKind = Literal["run", "backfill", "confirm", "bisect", "verify", "explain"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled", "superseded"]
 AttemptOutcome = Outcome | Literal["lost", "cancelled"]
 
@@ -40,8 +40,8 @@ class Job(BaseModel):
     status: JobStatus
     phase: Phase | None = Field(description="While it runs. `waiting` is for a card.")
     priority: int = Field(
-        description="Higher goes first. By default 30 for a pull request, 20 to confirm an alert, 10 to bisect it, 0 "
-        "for a branch, -10 for an improvement and -20 for a backfill."
+        description="Higher goes first. By default 30 for a pull request, 20 to confirm an alert, 10 to bisect it, 5 "
+        "to explain it, 0 for a branch, -10 for an improvement and -20 for a backfill."
     )
     gpu: str
     agent_online: bool = Field(description="Whether an agent with this GPU model is online now.")

@@ -23,7 +23,14 @@ _MOST_GPUS = 32
 
 # People wait for a pull request. An alert's jobs are short and have a budget, so they cannot starve the pushes.
 PULL_REQUEST_PRIORITY = 30
-PRIORITY_OF_KIND: dict[JobKind, int] = {"confirm": 20, "bisect": 10, "verify": 10, "run": 0, "backfill": -20}
+PRIORITY_OF_KIND: dict[JobKind, int] = {
+    "confirm": 20,
+    "bisect": 10,
+    "verify": 10,
+    "explain": 5,
+    "run": 0,
+    "backfill": -20,
+}
 IMPROVEMENT_PRIORITY = -10
 
 _DEFAULTS = {"status": "queued", "gpu_known": True, "quick": False, "cells": [], "failed_cells": 0}

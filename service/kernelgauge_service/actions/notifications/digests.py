@@ -10,13 +10,15 @@ from urllib.parse import quote
 
 from sqlalchemy import Connection, delete, or_, select, update
 
+from kernelgauge.diagnosis.diagnosis import Diagnosis
 from kernelgauge_service.actions.investigations.scheduling import alerts_being_bisected
 from kernelgauge_service.catalog.projects import Project, get_project, project_lock
 from kernelgauge_service.catalog.settings import is_tracked
 from kernelgauge_service.storage.bulk import chunks
 from kernelgauge_service.storage.database import hold_lock
 from kernelgauge_service.storage.tables import alert_events, alerts, commits, now, projects
-from kernelgauge_service.verdicts.alerts.listing import Alert, get_alerts
+from kernelgauge_service.verdicts.alerts.kernels import diagnose_alert
+from kernelgauge_service.verdicts.alerts.listing import Alert, get_alerts, load_cells
 
 UNHANDLED = alert_events.c.handled_at.is_(None)
 _KINDS = ("failure", "regression", "improvement")
@@ -27,6 +29,7 @@ class DigestEntry(NamedTuple):
 
     event: str  # confirmed or recovered
     alert: Alert
+    diagnosis: Diagnosis | None = None
 
 
 class Digest(NamedTuple):
@@ -66,7 +69,7 @@ def take_digests(connection: Connection, quiet_since: datetime) -> list[Digest]:
             _withdraw(connection, pending.withdrawn)
             for chunk in chunks(pending.event_ids):
                 connection.execute(update(alert_events).where(alert_events.c.id.in_(chunk)).values(handled_at=now()))
-            if entries := sorted(pending.entries.values(), key=_worst_first):
+            if entries := [_diagnosed(connection, one) for one in sorted(pending.entries.values(), key=_worst_first)]:
                 of_commit = (commits.c.project_id == project.id, commits.c.sha == sha)
                 digests.append(
                     Digest(project, sha, connection.scalar(select(commits.c.message).where(*of_commit)), entries)
@@ -93,6 +96,12 @@ def _pending_digests(connection: Connection, project: Project) -> dict[str, _Pen
         elif _should_notify(project, event.event, alert):
             pending.entries[event.event, alert.id] = DigestEntry(event.event, alert)
     return by_commit
+
+
+def _diagnosed(connection: Connection, entry: DigestEntry) -> DigestEntry:
+    if entry.event == "recovered":
+        return entry
+    return entry._replace(diagnosis=diagnose_alert(connection, entry.alert, load_cells(connection, entry.alert.id)))
 
 
 def _withdraw(connection: Connection, withdrawn: dict[int, str]) -> None:

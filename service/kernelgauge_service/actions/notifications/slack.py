@@ -64,6 +64,8 @@ def _describe(entry: DigestEntry, url: str | None) -> str:
         f"*{title}* in {_code(alert.benchmark)} on {_code(alert.gpu)}, {_code(alert.branch)}{_link(url, 'alert')}",
         _code(alert.summary, _SENTENCE_LENGTH),
     ]
+    if entry.diagnosis:
+        lines[-1] += f". {_code(entry.diagnosis.summary, _SENTENCE_LENGTH)}"
     if entry.event == "recovered":
         lines.append(f"It began at {_sha(alert.commit)}.")
     elif alert.recovered_commit:

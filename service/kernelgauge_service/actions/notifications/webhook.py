@@ -16,6 +16,7 @@ from kernelgauge_service.storage.tables import now
 
 _BODY_BYTES = 20_000  # what the specification asks senders to stay under
 _SUBJECT_LENGTH = 200
+_WHY_LENGTH = 500
 _ALERT_FIELDS = {
     *("id", "kind", "status", "gpu", "branch", "benchmark", "commit", "base_commit", "recovered_commit"),
     *("change", "cause", "drift", "summary", "cell_count"),
@@ -30,8 +31,9 @@ def digest_body(digest: Digest, public_url: str | None) -> str:
     }
     alerts = (
         {"event": event, **alert.model_dump(include=_ALERT_FIELDS)}
+        | {"diagnosis": diagnosis and {"outcome": diagnosis.outcome, "summary": diagnosis.summary[:_WHY_LENGTH]}}
         | {"url": page_url(public_url, digest.project, "alerts", alert.id)}
-        for event, alert in digest.entries
+        for event, alert, diagnosis in digest.entries
     )
     return _body_with_list("alerts.changed", digest.project, "alerts", list(alerts), commit=commit)
 
@@ -64,7 +66,8 @@ def plain_text(body: str) -> str:
         lines.append(f"{data['project']} at {short_sha(commit['sha'])}: {commit['subject'] or ''}".removesuffix(": "))
     for alert in data.get("alerts", ()):
         what = f"{alert['event'].capitalize()} {alert['kind']} in {alert['benchmark']}"
-        lines.append(f"{what} on {alert['gpu']}, {alert['branch']}: {alert['summary']}")
+        why = f". {alert['diagnosis']['summary']}" if alert.get("diagnosis") else ""
+        lines.append(f"{what} on {alert['gpu']}, {alert['branch']}: {alert['summary']}{why}")
     for one in data.get("overtakes", ()):
         race = f"{one['rival']} overtook {one['provider'] or 'ours'} in {one['benchmark']}"
         lines.append(f"{race} on {one['gpu']}: {one['summary']}")

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from kernelgauge.detection.alerts import Kind, Triage
 from kernelgauge.document import limits
 from kernelgauge.document.schema import Label, Moment, Name, Text, invalid
 from kernelgauge.text import ALERT_COLUMNS, counted
+from kernelgauge_service.actions.investigations.explanations import load_page
 from kernelgauge_service.actions.investigations.investigator import open_investigation
 from kernelgauge_service.actions.investigations.progress import AlertDetail, get_alert
 from kernelgauge_service.actions.investigations.scheduling import find_investigation_rows, reason_to_skip
@@ -44,6 +46,17 @@ from kernelgauge_service.verdicts.alerts.listing import (
 from kernelgauge_service.verdicts.alerts.triage import TriageDecision, record_decision
 
 router = APIRouter(prefix=PROJECT_PATH, tags=["alerts"])
+
+# Whoever can push a commit can write an explanation's page. So it gets no script, no origin and no other request.
+_UNTRUSTED_PAGE = {
+    "Content-Security-Policy": (
+        "sandbox; default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    "Cache-Control": "private, no-cache",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 @router.get("/alerts", response_model=Page[Alert], responses=OTHER_FORMATS, dependencies=[needs(Permission.READ)])
@@ -120,6 +133,14 @@ def get_alert_detail(alert_id: str, project: ProjectDep, database: DatabaseDep) 
     """One alert, with its cells, its candidates, what changed around it, and who triaged it."""
     with database.read() as connection:
         return get_alert(connection, project, alert_id)
+
+
+@router.get("/alerts/{alert_id}/explanation", response_class=HTMLResponse, dependencies=[needs(Permission.READ)])
+def get_explanation(alert_id: str, project: ProjectDep, caller: CallerDep, database: DatabaseDep) -> HTMLResponse:
+    """The page on which an agent explains the alert. It quotes source code, so even a public project needs a token."""
+    caller.require(Permission.READ, project.name)
+    with database.read() as connection:
+        return HTMLResponse(load_page(connection, project, alert_id), headers=_UNTRUSTED_PAGE)
 
 
 @router.post("/alerts/{alert_id}/investigate", dependencies=[needs(Permission.QUEUE_JOBS)])

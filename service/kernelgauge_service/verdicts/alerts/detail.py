@@ -13,15 +13,22 @@ from sqlalchemy import Connection, select
 from kernelgauge.compare.descriptions import Difference, environment_differences, fingerprint_differences, rank_axes
 from kernelgauge.compare.outcomes import is_crash
 from kernelgauge.detection.alerts import AlertCell
+from kernelgauge.diagnosis.diagnosis import Diagnosis
 from kernelgauge.document.cells import Cell, Params, Scalar, filter_terms
-from kernelgauge.document.schema import Fingerprint
 from kernelgauge_service.catalog.benchmarks import parse_params
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.runs.history import Branch, load_branch
 from kernelgauge_service.runs.series import load_columns
 from kernelgauge_service.storage.bulk import rows_among
-from kernelgauge_service.storage.tables import cells, commits, fingerprints, measurements, outcomes, runs
-from kernelgauge_service.storage.vectors import unpack_fingerprint, unpack_samples
+from kernelgauge_service.storage.tables import cells, commits, measurements, outcomes, runs
+from kernelgauge_service.storage.vectors import unpack_samples
+from kernelgauge_service.verdicts.alerts.kernels import (
+    KernelPair,
+    diagnose_alert,
+    load_evidence,
+    pair_kernels,
+    worst_slowdown,
+)
 from kernelgauge_service.verdicts.alerts.listing import Alert, describe_alerts, get_alert_headers, load_cells
 from kernelgauge_service.verdicts.alerts.other_gpus import OtherGpu, on_other_gpus
 from kernelgauge_service.verdicts.alerts.triage import TriageDecision, triage_history
@@ -74,7 +81,10 @@ class ExplainedAlert(Alert):
     candidates_complete: bool = Field(description="False if the range may hold commits that are not listed.")
     before: CellEvidence
     after: CellEvidence
-    fingerprint_changes: list[Difference] = Field(description="Of the worst cell.")
+    slowest_cell: ChangedCell | None = Field(description="The worst that times the kernels, if such a one got worse.")
+    diagnosis: Diagnosis | None = Field(description="Of `slowest_cell`, if both sides have recorded its kernels.")
+    kernels: list[KernelPair] = Field(description="Of `slowest_cell`, or else of the worst cell. The longest first.")
+    fingerprint_changes: list[Difference] = Field(description="Of the same cell.")
     environment_changes: list[Difference]
     other_gpus: list[OtherGpu]
     command: str | None = Field(description="Measures the worst cell again, if the run said where it came from.")
@@ -93,8 +103,10 @@ def explain_alert(connection: Connection, project: Project, alert_id: str) -> Ex
     matrix = {row[0]: (parse_params(row[1]), row[2]) for row in connection.execute(query.order_by(cells.c.id))}
     described = _describe_cells(connection, project, moved, matrix, branch)
     moved_ids = {cell.cell_id for cell in moved if cell.worse == worst.worse}
-    before, old_print, old_details = _evidence(connection, worst.base_run_id, worst.series_id)
-    after, new_print, details = _evidence(connection, worst.run_id, worst.series_id)
+    before, old_details = _samples(connection, worst.base_run_id, worst.series_id)
+    after, details = _samples(connection, worst.run_id, worst.series_id)
+    slowdown = worst_slowdown(connection, moved)
+    evidence = load_evidence(connection, slowdown.cell if slowdown else worst)
     return ExplainedAlert(
         **dict(alert),
         cells=described,
@@ -103,7 +115,10 @@ def explain_alert(connection: Connection, project: Project, alert_id: str) -> Ex
         candidates_complete=_is_unbroken(branch, alert),
         before=before,
         after=after,
-        fingerprint_changes=fingerprint_differences(old_print, new_print),
+        slowest_cell=described[moved.index(slowdown.cell)] if slowdown else None,
+        diagnosis=diagnose_alert(connection, alert, moved),
+        kernels=pair_kernels(*evidence) if evidence else [],
+        fingerprint_changes=fingerprint_differences(*(side.fingerprint for side in evidence)) if evidence else [],
         environment_changes=environment_differences(old_details.get("environment", {}), details.get("environment", {})),
         other_gpus=on_other_gpus(connection, project, alert, worst, branch),
         command=repeat_command(details.get("origin", {}), alert.benchmark, described[0]),
@@ -150,22 +165,15 @@ def _describe_cells(
     ]
 
 
-def _evidence(
-    connection: Connection, run_id: int, series_id: int | None
-) -> tuple[CellEvidence, Fingerprint | None, dict[str, Any]]:
-    """A series' samples in one run, its fingerprint there, and the run's details."""
+def _samples(connection: Connection, run_id: int, series_id: int | None) -> tuple[CellEvidence, dict[str, Any]]:
+    """A series' samples in one run, and the run's details."""
     measured = (measurements.c.run_id == runs.c.id) & (measurements.c.series_id == series_id)
     own = measurements.c["value", "samples", "sm_clock_mhz"]
-    query = (
-        select(*runs.c["document_id", "card", "details"], *own, fingerprints.c.packed)
-        .outerjoin_from(runs, measurements, measured)
-        .outerjoin(fingerprints, fingerprints.c.id == measurements.c.fingerprint_id)
-    )
+    query = select(*runs.c["document_id", "card", "details"], *own).outerjoin_from(runs, measurements, measured)
     row = connection.execute(query.where(runs.c.id == run_id)).one()
     samples = unpack_samples(row.samples) or ([] if row.value is None else [row.value])
-    fingerprint = unpack_fingerprint(row.packed)
     evidence = CellEvidence(run=row.document_id, card=row.card, samples=samples, sm_clock_mhz=row.sm_clock_mhz)
-    return evidence, fingerprint, row.details
+    return evidence, row.details
 
 
 def _candidates(connection: Connection, project: Project, shas: list[str]) -> list[Candidate]:

@@ -235,10 +235,10 @@ def test_two_servers_queue_each_step_once(postgres):
             (a, order) for a, order in zip(agents, pool.map(ScriptedAgent.lease, agents), strict=True) if order
         ]:
             ((agent, order),) = orders
-            compared.append((order["base"], order["commit"]))
+            compared.append((order["base"], order["commit"], order["explains"]))
             agent.answer(order, slower_from(19))
 
-        assert len(set(compared)) == len(compared) == len(other.items("/jobs")) == 5
+        assert len(set(compared)) == len(compared) == len(other.items("/jobs")) == 6
         assert place(other) == ("confirmed", 18, 19)
         assert events(one) == [(alert_id, "confirmed")]
 

@@ -6,6 +6,7 @@ from tests.service.actions.notifications.telling import tell
 from tests.support.agents import ScriptedAgent
 from tests.support.documents import H100, H200, sha
 from tests.support.histories import configure, events, history, only_alert, triage, verdicts
+from tests.support.launches import FAST, SPILLS, launching, spilling_history
 from tests.support.receivers import receiving
 
 
@@ -104,3 +105,14 @@ def test_alerts_that_merge_are_told_once(server, hook, heir_was_told):
             connection.execute(update(alert_events).values(alert_id="merged"))
     tell(server)
     assert [alert["id"] for message in hook.accepted for alert in message["data"]["alerts"]] == [heir["id"]]
+
+
+def test_a_regression_is_told_with_its_diagnosis_and_its_fix_without(server, hook, slack):
+    server.store(*spilling_history([5]))
+    tell(server)
+    server.store(*history(range(9, 12), edit=launching(FAST)))
+
+    *fixes, first, second = tell(server)
+
+    assert all(f"(2 of 6 cells). {SPILLS}" in delivery["text"] for delivery in (first, second))
+    assert ["spills" in delivery["text"] for delivery in fixes] == [False, False]

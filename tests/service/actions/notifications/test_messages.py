@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from kernelgauge.diagnosis.diagnosis import Diagnosis
 from kernelgauge_service.actions.notifications import slack, webhook
 from kernelgauge_service.actions.notifications.digests import Digest, DigestEntry
 from kernelgauge_service.verdicts.alerts.listing import Alert
@@ -28,11 +29,11 @@ PIECES = [
 texts = st.builds(str.__mul__, st.lists(st.sampled_from(PIECES), min_size=1).map("".join), st.sampled_from([1, 90]))
 
 
-def digest(text, count=1, event="confirmed", **fields):
+def digest(text, count=1, event="confirmed", why=None, **fields):
     named = dict.fromkeys(("gpu", "branch", "benchmark", "commit", "base_commit", "summary"), text[:512])
     plain = {"id": "1", "kind": "regression", "status": "confirmed", "change": 0.1, "cause": "code", "drift": False}
     alert = Alert.model_construct(**named | plain | {"candidates": ["1", "2"], "recovered_commit": None} | fields)
-    return Digest(SimpleNamespace(name="kernels"), text[:512], text, [DigestEntry(event, alert)] * count)
+    return Digest(SimpleNamespace(name="kernels"), text[:512], text, [DigestEntry(event, alert, why)] * count)
 
 
 def sections(body):
@@ -42,7 +43,9 @@ def sections(body):
 @given(texts, st.sampled_from([1, 15, 200]))
 @example("&" * 600, 200)
 def test_no_name_pings_formats_or_overflows_in_slack(text, count):
-    body = slack.digest_body(digest(text, count), "https://perf.example.org")
+    body = slack.digest_body(
+        digest(text, count, why=Diagnosis(outcome="causes", summary=text)), "https://perf.example.org"
+    )
     message = json.loads(body)
     assert slack_problem(message) is None
     assert all(block["text"]["verbatim"] for block in message["blocks"])
@@ -55,7 +58,9 @@ def test_no_name_pings_formats_or_overflows_in_slack(text, count):
 
 @given(texts, st.sampled_from([1, 200]))
 def test_a_webhook_stays_small_and_counts_what_it_leaves_out(text, count):
-    body = webhook.digest_body(digest(text, count), "https://perf.example.org")
+    body = webhook.digest_body(
+        digest(text, count, why=Diagnosis(outcome="causes", summary=text)), "https://perf.example.org"
+    )
     data = json.loads(body)["data"]
     assert len(body.encode()) < 20_000
     assert len(data["alerts"]) + data["omitted"] == count
