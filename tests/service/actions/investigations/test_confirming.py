@@ -44,7 +44,7 @@ def test_a_change_that_reproduces_is_confirmed_and_stays_so(server):
     assert {timer for cell in order["cells"] for timer in cell["timers"]} == {"graph-cold"}
     assert only_alert(server)["investigation"]["state"] == "confirming"
     agent.answer(order, slower_from_12, gpu_seconds=4)
-    assert agent.lease() is None
+    assert agent.drain(slower_from_12) == []
 
     (step,) = only_alert(server)["investigation"]["steps"]
     assert (step["kind"], step["finding"], step["gpu_seconds"]) == ("confirm", "changed", 4)
@@ -215,5 +215,6 @@ def test_a_renamed_benchmark_is_asked_for_by_both_names(sqlite_server):
     order = agent.lease()
     agent.answer({**order, "cells": [c for c in order["cells"] if c["benchmark"] == "silu_and_mul"]}, slower_from_12)
 
-    assert agent.lease() is None
+    last = agent.lease()
+    assert (last["explains"], [cell["benchmark"] for cell in last["cells"]]) == (True, ["swiglu", "silu_and_mul"])
     assert outcome(sqlite_server, alert_id) == ("confirmed", "code", "code")
