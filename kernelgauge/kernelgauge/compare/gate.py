@@ -230,9 +230,9 @@ def _summary(items: Sequence[Item], of_benchmark: Sequence[Item]) -> str:
 def _diagnosis(worst: Item, items: Iterable[Item]) -> Diagnosis | None:
     """The diagnosis of the worst of `items` that times the kernels, worded to follow a summary of `worst`."""
     item = next(iter(to_diagnose(items)), None)
-    if item is None or item.diagnosis is None or is_diagnosable(worst.metric, worst.timer):
-        return item and item.diagnosis
-    return of_another_series(item.diagnosis, effect_text(item))
+    if item and item.diagnosis and not is_diagnosable(worst.metric, worst.timer):
+        return of_another_series(item.diagnosis, effect_text(item))
+    return item.diagnosis if item else None
 
 
 def describe_coverage(items: Iterable[Item]) -> Iterator[str]:

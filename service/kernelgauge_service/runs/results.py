@@ -88,7 +88,7 @@ def load_fingerprinted(connection: Connection, run_id: int, series_ids: Collecti
     rows = rows_among(connection, query.where(measurements.c.run_id == run_id), measurements.c.series_id, series_ids)
     return {
         series_id: Result.model_construct(
-            fingerprint=unpack_fingerprint(packed), kernel_shares=unpack_shares(shares), tainted=tainted
+            benchmark="", fingerprint=unpack_fingerprint(packed), kernel_shares=unpack_shares(shares), tainted=tainted
         )
         for series_id, shares, tainted, packed in rows
     }
