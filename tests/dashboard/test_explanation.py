@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.reading import PAGES
 from tests.support.agents import ScriptedAgent
-from tests.support.histories import only_alert, store_at_once
+from tests.support.histories import configure, only_alert, store_at_once
 from tests.support.launches import FAST, SPILLING, SPILLS, launching, spilling_history
 
 NAME = '<img src=x onerror=alert(1)>"'
@@ -19,6 +19,7 @@ def test_from_an_alerts_diagnosis_to_its_explanation_which_runs_no_script(sqlite
     agent = ScriptedAgent(sqlite_server)
     while not (order := agent.lease())["explains"]:
         agent.answer(order, slower)
+    configure(sqlite_server)  # waits until the alert stands on its commit
 
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(f"{sqlite_server.url}{PAGES}/alerts/{only_alert(sqlite_server)['id']}")

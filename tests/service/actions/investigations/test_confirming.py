@@ -217,4 +217,5 @@ def test_a_renamed_benchmark_is_asked_for_by_both_names(sqlite_server):
 
     last = agent.lease()
     assert (last["explains"], [cell["benchmark"] for cell in last["cells"]]) == (True, ["swiglu", "silu_and_mul"])
+    assert agent.lease() is None
     assert outcome(sqlite_server, alert_id) == ("confirmed", "code", "code")
