@@ -50,7 +50,7 @@ _ALERTS = 100
 _PROVIDER_AXIS = "provider"
 _RUNS_ON_EACH_SIDE = 40
 _MOST_COLUMNS = 10
-_FINGERPRINT_FORMS = {"code_hash": "{:.8}", "shared_memory": "{} B"}
+_FINGERPRINT_FORMS = {"code_hash": "{:.8}", "shared_memory": "{} B", "spills": "{} words"}
 
 
 @router.get("/alerts")

@@ -33,7 +33,7 @@ def test_a_spill_is_named_in_the_alert_the_comparison_and_the_gate(server):
     assert shares == [("rms_norm_kernel", 0.9, 0.928), ("memset", 0.1, 0.072)]
     page = read(server, f"/alerts/{alert['id']}").text
     assert f"{alert['summary']}. {SPILLS}" in page
-    assert "rms_norm_kernel 90% → 93% 25% by registers → 12% by registers 7.76 → 15.52 128 → 255 0 B → 184 B" in page
+    assert "rms_norm_kernel 90% → 93% 25% → 12% registers 7.76 → 15.52 128 → 255 0 B → 184 B" in page
     assert f"kernelgauge explain {alert['id']} --server {server.url} --project " in page
 
     query = {"head": sha(6)}
