@@ -64,6 +64,7 @@ class Tracker:
     policy: Policy = field(default_factory=Policy)
     revised: dict[AlertState, None] = field(default_factory=dict)  # those that any window has looked at
     # By series id, the confirmed changes in the last window that had any. Ignored cells have theirs too.
+    # Each lasts from its base run to its run, which for a step are one.
     confirmed: dict[int, list[AlertCell]] = field(default_factory=dict)
 
     def judge(self, history: History, attempts: Mapping[int, Attempts] | None = None) -> list[AlertState]:
@@ -74,9 +75,10 @@ class Tracker:
             creep, self.levels = find_creep(history, baseline, changes, self.levels)
             findings += [*from_steps(history, changes), *from_creep(history, creep)]
         confirmed = defaultdict(list)
-        for cell in (cell for finding in findings if finding.confirmed for cell in finding.cells):
-            if cell.series_id:
-                confirmed[cell.series_id].append(cell)
+        for finding in (finding for finding in findings if finding.confirmed):
+            for cell in finding.cells:
+                if cell.series_id:
+                    confirmed[cell.series_id].append(cell if finding.drift else cell._replace(base_run_id=cell.run_id))
         self.confirmed.update(confirmed)
         for finding in findings:
             finding.cells = [cell for cell in finding.cells if self.policy.counts(finding.benchmark, cell)]

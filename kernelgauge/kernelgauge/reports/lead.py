@@ -117,16 +117,18 @@ class Races:
         for gap, margin in zip(self.gap.tolist(), self.margin.tolist(), strict=True):
             yield "ahead" if gap > margin else "behind" if gap < -margin else "level"
 
-    def overtaken_at(self, race: int, setbacks: Iterable[tuple[int, float]]) -> int | None:
-        """The run at which a confirmed change put a race behind, if it still is.
+    def overtaken_at(self, race: int, setbacks: Iterable[tuple[int, int, float]]) -> tuple[int, int] | None:
+        """If a confirmed change has put a race behind, the runs at which it began and at which the race was lost.
 
-        `setbacks` are the run and the log size of each change that made ours worse or the rival's better.
+        `setbacks` are the first run, the last run and the log size of each change that made ours worse or the rival's
+        better. A step has one run, and a drift several.
         """
-        margin, fall = self.margin[race], 0.0
-        for run, size in sorted(setbacks, reverse=True) if self.gap[race] < -margin else ():
+        gaps, margin, fall = self._sure_gaps[race], self.margin[race], 0.0
+        for first, last, size in sorted(setbacks, reverse=True) if self.gap[race] < -margin else ():
             fall += size
-            if run and -margin <= self._sure_gaps[race, run - 1] < fall - margin:
-                return run
+            known = gaps[max(first - 1, 0) : last]
+            if -margin <= next(iter(known[np.isfinite(known)]), np.nan) < fall - margin:
+                return first, first if first == last else int(np.flatnonzero(gaps >= -margin)[-1])
         return None
 
 

@@ -29,14 +29,14 @@ def races(ours, theirs):
     ],
 )
 def test_which_change_let_a_rival_overtake(theirs, changes, overtaken_at):
-    setbacks = [(run, np.log(theirs[run - 1] / theirs[run])) for run in changes]
+    setbacks = [(run, run, np.log(theirs[run - 1] / theirs[run])) for run in changes]
 
-    assert races([10] * len(theirs), theirs).overtaken_at(0, setbacks) == overtaken_at
+    assert races([10] * len(theirs), theirs).overtaken_at(0, setbacks) == (overtaken_at and (overtaken_at,) * 2)
 
 
 def test_a_change_of_both_sides_counts_as_one():
-    assert races([10] * 4 + [11] * 3, [11.5] * 4 + [10.5] * 3).overtaken_at(0, [(4, 0.095), (4, 0.091)]) == 4
-    assert races([10] * 4 + [13] * 3, [11] * 4 + [14.3] * 3).overtaken_at(0, [(4, 0.26)]) is None
+    assert races([10] * 4 + [11] * 3, [11.5] * 4 + [10.5] * 3).overtaken_at(0, [(4, 4, 0.095), (4, 4, 0.091)]) == (4, 4)
+    assert races([10] * 4 + [13] * 3, [11] * 4 + [14.3] * 3).overtaken_at(0, [(4, 4, 0.26)]) is None
 
 
 @pytest.mark.parametrize(("gap", "standing"), [(0, "level"), (-0.2, "behind")])

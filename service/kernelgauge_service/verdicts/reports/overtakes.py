@@ -38,13 +38,17 @@ def find_overtakes(
         told = {known[race] for contest in contests for race in contest.ids if race in known}
         for contest in contests:
             ids, by_run = contest.ids, defaultdict(list)
-            for at, run in _losses(contest, changes):
+            for at, began, run in _losses(contest, changes):
                 if ids[at] not in known or _runs_between(contest, known[ids[at]], run.commit) > T.nearby_runs:
-                    by_run[run].append(at)
+                    by_run[began, run].append(at)
                     known[ids[at]] = run.commit
-            for run, lost in by_run.items():
+            for (began, run), lost in by_run.items():
                 # Later runs add cases to a change, and other timers and lanes have it too.
-                is_told = any(abs(_runs_between(contest, other, run.commit)) <= T.nearby_runs for other in told)
+                is_told = any(
+                    max(_runs_between(contest, other, began.commit), _runs_between(contest, run.commit, other))
+                    <= T.nearby_runs
+                    for other in told
+                )
                 event = {"commit_id": timeline.commit_ids[run.commit], "summary": _describe(contest, lost)}
                 event |= {"created_at": now(), "handled_at": now() if is_told or run.id in quiet else None}
                 rows += [
@@ -63,18 +67,18 @@ def save_overtakes(connection: Connection, rows: Sequence[dict[str, Any]]) -> No
         connection.execute(insert(overtakes), rows)
 
 
-def _losses(contest: Contest, changes: Changes) -> Iterator[tuple[int, Run]]:
-    """The place of each race that a change has put behind, with the first run that had the change."""
+def _losses(contest: Contest, changes: Changes) -> Iterator[tuple[int, Run, Run]]:
+    """The place of each race that a change has put behind, with the runs at which that began and the race was lost."""
     places = {run.id: at for at, run in enumerate(contest.runs)}
     for at, race in enumerate(contest.ids):
         setbacks = [
-            (places[cell.run_id], math.log1p(cell.slowdown))
+            (places.get(cell.base_run_id, 0), places[cell.run_id], math.log1p(cell.slowdown))
             for series_id, worse in zip(race, (True, False), strict=True)
             for cell in changes.get(series_id, ())
             if cell.worse == worse and cell.run_id in places
         ]
-        if contest.rival_is_measured[at] and (place := contest.races.overtaken_at(at, setbacks)) is not None:
-            yield at, contest.runs[place]
+        if contest.rival_is_measured[at] and (span := contest.races.overtaken_at(at, setbacks)):
+            yield at, contest.runs[span[0]], contest.runs[span[1]]
 
 
 def _runs_between(contest: Contest, earlier: int, later: int) -> int:

@@ -92,6 +92,16 @@ def test_odd_runs_two_modes_and_a_change_below_the_minimum_effect_bring_no_notic
 
 
 @sqlite_only
+def test_a_rival_that_creeps_past_is_told_once(server, hook):
+    runs = [race(index, 12 * 0.99 ** max(index - 8, 0)) for index in range(5, 50)]
+    store_at_once(server, runs[:15])
+    server.store(*runs[15:])
+
+    assert len(tell(server)) == 1
+    assert server.json("/lead")["cells"][0]["behind_since"] in map(sha, range(28, 31))
+
+
+@sqlite_only
 def test_an_overtake_that_a_deleted_run_had_hidden_is_not_told(server, hook):
     values = [12] * 8 + [8, 12, 8]
     store_at_once(server, [race(index, value, id=str(index)) for index, value in enumerate(values, 5)])
