@@ -196,9 +196,7 @@ def build_grid(window: Window) -> Grid:
     scale = Scale.fit(series, values)
     rebuilt = np.zeros(runs.shape, bool)
     if window.fingerprints is not None and np.ptp(window.fingerprints, axis=0).any():
-        prints = gather(window.fingerprints, 0)
-        previous = adjacent_columns(prints != 0)[0]
-        rebuilt = (prints != 0) & (previous >= 0) & (prints != np.take_along_axis(prints, previous, 1))
+        rebuilt = _find_rebuilt(gather(window.fingerprints, 0))
     families = number(map(attrgetter("benchmark", "provider", "metric", "timer", "lane", "revision"), series))
     leaders = [series[first] for first in np.unique(families, return_index=True)[1].tolist()]
     benchmarks = number(one.benchmark for one in leaders)[families]
@@ -241,3 +239,13 @@ def _fold(commits: Ints, usable: Flags) -> tuple[Ints, Ints]:
             column_commits.append(commits[rows[0]])
             left[first, np.arange(left.shape[1])] = False
     return np.stack(columns, axis=1), np.array(column_commits)
+
+
+def _find_rebuilt(prints: Ints) -> Flags:
+    """Where a fingerprint changes. One return to an earlier one is a revert; more are an autotuner that flips."""
+    previous = adjacent_columns(prints != 0)[0]
+    changed: Flags = (prints != 0) & (previous >= 0) & (prints != np.take_along_axis(prints, previous, 1))
+    often = np.flatnonzero(changed.sum(1) > 2)
+    distinct = (np.diff(np.sort(prints[often], axis=1), prepend=0) != 0).sum(1)
+    changed[often[changed[often].sum(1) > distinct]] = False
+    return changed

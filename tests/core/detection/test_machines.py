@@ -154,6 +154,13 @@ def test_a_new_fingerprint_alone_is_no_alert():
     assert history.ever() == set()
 
 
+def test_fingerprints_that_flip_show_nothing():
+    history = History(30)
+    history.fingerprints[:] = 1
+    history.fingerprints[10:15, 0] = history.fingerprints[10:15, 1] = history.fingerprints[20, 1] = 2
+    assert history.baseline().grid.rebuilt[:2].sum(1).tolist() == [2, 0]
+
+
 def test_a_jump_of_every_provider_waits_for_more_runs():
     series = matrix(providers=("triton", "torch"))
     ours = History(30, series).scale(20, 1.1, "norm", provider="triton")
