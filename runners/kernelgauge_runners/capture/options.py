@@ -34,7 +34,7 @@ class CaptureOptions:
     Jobs run in `directory`, with `variables` on top of this process's environment, and scripts with `python`. They
     print to the descriptor `output`, or else where this process does. `unit` and `better` apply where a report's
     label names neither. `hooks` has a team's own file for each module to hook. Without `probes`, no worker is started
-    to measure the card's bandwidth.
+    to measure the card's bandwidth. `wrapper` goes in front of each command.
     """
 
     sweep: Literal["quick", "full"] | None = None
@@ -50,6 +50,7 @@ class CaptureOptions:
     variables: Mapping[str, str] = field(default_factory=dict)
     output: int | None = None
     probes: bool = True
+    wrapper: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

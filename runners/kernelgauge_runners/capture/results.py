@@ -116,6 +116,7 @@ def _read_number(began: Began, outcome: Outcome, options: CaptureOptions) -> Res
         bytes_moved=outcome.bytes_moved,
         flops=outcome.flops,
         fingerprint=outcome.fingerprint,
+        kernel_shares=outcome.fingerprint and outcome.fingerprint["shares"],
         message=outcome.message and storable(outcome.message),
         **(timed if timer else {}),
     )

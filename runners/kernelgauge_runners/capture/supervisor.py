@@ -20,6 +20,7 @@ from kernelgauge_runners.capture.monitor import Collected, JobMonitor
 from kernelgauge_runners.capture.options import Capture, CaptureOptions, Job
 from kernelgauge_runners.capture.repeats import settle_repeats
 from kernelgauge_runners.capture.results import merge
+from kernelgauge_runners.evidence.disassembly import add_instructions, folder_variables
 from kernelgauge_runners.interruption import Interruption, StoppedError, catching_signals
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.planning.cell_filter import CellFilter
@@ -52,6 +53,7 @@ def capture(jobs: Sequence[Job], options: CaptureOptions, note: Callable[[str], 
         for sentence in settled.notes:
             note(sentence)
         results, sources = merge(settled.entries, note)
+        add_instructions(results)
         measurement = collected.evidence.measurement(results, options, stop)
     problems = _problems(collected, cell_filter, measurement, note)
     return Capture(measurement, sources, collected.quick or options.sweep == "quick", problems)
@@ -124,6 +126,7 @@ def _hook_folder(options: CaptureOptions, hooks: str) -> Iterator[Path]:
 
 def _start(job: Job, folder: Path, options: CaptureOptions) -> Child:
     command = [options.python, "-c", _RUN_SCRIPT, *job.words] if job.is_script else list(job.words)
+    command = [*options.wrapper, *command]
     variables, output = _variables(folder, options), options.output
     try:
         return Child(command, grace=_GRACE_SECONDS, cwd=options.directory, env=variables, stdout=output, stderr=output)
@@ -133,7 +136,7 @@ def _start(job: Job, folder: Path, options: CaptureOptions) -> Child:
 
 def _variables(folder: Path, options: CaptureOptions) -> dict[str, str]:
     # Unbuffered, a script that crashes still shows what it printed. A plot's window would wait for a person.
-    variables = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", **os.environ, **options.variables}
+    variables = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", **os.environ, **folder_variables(), **options.variables}
     inherited = variables["PYTHONPATH"].split(os.pathsep) if variables.get("PYTHONPATH") else []
     kept = [entry for entry in inherited if entry != variables.get(FOLDER_VARIABLE)]  # an enclosing capture's
     variables |= {"PYTHONPATH": os.pathsep.join([str(folder), *kept]), FOLDER_VARIABLE: str(folder)}

@@ -69,7 +69,7 @@ class PendingResults:
 def _joined(earlier: Finished, later: Finished) -> Finished:
     timings = [result for result in later.results if result.timer]
     if any(result.fingerprint for result in earlier.results):
-        timings[0].fingerprint = None
+        timings[0].fingerprint = timings[0].kernel_shares = None
     if earlier.not_captured is None or timings[0].timer != CUPTI_COLD:
         return replace(earlier, results=[*earlier.results, *timings])
     timings[0].message = storable(f"Not timed in a CUDA graph: {earlier.not_captured}")

@@ -12,6 +12,7 @@ from dataclasses import replace
 from kernelgauge.document.cells import Cell
 from kernelgauge.document.schema import Conditions, GpuState, Result, Status
 from kernelgauge.errors import UserError
+from kernelgauge_runners.evidence.disassembly import add_instructions
 from kernelgauge_runners.evidence.monitor import GpuMonitor, holds_cuda_context
 from kernelgauge_runners.evidence.nvml import Card
 from kernelgauge_runners.interruption import Interruption, StoppedError, catching_signals
@@ -113,9 +114,10 @@ class Session:
             self.measure(tainted, keep_if_clean)
 
     def measurement(self, results: list[Result], before: GpuState | None, *, interrupted: bool = False) -> Measurement:
-        """Add the device, the software, and the card's state `before` and now."""
+        """Add the device, the software, the card's state `before` and now, and the kernels' instructions."""
         device, environment = self.described.device, self.described.environment
         conditions = Conditions(before=before, after=self.gpu_state()) if before else None
+        add_instructions(results)
         return Measurement(device, environment.versions, environment.local_builds, conditions, results, interrupted)
 
     def _measure_with(self, cells: Sequence[PlannedCell], timers: tuple[str, ...], pending: PendingResults) -> None:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact
+from kernelgauge_runners.evidence.disassembly import folder_variables
 from kernelgauge_runners.measuring.messages import Broken, Done, Reply, Request
 from kernelgauge_runners.processes import Child, describe_exit, module_command
 
@@ -66,7 +67,7 @@ class Worker:
     ) -> None:
         self._python = python
         self._directory = directory
-        self._variables = {**os.environ, "PYTHONUNBUFFERED": "1", **(variables or {})}
+        self._variables = {**os.environ, "PYTHONUNBUFFERED": "1", **folder_variables(), **(variables or {})}
         self._output = _Output(quiet)
         self._server: _ForkServer | None = None
         self._connection: Connection | None = None

@@ -5,17 +5,21 @@ from __future__ import annotations
 import ctypes
 import re
 import tempfile
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from dataclasses import dataclass, replace
+import weakref
+from collections.abc import Callable, Iterable
+from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _CAPTURE_MODE_RELAXED = 2
 _KERNEL_NODE = 0
 _TRANSFER_NODES = {1: "memcpy", 2: "memset"}
 _STATIC_SHARED_BYTES, _LOCAL_BYTES, _REGISTERS = 1, 3, 4
 _CLOCK_RATE = 13
+_SM_ATTRIBUTES = (16, 39, 106, 82, 81, 111, 75, 76)  # in the order of `SmLimits`
 _VERBOSE_DOT = 1
 _DOT_KERNEL = re.compile(r"\| ([^\s|\\]+)\\<\\<\\<.*\n.*func handle\} \| \{(0x[0-9A-Fa-f]+)")
 
@@ -36,6 +40,51 @@ class Launch:
     local_memory: int | None = None
     function: int | None = None
     config: str | None = None
+    us: float = field(default=0.0, compare=False)
+
+
+class SmLimits(NamedTuple):
+    """How many SMs a GPU has, and what each can hold."""
+
+    sms: int
+    threads: int
+    blocks: int
+    registers: int
+    shared_bytes: int
+    reserved_shared_bytes: int  # of each block, for the driver
+    capability: tuple[int, int]
+
+
+class GraphCopy:
+    """A copy of what the capture on `stream` holds so far, whose launches can be timed one by one."""
+
+    def __init__(self, stream: int) -> None:
+        self._graph = c_void_p()
+        _call("cuGraphClone", byref(self._graph), _captured_graph(stream))
+        weakref.finalize(self, _library().cuGraphDestroy, self._graph).atexit = False
+
+    def time_launches(self, stream: int, prepare: Callable[[], None]) -> list[float]:
+        """Run it once after `prepare`, with an event between each two launches, and return their microseconds."""
+        nodes = _nodes(self._graph)  # in the order of their capture
+        events = [_new_event() for _ in range(len(nodes) + 1)]
+        ready = c_void_p()
+        try:
+            for before, event, after in zip([None, *nodes], events, [*nodes, None], strict=True):
+                mark, dependencies = c_void_p(), (before and byref(before), c_size_t(bool(before)))
+                _call("cuGraphAddEventRecordNode", byref(mark), self._graph, *dependencies, event)
+                if after:
+                    _call("cuGraphAddDependencies", self._graph, byref(mark), byref(after), c_size_t(1))
+            _call("cuGraphInstantiateWithFlags", byref(ready), self._graph, c_uint64(0))
+            _call("cuGraphUpload", ready, c_void_p(stream))  # or its first launch would wait for that
+            prepare()
+            _call("cuGraphLaunch", ready, c_void_p(stream))
+            _call("cuStreamSynchronize", c_void_p(stream))
+            is_launch = (_node_kind(node) in (_KERNEL_NODE, *_TRANSFER_NODES) for node in nodes)
+            return [elapsed_us(*pair) for pair, counts in zip(pairwise(events), is_launch, strict=True) if counts]
+        finally:
+            if ready:
+                _library().cuGraphExecDestroy(ready)
+            destroy_events(events)
 
 
 class _KernelNodeParams(ctypes.Structure):
@@ -59,10 +108,44 @@ def create_blocking_stream() -> int:
 
 
 def rated_clock_mhz(device_index: int) -> float:
-    device, kilohertz = c_int(), c_int()
+    device = c_int()
     _call("cuDeviceGet", byref(device), device_index)
-    _call("cuDeviceGetAttribute", byref(kilohertz), _CLOCK_RATE, device)
-    return kilohertz.value / 1000
+    return _device_attribute(device.value, _CLOCK_RATE) / 1000
+
+
+def sm_limits() -> SmLimits | None:
+    """Of the current device, or None if it is not NVIDIA's."""
+    device = c_int()
+    try:
+        _call("cuCtxGetDevice", byref(device))
+        count, threads, blocks, registers, shared, reserved, major, minor = (
+            _device_attribute(device.value, which) for which in _SM_ATTRIBUTES
+        )
+    except DriverError:
+        return None
+    return SmLimits(count, threads, blocks, registers, shared, reserved, (major, minor))
+
+
+def record_event(stream: int) -> c_void_p:
+    _call("cuEventRecord", event := _new_event(), c_void_p(stream))
+    return event
+
+
+def elapsed_us(start: c_void_p, end: c_void_p) -> float:
+    milliseconds = c_float()
+    _call("cuEventElapsedTime", byref(milliseconds), start, end)
+    return max(milliseconds.value * 1000, 0.0)
+
+
+def destroy_events(events: Iterable[c_void_p]) -> None:
+    for event in events:
+        _library().cuEventDestroy_v2(event)
+
+
+def module_of(function: int) -> int:
+    module = c_void_p()
+    _call("cuFuncGetModule", byref(module), c_void_p(function))
+    return module.value or 0
 
 
 def load_kernel(ptx: str, name: str) -> c_void_p:
@@ -82,14 +165,11 @@ def launch_kernel(kernel: c_void_p, blocks: int, stream: int, *arguments: int) -
 
 def captured_launches(stream: int) -> list[Launch]:
     """What the capture under way on `stream` holds so far."""
-    graph, count = _captured_graph(stream), c_size_t()
-    _call("cuGraphGetNodes", graph, None, byref(count))
-    if not count.value:
+    graph = _captured_graph(stream)
+    if not (nodes := _nodes(graph)):
         return []
-    nodes = (c_void_p * count.value)()
-    _call("cuGraphGetNodes", graph, nodes, byref(count))
     names = None if _can_name_functions() else _names_from_dot_dump(graph)
-    return [launch for node in nodes if (launch := _describe_node(c_void_p(node), names))]
+    return [launch for node in nodes if (launch := _describe_node(node, names))]
 
 
 def restart_capture(stream: int) -> None:
@@ -104,6 +184,45 @@ def with_function(launch: Launch, function: int) -> Launch:
     """The launch, with what the driver knows about the function that it runs."""
     registers, local_memory = (_attribute(c_void_p(function), which) for which in (_REGISTERS, _LOCAL_BYTES))
     return replace(launch, function=function, registers=registers, local_memory=local_memory)
+
+
+def with_handle(launch: Launch) -> Launch:
+    """Complete a launch as it was asked for: with a function's or a kernel's handle, and dynamic shared memory only."""
+    function = c_void_p(launch.function)
+    try:
+        static_bytes = _attribute(function, _STATIC_SHARED_BYTES)
+    except DriverError:
+        _call("cuKernelGetFunction", byref(function), c_void_p(launch.function))
+        static_bytes = _attribute(function, _STATIC_SHARED_BYTES)
+    return with_function(replace(launch, shared_memory=static_bytes + (launch.shared_memory or 0)), function.value or 0)
+
+
+def _nodes(graph: c_void_p) -> list[c_void_p]:
+    count = c_size_t()
+    _call("cuGraphGetNodes", graph, None, byref(count))
+    nodes = (c_void_p * count.value)()
+    if count.value:
+        _call("cuGraphGetNodes", graph, nodes, byref(count))
+    return list(map(c_void_p, nodes))
+
+
+def _node_kind(node: c_void_p) -> int:
+    kind = c_int()
+    _call("cuGraphNodeGetType", node, byref(kind))
+    return kind.value
+
+
+def _new_event() -> c_void_p:
+    event = c_void_p()
+    _call("cuEventCreate", byref(event), 0)
+    return event
+
+
+@cache
+def _device_attribute(device: int, which: int) -> int:
+    value = c_int()
+    _call("cuDeviceGetAttribute", byref(value), which, device)
+    return value.value
 
 
 def _captured_graph(stream: int) -> c_void_p:
@@ -128,10 +247,8 @@ def _names_from_dot_dump(graph: c_void_p) -> dict[int | None, str]:
 
 
 def _describe_node(node: c_void_p, names: dict[int | None, str] | None) -> Launch | None:
-    kind = c_int()
-    _call("cuGraphNodeGetType", node, byref(kind))
-    if kind.value != _KERNEL_NODE:
-        return Launch(_TRANSFER_NODES[kind.value]) if kind.value in _TRANSFER_NODES else None
+    if (kind := _node_kind(node)) != _KERNEL_NODE:
+        return Launch(_TRANSFER_NODES[kind]) if kind in _TRANSFER_NODES else None
     params = _KernelNodeParams()
     _call("cuGraphKernelNodeGetParams_v2", node, byref(params))
     function = c_void_p(params.function)

@@ -176,7 +176,7 @@ def _number(event: Event) -> int:
 
 def _describe(event: Event) -> Launch:
     if event["cat"] in _TRANSFERS:
-        return Launch(_TRANSFERS[event["cat"]])
+        return Launch(_TRANSFERS[event["cat"]], us=event["dur"])
     facts = event["args"]
     return Launch(
         name=event["name"],
@@ -184,4 +184,5 @@ def _describe(event: Event) -> Launch:
         block=tuple(facts["block"]) if "block" in facts else None,
         registers=facts.get("registers per thread"),
         shared_memory=facts.get("shared memory"),
+        us=event["dur"],
     )

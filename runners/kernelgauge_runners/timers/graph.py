@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -30,6 +31,7 @@ _INTEGER_POISON = 0x5B
 _NOTABLE_TEMPORARY_BYTES = 2**20
 _LONGEST_SAMPLE_US = 8_000  # well short of the load that makes a card lower its clock
 _HOST_US = 500  # what the launches of a short call may take
+_HEAD_START_CYCLES = 200_000  # for the host to submit a graph
 _MOST_NAMES = 5
 
 
@@ -66,6 +68,7 @@ class GraphSampler:
         self._rotation = Rotation(workload.closure, count if self._cold else 1, MEMORY_FOR_COPIES)
         self.caveat = _caveat(self._rotation.not_rotated)
         self.launches: list[cuda_driver.Launch] | None = None
+        self._first_call: cuda_driver.GraphCopy | None = None
         self._returned: list[Any] = []
         self._preparation = None
         try:
@@ -90,7 +93,24 @@ class GraphSampler:
                 self._returned.append(call.run())
                 if call is self._calls[0]:
                     with suppress(cuda_driver.DriverError):  # on ROCm
-                        self.launches = cuda_driver.captured_launches(torch.cuda.current_stream().cuda_stream)
+                        stream = torch.cuda.current_stream().cuda_stream
+                        self.launches = cuda_driver.captured_launches(stream)
+                        self._first_call = cuda_driver.GraphCopy(stream) if len(set(self.launches)) > 1 else None
+
+    def timed_launches(self) -> list[cuda_driver.Launch]:
+        """The launches of one call. If they differ, each has its time, from one more call."""
+
+        def prepare() -> None:
+            self.prepare()
+            torch.cuda._sleep(_HEAD_START_CYCLES)
+
+        launches, first_call, self._first_call = self.launches or [], self._first_call, None
+        if first_call:
+            with suppress(cuda_driver.DriverError):
+                times = first_call.time_launches(torch.cuda.current_stream().cuda_stream, prepare)
+                rest_after(sum(times))
+                return [replace(launch, us=us) for launch, us in zip(launches, times, strict=True)]
+        return launches
 
     @property
     def needs_restoring(self) -> bool:

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from kernelgauge_runners.evidence import triton_code
-from kernelgauge_runners.evidence.triton_code import code_hash, hash_machine_code, identify, watch_kernel_loads
+from kernelgauge_runners.evidence.machine_code import code_in_file
+from kernelgauge_runners.evidence.triton_code import code_of, identify, watch_kernel_loads
 from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.cuda_driver import Launch
 
@@ -57,17 +58,18 @@ def test_the_hash_follows_the_code_but_not_paths_or_lines(tmp_path):
     moved = launch_scale(tmp_path / "moved_elsewhere.py", 3.0, "# a remark\n\n").asm["cubin"]
     changed = launch_scale(tmp_path / "changed.py", 5.0).asm["cubin"]
     assert first != moved
-    assert hash_machine_code(first) == hash_machine_code(moved) != hash_machine_code(changed)
+    assert code_in_file(first, "scale") == code_in_file(moved, "scale")
+    assert code_in_file(first, "scale").hash != code_in_file(changed, "scale").hash
 
 
 def test_a_launch_gets_the_hash_of_the_kernel_that_triton_loaded(tmp_path, monkeypatch):
     kernel_type, launched = triton.compiler.CompiledKernel, []
     monkeypatch.setattr(kernel_type, "_init_handles", kernel_type._init_handles)
-    monkeypatch.setattr(triton_code, "_hashes", {})
+    monkeypatch.setattr(triton_code, "_codes", {})
     monkeypatch.setattr(cuda_driver, "_attribute", lambda function, which: 0)
     watch_kernel_loads()
     profiled = [Launch("memset"), Launch("scale")]
     launches = identify(profiled, lambda: launched.append(launch_scale(tmp_path / "scale.py", 3.0)))
-    other, ours = map(code_hash, launches)
-    assert (other, len(ours)) == (None, 16)
-    assert ours == hash_machine_code(launched[0].asm["cubin"])
+    other, ours = map(code_of, launches)
+    assert (other, len(ours.hash)) == (None, 16)
+    assert ours == code_in_file(launched[0].asm["cubin"], "scale")

@@ -67,7 +67,9 @@ def test_a_triton_fingerprint_is_the_same_from_a_graph_and_from_the_profiler(run
 
 def test_any_provider_has_a_fingerprint(run):
     add, negate = run.first("doubling", "three launches").fingerprint.kernels
-    assert (add.launches, negate.launches, add.code_hash) == (1, 2, None)
+    assert (add.launches, negate.launches, len(add.code_hash)) == (1, 2, 16)
+    assert negate.instructions["load_128"] > 0
+    assert sum(run.first("doubling", "three launches").kernel_shares) == pytest.approx(1, abs=0.01)
     assert "at::native::" in negate.name
 
 

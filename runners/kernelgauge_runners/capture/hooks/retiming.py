@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 
+from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
 from kernelgauge_runners.capture.inside.recorder import OpenCell, current_recorder, rank_and_world_size, uses_gpu
-from kernelgauge_runners.evidence.triton_code import identify
 from kernelgauge_runners.timers import CUPTI_COLD, REVISIONS
 
 
@@ -30,7 +30,6 @@ def retime(
         decline(reason)
         return None
 
-    from kernelgauge_runners.timers.autotuning import record_configs, with_configs
     from kernelgauge_runners.timers.cupti import NoGpuWorkError, time_with_cupti
 
     try:
@@ -38,15 +37,8 @@ def retime(
     except NoGpuWorkError:
         decline(f"where the profiler sees no GPU work, in {current.began.benchmark}")
         return None
-    with suppress(ImportError):  # an interpreter without pydantic
-        from kernelgauge_runners.evidence.fingerprint import fingerprint_of
-
-        prepare()
-        with record_configs() as configs:
-            launches = identify(profiled.launches, function)
-        fingerprint = fingerprint_of(with_configs(launches, configs)).model_dump()
-        current.fingerprint = None if current.timers else fingerprint  # of two calls, either may be the one reported
-
+    # Of two calls, either may be the one reported.
+    current.fingerprint = None if current.timers else take_fingerprint(function, prepare, profiled.launches)
     current.sm_clock_mhz = None if current.timers else profiled.timing.mhz
     current.unsteady = current.unsteady or profiled.timing.unsteady
     current.timer_revision = REVISIONS[CUPTI_COLD]

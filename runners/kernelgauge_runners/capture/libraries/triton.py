@@ -47,8 +47,7 @@ def install(testing: ModuleType) -> None:
     for name in _TIMERS:
         if hasattr(testing, name):
             hooks.watch_timer(testing, name, _DoBench)
-    if recorder.instructions.retime:
-        watch_kernel_loads()
+    watch_kernel_loads()
 
 
 class DoBench(hooks.TimerCall):

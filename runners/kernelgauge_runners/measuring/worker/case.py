@@ -11,8 +11,10 @@ from typing import Any
 from kernelgauge.document.cells import Cell
 from kernelgauge.document.schema import Fingerprint, Result, Status
 from kernelgauge.suite import Benchmark, Skip
+from kernelgauge_runners.evidence import machine_code
 from kernelgauge_runners.evidence.device import describe_device
 from kernelgauge_runners.evidence.fingerprint import fingerprint_of
+from kernelgauge_runners.evidence.launches import trace_launches
 from kernelgauge_runners.evidence.nvml import Card
 from kernelgauge_runners.evidence.triton_code import identify
 from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory, result_of, storable, without_timing
@@ -65,7 +67,7 @@ class _CheckedCell:
     graphs: dict[str, GraphSampler] = field(default_factory=dict)
     clocks: dict[str, WallClockSampler] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
-    fingerprint: Fingerprint | None = None
+    fingerprint: dict[str, Any] | None = None
     not_captured: str | None = None
 
     def add(self, timer: str, samples: Sequence[float], **fields: Any) -> None:
@@ -89,8 +91,9 @@ class _CheckedCell:
 
     def finished(self) -> Finished:
         results = self.results
-        if results:
-            results[0].fingerprint = self.fingerprint
+        if results and self.fingerprint:
+            results[0].fingerprint = Fingerprint(**self.fingerprint)
+            results[0].kernel_shares = self.fingerprint["shares"]
         if self.peak_bytes is not None:
             memory = {"metric": "peak_memory", "unit": "B", "value": float(self.peak_bytes)}
             results = [*results, result_of(self.cell, timer_revision=PEAK_MEMORY_REVISION, **memory)]
@@ -186,7 +189,9 @@ class _CaseRun:
             checked.not_captured = str(error)
             return
         checked.graphs = {timer: graphs[timer] for timer in wanted}
-        checked.fingerprint = fingerprint_of(with_configs(graph.launches, checked.configs)) if graph.launches else None
+        first = next(iter(graphs.values()))
+        if launches := first.timed_launches() if machine_code.is_wanted() else first.launches:
+            checked.fingerprint = fingerprint_of(with_configs(launches, checked.configs))
 
     def _time(self, timer: str) -> None:
         if timer == CUPTI_COLD:
@@ -210,9 +215,10 @@ class _CaseRun:
             if found.timing.samples:
                 call.restore()
                 checked.add_timing(CUPTI_COLD, found.timing)
-                checked.fingerprint = fingerprint_of(
-                    with_configs(identify(found.launches, call.replay), checked.configs)
-                )
+                if not (launches := machine_code.is_wanted() and trace_launches(call.replay)):
+                    call.restore()
+                    launches = identify(found.launches, call.replay)
+                checked.fingerprint = fingerprint_of(with_configs(launches, checked.configs))
             else:
                 del self._checked[cell]
                 self._end(cell, "error", str(NoGpuWorkError()))

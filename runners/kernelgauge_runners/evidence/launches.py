@@ -1,0 +1,161 @@
+"""Lists and times what one real call launches, where no CUDA graph can tell, by listening to CUPTI for that call."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import struct
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from ctypes import byref, c_char_p, c_int, c_uint32, c_void_p
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from kernelgauge_runners.timers import cuda_driver
+from kernelgauge_runners.timers.cuda_driver import DriverError, Launch
+
+PROFILE_VARIABLE = "KERNELGAUGE_PROFILE"  # the process runs under Nsight Compute
+
+_DRIVER_API = 1
+_ENTER = 0
+_CALLBACK_IDS = 1024
+_HEAD_START_CYCLES = 3_000_000  # so that the GPU seldom waits for the host between two events
+_MOST_LAUNCHES = 10_000
+_KINDS = re.compile(
+    r"cu(?:(?P<kernel_ex>LaunchKernelEx)|(?P<kernel>Launch(?:Cooperative)?Kernel)(?:_ptsz)?$"
+    r"|(?P<memcpy>Memcpy)|(?P<memset>Memset)|(?P<graph>GraphLaunch))"
+)
+
+_Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, c_void_p)
+
+
+def trace_launches(call: Callable[[], object]) -> list[Launch] | None:
+    """Make the call, and return its launches. Return None, without a call, if CUPTI is missing or in use."""
+    import torch
+
+    with ExitStack() as stack:
+        trace = _Trace(partial(torch._C._cuda_getCurrentRawStream, torch.cuda.current_device()))
+        stack.callback(trace.close)
+        torch.cuda.synchronize()
+        with _listening(trace.on_driver_call) as is_heard:
+            if not is_heard:
+                return None
+            torch.cuda._sleep(_HEAD_START_CYCLES)
+            trace.is_open = True
+            call()
+        torch.cuda.synchronize()
+        with suppress(DriverError):
+            return trace.launches()
+    return None
+
+
+@contextmanager
+def counting() -> Iterator[None]:
+    """If the process runs under Nsight Compute, have it count the block's launches."""
+    import torch
+
+    with torch.cuda.profiler.profile() if is_counted() else nullcontext():
+        yield
+
+
+def is_counted() -> bool:
+    return PROFILE_VARIABLE in os.environ
+
+
+class _Trace:
+    """Notes each launch, between two events."""
+
+    def __init__(self, current_stream: Callable[[], int]) -> None:
+        self.is_open = False
+        self._current_stream = current_stream
+        self._seen: list[tuple[Launch, list[c_void_p]]] = []
+        self._failed = False
+
+    def on_driver_call(self, _: int, __: int, callback_id: int, data: int) -> None:
+        if not self.is_open or self._failed:
+            return
+        site, parameters, symbol = struct.unpack("I12xQ8xQ", ctypes.string_at(data, 40))  # of CUpti_CallbackData
+        if site == _ENTER:
+            self._seen.append((_read_launch(_kinds()[callback_id], parameters, symbol), []))
+        try:
+            self._seen[-1][1].append(cuda_driver.record_event(self._current_stream()))
+        except DriverError:
+            self._failed = True
+        self._failed |= len(self._seen) > _MOST_LAUNCHES
+
+    def launches(self) -> list[Launch]:
+        if self._failed or any(len(events) != 2 for _, events in self._seen):  # as when two threads launch at once
+            raise DriverError("The launches could not be followed.")
+        timed = (replace(launch, us=cuda_driver.elapsed_us(*events)) for launch, events in self._seen)
+        return [cuda_driver.with_handle(launch) if launch.function else launch for launch in timed]
+
+    def close(self) -> None:
+        cuda_driver.destroy_events(event for _, events in self._seen for event in events)
+
+
+def _read_launch(kind: str, parameters: int, symbol: int) -> Launch:
+    if kind == "kernel":
+        function, *sizes = struct.unpack("Q7I", ctypes.string_at(parameters, 36))
+    elif kind == "kernel_ex":
+        config, function = struct.unpack("QQ", ctypes.string_at(parameters, 16))
+        sizes = list(struct.unpack("7I", ctypes.string_at(config, 28)))
+    else:
+        return Launch(kind)
+    name = ctypes.string_at(symbol).decode(errors="replace") if symbol else "kernel"
+    return Launch(name, tuple(sizes[:3]), tuple(sizes[3:6]), shared_memory=sizes[6], function=function)
+
+
+@contextmanager
+def _listening(listener: Callable[[int, int, int, int], None]) -> Iterator[bool]:
+    cupti, subscriber, callback = _cupti(), c_void_p(), _Callback(listener)
+    if cupti is None:
+        yield False
+        return
+    is_refused = cupti.cuptiSubscribe(byref(subscriber), callback, None) != 0
+    if is_refused and _detach_idle_profiler(cupti):
+        is_refused = cupti.cuptiSubscribe(byref(subscriber), callback, None) != 0
+    if is_refused:
+        yield False
+        return
+    try:
+        for callback_id in _kinds():
+            cupti.cuptiEnableCallback(1, subscriber, _DRIVER_API, callback_id)
+        yield True
+    finally:
+        cupti.cuptiUnsubscribe(subscriber)
+
+
+def _detach_idle_profiler(cupti: ctypes.CDLL) -> bool:
+    """CUPTI takes one subscriber. `torch.profiler` stays one after its first trace, and needs that for no later one.
+
+    Before CUDA 12.6, detaching CUPTI crashes a process that has used graphs. Triton's profiler does need to stay.
+    """
+    import torch
+
+    version = tuple(map(int, str(torch.version.cuda).split(".")[:2]))
+    if version < (12, 6) or torch._C._autograd._profiler_enabled() or "triton.profiler" in sys.modules:
+        return False
+    return bool(cupti.cuptiFinalize() == 0)
+
+
+@cache
+def _kinds() -> dict[int, str]:
+    """The driver's calls that put work on the GPU, by their ids in CUPTI."""
+    cupti, name, kinds = _cupti(), c_char_p(), {}
+    for callback_id in range(_CALLBACK_IDS):
+        is_known = cupti and cupti.cuptiGetCallbackName(_DRIVER_API, callback_id, byref(name)) == 0
+        if is_known and (found := _KINDS.match((name.value or b"").decode())):
+            kinds[callback_id] = str(found.lastgroup)
+    return kinds
+
+
+@cache
+def _cupti() -> ctypes.CDLL | None:
+    """The copy that torch has loaded, which fits its CUDA."""
+    with suppress(OSError):
+        found = re.search(r"/.*/libcupti\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
+        return ctypes.CDLL(found[0]) if found else None
+    return None

@@ -1,0 +1,95 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from kernelgauge.document.parsing import parse_document
+from tests.support.commands import KERNELGAUGE
+from tests.support.paired import CostedProject
+
+pytestmark = pytest.mark.gpu
+
+LIBRARIES = ["eager", "cublas", "cudnn", "flash", "cutlass", "inductor"]
+NOBODY = 65534
+SCRIPT = """
+import torch
+from triton.testing import do_bench
+
+x = torch.randn(4096, 4096, device="cuda")
+y = torch.empty_like(x)
+for rows in (2048, 4096):
+    print(do_bench(lambda: torch.mul(x{}[:rows], 2, out=y[:rows])))
+    with torch.profiler.profile() as profile:
+        y.sum().item()
+    print("profiled", any(event.device_time_total for event in profile.key_averages()))
+"""
+
+
+@pytest.fixture(scope="module")
+def libraries():
+    script = Path(__file__).with_name("libraries_on_gpu.py")
+    finished = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    return json.loads(finished.stdout.splitlines()[-1])
+
+
+def kernels_of(fingerprint):
+    return [kernel for kernel in fingerprint["kernels"] if kernel["grid"]]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_the_code_is_what_cupti_saw_loaded_and_the_occupancy_is_the_drivers(libraries, library):
+    found = libraries[library]
+    assert kernels_of(found["graph"])
+    for kernel in kernels_of(found["graph"]):
+        assert kernel["code_hash"] in found["hashes"]
+        assert kernel["blocks_per_sm"] == found["blocks"][kernel["name"]]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_real_call_has_the_kernels_of_its_graph_also_between_two_profiles(libraries, library):
+    found = libraries[library]
+    assert kernels_of(found["traced"]) == kernels_of(found["traced after"]) == kernels_of(found["graph"])
+    names = {kernel["name"] for kernel in kernels_of(found["graph"])}
+    assert names <= found["profiled"].keys() & found["profiled again"].keys()
+
+
+@pytest.mark.parametrize("source", ["graph", "traced"])
+def test_shares_are_near_the_profilers(libraries, source):
+    times, fingerprint = libraries["eager"]["profiled"], libraries["eager"][source]
+    for kernel, share in zip(fingerprint["kernels"], fingerprint["shares"], strict=True):
+        assert share == pytest.approx(times.get(kernel["name"], 0) / sum(times.values()), abs=0.06)
+
+
+def test_an_ordinary_user_captures_machine_code_beside_the_scripts_own_profiler():
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name)).chmod(0o777)
+        (folder / "bench.py").write_text(SCRIPT.format(""))
+        finished = subprocess.run(
+            [*KERNELGAUGE, "capture", "bench.py", "--output", "run.json"],
+            cwd=folder,
+            env={**os.environ, "HOME": name, "XDG_STATE_HOME": name, "XDG_CACHE_HOME": name},
+            user=NOBODY if os.getuid() == 0 else None,
+            capture_output=True,
+            text=True,
+        )
+        assert (finished.returncode, finished.stdout.count("profiled True")) == (0, 2), finished.stderr
+        results = parse_document((folder / "run.json").read_bytes()).results
+    assert [result.fingerprint.kernels[0].instructions["load_128"] > 0 for result in results] == [True, True]
+
+
+def test_a_script_is_explained_with_counters(tmp_path):
+    project = CostedProject.start(tmp_path / "project")
+    for view in ("", ".T"):
+        project.commit(files={"bench.py": SCRIPT.format(view).partition("    with")[0]})
+    finished = project.kernelgauge("explain", "HEAD^", "HEAD", "--filter", "rows=4096")
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "Another kernel is launched: elementwise_kernel<MulFunctor>" in finished.stdout
+    page = (project.path / "explanation.html").read_text()
+    assert "<td>LDG.E.128" in page
+    assert ("global sectors, over the ideal" in page) == bool(shutil.which("ncu")), finished.stdout
