@@ -77,7 +77,8 @@ def judge_rounds(rounds: Sequence[Round], gpu: str, min_effect: MinEffect = lamb
                 _without_pair(Item("missing", gpu, cell.benchmark, cell.params, cell.provider, True), base, head)
             )
     for item in to_diagnose(items):
-        item.diagnosis = diagnose(*evidence_of(item.cell, rounds), item.worsening)
+        before, after = evidence_of(item.cell, rounds)
+        item.diagnosis = diagnose(before, after, item.worsening)
     open_cells |= (base.to_retry() & head.measured) | head.to_retry()
     return Judgement(items, frozenset(open_cells))
 

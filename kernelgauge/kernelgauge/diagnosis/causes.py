@@ -29,9 +29,11 @@ Kind = Literal[
     "waves",
     "idle SMs",
     "more blocks",
+    "memory traffic",
     "barriers",
     "more instructions",
 ]
+SYMPTOMS = ("memory traffic", "barriers", "more instructions")  # these come with most other causes
 
 WIDTHS = (8, 16, 32, 64, 128, 256)
 PRECISE = "precise_"  # and the function's name: an instruction class
@@ -39,6 +41,8 @@ PRECISE = "precise_"  # and the function's name: an instruction class
 _ANY = math.inf
 _MARKED = 1.25  # a smaller ratio of counts comes with any edit
 _LONGEST_CHOICE = 200
+_MEMORY_BOUND_PERCENT = 40
+_WRITE_BACK_BYTES = 2**25  # by so much the traffic varies with what the L2 cache still holds at the end
 _REGISTER_LIMIT_STEP = 8
 _SINE_STACK_WORDS = 16  # the precise sine keeps an array in local memory for large arguments
 
@@ -62,9 +66,12 @@ Rule = Callable[[Kernel, Kernel], Iterator[Finding]]
 
 
 def find_causes(old: Kernel, new: Kernel) -> list[Finding]:
-    rules: list[Rule] = [_autotuner, _other_kernel, _spills, _bank_conflicts, _occupancy, _grid, _global_accesses]
+    rules: list[Rule] = [_autotuner, _other_kernel, _spills, _occupancy, _grid]
+    rules += [_global_accesses, _bank_conflicts, _traffic]
     if old.count("all") and new.count("all"):
-        rules += [_tensor_cores, _pipelining, _arithmetic, _synchronisation]
+        rules += [_tensor_cores, _pipelining]
+        if old.name == new.name:  # another kernel has much code that this call never reaches
+            rules += [_arithmetic, _synchronisation]
     return [finding for rule in rules for finding in rule(old, new)]
 
 
@@ -104,10 +111,23 @@ def _global_accesses(old: Kernel, new: Kernel) -> Iterator[Finding]:
         what = f"loads and stores {widths[0]}" if widths[1:] == widths[:1] else ", and ".join(parts)
         yield Finding("vectorisation", f"{new.name} now {what}.", ratio)
     # A thread that takes its 16 bytes in four loads also asks for each sector four times. That is no second cause.
+    sectors = {
+        "load": _excess(new.counters.load_sectors, old.counters.load_sectors),
+        "store": _excess(new.counters.store_sectors, old.counters.store_sectors),
+    }
+    is_more = any((sectors[verb] or 0) > _MARKED * wide / narrow for verb, (wide, narrow) in narrowed.items())
     before, after = (_excess(one.counters.sectors, one.counters.ideal_sectors) for one in (old, new))
-    if before and after and after / before > _MARKED * ratio:
+    if before and after and after / before > _MARKED * (1 if is_more else ratio):
         text = f"{new.name}'s accesses are not coalesced: they touch {after:.1f}× the sectors that they need"
         yield Finding("uncoalesced", f"{text}, up from {before:.1f}×.", after / before)
+
+
+def _traffic(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    before, after = old.counters.dram_bytes, new.counters.dram_bytes
+    is_bound = (new.counters.dram_percent or 0) >= _MEMORY_BOUND_PERCENT
+    if before and after and after > max(_MARKED * before, before + _WRITE_BACK_BYTES) and is_bound:
+        text = f"{new.name} moves more data: its DRAM traffic went {_from_to_bytes(before, after)}."
+        yield Finding("memory traffic", text, after / before)
 
 
 def _narrowed(old: Kernel, new: Kernel, verb: str) -> tuple[int, int] | None:
@@ -120,11 +140,12 @@ def _narrowed(old: Kernel, new: Kernel, verb: str) -> tuple[int, int] | None:
 
 def _pipelining(old: Kernel, new: Kernel) -> Iterator[Finding]:
     before, after = old.launch.shared_memory or 0, new.launch.shared_memory or 0
-    same_tiles = _same_shape(old, new) and old.count("mma", "wgmma") >= new.count("mma", "wgmma")
+    products = old.count("mma", "wgmma"), new.count("mma", "wgmma")
+    same_tiles = _same_shape(old, new) and products[0] >= products[1] and all(products) == any(products)
     if old.count("async_copy") and not new.count("async_copy"):
         text = f"{new.name} is no longer pipelined: it has no asynchronous copies, so it waits for each load."
         yield Finding("pipelining", text, _ANY)
-    elif same_tiles and 0 < new.count("async_copy") <= old.count("async_copy") and after * _MARKED <= before:
+    elif same_tiles and 0 < new.count("async_copy") <= old.count("async_copy") and 0 < after * _MARKED <= before:
         text = f"{new.name}'s pipeline has fewer stages: its shared memory went {_from_to_bytes(before, after)}."
         yield Finding("pipelining", text, _WITHOUT_PIPELINE)
 
@@ -249,5 +270,5 @@ def _excess(actual: float | None, ideal: float | None) -> float | None:
     return actual / ideal if actual and ideal else None
 
 
-def _from_to_bytes(before: int, after: int) -> str:
+def _from_to_bytes(before: float, after: float) -> str:
     return f"from {format_value(before, 'B')} to {format_value(after, 'B')}"

@@ -7,12 +7,13 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from kernelgauge.diagnosis.causes import Kind, find_causes
+from kernelgauge.diagnosis.causes import SYMPTOMS, Kind, find_causes
 from kernelgauge.diagnosis.kernels import TRANSFERS, Evidence, Kernel, Matching, match_kernels
 from kernelgauge.document.schema import Text
 from kernelgauge.text import counted
 
 _LEAST_PART = 0.25
+_HALF = 0.5
 _LARGE_PART = 0.75  # from here on a cause is enough by itself, given how rough the bounds are
 _SHARE_ERROR = 0.02  # a share comes from one call
 _MOST_CAUSES = 5
@@ -52,8 +53,10 @@ def diagnose(before: Evidence | None, after: Evidence | None, slowdown: float) -
         return None
     slowdown = min(slowdown, _LARGEST_SLOWDOWN)
     matching = match_kernels(before, after)
-    found = [*_of_added_kernels(matching, slowdown), *_within_kernels(matching, slowdown)]
-    causes = sorted((cause for cause in found if cause.explains >= _LEAST_PART), key=_rank)[:_MOST_CAUSES]
+    found = sorted((*_of_added_kernels(matching, slowdown), *_within_kernels(matching, slowdown)), key=_rank)
+    causes = [cause for cause in found if cause.explains >= _LEAST_PART and cause.kind not in SYMPTOMS][:_MOST_CAUSES]
+    if found and found[0].kind in SYMPTOMS and found[0].explains >= _HALF:  # it explains the most
+        causes = [found[0], *causes][:_MOST_CAUSES]
     if causes:
         return Diagnosis(outcome="causes", summary=_summary(causes[0]), causes=causes)
     if not (matching.gone or matching.added) and all(_is_identical(*pair) for pair in matching.pairs):
@@ -99,7 +102,7 @@ def _rank(cause: Cause) -> tuple[float, int]:
 
 
 def _summary(first: Cause) -> str:
-    rest = f" That explains at most {first.explains:.0%} of the slowdown." if first.explains < 0.5 else ""
+    rest = f" That explains at most {first.explains:.0%} of the slowdown." if first.explains < _HALF else ""
     return first.text + rest
 
 

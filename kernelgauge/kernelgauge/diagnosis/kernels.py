@@ -29,6 +29,8 @@ class Counters(NamedTuple):
     instructions: float | None = None
     sectors: float | None = None  # of global memory, asked for by all warps
     ideal_sectors: float | None = None  # had the accesses been coalesced
+    load_sectors: float | None = None
+    store_sectors: float | None = None
     wavefronts: float | None = None  # of shared memory
     ideal_wavefronts: float | None = None  # had there been no bank conflict
     local_sectors: float | None = None
@@ -62,10 +64,10 @@ class Evidence:
 
     def kernels(self) -> list[Kernel]:
         launches = self.fingerprint.kernels
-        shares = [1.0] if len(launches) == 1 else self.shares or [None] * len(launches)
+        unknown: Sequence[float | None] = [1.0] if len(launches) == 1 else [None] * len(launches)
         return [
             Kernel(launch, share, self.counters.get(place, Counters()), self.fingerprint.sm_count)
-            for place, (launch, share) in enumerate(zip(launches, shares, strict=True))
+            for place, (launch, share) in enumerate(zip(launches, self.shares or unknown, strict=True))
         ]
 
 
