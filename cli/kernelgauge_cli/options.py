@@ -149,10 +149,13 @@ Better = Annotated[
     option("--better", "lower|higher", "Which direction is better, for a unit that does not tell.", _SCRIPTS),
 ]
 
-# For `ab`, `bisect` and `backfill`.
+# For `ab`, `bisect`, `explain` and `backfill`.
 
 _BUDGET = "When to stop"
+_PYTHON = "The interpreter or virtual environment that runs the {}; by default this one."
 
+BasePython = Annotated[str | None, option("--base-python", "PYTHON", _PYTHON.format("base"))]
+HeadPython = Annotated[str | None, option("--head-python", "PYTHON", _PYTHON.format("head"))]
 Suites = Annotated[
     list[str] | None,
     option("--suite", "SUITE", "A suite, as for run; by default those in the settings. Repeatable.", _SUITES),

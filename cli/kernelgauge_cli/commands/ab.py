@@ -9,13 +9,10 @@ import typer
 
 from kernelgauge.errors import UserError
 from kernelgauge_cli import options
-from kernelgauge_cli.options import option
 from kernelgauge_cli.parsing import App
 from kernelgauge_cli.terminal import note
 
 app = App()
-
-_PYTHON = "The interpreter or virtual environment that runs the {}; by default this one."
 
 
 @app.command()
@@ -27,8 +24,8 @@ def ab(
     *,
     workload: options.WorkloadFlags,
     limits: options.AbLimitFlags,
-    base_python: Annotated[str | None, option("--base-python", "PYTHON", _PYTHON.format("base"))] = None,
-    head_python: Annotated[str | None, option("--head-python", "PYTHON", _PYTHON.format("head"))] = None,
+    base_python: options.BasePython = None,
+    head_python: options.HeadPython = None,
     all_rows: options.AllSeries = False,
     chosen: options.FormatFlags,
     output: Annotated[

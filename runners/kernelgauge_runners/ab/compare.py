@@ -15,6 +15,7 @@ from kernelgauge.document.schema import Commit
 from kernelgauge.errors import UserError
 from kernelgauge.text import counted
 from kernelgauge_runners.ab.checkouts import Checkout, CheckoutCache
+from kernelgauge_runners.ab.explain import Explained, explain
 from kernelgauge_runners.ab.rounds import Budget, PairedRun, alternate
 from kernelgauge_runners.ab.sides import Side, open_side
 from kernelgauge_runners.ab.workload import Workload
@@ -42,11 +43,13 @@ class Comparison:
     base: Commit
     head: Commit
     conclusive_items: list[reports.Item]
+    explained: list[Explained]
 
 
 def compare_commits(
-    checkouts: CheckoutCache, base: SideSpec, head: SideSpec, workload: Workload, budget: Budget
+    checkouts: CheckoutCache, base: SideSpec, head: SideSpec, workload: Workload, budget: Budget, *, explains: int = 0
 ) -> Comparison:
+    """`explains` is how many of the regressions to explain."""
     repository = checkouts.repository
     shas = [
         snapshot(repository, checkouts.note) if one.revision is None else find_commit(repository, one.revision)
@@ -67,6 +70,7 @@ def compare_commits(
         run = alternate(sides[0], sides[1], budget, checkouts.note, workload.former_cells)
         notes = list(_notes(sides[0], sides[1], workload, run))
         conclusive = conclusive_items(run, sides)
+        explained = explain(sides, run, explains, repository, checkouts.note) if explains else []
     commits = [_commit(repository, one, sha) for one, sha in zip((base, head), shas, strict=True)]
     named = [
         reports.Side(name=one.revision or _WORKING_TREE, commit=commit.sha)
@@ -74,7 +78,7 @@ def compare_commits(
     ]
     report = reports.build_report(named[0], named[1], run.judgement.items, notes)
     report.verdict = overall_verdict(report, budget.min_effect)
-    return Comparison(report, run, commits[0], commits[1], conclusive)
+    return Comparison(report, run, commits[0], commits[1], conclusive, explained)
 
 
 def conclusive_items(run: PairedRun, sides: Sequence[Side]) -> list[reports.Item]:

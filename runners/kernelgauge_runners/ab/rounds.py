@@ -33,11 +33,15 @@ class Budget:
 
 @dataclass(frozen=True)
 class PairedRun:
-    """The outcome of all rounds. `measurements` has the base's and the head's of each."""
+    """The outcome of all rounds. `measurements` has the base's and the head's of each.
+
+    `formers` gives the current name of each cell that a side may know by an older one.
+    """
 
     judgement: Judgement
     measurements: list[tuple[Measurement, Measurement]]
     interrupted: bool
+    formers: Mapping[Cell, Cell]
 
     def documents(self, base: Commit, head: Commit) -> Iterator[RunDocument]:
         """Yield two documents a round, from which `rounds_of` gets the rounds back."""
@@ -52,10 +56,7 @@ class PairedRun:
 def alternate(
     base: Side, head: Side, budget: Budget, note: Callable[[str], None], formers: Mapping[Cell, Cell] | None = None
 ) -> PairedRun:
-    """Run the rounds. An interruption keeps the finished ones, or raises StoppedError if there is none.
-
-    `formers` gives the current name of each cell that a side may know by an older one.
-    """
+    """Run the rounds. An interruption keeps the finished ones, or raises StoppedError if there is none."""
     formers = formers or {}
     measurements: list[tuple[Measurement, Measurement]] = []
     judgement = Judgement([], frozenset())
@@ -82,8 +83,8 @@ def alternate(
     except StoppedError:
         if not measurements:
             raise
-        return PairedRun(judgement, measurements, True)
-    return PairedRun(judgement, measurements, False)
+        return PairedRun(judgement, measurements, True, formers)
+    return PairedRun(judgement, measurements, False, formers)
 
 
 def _current(found: Measurement, formers: Mapping[Cell, Cell]) -> Measurement:

@@ -37,7 +37,7 @@ class ScriptSide:
     ) -> None:
         self.checkout = checkout
         self.sources: Mapping[str, str] = {}
-        self._name = name
+        self.name = name
         self._workload = workload
         self._note = note
         self._stop = stop
@@ -73,13 +73,13 @@ class ScriptSide:
         captured = self._capture_for(wanted)
         # Retried at once, because the cells that a crash loses would look removed, and no later round asks for them.
         if self._workload.repeats_crashed and _has_crashed(captured) and not self._is_crashing:
-            self._note_once(f"A script crashed at the {self._name}, so it runs again.")
+            self._note_once(f"A script crashed at the {self.name}, so it runs again.")
             captured = self._capture_for(wanted)
         self._is_crashing = _has_crashed(captured)
-        self.checkout.guard.check(self._name)
+        self.checkout.guard.check(self.name)
         found = captured.measurement
         if captured.problems and not found.results and wanted is None:
-            raise LoadError(f"At the {self._name} ({short_sha(self.checkout.sha)}): {captured.problems[0]}")
+            raise LoadError(f"At the {self.name} ({short_sha(self.checkout.sha)}): {captured.problems[0]}")
         for problem in captured.problems if wanted is None else ():
             self._note_once(problem)
         self._device = self._device or found.device
@@ -87,6 +87,14 @@ class ScriptSide:
         kept = None if wanted is None else {*wanted, *self._crash_cells}
         results = [result for result in found.results if kept is None or result.cell in kept]
         return replace(found, device=self._device, results=[*results, *self._clean_ends(captured)])
+
+    def call_once(self, cells: Collection[Cell], wrapper: Sequence[str]) -> None:
+        usual = self._options
+        self._options = replace(usual, wrapper=tuple(wrapper), retime=False)  # two profilers cannot share a process
+        try:
+            self._capture_for(cells)
+        finally:
+            self._options = usual
 
     def close(self) -> None:
         """Do nothing, since no process outlives a capture."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Protocol
 
@@ -18,6 +18,7 @@ from kernelgauge_runners.measuring.options import Measurement
 class Side(Protocol):
     """The base or the head of an A/B, or the one commit that an agent measures."""
 
+    name: str
     checkout: Checkout
     sources: Mapping[str, str]  # each measured benchmark's suite or script
 
@@ -29,6 +30,9 @@ class Side(Protocol):
 
     def measure(self, cells: Collection[Cell] | None = None) -> Measurement:
         """Measure those of `cells` that this side has, or the whole workload. Raise LoadError if it does not load."""
+
+    def call_once(self, cells: Collection[Cell], wrapper: Sequence[str]) -> None:
+        """Have Nsight Compute, which `wrapper` starts, count one call of each of these cells."""
 
     def close(self) -> None: ...
 

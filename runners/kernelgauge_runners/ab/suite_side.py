@@ -7,7 +7,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Collection, Mapping
+import pickle
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from kernelgauge.document.cells import Cell
@@ -34,10 +38,12 @@ from kernelgauge_runners.measuring.session import Session
 from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Worker, WorkerLostError
 from kernelgauge_runners.planning.filter_parser import parse_filter
 from kernelgauge_runners.planning.suites import PlannedCell, is_file_name
+from kernelgauge_runners.processes import Child, module_command
 from kernelgauge_runners.timers import HOST, check_timer_names
 
 _LINGER_SECONDS = 2  # for NVML to forget the other side's worker
 _ROUNDS_OF_THE_FIRST_FORK_SERVER = 2
+_ONE_CALL = "kernelgauge_runners.measuring.worker.one_call"
 
 
 class SuiteSide:
@@ -53,7 +59,7 @@ class SuiteSide:
         require_worker_packages(checkout.python, checkout.variables)
         self.checkout = checkout
         self.sources: Mapping[str, str] = {}
-        self._name = name
+        self.name = name
         self._workload = workload
         self._stop = stop
         self._filter = parse_filter(workload.cell_filter) if workload.cell_filter else None
@@ -103,6 +109,17 @@ class SuiteSide:
         self._check_imports()
         return measurement
 
+    def call_once(self, cells: Collection[Cell], wrapper: Sequence[str]) -> None:
+        planned, options = [one for one in self._cells if one.cell in cells], self._options
+        deadline = time.monotonic() + START_SECONDS + options.cell_timeout * len(planned)
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            pickle.dump(planned, file)
+            command = [*wrapper, *module_command(options.python, _ONE_CALL), file.name]
+            variables = {**os.environ, **options.variables}
+            with Child(command, cwd=options.directory, env=variables, stdin=subprocess.DEVNULL, stdout=2) as child:
+                while child.wait(0.1) is None and time.monotonic() < deadline:
+                    self._stop.check()
+
     def close(self) -> None:
         self._worker.close()
 
@@ -133,10 +150,10 @@ class SuiteSide:
     def _check_imports(self) -> None:
         self._ask(Call(report_from_worker), UserError)
         self._worker.end()
-        self.checkout.guard.check(self._name)
+        self.checkout.guard.check(self.name)
 
     def _ask(self, request: Request, failure: type[UserError]) -> list[Reply]:
         try:
             return self._worker.complete(request, START_SECONDS, self._stop.check)
         except WorkerLostError as lost:
-            raise failure(f"At the {self._name} ({short_sha(self.checkout.sha)}): {lost.summary}") from None
+            raise failure(f"At the {self.name} ({short_sha(self.checkout.sha)}): {lost.summary}") from None

@@ -20,6 +20,8 @@ from kernelgauge.text import counted, short_sha
 from kernelgauge_runners.ab.builds import BuildError, Recipe
 from kernelgauge_runners.ab.checkouts import Checkout, CheckoutCache
 from kernelgauge_runners.ab.compare import conclusive_items
+from kernelgauge_runners.ab.explain import explain
+from kernelgauge_runners.ab.explanation_page import to_explanation
 from kernelgauge_runners.ab.old_commit import BenchmarkFiles, measure_old_commit
 from kernelgauge_runners.ab.rounds import Budget, alternate
 from kernelgauge_runners.ab.sides import open_side
@@ -156,6 +158,7 @@ class _Job:
         effects = {one.cell: one.min_effect for one in self._order.cells}
         budget = Budget(min_effect=lambda cell: effects.get(cell, DEFAULT_MIN_EFFECT))
         budget = replace(budget, seconds=self._order.seconds or budget.seconds)
+        explains = self._order.explains
         timers = {timer for one in self._order.cells for timer in one.timers}
         for workload in (usual.timed_by(timers) for usual in self._workloads(head.settings)):
             with (
@@ -163,12 +166,14 @@ class _Job:
                 open_side(HEAD, head.checkout, workload, _note, self._stop) as after,
             ):
                 run = alternate(before, after, budget, _note, self._order.former_cells)
+                explained = explain((before, after), run, 1, self._mirror.repository, _note) if explains else []
             self._stop.check()
             if run.judgement.items:
                 break
         return Report(
             outcome="done",
             items=conclusive_items(run, (before, after)),
+            explanation=to_explanation(explained[0]) if explained else None,
             environment=run.measurements[0][1].environment,
             commits=[self._mirror.repository.commit(side.checkout.sha) for side in (base, head)],
         )

@@ -12,6 +12,7 @@
     report, lead     reports.report_release, reports.lead_over_rivals
     export           export.export_history
     ab, bisect       ab.compare_revisions, ab.bisect_revisions
+    explain          explain.explain_alert, explain.explain_revisions
     backfill         backfill.backfill_commits
     trigger, jobs    jobs.trigger_jobs, list_jobs, get_job, cancel_job
     agent            agent.run_agent

@@ -82,10 +82,10 @@ def compare_revisions(
         raise UserError(f"Cannot write {output}: its folder is missing.")
     delivery = Delivery(None, Spool.at(None), output, note)
     with prepare(options, note) as (checkouts, workload, budget):
-        left_out = _note_left_out_scripts(options, note)
+        left_out = note_left_out_scripts(options, note)
         comparison = compare_commits(checkouts, *sides, workload, budget)
     comparison.report.notes += left_out
-    _require_cells(comparison.report, options)
+    require_cells(comparison.report, options)
     if output is not None:
         delivery.save(*comparison.run.documents(comparison.base, comparison.head))
         try:
@@ -106,9 +106,9 @@ def bisect_revisions(
     """Find the commit after `good`, and up to `bad`, that made cells slower or made them fail."""
     options = options or AbOptions()
     with prepare(options, note) as (checkouts, workload, budget):
-        _note_left_out_scripts(options, note)
+        note_left_out_scripts(options, note)
         bisection = bisect_commits(checkouts, good, bad, workload, budget, on_probe)
-    _require_cells(bisection.ends, options)
+    require_cells(bisection.ends, options)
     return bisection
 
 
@@ -183,7 +183,7 @@ def _join_commands(commands: Sequence[str]) -> str:
     return "\n".join(f"sh -ec {shlex.quote(one)}" for one in given) if len(given) > 1 else "".join(given)
 
 
-def _note_left_out_scripts(options: AbOptions, note: Note) -> list[str]:
+def note_left_out_scripts(options: AbOptions, note: Note) -> list[str]:
     """If the settings have both suites and scripts, say that only the suites are measured, and return that note."""
     settings = load_settings()
     if options.suites or options.scripts or not (settings.suites and settings.scripts):
@@ -193,7 +193,7 @@ def _note_left_out_scripts(options: AbOptions, note: Note) -> list[str]:
     return [sentence]
 
 
-def _require_cells(report: Report, options: AbOptions) -> None:
+def require_cells(report: Report, options: AbOptions) -> None:
     if report.items:
         return
     if options.cell_filter:

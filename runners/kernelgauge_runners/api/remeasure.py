@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -15,9 +15,10 @@ from kernelgauge.document.cells import Cell
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact
 from kernelgauge.text import counted, short_sha
-from kernelgauge_runners.ab.compare import SideSpec, compare_commits
+from kernelgauge_runners.ab.compare import Comparison, SideSpec, compare_commits
 from kernelgauge_runners.api import Note
 from kernelgauge_runners.api.ab import AbOptions, prepare
+from kernelgauge_runners.context.git import resolve_here
 from kernelgauge_runners.context.settings import load_settings
 
 
@@ -42,34 +43,54 @@ def remeasure_findings(gate: Gate, client: Client, suites: Sequence[str], note: 
     return gate.model_copy(update={"findings": sorted(findings, key=lambda finding: finding.rank)})
 
 
-def _measure(
-    base: str, head: str, findings: Sequence[Finding], client: Client, suites: Sequence[str], note: Note
-) -> tuple[str, list[Item]]:
-    """The GPU model, and what the A/B found. What to run comes from this machine's settings, never from the server."""
-    wanted = [item for finding in findings for item in finding.cells]
-    cells = frozenset(item.cell for item in wanted)
+def compare_cells(
+    base: SideSpec,
+    head: SideSpec,
+    timers: Mapping[Cell, Sequence[str]],
+    client: Client,
+    options: AbOptions,
+    note: Note,
+    *,
+    explains: int = 0,
+) -> list[Comparison]:
+    """An A/B of cells that the server has named, for the suites and then for the scripts, until all are found.
+
+    What to run comes from `options` or this machine's settings, never from the server.
+    """
+    cells = frozenset(timers)
     rules = client.get("/settings")
     renames = Renames(NameRule(**rule) for rule in client.items("/renames"))  # either commit may predate one
 
     def min_effect(cell: Cell) -> float:
-        return float(rules["benchmarks"].get(cell.benchmark, {}).get("min_effect") or rules["min_effect"])
+        own = rules["benchmarks"].get(cell.benchmark, {}).get("min_effect")
+        return float(options.min_effect or own or rules["min_effect"])
 
-    note(f"Measuring {counted(len(cells), 'cell')} again, in turn with {short_sha(base)}.")
-    with prepare(AbOptions(suites), note) as (checkouts, workload, budget):
+    with prepare(options, note) as (checkouts, workload, budget):
         workloads = [workload]
-        if workload.suites and not suites and (scripts := load_settings().scripts):
+        if workload.suites and not options.suites and (scripts := load_settings().scripts):
             workloads.append(replace(workload, suites=(), scripts=tuple(scripts)))
-        # At HEAD it is the working tree that was measured, with any changes that it has.
-        head_side = SideSpec(None if checkouts.repository.resolve("HEAD") == head else head)
         budget = replace(budget, min_effect=min_effect)
-        items: list[Item] = []
+        comparisons = []
         for usual in workloads:
             formers = {old: cell for cell in cells for old in islice(renames.spellings(cell), 1, limits.ENTRIES)}
-            narrowed = replace(usual, cells={*cells, *formers}, former_cells=formers).timed_by(
-                i.timer or "" for i in wanted if i.cell in cells
-            )
-            comparison = compare_commits(checkouts, SideSpec(base), head_side, narrowed, budget)
-            items += comparison.conclusive_items
-            if not (cells := cells - {item.cell for item in items}):
+            narrowed = replace(usual, cells={*cells, *formers}, former_cells=formers)
+            narrowed = narrowed.timed_by(timer for cell in cells for timer in timers[cell])
+            comparisons.append(compare_commits(checkouts, base, head, narrowed, budget, explains=explains))
+            if not (cells := cells - {item.cell for item in comparisons[-1].conclusive_items}):
                 break
-    return comparison.run.measurements[0][1].device.model, items
+    return comparisons
+
+
+def _measure(
+    base: str, head: str, findings: Sequence[Finding], client: Client, suites: Sequence[str], note: Note
+) -> tuple[str, list[Item]]:
+    """The GPU model, and what the A/B found."""
+    timers: dict[Cell, list[str]] = {}
+    for item in (item for finding in findings for item in finding.cells):
+        timers.setdefault(item.cell, []).append(item.timer or "")
+    note(f"Measuring {counted(len(timers), 'cell')} again, in turn with {short_sha(base)}.")
+    # At HEAD it is the working tree that was measured, with any changes that it has.
+    head_side = SideSpec(None if resolve_here("HEAD") == head else head)
+    comparisons = compare_cells(SideSpec(base), head_side, timers, client, AbOptions(suites), note)
+    items = [item for comparison in comparisons for item in comparison.conclusive_items]
+    return comparisons[-1].run.measurements[0][1].device.model, items

@@ -145,12 +145,15 @@ def resolve_relative(revision: str) -> str:
 
     Any other is returned as it is, for a server to resolve: its branches and tags are the newer.
     """
-    if not _RELATIVE_REVISION.search(revision):
-        return revision
+    return (_RELATIVE_REVISION.search(revision) and resolve_here(revision)) or revision
+
+
+def resolve_here(revision: str) -> str | None:
+    """The sha of a revision in the working directory's clone, if there are both."""
     try:
-        return Repository.containing(Path.cwd()).resolve(revision) or revision
+        return Repository.containing(Path.cwd()).resolve(revision)
     except GitError:
-        return revision
+        return None
 
 
 def without_git_location(environment: Mapping[str, str]) -> dict[str, str]:
