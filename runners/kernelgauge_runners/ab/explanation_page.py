@@ -85,11 +85,11 @@ def headline(explained: Explained) -> str:
     """The measured change, and the first finding."""
     item = explained.item
     values = " to ".join(format_value(value or 0, item.unit or "") for value in (item.base, item.head))
-    measured = f"from {values} ({format_change(item.change or 0)})"
     if item.verdict == "regressed":
-        return f"{item.worsening:.0%} slower, {measured}. {explained.diagnosis.summary if explained.diagnosis else ''}"
+        finding = explained.diagnosis.summary if explained.diagnosis else ""
+        return f"{item.worsening:.0%} slower, from {values}. {finding}".strip()
     verdict = {"same": "Not slower here", "improved": "Faster here"}.get(item.verdict, "Undecided")
-    return f"{verdict}: it went {measured}."
+    return f"{verdict}: it went from {values} ({format_change(item.change or 0)})."
 
 
 def to_page(explained: Explained) -> str:
