@@ -12,7 +12,7 @@ sys.dont_write_bytecode = False  # or each worker of each run would rewrite the 
 pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.fixtures"]
 
-from tests.support.forking import ForkingPopen, forks  # noqa: E402
+from tests.support.forking import SCRIPT_KIND, ForkingPopen, forks  # noqa: E402
 from tests.support.network import load_certificates_once, refuse_other_machines  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -88,6 +88,15 @@ def no_other_machine(refused_hosts):
     refused_hosts.clear()
     yield
     assert not refused_hosts, "the test tried to reach another machine"
+
+
+@pytest.fixture(autouse=True)
+def script_kind(request, monkeypatch):
+    """The tests of capture are about how a script's interpreter starts, so theirs is a new one."""
+    if request.node.get_closest_marker("with_triton"):
+        monkeypatch.setenv(SCRIPT_KIND, "triton")
+    elif request.path.parent.name == "capture" or request.path.name == "test_capture.py":
+        monkeypatch.setenv(SCRIPT_KIND, "")
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """The two places where a kernel can run under test, behind one interface."""
 
+import gc
 import multiprocessing
 import os
 import warnings
@@ -72,6 +73,8 @@ def _switch_on_interpreter():
     _round_bfloat16_to_nearest()
     _patch_language_once_a_launch()
     _skip_unused_overflow_checks()
+    _build_each_block_type_once()
+    gc.freeze()
 
 
 def _round_bfloat16_to_nearest():
@@ -107,3 +110,18 @@ def _skip_unused_overflow_checks():
     from triton.runtime.interpreter import interpreter_builder
 
     interpreter_builder.options = replace(interpreter_builder.options, sanitize_overflow=False)
+
+
+def _build_each_block_type_once():
+    """Each operation would build and check its operands' types anew, which takes longer than its arithmetic."""
+    from triton.language import block_type
+
+    build, built = block_type.__init__, {}
+
+    def copy(self, element, shape):
+        if (key := (str(element), *map(int, shape))) not in built:
+            build(self, element, shape)
+            built[key] = vars(self)
+        vars(self).update(built[key])
+
+    block_type.__init__ = copy

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 import torch
+from torch._inductor import config as inductor_config
 
 from kernelgauge.document.cells import Cell
 from kernelgauge.suite import Skip
@@ -49,7 +50,10 @@ def test_each_operation_traces_as_one_graph(graphs, name):
 def test_inductor_really_builds_a_cell():
     if not shutil.which("g++"):
         missing("g++")
-    assert difference_from_reference(Cell("silu_and_mul", {"dim": 64, "batch_size": 2}, "compile"), "cpu") is None
+    cell = Cell("silu_and_mul", {"dim": 64, "batch_size": 2}, "compile")
+    # Inductor would first compile a probe for each kind of vector instruction, and its headers for later kernels.
+    with inductor_config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}):
+        assert difference_from_reference(cell, "cpu") is None
 
 
 def test_compile_skips_on_a_cpu_without_a_compiler(monkeypatch):

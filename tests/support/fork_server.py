@@ -83,6 +83,14 @@ def prepare_torch():
     _import_for_main(WORKER)
 
 
+def prepare_triton():
+    """With what `perf_report` imports as it runs."""
+    prepare_scripts()
+    import_module("matplotlib").use("Agg")
+    for name in ("matplotlib.pyplot", "pandas", "triton.testing"):
+        import_module(name)
+
+
 def _import_for_main(name):
     import_module(name)
     del sys.modules[name]
@@ -235,7 +243,13 @@ def run_and_exit(arguments):
 if __name__ == "__main__":
     forks.folder, *numbers = sys.argv[1:]
     subprocess.Popen = ForkingPopen
-    sockets = [socket.socket(fileno=int(number)) for number in numbers]
-    become(*serve_each_kind(sockets, [prepare_scripts, prepare_commands, prepare_torch]))
-    forks.of_scripts = sys.orig_argv[3:4] != ["capture"]  # its tests are about how a script's interpreter starts
+    gc.set_threshold(50_000)
+    *sockets, of_triton = [socket.socket(fileno=int(number)) for number in numbers]
+    if os.fork():
+        of_triton.close()
+        become(*serve_each_kind(sockets, [prepare_scripts, prepare_commands, prepare_torch]))
+    else:
+        for one in sockets:
+            one.close()
+        become(*serve_each_kind([of_triton], [prepare_triton]))
     run_and_exit(sys.orig_argv[1:])

@@ -17,12 +17,14 @@ from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-# What a fork has imported. Each kind has the modules of those before it too.
-KINDS = ("script", "command", "torch")
+# What a fork has imported. Each kind has the modules of those before it too, but "triton" only those of "script".
+KINDS = ("script", "command", "torch", "triton")
 SCRIPT = "kernelgauge_runners.capture.inside.script_main"
 JOB = "kernelgauge_runners.agent.job_process"
 WORKER = "kernelgauge_runners.measuring.worker.fork_server"
 WITH_TORCH = "# torch is imported already\n"  # at the start of a test's own `python -c`
+# A variable with the kind of fork for a benchmark script, by default "script". If it is empty, there is no fork.
+SCRIPT_KIND = "TESTS_SCRIPT_KIND"
 
 _PROGRAM = """#!/bin/sh
 exec {python} -I -S {file} {folder} {arguments} "$@"
@@ -32,7 +34,6 @@ exec {python} -I -S {file} {folder} {arguments} "$@"
 class Forks:
     def __init__(self):
         self.enabled = True
-        self.of_scripts = False
         self.folder = None
         self.variables = None  # the server's own, which no test has changed
         self._starting = threading.Lock()
@@ -42,7 +43,7 @@ class Forks:
             return None
         if command[1:3] == ["-m", "kernelgauge_cli"]:
             return "torch" if command[3:4] in (["run"], ["doctor"]) else "command"
-        started = {WITH_TORCH: "torch", WORKER: "torch", JOB: "command", SCRIPT: "script" if self.of_scripts else None}
+        started = {WITH_TORCH: "torch", WORKER: "torch", JOB: "command", SCRIPT: os.environ.get(SCRIPT_KIND, "script")}
         return next((kind for module, kind in started.items() if command[1] == "-c" and module in command[2]), None)
 
     def start(self):

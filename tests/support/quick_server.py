@@ -14,6 +14,7 @@ from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.migrate import open_database
 
 _routes = []
+_descriptions = {}
 _dialects = {}
 _compiled_sql = {}
 
@@ -22,6 +23,7 @@ def share_routes(app):
     """FastAPI analyses a route at its first use. Routes hold no state: they find it through the request."""
     _routes[:] = app.router.routes[:] = _routes or app.router.routes
     app.router.lifespan_context = _lifespan  # without FastAPI's walk through every dependency
+    app.openapi = _descriptions.setdefault("openapi", app.openapi)
     return app
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from kernelgauge.compare.renames import EVERY_BENCHMARK, NameKind, NameRule, Renames
 from kernelgauge_service.catalog.benchmarks import renames
@@ -12,10 +12,12 @@ from kernelgauge_service.storage.tables import cell_rules
 
 RuleKind = Literal["provider", "axis", "default"]
 
+_RULES = select(cell_rules).where(cell_rules.c.project_id == bindparam("project_id")).order_by(cell_rules.c.id)
+
 
 def load_rules(connection: Connection, project_id: int) -> list[NameRule]:
     """The rules for benchmarks, providers and axes."""
-    rows = connection.execute(select(cell_rules).where(cell_rules.c.project_id == project_id).order_by(cell_rules.c.id))
+    rows = connection.execute(_RULES, {"project_id": project_id})
     return [
         *(NameRule(kind="benchmark", name=old, value=new) for old, new in renames(connection, project_id).items()),
         *(NameRule(kind=row.kind, benchmark=row.benchmark or None, name=row.name, value=row.value) for row in rows),

@@ -7,6 +7,7 @@ import pytest
 from tests.support.capturing import REPORT, capture, write
 
 pytest.importorskip("triton")
+pytestmark = pytest.mark.with_triton
 
 CLOCK = """
 import triton

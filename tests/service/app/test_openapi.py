@@ -40,20 +40,21 @@ def test_no_request_gets_a_5xx(server, session):
     [alert] = server.items("/alerts")
     real = {"project": PROJECT, "alert_id": alert["id"], "series_id": 1, "run_id": "run-1", "ref": sha(8)}
     schema = schemathesis.openapi.from_dict(server.http.get("/openapi.json").json(object_hook=allowing_nul))
+    schema.config.generation.update(with_security_parameters=False)  # an unknown token would stop at the 401
     operations = [found.ok() for found in schema.get_all_operations()]
     statuses = set()
 
     for operation in operations:
-        valid, invalid = (operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode)
+        fixed = {"path_parameters": {"project": PROJECT}} if "{project}" in operation.path else {}
+        valid, invalid = (operation.as_strategy(generation_mode=mode, **fixed) for mode in schemathesis.GenerationMode)
 
         @given(case=valid | invalid)
         @settings(max_examples=EXAMPLES_PER_ROUTE, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
         def send(case):
             # Random ids would stop at the 404, so every request is also sent with ids that exist.
             generated = case.path_parameters or {}
-            for known in ({"project": PROJECT}, real):
-                case.path_parameters = {name: known.get(name, value) for name, value in generated.items()}
-                case.headers.pop("Authorization", None)
+            known = {name: real.get(name, value) for name, value in generated.items()}
+            for case.path_parameters in (generated, known):
                 statuses.add(case.call_and_validate(server.url, session, checks=[not_a_server_error]).status_code)
 
         send()

@@ -62,7 +62,7 @@ def _keep_tuning_off_disk() -> None:
     with suppress(ImportError):
         from torch._inductor.runtime.autotune_cache import AutotuneCache
 
-        AutotuneCache.save = save  # type: ignore[method-assign]
+        AutotuneCache.save = save
 
 
 def _seconds_in_children() -> float:
