@@ -1,6 +1,6 @@
 """Counts the commits that a backfill measures, and scores the alerts that the server's own functions make of its runs.
 
-    python -m benchmarks.backfill [--commits 200] [--tries 40] [--timer graph] [--scenario NAME]
+    python -m benchmarks.backfill [--commits 200] [--tries 40] [--first-seed 0] [--timer graph] [--scenario NAME]
 
 Each run is a recorded process of one H100, with a busy neighbour in every 14th, and a change multiplies a slice of one
 benchmark. With `--timer exact` there is one cell and no noise. The tries spread the change evenly over the range. The
@@ -88,8 +88,9 @@ def backfill(last, timings, broken=()):
         documents = [] if step.position in broken else [timings.run(step.position)]
         search.add(step.position, list(map(validate_document, documents)))
         runs += documents
+    checked = search.checked_runs()
     with project() as served:
-        served.store(*runs)
+        served.store(*(run for run in runs if run["id"] in checked))
         alerts = [alert for alert in served.alerts() if alert.status in ("confirmed", "recovered")]
     named = {(alert.benchmark, alert.commit if len(alert.candidates) == 1 else None) for alert in alerts}
     return search, named | {(alert.benchmark, alert.recovered_commit) for alert in alerts if alert.recovered_commit}
@@ -108,9 +109,9 @@ def git_bisect(last, timings, broken):
     return {(timings.cases[worst][0], sha(bad))}
 
 
-def score(scenario, last, tries, timer):
+def score(scenario, last, tries, first_seed, timer):
     commits, runs, planted, found, wrong, peer_found, peer_wrong = [], [], 0, 0, 0, 0, 0
-    for seed, at in enumerate(np.linspace(1, last, min(tries, last)).round().astype(int).tolist()):
+    for seed, at in enumerate(np.linspace(1, last, min(tries, last)).round().astype(int).tolist(), first_seed):
         changes, broken = SCENARIOS[scenario](at, last)
         timings = Timings(timer, seed, changes)
         truth = {(timings.names[number], sha(position)) for position, number, _ in changes}
@@ -128,12 +129,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--commits", type=int, default=200)
     parser.add_argument("--tries", type=int, default=40)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--timer", choices=SIZES, default="graph")
     parser.add_argument("--scenario", choices=SCENARIOS, action="append")
     arguments = parser.parse_args()
     print("range | timer | scenario | changes | found | wrong | commits: median, most | runs | peer: found | wrong")
     for scenario in arguments.scenario or SCENARIOS:
-        print(*score(scenario, arguments.commits, arguments.tries, arguments.timer), sep=" | ", flush=True)
+        print(
+            *score(scenario, arguments.commits, arguments.tries, arguments.first_seed, arguments.timer),
+            sep=" | ",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

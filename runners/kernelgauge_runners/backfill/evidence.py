@@ -16,6 +16,7 @@ from kernelgauge.detection.arrays import MAD_TO_SIGMA, Floats, adjacent_columns,
 from kernelgauge.detection.baseline import Baseline
 from kernelgauge.detection.detector import Change
 from kernelgauge.detection.thresholds import T
+from kernelgauge.detection.window import Window
 
 _MODE_MARGIN = 1.5  # a jump must be this many times what a series does between runs of one commit
 
@@ -41,6 +42,15 @@ def find_suspects(baseline: Baseline, changes: list[Change]) -> list[Suspect]:
     return sorted(found, key=lambda one: (not one.worse, -one.size))
 
 
+def outvoted_rows(window: Window, changes: list[Change]) -> Iterator[int]:
+    """Yield the runs on the smaller side of a step within one commit. Its code is the same, so they were disturbed."""
+    for change in (one for one in changes if one.base_commit == one.commit):
+        cell = change.cells[0]
+        rows = np.flatnonzero((window.commits == change.commit) & np.isfinite(window.values[:, cell.series]))
+        fewer, more = sorted((rows[rows < cell.run], rows[rows >= cell.run]), key=len)
+        yield from fewer.tolist() if len(more) >= T.confirm_runs else ()
+
+
 def _jumps(baseline: Baseline, changes: list[Change]) -> Iterator[Suspect]:
     """Yield each benchmark's largest jump between each two commits."""
     grid = baseline.grid
@@ -63,16 +73,21 @@ def _jumps(baseline: Baseline, changes: list[Change]) -> Iterator[Suspect]:
     is_jump = np.abs(jumps) >= np.maximum(sigmas * error, np.maximum(grid.min_effect, modes)[:, None])
 
     confirmed = {(one.benchmark, one.commit) for one in changes if one.confirmed}
+    backed = {(one.benchmark, one.base_commit, one.commit) for one in changes}
     seen = set()
     for series, after in sorted(np.argwhere(is_jump).tolist(), key=lambda at: -abs(jumps[at[0], at[1]])):
         before, size = earlier[series, after], float(jumps[series, after])
         benchmark, base, head = grid.window.series[series].benchmark, int(commits[before]), int(commits[after])
         if (benchmark, base, head) not in seen:
             seen.add((benchmark, base, head))
+            # Among many noisy cells some always jump, so both ends must bear out what only one or two cells show.
+            alike = (grid.families == grid.families[series]) & is_jump[:, after] & (jumps[:, after] * size > 0)
+            is_stray = alike.sum() < T.smallest_slice and (benchmark, base, head) not in backed
             lone = tuple(
                 int(commits[end])
                 for end, outward in ((after, onward), (before, jumps))
-                if not abs(ranges[series, end] if counts[series, end] > 1 else outward[series, end]) < abs(size) / 2
+                if is_stray
+                or not abs(ranges[series, end] if counts[series, end] > 1 else outward[series, end]) < abs(size) / 2
             )
             yield Suspect(base, head, size > 0, abs(size), lone, (benchmark, head) in confirmed)
 

@@ -61,7 +61,7 @@ def conclude(session: Session, ending: Ending) -> Outcome:
     alerts = server.alerts(gpu) if server and gpu else None
     findings = list(_from_alerts(session, alerts or []))
     known = {(one.benchmark, sha) for one in findings for sha in (one.commit, one.recovered_commit)}
-    columns, changes, _ = session.search.analyse()
+    _, columns, changes, _ = session.search.analyse()
     findings += [
         _from_change(session, columns, change)
         for change in changes

@@ -22,7 +22,7 @@ from kernelgauge.detection.lanes import Run
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT
 from kernelgauge.document.schema import RunDocument
-from kernelgauge_runners.backfill.evidence import Suspect, find_suspects
+from kernelgauge_runners.backfill.evidence import Suspect, find_suspects, outvoted_rows
 
 Reason = Literal["survey", "bisect", "repeat", "edge"]
 
@@ -36,6 +36,15 @@ _PIECES_OF_A_BROKEN_STRETCH = 8
 class Step(NamedTuple):
     position: int
     reason: Reason
+
+
+class Analysis(NamedTuple):
+    """The runs that their repeats do not outvote, the followed series, and the detector's changes and all suspects."""
+
+    runs: list[Run]
+    columns: Columns
+    changes: list[Change]
+    suspects: list[Suspect]
 
 
 class Search:
@@ -56,6 +65,7 @@ class Search:
         self._is_followed = is_followed
         self._read = DocumentRuns(min_effect=min_effect)
         self._runs: list[Run] = []
+        self._document_ids: dict[int, str] = {}
 
     @property
     def measured(self) -> list[int]:
@@ -66,7 +76,8 @@ class Search:
         self.tries[position] += 1
         self._times[position] += [one.measured_at.timestamp() for one in documents[:1] if one.measured_at]
         for document in documents:
-            self._runs.append(self._read.add(document, position))
+            self._runs.append(run := self._read.add(document, position))
+            self._document_ids[run.id] = document.id
             self.benchmarks[position] |= {one.benchmark for one in document.results if one.status == "ok"}
 
     def next_step(self) -> Step | None:
@@ -79,26 +90,33 @@ class Search:
         for end in measured[-1:] + measured[:1]:  # an end has only one neighbour, and repeats show the noise
             if self.tries[end] < T.confirm_runs:
                 return Step(end, "repeat")
-        _, changes, suspects = self.analyse()
+        _, _, changes, suspects = self.analyse()
         if step := next(filter(None, map(self._follow, suspects)), None):
             return step
         return self._survey(self.every) or self._edge(len({change.commit for change in changes}))
 
-    def first_settled(self) -> int:
-        """The position from which no suspect is still to be followed, so that the runs are fit to be judged."""
-        return max((one.head + 1 for one in self.analyse()[2] if self._follow(one)), default=0)
+    def checked_runs(self) -> list[str]:
+        """The ids of the runs that are fit to be judged: those after the last suspect that is still to be followed."""
+        analysis = self.analyse()
+        first = max((one.head + 1 for one in analysis.suspects if self._follow(one)), default=0)
+        return [self._document_ids[run.id] for run in analysis.runs if run.commit >= first]
 
-    def analyse(self) -> tuple[Columns, list[Change], list[Suspect]]:
-        """Return the followed series, the detector's changes in them, and all suspects."""
+    def analyse(self) -> Analysis:
+        return self._analyse(sorted(self._runs, key=lambda run: run.commit))
+
+    def _analyse(self, runs: list[Run]) -> Analysis:
         columns = self._read.columns
-        window = lay_out(columns, sorted(self._runs, key=lambda run: run.commit), self._read.vectors)
+        window = lay_out(columns, runs, self._read.vectors)
         followed = np.array([self._is_followed(one.benchmark, one.provider) for one in columns.series], bool)
         chosen = np.flatnonzero(window.has_value & followed)
         if not len(chosen) or len(self.measured) < 2:
-            return columns.pick(chosen), [], []
-        baseline = learn_baseline(window.columns(chosen))
-        changes = [change for change in detect(baseline) if change.base_commit < change.commit]
-        return columns.pick(chosen), changes, find_suspects(baseline, changes)
+            return Analysis(runs, columns.pick(chosen), [], [])
+        baseline = learn_baseline(window := window.columns(chosen))
+        changes = detect(baseline)
+        if outvoted := set(outvoted_rows(window, changes)):
+            return self._analyse([run for row, run in enumerate(runs) if row not in outvoted])
+        changes = [change for change in changes if change.base_commit < change.commit]
+        return Analysis(runs, columns.pick(chosen), changes, find_suspects(baseline, changes))
 
     def _survey(self, widest: int) -> Step | None:
         return _middle((hole for hole in self._holes(0, self.last) if hole[1] - hole[0] > widest), "survey")

@@ -57,15 +57,14 @@ class Session:
         self.new_tries: list[int] = []
         self._measurer, self._journal, self._note = measurer, journal, note
         self._positions = {sha: position for position, sha in enumerate(line.shas)}
-        self._known: dict[str, int] = {}  # each run's position, by its id
+        self._known: set[str] = set()  # the runs' ids
         self._durations: list[float] = []
 
     def run(self, limits: Limits, stop: Interruption) -> Ending:
         """Search, and then release the runs that are checked: the server never takes back what it has confirmed."""
         ending = self._search(limits, stop)
         if self.server:
-            first = self.search.first_settled()
-            self.server.release([run_id for run_id, position in self._known.items() if position >= first])
+            self.server.release(self.search.checked_runs())
         return ending
 
     def _search(self, limits: Limits, stop: Interruption) -> Ending:
@@ -127,7 +126,7 @@ class Session:
         position = self._positions[one.sha]
         documents = list(map(self.server.renamed, one.documents)) if self.server else one.documents
         self.search.add(position, documents)
-        self._known |= {document.id: position for document in documents}
+        self._known |= {document.id for document in documents}
         self.first = self.first or documents
         if self.search.benchmarks[position]:
             self.skipped.pop(one.sha, None)

@@ -15,7 +15,7 @@ def finish(last, cost, **options):
         value, run = cost(step.position, search.tries[step.position]), timings.run(step.position)
         run["results"][0]["samples"] = [value]
         search.add(step.position, [] if value is None else [validate_document(run)])
-    return search, [(one.base_commit, one.commit) for one in search.analyse()[1] if one.confirmed]
+    return search, [(one.base_commit, one.commit) for one in search.analyse().changes if one.confirmed]
 
 
 @pytest.mark.parametrize(("last", "at", "most"), [(200, 1, 30), (200, 200, 30), (40, 17, 24), (1, 1, 2)])
@@ -28,6 +28,16 @@ def test_one_change_is_confirmed_at_its_commit(last, at, most):
 def test_the_server_confirms_only_that_although_the_oldest_commits_runs_were_disturbed():
     timings = Timings("graph", 21, [(175, 0, 1)])
     assert backfill(200, timings)[1] == {(timings.names[0], sha(175))}
+
+
+def test_two_disturbed_runs_in_a_row_are_outvoted_by_the_commits_later_ones():
+    search, named = backfill(200, Timings("graph", 31, []))
+    assert (named, search.tries.total() - len(search.checked_runs())) == (set(), 2)
+
+
+def test_jumps_of_single_noisy_cells_are_not_bisected():
+    search, _ = backfill(200, Timings("do_bench", 11, [(116, 0, 1)]))
+    assert len(search.measured) <= 30
 
 
 def test_a_regression_that_one_surveyed_commit_shows_is_found_with_its_fix():
