@@ -30,8 +30,9 @@ def checkout(tmp_path_factory):
     return folder
 
 
-def install(programs, requirement):
-    call(programs / "pip", "install", "--constraint", ROOT / "constraints.txt", requirement)
+def install(programs, requirement, *, with_uv=False):
+    by_uv = (sys.executable, "-m", "uv", "pip", "install", "--python", programs / "python")
+    call(*by_uv if with_uv else (programs / "pip", "install"), "--constraint", ROOT / "constraints.txt", requirement)
     return [programs / "kernelgauge"], call(programs / "pip", "freeze").lower()
 
 
@@ -52,11 +53,11 @@ def test_from_git_it_serves_and_needs_no_torch(checkout, tmp_path):
 
 
 def test_the_wheel_needs_server_libraries_only_to_serve(checkout, tmp_path):
-    call(sys.executable, "-m", "build", "--outdir", tmp_path, checkout)
+    call(sys.executable, "-m", "build", "--installer", "uv", "--outdir", tmp_path, checkout)
     [wheel] = tmp_path.glob("*.whl")
 
     programs = new_environment(tmp_path)
-    command, installed = install(programs, wheel)
+    command, installed = install(programs, wheel, with_uv=True)
     assert "sqlalchemy" not in installed
     assert "upload" in call(*command, "--help", cwd=tmp_path)
     assert_refused(subprocess.run([*command, "serve"], cwd=tmp_path, capture_output=True, text=True), "[server] extra")
@@ -65,5 +66,5 @@ def test_the_wheel_needs_server_libraries_only_to_serve(checkout, tmp_path):
     assert (measuring.returncode, "Traceback" in measuring.stderr) == (2, False)
     assert "Measuring needs torch" in measuring.stderr
 
-    install(programs, f"{wheel}[server]")
+    install(programs, f"{wheel}[server]", with_uv=True)
     assert_serves_the_dashboard(command, tmp_path)

@@ -52,7 +52,7 @@ def copy_unmigrated(source_url, target_url):
                 target.execute(select(func.setval(func.pg_get_serial_sequence(table.name, ids.name), func.max(ids))))
 
 
-@pytest.fixture(params=[*DATABASES, "import"])
+@pytest.fixture(params=[*DATABASES, pytest.param("import", marks=pytest.mark.postgres)])
 def old_database(request, folder, tmp_path):
     file = tmp_path / "kernelgauge.db"
     file.write_bytes(gzip.decompress((folder / "kernelgauge.db.gz").read_bytes()))

@@ -2,6 +2,9 @@
 
 import subprocess
 import venv
+from pathlib import Path
+
+import pip
 
 
 def call(*command, **options):
@@ -11,6 +14,11 @@ def call(*command, **options):
 
 
 def new_environment(folder):
-    """The `bin` folder of a virtual environment with nothing but pip."""
-    venv.create(folder / "venv", with_pip=True)
+    """The `bin` folder of a virtual environment with nothing but pip: ours, since installing it takes seconds."""
+    venv.create(folder / "venv", symlinks=True)
+    (packages,) = folder.glob("venv/lib/*/site-packages")
+    (packages / "pip").symlink_to(Path(pip.__file__).parent)
+    program = folder / "venv/bin/pip"
+    program.write_text('#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n')
+    program.chmod(0o755)
     return folder / "venv/bin"
