@@ -1,9 +1,14 @@
+import re
+
 import pytest
 
+from tests.cli.test_agent import Team, cpu_name
 from tests.support.commands import assert_refused
 from tests.support.documents import run
+from tests.support.histories import only_alert
 from tests.support.paired import CostedProject
 from tests.support.servers import PROJECT
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -48,6 +53,7 @@ def test_an_alert_is_explained_on_its_worst_cell_and_commits(tmp_path, sqlite_se
         commit = {"sha": sha, "parents": [project.git("rev-parse", "HEAD^")], "branch": "main"}
         sqlite_server.post("/runs", json=run(index, results, commit=commit), params={"wait": True}).raise_for_status()
     (alert,) = sqlite_server.items("/alerts")
+    sqlite_server.post("/benchmark-renames", json={"old": "norm", "new": "rms"}).raise_for_status()
     access = ("--server", sqlite_server.url, "--project", PROJECT)
     finished = project.kernelgauge("explain", f"{sqlite_server.url}/projects/{PROJECT}/alerts/{alert['id']}", *access)
     assert finished.returncode == 0, finished.stderr
@@ -55,3 +61,38 @@ def test_an_alert_is_explained_on_its_worst_cell_and_commits(tmp_path, sqlite_se
     assert f"The alert is about {alert['gpu']}, and this machine has" in finished.stdout
     assert "Change 7<br>" in (project.path / "explanation.html").read_text()
     assert_refused(project.kernelgauge("explain", "0" * 12, *access), "0" * 12)
+
+
+def test_the_diff_follows_a_moved_file_and_leaves_out_an_earlier_page(project):
+    lines = "".join(f"line {number}\n" for number in range(30))
+    project.commit(files={"old.cu": lines})
+    project.git("mv", "old.cu", "new.cu")
+    (project.path / "new.cu").write_text(lines.replace("line 20", "edited"))
+    (project.path / "table.bin").write_bytes(b"\0\1")
+    for _ in range(2):
+        finished = project.kernelgauge("explain", "HEAD")
+    page = (project.path / "explanation.html").read_text()
+    assert re.findall("<summary>(.*?)</summary>", page) == ["new.cu", "table.bin"]
+    assert re.findall("<(?:ins|del)>(.*?)<", page) == ["-line 20", "+edited"]
+    assert "The head imported mylib from its own checkout." in finished.stdout
+
+
+def test_an_agent_attaches_the_page_after_a_bisection(tmp_path, sqlite_server):
+    team = Team(tmp_path, sqlite_server)
+    project = team.project
+    for index, cost in enumerate([100] * 8 + [200] * 2):
+        sha = project.commit_costs({1: cost}, f"Change {index}")
+        if index not in (7, 8):
+            commit = {"sha": sha, "parents": [project.git("rev-parse", "HEAD^")], "branch": "main"}
+            results = [{"benchmark": "norm", "params": {"dim": 1}, "value": cost, "unit": "us"}]
+            document = run(index, results, commit=commit, device={"name": cpu_name()})
+            sqlite_server.post("/runs", json=document, params={"wait": True}).raise_for_status()
+
+    def attached():
+        team.drain()
+        return (only_alert(sqlite_server)["explanation"] or {}).get("page")
+
+    page = sqlite_server.http.get(eventually(attached, 120)).text
+    assert "Change 7<br>" in page
+    assert "100% slower, from 100 µs to 200 µs" in page
+    assert "<ins>+COSTS = {1: 200}</ins>" in page

@@ -18,12 +18,17 @@ from kernelgauge.diagnosis.diagnosis import Diagnosis, diagnose, is_diagnosable
 from kernelgauge.diagnosis.kernels import Evidence, Kernel, match_kernels
 from kernelgauge.document.cells import Cell
 from kernelgauge.document.schema import Commit
+from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact
 from kernelgauge_runners.ab.rounds import PairedRun
 from kernelgauge_runners.ab.sides import Side
 from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.evidence.counters import Profile, profile
 from kernelgauge_runners.evidence.disassembly import disassemble, opcode_of
+from kernelgauge_runners.interruption import StoppedError
+
+# By this, an earlier page in the working tree is left out of the diff.
+PAGE_START = '<!doctype html><html lang="en" class="kernelgauge-explanation">'
 
 _PLAIN_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color")
 _MOST_KERNELS = 5  # whose machine code is compared
@@ -66,7 +71,11 @@ def explain(
     wanted += [old for old, new in run.formers.items() if new in wanted]
     profiles = [_profile(side, wanted, note) for side in sides]
     base, head = (side.checkout.sha for side in sides)
-    source = _source_diff(repository, base, head)
+    source, notes = {}, []
+    try:
+        source = _source_diff(repository, base, head)
+    except GitError as error:  # as in a partial clone whose remote is out of reach
+        notes.append(f"There is no source diff, because {redact(str(error))}")
     explained = []
     for item in items:
         before, after = (
@@ -85,7 +94,7 @@ def explain(
                 after=after,
                 source=dict(sorted(source.items(), key=lambda file: file[0] not in likely)),
                 machine_code=code_changes(pairs),
-                notes=_notes(before, after, profiles),
+                notes=[*_notes(before, after, profiles), *notes],
             )
         )
     return explained
@@ -122,18 +131,26 @@ def _profile(side: Side, cells: Collection[Cell], note: Callable[[str], None]) -
         note(f"Counting with Nsight Compute at the {side.name}.")
         side.call_once(cells, wrapper)
 
-    return profile(run) if cells else Profile([])
+    # What was measured is worth a page without the counters.
+    try:
+        return profile(run) if cells else Profile([])
+    except StoppedError:
+        return Profile([], "Nsight Compute was interrupted.")
+    except (UserError, OSError) as error:
+        return Profile([], f"Nsight Compute could not run: {str(error).rstrip('.')}.")
 
 
 def _source_diff(repository: Repository, base: str, head: str) -> dict[str, str]:
-    names = repository.run(*_PLAIN_DIFF, "--no-renames", "--name-only", "-z", base, head, "--").split("\0")
-    patch = repository.run(*_PLAIN_DIFF, "--no-renames", "--submodule=short", base, head, "--")
+    """Each file's hunks, under its name at the head. A file that moved shows only what else changed in it."""
+    listed = repository.run(*_PLAIN_DIFF, "--find-renames", "--name-only", "-z", base, head, "--").split("\0")
+    patch = repository.run(*_PLAIN_DIFF, "--find-renames", "--submodule=short", base, head, "--")
     # A file that changes its type has two patches, under the same first line.
     patches: dict[str, str] = {}
     for one in re.split(r"^diff --git ", patch, flags=re.MULTILINE)[1:]:
         header = one.partition("\n")[0]
         patches[header] = patches.get(header, "") + _hunks(one)
-    return dict(zip(names, patches.values(), strict=False))
+    files = zip(listed, patches.values(), strict=False)
+    return {name: diff for name, diff in files if not diff.partition("\n")[2].startswith(f"+{PAGE_START}")}
 
 
 def _files_naming(repository: Repository, sha: str, kernels: Collection[str]) -> set[str]:

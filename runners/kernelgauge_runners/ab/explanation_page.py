@@ -7,11 +7,11 @@ from html import escape
 
 from kernelgauge.diagnosis.kernels import Evidence, Kernel, match_kernels
 from kernelgauge.document.schema import Commit
-from kernelgauge.document.units import format_change, format_value
+from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME, format_change, format_value, parse_unit
 from kernelgauge.jobs import PAGE_LENGTH, Explanation
 from kernelgauge.redaction import redact
 from kernelgauge.text import counted, short_sha
-from kernelgauge_runners.ab.explain import Explained
+from kernelgauge_runners.ab.explain import PAGE_START, Explained
 
 _DIFFS_LENGTH = PAGE_LENGTH * 3 // 8  # for the source, and again for the machine code
 _DIFF_LENGTH = _DIFFS_LENGTH // 4
@@ -87,7 +87,8 @@ def headline(explained: Explained) -> str:
     values = " to ".join(format_value(value or 0, item.unit or "") for value in (item.base, item.head))
     if item.verdict == "regressed":
         finding = explained.diagnosis.summary if explained.diagnosis else ""
-        return f"{item.worsening:.0%} slower, from {values}. {finding}".strip()
+        word = "slower" if parse_unit(item.unit or "").dimension in (TIME, BYTE_RATE, FLOP_RATE) else "worse"
+        return f"{item.worsening:.0%} {word}, from {values}. {finding}".strip()
     verdict = {"same": "Not slower here", "improved": "Faster here"}.get(item.verdict, "Undecided")
     return f"{verdict}: it went from {values} ({format_change(item.change or 0)})."
 
@@ -97,7 +98,7 @@ def to_page(explained: Explained) -> str:
     title = _text(f"{item.cell} on {item.gpu}")
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        f'{PAGE_START}<meta charset="utf-8"><meta name="viewport" content="width=device-width">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}"><title>{title}</title><style>{_STYLE}</style>',
         f"<h1>{title}</h1><p>Base: {_commit(base)}<br>Head: {_commit(head)}</p>",
         f'<p class="finding">{_text(headline(explained))}</p>',
@@ -134,7 +135,11 @@ def _kernels(before: Evidence, after: Evidence) -> Iterator[str]:
 
 
 def _source(explained: Explained) -> Iterator[str]:
-    yield "<h2>Source</h2>" + ("" if explained.source else "<p>No file differs.</p>")
+    base, head = explained.commits
+    if not explained.source:
+        yield "<h2>Source</h2><p>No file differs.</p>" if base.sha == head.sha else ""
+        return
+    yield "<h2>Source</h2>"
     room, shown = _DIFFS_LENGTH, 0
     for name, diff in list(explained.source.items())[:_MOST_FILES]:
         part = _diff(name, redact(diff[:_DIFF_LENGTH]), is_open=shown < _OPEN_FILES)

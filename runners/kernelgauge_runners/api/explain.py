@@ -88,6 +88,7 @@ def _write(comparison: Comparison, output: str | Path) -> Explained:
     if not comparison.explained:
         first = comparison.report.items[0]
         raise UserError(f"No cell has a time on both sides. {first.cell} is {first.verdict}: {first.note}")
+    comparison.explained[0].notes.extend(comparison.report.notes)  # such as that both sides ran an installed copy
     try:
         Path(output).write_text(to_page(comparison.explained[0]), encoding="utf-8")
     except OSError as error:

@@ -4,15 +4,18 @@ import os
 import sys
 from html.parser import HTMLParser
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from kernelgauge.document.schema import Device, Fingerprint, Result
+from kernelgauge.errors import UserError
 from kernelgauge.jobs import PAGE_LENGTH
 from kernelgauge_runners.ab.explain import explain
 from kernelgauge_runners.ab.explanation_page import to_explanation, to_page
 from kernelgauge_runners.ab.rounds import Budget, alternate
 from kernelgauge_runners.context.git import Repository
+from kernelgauge_runners.interruption import StoppedError
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.processes import Child
 from tests.support.git import ScratchRepository
@@ -117,3 +120,20 @@ def test_machine_code_is_compared_without_the_registers_numbers(explained, monke
     assert change.opcodes["LDG.E.128"] == (2, 0)
     assert change.opcodes["LDG.E"] == (0, 8)
     assert "\n-LDG.E.128 R, desc[UR][R.64]\n" in change.diff
+
+
+@pytest.mark.parametrize("error", [StoppedError(), UserError("The script is gone."), OSError("No space left")])
+def test_a_profile_that_fails_loses_no_verdict(explained, monkeypatch, error):
+    monkeypatch.setattr(Side, "call_once", Mock(side_effect=error))
+    found = explained()
+    assert "300% slower" in to_page(found)
+    assert found.notes[0].startswith(("Nsight Compute was interrupted. ", "Nsight Compute could not run: "))
+
+
+def test_a_diff_that_git_cannot_make_loses_no_verdict(explained, tmp_path, monkeypatch):
+    (tmp_path / "config").write_text("[diff]\norderFile = absent\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    page = to_page(explained())
+    assert "not coalesced" in page
+    assert "There is no source diff, because git says" in page
+    assert "No file differs" not in page
