@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from kernelgauge.diagnosis.kernels import Kernel
+from kernelgauge.diagnosis.kernels import WIDTHS, Kernel, is_identical, may_be_edited, template_arguments
 from kernelgauge.document.units import format_value
 from kernelgauge.text import counted
 
@@ -35,22 +36,28 @@ Kind = Literal[
 ]
 SYMPTOMS = ("memory traffic", "barriers", "more instructions")  # these come with most other causes
 
-WIDTHS = (8, 16, 32, 64, 128, 256)
 PRECISE = "precise_"  # and the function's name: an instruction class
 
+_VERBS = ("load", "store")
 _ANY = math.inf
 _MARKED = 1.25  # a smaller ratio of counts comes with any edit
 _LONGEST_CHOICE = 200
+_LONGEST_EXCERPT = 60
 _MEMORY_BOUND_PERCENT = 40
 _WRITE_BACK_BYTES = 2**25  # by so much the traffic varies with what the L2 cache still holds at the end
 _REGISTER_LIMIT_STEP = 8
+_NARROWED_PART = 0.2
+_MOST_COPIES_OF_A_LOAD = 16  # in the code of a pipeline, which starts by filling its stages
+_UNEVEN = 1.1
+_WORDS_FOR_A_USE = 3
 _SINE_STACK_WORDS = 16  # the precise sine keeps an array in local memory for large arguments
 
 # Upper bounds from how the hardware works. They only rank causes, and none is ever shown.
 _WITHOUT_WGMMA = 2.0
 _WITHOUT_PIPELINE = 4.0
-_LOCAL_ACCESS_COST = 100  # in instructions
+_LOCAL_LOAD_COST = 200  # in instructions, with its store
 _BARRIER_COST = 100
+_PRECISE_COST = 8
 _ISSUES_A_CYCLE = 4
 
 
@@ -62,15 +69,23 @@ class Finding(NamedTuple):
     factor: float
 
 
+class _Narrowing(NamedTuple):
+    """`ratio` is how many times as many accesses the same bytes now take."""
+
+    text: str
+    ratio: float
+
+
 Rule = Callable[[Kernel, Kernel], Iterator[Finding]]
 
 
 def find_causes(old: Kernel, new: Kernel) -> list[Finding]:
-    rules: list[Rule] = [_autotuner, _other_kernel, _spills, _occupancy, _grid]
-    rules += [_global_accesses, _bank_conflicts, _traffic]
+    rules: list[Rule] = [_global_accesses, _bank_conflicts, _traffic]  # counters also show what other arguments do
+    if not is_identical(old, new):
+        rules += [_autotuner, _other_kernel, _spills, _occupancy, _grid]
     if old.count("all") and new.count("all"):
         rules += [_tensor_cores, _pipelining]
-        if old.name == new.name:  # another kernel has much code that this call never reaches
+        if may_be_edited(old, new):  # another kernel has much code that this call never reaches
             rules += [_arithmetic, _synchronisation]
     return [finding for rule in rules for finding in rule(old, new)]
 
@@ -89,24 +104,42 @@ def _autotuner(old: Kernel, new: Kernel) -> Iterator[Finding]:
 
 
 def _other_kernel(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    sizes = sorted(one.count("all") for one in (old, new))
+    is_alike = _same_shape(old, new) and sizes[1] < _MARKED * sizes[0] and old.launch.occupancy == new.launch.occupancy
+    if _same_code(old, new) or (is_alike and may_be_edited(old, new)):
+        return
+    before, after = (template_arguments(one.launch.name) for one in (old, new))
     if old.name != new.name:
         yield Finding("other kernel", f"Another kernel is launched: {new.name} in place of {old.name}.", _ANY)
+    elif before and after and before != after:
+        # CUTLASS's arguments fill a page, so they are shown from the first that differs.
+        shared = takewhile(lambda pair: pair[0] == pair[1], zip(before.split(" "), after.split(" "), strict=False))
+        start = sum(len(word) + 1 for word, _ in shared)
+        before, after = (_excerpt(side, start) for side in (before, after))
+        yield Finding("other kernel", f"Another {new.name} is launched: <{after}> in place of <{before}>.", _ANY)
+
+
+def _excerpt(text: str, start: int) -> str:
+    if len(text) <= _LONGEST_EXCERPT:
+        return text
+    end = start + _LONGEST_EXCERPT
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
 
 
 def _tensor_cores(old: Kernel, new: Kernel) -> Iterator[Finding]:
     if old.count("mma", "wgmma") and not new.count("mma", "wgmma"):
         subject = new.name if old.name == new.name else f"{new.name}, which replaces {old.name},"
         yield Finding("tensor cores", f"{subject} no longer uses the tensor cores.", _ANY)
-    elif old.count("wgmma") and not new.count("wgmma") and old.name == new.name:
+    elif old.count("wgmma") and not new.count("wgmma") and may_be_edited(old, new):
         text = f"{new.name} now drives the tensor cores with mma, and not with the faster wgmma."
         yield Finding("tensor cores", text, _WITHOUT_WGMMA)
 
 
 def _global_accesses(old: Kernel, new: Kernel) -> Iterator[Finding]:
-    narrowed = {verb: found for verb in ("load", "store") if (found := _narrowed(old, new, verb))}
-    ratio = max((before / after for before, after in narrowed.values()), default=1.0)
+    narrowed = {verb: found for verb in _VERBS if (found := _narrowed(old, new, verb))}
+    ratio = max((one.ratio for one in narrowed.values()), default=1.0)
     if narrowed:
-        widths = [f"{after} bits at a time, not {before}" for before, after in narrowed.values()]
+        widths = [one.text for one in narrowed.values()]
         parts = [f"{verb}s {width}" for verb, width in zip(narrowed, widths, strict=True)]
         what = f"loads and stores {widths[0]}" if widths[1:] == widths[:1] else ", and ".join(parts)
         yield Finding("vectorisation", f"{new.name} now {what}.", ratio)
@@ -115,7 +148,7 @@ def _global_accesses(old: Kernel, new: Kernel) -> Iterator[Finding]:
         "load": _excess(new.counters.load_sectors, old.counters.load_sectors),
         "store": _excess(new.counters.store_sectors, old.counters.store_sectors),
     }
-    is_more = any((sectors[verb] or 0) > _MARKED * wide / narrow for verb, (wide, narrow) in narrowed.items())
+    is_more = any((sectors[verb] or 0) > _MARKED * one.ratio for verb, one in narrowed.items())
     before, after = (_excess(one.counters.sectors, one.counters.ideal_sectors) for one in (old, new))
     if before and after and after / before > _MARKED * (1 if is_more else ratio):
         text = f"{new.name}'s accesses are not coalesced: they touch {after:.1f}× the sectors that they need"
@@ -130,22 +163,35 @@ def _traffic(old: Kernel, new: Kernel) -> Iterator[Finding]:
         yield Finding("memory traffic", text, after / before)
 
 
-def _narrowed(old: Kernel, new: Kernel, verb: str) -> tuple[int, int] | None:
-    """The width that moves the most bytes on each side, if wide accesses have given way to narrow ones."""
-    before, after = (max(WIDTHS[::-1], key=lambda w: w * one.count(f"{verb}_{w}")) for one in (old, new))
-    wide, narrow = f"{verb}_{before}", f"{verb}_{after}"
-    gave_way = new.count(wide) < old.count(wide) and new.count(narrow) >= max(old.count(narrow), 1)
-    return (before, after) if after < before and gave_way else None
+def _narrowed(old: Kernel, new: Kernel, verb: str) -> _Narrowing | None:
+    """Whether the width that moved the most bytes has given way to a narrower one, if only for one of the tensors."""
+    before, after = ({width: width * one.count(f"{verb}_{width}") for width in WIDTHS} for one in (old, new))
+    wide = max(WIDTHS[::-1], key=before.__getitem__)
+    if after[wide] >= before[wide] or not new.bits(verb):
+        return None
+    gains = {width: after[width] / new.bits(verb) - before[width] / old.bits(verb) for width in WIDTHS}
+    narrow = max(WIDTHS, key=gains.__getitem__)
+    # With fewer stages or with TMA, wide loads go and the few narrow ones stay.
+    is_copied = old.count("async_copy") or new.count("async_copy")
+    least = before[narrow] + ((before[wide] - after[wide]) / _MOST_COPIES_OF_A_LOAD if is_copied else 0)
+    if narrow >= wide or gains[narrow] < _NARROWED_PART or after[narrow] < least:
+        return None
+    text = f"{narrow} bits at a time, not {wide}"
+    if after[wide]:
+        return _Narrowing(f"some of its data {text}", 1 + gains[narrow] * (wide / narrow - 1))
+    return _Narrowing(text, wide / narrow)
 
 
 def _pipelining(old: Kernel, new: Kernel) -> Iterator[Finding]:
     before, after = old.launch.shared_memory or 0, new.launch.shared_memory or 0
-    products = old.count("mma", "wgmma"), new.count("mma", "wgmma")
-    same_tiles = _same_shape(old, new) and products[0] >= products[1] and all(products) == any(products)
+    products, copies = (
+        [one.count(*classes) * one.threads for one in (old, new)] for classes in (("mma", "wgmma"), ("async_copy",))
+    )
+    same_tiles = old.blocks == new.blocks and products[0] == products[1]
     if old.count("async_copy") and not new.count("async_copy"):
         text = f"{new.name} is no longer pipelined: it has no asynchronous copies, so it waits for each load."
         yield Finding("pipelining", text, _ANY)
-    elif same_tiles and 0 < new.count("async_copy") <= old.count("async_copy") and 0 < after * _MARKED <= before:
+    elif same_tiles and 0 < copies[1] <= copies[0] and 0 < after * _MARKED <= before:
         text = f"{new.name}'s pipeline has fewer stages: its shared memory went {_from_to_bytes(before, after)}."
         yield Finding("pipelining", text, _WITHOUT_PIPELINE)
 
@@ -157,7 +203,7 @@ def _spills(old: Kernel, new: Kernel) -> Iterator[Finding]:
     if new.count(f"{PRECISE}sin") and not old.count(f"{PRECISE}sin") and after - before <= _SINE_STACK_WORDS:
         return
     accesses = new.count("local") - old.count("local")
-    factor = 1 + _LOCAL_ACCESS_COST * accesses / new.count("all") if new.count("all") else _ANY
+    factor = 1 + _LOCAL_LOAD_COST * accesses / new.count("all") if new.count("all") else _ANY
     amount = f"{4 * after:,} bytes a thread" + (f", up from {4 * before:,}" if before else "")
     registers = old.launch.registers or 0, new.launch.registers or 0
     # The compiler spills only at a limit: 255, or a multiple of 8. Otherwise it is an array with a varying index.
@@ -185,6 +231,9 @@ def _occupancy(old: Kernel, new: Kernel) -> Iterator[Finding]:
     before, after = old.launch, new.launch
     if not (before.occupancy and after.occupancy and after.occupancy < before.occupancy and (after.waves or 0) > 1):
         return  # a grid that fits in one wave is all resident, whatever the limit
+    achieved = old.counters.occupancy_percent, new.counters.occupancy_percent
+    if achieved[0] and achieved[1] and achieved[1] >= achieved[0]:
+        return
     resident = min(before.occupancy * (before.waves or 1), before.occupancy)
     limits = {
         "shared memory": f"shared memory went {_from_to_bytes(before.shared_memory or 0, after.shared_memory or 0)}",
@@ -195,6 +244,9 @@ def _occupancy(old: Kernel, new: Kernel) -> Iterator[Finding]:
         "registers": (after.registers or 0) > (before.registers or 0),
     }
     limit = after.limited_by or ""
+    if limit != "shared memory" and old.blocks * old.threads > new.blocks * new.threads > 0:
+        # Fewer threads that each hold more of the work hide latency as well.
+        resident *= new.blocks * new.threads / (old.blocks * old.threads)
     reason = limits[limit] if grew.get(limit) else f"a block went from {old.threads} to {new.threads} threads"
     if grew.get(limit) or old.threads != new.threads:
         text = f"{new.name}'s occupancy fell from {before.occupancy:.0%} to {after.occupancy:.0%}, because {reason}."
@@ -203,15 +255,19 @@ def _occupancy(old: Kernel, new: Kernel) -> Iterator[Finding]:
 
 def _grid(old: Kernel, new: Kernel) -> Iterator[Finding]:
     before, after, sms = old.launch.blocks_per_sm, new.launch.blocks_per_sm, new.sm_count
-    if old.launch.code_hash and old.launch.code_hash == new.launch.code_hash and new.blocks > old.blocks > 0:
+    if _same_code(old, new) and new.blocks > old.blocks > 0:
         text = f"{new.name} runs the same code in {new.blocks:,} blocks, up from {old.blocks:,}."
-        yield Finding("more blocks", text, new.blocks / old.blocks)
+        # Blocks that loop over the work only share it out anew.
+        yield Finding("more blocks", text, _executed_growth(old, new) or new.blocks / old.blocks)
     if not (before and after and sms and sms == old.sm_count and old.blocks and new.blocks):
         return
     if new.blocks < min(old.blocks, sms):
         text = f"{new.name} leaves {sms - new.blocks} of {sms} SMs idle: it has {counted(new.blocks, 'block')}"
         yield Finding("idle SMs", f"{text}, down from {old.blocks:,}.", min(old.blocks, sms) / new.blocks)
     waves = old.blocks / (sms * before), new.blocks / (sms * after)
+    if new.blocks == old.blocks and after * new.threads >= before * old.threads:
+        return  # as many warps of the same grid run at once
+    most, uneven = math.ceil(new.blocks / sms), _tail(new.blocks / sms) / _tail(old.blocks / sms)
     if math.ceil(waves[1]) > math.ceil(waves[0]):
         text = f"{new.name} needs {counted(math.ceil(waves[1]), 'wave')}, up from {math.ceil(waves[0])}"
         last = f"{new.blocks:,} blocks run {sms * after:,} at a time, so the last wave is {waves[1] % 1 or 1:.0%} full"
@@ -219,42 +275,48 @@ def _grid(old: Kernel, new: Kernel) -> Iterator[Finding]:
         yield Finding(
             "waves", f"{text}: {last}.", _tail(waves[1]) / _tail(waves[0] if waves[0] > 1 else old.blocks / sms)
         )
-    elif waves[1] <= 1 and (most := math.ceil(new.blocks / sms)) > math.ceil(old.blocks / sms):
+    elif (waves[1] <= 1 and most > math.ceil(old.blocks / sms)) or (most > 1 and uneven >= _UNEVEN):
         text = f"{new.name}'s {new.blocks:,} blocks do not divide among {sms} SMs, so the busiest runs {most}"
-        yield Finding("waves", f"{text}; it had {old.blocks:,}.", _tail(new.blocks / sms) / _tail(old.blocks / sms))
+        yield Finding("waves", f"{text}; it had {old.blocks:,}.", uneven)
 
 
 def _arithmetic(old: Kernel, new: Kernel) -> Iterator[Finding]:
-    growth = _instruction_growth(old, new)
-    classes = [name for name in new.launch.instructions or () if name.startswith(PRECISE) and not old.count(name)]
-    if classes and growth > 1:
-        names = " and ".join(name.removeprefix(PRECISE) for name in classes)
+    executed = _executed_growth(old, new)
+    # What is done once for a row costs nothing. In the code, it is known by being rare beside the words stored.
+    rare = new.bits("store") / 32 / _WORDS_FOR_A_USE
+    sizes = [(one.count("special"), *map(one.bits, _VERBS)) for one in (old, new)]
+    unrolling = max(1, *(_excess(after, before) or 1 for before, after in zip(*sizes, strict=True)))
+    classes = [name for name in new.launch.instructions or () if name.startswith(PRECISE)]
+    gains = {name: new.count(name) - unrolling * old.count(name) for name in classes}
+    if added := {name: gain for name, gain in gains.items() if gain >= 1 and (executed or gain > rare)}:
+        names = " and ".join(name.removeprefix(PRECISE) for name in added)
         text = f"{new.name} now uses the precise {names}{' in place of a fast one' if old.count('special') else ''}."
+        least = 1 + _PRECISE_COST * sum(added.values()) / new.count("all")  # a smaller tile hides the code's growth
+        growth = executed or max(new.count("all") / old.count("all"), least)
         yield Finding("precise function", text, growth**2)  # its instructions also wait for each other
-    if new.count("double") and not old.count("double") and not new.count(f"{PRECISE}sin"):
+    if new.count("double") > rare and not old.count("double") and not new.count(f"{PRECISE}sin"):
         yield Finding("double precision", f"{new.name} now computes in double precision.", _ANY)
-    if growth >= _MARKED and old.counters.instructions and new.counters.instructions:
-        yield Finding("more instructions", f"{new.name} executes {growth:.1f}× as many instructions.", growth)
-    elif growth >= _MARKED and _same_shape(old, new):
-        text = f"{new.name}'s machine code grew from {old.count('all'):,} to {new.count('all'):,} instructions."
-        yield Finding("more instructions", text, growth)
+    if executed and executed >= _MARKED:  # longer code alone says nothing: unrolling or a rare branch adds as much
+        yield Finding("more instructions", f"{new.name} executes {executed:.1f}× as many instructions.", executed)
 
 
 def _synchronisation(old: Kernel, new: Kernel) -> Iterator[Finding]:
     if new.count("atomic") and not old.count("atomic"):
         yield Finding("atomics", f"{new.name} now uses atomic operations.", _ANY)
     before, after = old.count("barrier"), new.count("barrier")
-    # An unrolled loop has more barriers in its code, and runs as many.
-    if after > _MARKED * before * new.count("all") / old.count("all") and after > before and _same_shape(old, new):
+    # Another tile, an unrolled loop or a second path has more barriers in its code, and may run as many.
+    work = [(*map(one.bits, _VERBS), one.count("mma", "wgmma"), one.count("async_copy")) for one in (old, new)]
+    if after > _MARKED * before and work[0] == work[1] and _same_shape(old, new):
         factor = 1 + _BARRIER_COST * (after - before) / new.count("all")
         yield Finding("barriers", f"{new.name} has {counted(after, 'barrier')}, up from {before}.", min(factor, 2))
 
 
-def _instruction_growth(old: Kernel, new: Kernel) -> float:
-    """By the instructions that ran, or else by those in the code, which tell nothing of loops."""
-    if old.counters.instructions and new.counters.instructions:
-        return new.counters.instructions / old.counters.instructions
-    return new.count("all") / old.count("all")
+def _executed_growth(old: Kernel, new: Kernel) -> float | None:
+    return _excess(new.counters.instructions, old.counters.instructions)
+
+
+def _same_code(old: Kernel, new: Kernel) -> bool:
+    return old.launch.code_hash is not None and old.launch.code_hash == new.launch.code_hash
 
 
 def _same_shape(old: Kernel, new: Kernel) -> bool:

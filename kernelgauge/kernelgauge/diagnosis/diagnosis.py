@@ -8,7 +8,15 @@ from typing import Literal, get_args
 from pydantic import BaseModel, Field
 
 from kernelgauge.diagnosis.causes import SYMPTOMS, Kind, find_causes
-from kernelgauge.diagnosis.kernels import TRANSFERS, Evidence, Kernel, Matching, match_kernels
+from kernelgauge.diagnosis.kernels import (
+    TRANSFERS,
+    Evidence,
+    Kernel,
+    Matching,
+    is_identical,
+    match_kernels,
+    may_be_edited,
+)
 from kernelgauge.document.schema import Text
 from kernelgauge.text import counted
 
@@ -53,26 +61,34 @@ def diagnose(before: Evidence | None, after: Evidence | None, slowdown: float) -
         return None
     slowdown = min(slowdown, _LARGEST_SLOWDOWN)
     matching = match_kernels(before, after)
-    found = sorted((*_of_added_kernels(matching, slowdown), *_within_kernels(matching, slowdown)), key=_rank)
+    machine = _machines_factor(matching, slowdown)
+    found = [*_of_added_kernels(matching, slowdown, machine), *_within_kernels(matching, slowdown, machine)]
+    found.sort(key=_rank)
     causes = [cause for cause in found if cause.explains >= _LEAST_PART and cause.kind not in SYMPTOMS][:_MOST_CAUSES]
     if found and found[0].kind in SYMPTOMS and found[0].explains >= _HALF:  # it explains the most
         causes = [found[0], *causes][:_MOST_CAUSES]
     if causes:
         return Diagnosis(outcome="causes", summary=_summary(causes[0]), causes=causes)
-    if not (matching.gone or matching.added) and all(_is_identical(*pair) for pair in matching.pairs):
+    if not (matching.gone or matching.added) and all(is_identical(*pair) for pair in matching.pairs):
         return Diagnosis(outcome="identical", summary=_IDENTICAL)
     return Diagnosis(outcome="no cause", summary=f"No cause found{_what_is_known(matching)}.")
 
 
-def _within_kernels(matching: Matching, slowdown: float) -> Iterator[Cause]:
+def _within_kernels(matching: Matching, slowdown: float, machine: float) -> Iterator[Cause]:
     for old, new in matching.pairs:
-        part = _part([old], [new], slowdown)
+        part = _part([old], [new], slowdown, 1 if is_identical(old, new) else machine)
+        causes = []
         for kind, text, factor in find_causes(old, new):
             most = max(old.share or 1, _SHARE_ERROR) * (factor - 1) / slowdown
-            yield Cause(kind=kind, kernel=new.name, text=text, explains=round(max(min(part, most), 0), 2))
+            causes.append(Cause(kind=kind, kernel=new.name, text=text, explains=round(max(min(part, most), 0), 2)))
+        # Of a kernel that was renamed or got other template arguments, what the edit did says more than its name.
+        telling = [one for one in causes if one.kind not in ("other kernel", *SYMPTOMS)]
+        if may_be_edited(old, new) and any(one.explains >= _LARGE_PART * part for one in telling):
+            causes = [one for one in causes if one.kind != "other kernel"]
+        yield from causes
 
 
-def _of_added_kernels(matching: Matching, slowdown: float) -> Iterator[Cause]:
+def _of_added_kernels(matching: Matching, slowdown: float, machine: float) -> Iterator[Cause]:
     if not (added := matching.added):
         return
     known = {old.launch.name for old, _ in matching.pairs}
@@ -85,16 +101,24 @@ def _of_added_kernels(matching: Matching, slowdown: float) -> Iterator[Cause]:
     share = sum(one.share or 0 for one in added)
     cost = f", which take{'s' * (count == 1)} {share:.0%} of its time" if share >= _SHARE_ERROR else ""
     text = f"The call now launches {what}{cost}: {_listed(names)}."
-    explains = round(_part(matching.gone, added, slowdown), 2)
+    explains = round(_part(matching.gone, added, slowdown, machine), 2)
     yield Cause(kind="extra kernel", kernel=added[0].name, text=text, explains=explains)
 
 
-def _part(old: Sequence[Kernel], new: Sequence[Kernel], slowdown: float) -> float:
-    """The most of the slowdown that can have come about in these kernels."""
+def _machines_factor(matching: Matching, slowdown: float) -> float:
+    """By how much, at least, the kernels that did not change got slower. The others would have too."""
+    same = [pair for pair in matching.pairs if is_identical(*pair)]
+    before, after = (sum(pair[side].share or 0 for pair in same) for side in (0, 1))
+    return max((after - _SHARE_ERROR) * (1 + slowdown) / before, 1) if before else 1
+
+
+def _part(old: Sequence[Kernel], new: Sequence[Kernel], slowdown: float, machine: float) -> float:
+    """The most of the slowdown that changes to these kernels can have brought about."""
     if any(one.share is None for one in (*old, *new)):
         return 1.0
     before, after = (sum(one.share or 0 for one in side) for side in (old, new))
-    return min(max((after * (1 + slowdown) - before + _SHARE_ERROR) / slowdown, 0), 1)
+    time = after * (1 + slowdown)
+    return min(max(min(time - before * machine + _SHARE_ERROR, time) / slowdown, 0), 1)
 
 
 def _rank(cause: Cause) -> tuple[float, int]:
@@ -104,12 +128,6 @@ def _rank(cause: Cause) -> tuple[float, int]:
 def _summary(first: Cause) -> str:
     rest = f" That explains at most {first.explains:.0%} of the slowdown." if first.explains < _HALF else ""
     return first.text + rest
-
-
-def _is_identical(old: Kernel, new: Kernel) -> bool:
-    is_known = old.launch.code_hash is not None or old.launch.name in TRANSFERS
-    fields = ("name", "grid", "block", "shared_memory", "code_hash")
-    return is_known and all(getattr(old.launch, name) == getattr(new.launch, name) for name in fields)
 
 
 def _what_is_known(matching: Matching) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kernelgauge.document.schema import Fingerprint, KernelLaunch, Result
 
 TRANSFERS = ("memcpy", "memset")  # listed like kernels, with only a name
+WIDTHS = (8, 16, 32, 64, 128, 256)
 
 _LONGEST_NAME = 80
 # Templates that run whatever their arguments name, and the helpers that stand between them and it.
@@ -19,6 +20,7 @@ _WRAPPER = re.compile(r"\w*elementwise_kernel\w*|reduce_kernel|device_kernel|[Kk
 _HELPER = re.compile(
     r"gpu_\w+|\w*(Unary|Binary)Functor|ReduceOp|func_wrapper_t|float|double|int|long|bool|Half|BFloat16"
 )
+_TILE = re.compile(r"\dx\d")  # as in the names of cuBLAS's, cuDNN's and CUTLASS's kernels
 _COPY = re.compile(r"memcpy|copy|clone|contiguous|transpose|permute|(?<![a-z])cast|convert|nchwToNhwc|nhwcToNchw", re.I)
 
 
@@ -100,6 +102,10 @@ class Kernel:
         """How many instructions of these classes the machine code has."""
         return sum((self.launch.instructions or {}).get(name, 0) for name in classes)
 
+    def bits(self, verb: str) -> int:
+        """How many bits its global loads, or its stores, move for a thread if each runs once."""
+        return sum(width * self.count(f"{verb}_{width}") for width in WIDTHS)
+
     def times(self, launches: int) -> Kernel:
         """The part of this entry that some of its launches make up."""
         share = self.share and self.share * launches / self.launch.launches
@@ -122,6 +128,7 @@ def match_kernels(before: Evidence, after: Evidence) -> Matching:
         lambda one: one.launch.model_dump_json(exclude={"launches"}),
         lambda one: (one.launch.name, one.blocks),
         lambda one: one.launch.name,
+        lambda one: one.launch.code_hash or one,  # renamed
         lambda one: one.name,
         lambda one: (one.is_copy, one.launch.name in TRANSFERS),  # another kernel has taken its place
     ]
@@ -142,6 +149,34 @@ def match_kernels(before: Evidence, after: Evidence) -> Matching:
         gone = sorted((old for olds in waiting.values() for old in olds), key=lambda one: -(one.share or 0))
         added = unmatched
     return Matching(pairs, gone, added)
+
+
+def is_identical(old: Kernel, new: Kernel) -> bool:
+    """Whether the same machine code is launched in the same way, under whatever name."""
+    is_known = old.launch.code_hash is not None or (old.launch.name == new.launch.name and old.name in TRANSFERS)
+    fields = ("grid", "block", "shared_memory", "code_hash")
+    return is_known and all(getattr(old.launch, name) == getattr(new.launch, name) for name in fields)
+
+
+def may_be_edited(old: Kernel, new: Kernel) -> bool:
+    """Whether they can be two versions of one source: they have one name, or one name only adds words to the other."""
+    if old.name == new.name:
+        return True
+    if any(_TILE.search(one.name) or "::" in one.launch.name for one in (old, new)):
+        return False  # a library names its variants in that way
+    words = [set(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", one.name)) for one in (old, new)]
+    return all(words) and (words[0] <= words[1] or words[1] <= words[0])
+
+
+def template_arguments(name: str) -> str:
+    start, depth = name.find("<"), 0
+    if start < 0 or "(" in name[:start].replace("(anonymous namespace)", ""):
+        return ""
+    for bracket in re.finditer("[<>]", name):
+        depth += 1 if bracket[0] == "<" else -1
+        if not depth:
+            return name[start + 1 : bracket.start()]
+    return name[start + 1 :]
 
 
 def short_name(name: str) -> str:

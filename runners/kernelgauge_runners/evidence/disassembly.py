@@ -27,7 +27,7 @@ from kernelgauge.document.schema import Result
 from kernelgauge_runners.cache import default_cache
 from kernelgauge_runners.evidence.machine_code import DISASSEMBLER, FOLDER_VARIABLE
 
-_CACHE = "instructions-1"  # another number for other classes
+_CACHE = "instructions-2"  # another number for other classes
 _MOST_PROCESSES = 8
 _BYTES_FOR_A_PROCESS = 200_000  # which take as long as its start
 _SECONDS = 120
@@ -38,7 +38,7 @@ _WIDTH = re.compile(r"\.[US]?(8|16|64|128|256)\b")
 _GLOBAL = {"LDG": "load", "LD": "load", "LDGSTS": "load", "STG": "store", "ST": "store"}
 _CLASSES = {
     "shared": r"LDS|LDSM|STS|STSM",
-    "local": r"LDL|STL",
+    "local": r"LDL",  # what is only stored is a call's arguments, as for printf
     "mma": r"[HIDBQO]MMA",
     "wgmma": r"[HIBQ]GMMA|UTC\w*MMA",
     "async_copy": r"LDGSTS|UTMALDG|UTMASTG|UTMAREDG|UBLKCP",
@@ -51,7 +51,7 @@ _CLASSES = {
 _PRECISE = {
     "division": r"FCHK|ADD3? \S+ \S+ 0x1800000\b",
     "sqrt": r", 0x727fffff\b",
-    "exp": r", 12582913\b",
+    "exp": r", 12582913\b|FSETP.*, 0\.409999996",  # the second is expm1's
     "log": r", -0x3f2aaaab\b|, -0\.168453931|, 0\.105468884",
     "pow": r", 0\.00321816536|, 0\.0833334699",
     "sin": r", -1\.57079625",

@@ -51,7 +51,7 @@ def test_a_bisection_prints_the_diagnosis_of_its_proof(capsys):
 
 
 def test_a_kernels_name_cannot_steer_the_terminal(capsys):
-    print_comparison(of_files({**FAST, "name": "k\x1b"}), Format.table, all_rows=False)
+    print_comparison(of_files({**FAST, "name": "k\x1b", "code_hash": "c" * 16}), Format.table, all_rows=False)
 
     assert "[triton]: 38% slower. Another kernel is launched: k\\x1b in place of" in capsys.readouterr().out
 

@@ -1,4 +1,4 @@
-"""`recorded.json.gz` is from a GPU: benchmarks/diagnosis/planted.py writes it."""
+"""`recorded.json.gz` is from a GPU: benchmarks/diagnosis/planted.py writes it. edits.py there writes the other."""
 
 import gzip
 import json
@@ -14,6 +14,9 @@ from kernelgauge.diagnosis.kernels import Counters, Evidence, short_name
 from kernelgauge.document.schema import Fingerprint, KernelLaunch, Result
 
 RECORDED = json.loads(gzip.decompress(Path(__file__).with_name("recorded.json.gz").read_bytes()))
+EDITS = json.loads(gzip.decompress(Path(__file__).with_name("edits.json.gz").read_bytes()))
+# Called harmless there, though nothing in their evidence says so.
+UNTOLD = {"with_flag": "atomics", "more keys at a time, with a precise exp": "occupancy"}
 PLANTED = [name for name in RECORDED if not name.startswith("same_")]
 # What an ordinary run says where only counters show the cause.
 WITHOUT_COUNTERS = {
@@ -65,6 +68,74 @@ def test_identical_code_has_no_cause(name):
 def test_a_fix_is_not_named_as_the_fault_that_it_removes(name):
     if (cause := RECORDED[name]["cause"]) not in ("autotuner", "other kernel"):
         assert cause not in kinds(diagnose(*sides(name)[::-1], 0.3))
+
+
+def edited(name, **changes):
+    """`changes` are to the kernel after the edit."""
+    old, new = (side["kernels"][0] for side in EDITS[name]["sides"])
+    return [Evidence(Fingerprint(kernels=[one], sm_count=132)) for one in (old, {**new, **changes})]
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edit_has_its_cause_and_a_harmless_one_none(name):
+    right = UNTOLD.get(name, EDITS[name]["cause"])
+    for slowdown in (0.08, 0.4):
+        assert kinds(diagnose(*edited(name), slowdown))[:1] == ([right] if right else [])
+
+
+@pytest.mark.parametrize("name", ["a new name", "stages without a loop"])
+def test_another_name_or_configuration_of_the_same_code_is_identical(name):
+    assert diagnose(*edited(name), 0.3).outcome == "identical"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("nvjet_128x64_TNT", "nvjet_128x64_splitK_TNT", "nvjet_128x64_splitK_TNT in place of nvjet_128x64_TNT."),
+        ("flash::fwd_kernel()", "flash::fwd_splitkv_kernel()", "fwd_splitkv_kernel in place of fwd_kernel."),
+        ("softmax", "softmax_looped", "softmax_looped in place of softmax."),
+        ("void gemm<Tile<128>, 3>(P<1>)", "void gemm<Tile<64>, 3>(P<2>)", "<Tile<64>, 3> in place of <Tile<128>, 3>."),
+        (f"gemm<{'half, ' * 99}128>()", f"gemm<{'half, ' * 99}64>()", "gemm is launched: <…64> in place of <…128>."),
+    ],
+)
+def test_a_library_dispatches_a_variant(old, new, said):
+    before, after = call({"name": old, "code_hash": "a", "grid": [64]}), call({"name": new, "code_hash": "b"})
+    assert diagnose(before, after, 0.3).summary.endswith(said)
+
+
+def test_kernels_that_did_not_change_and_slowed_as_much_speak_against_a_cause():
+    def diagnosed(share):
+        old, new = (side["kernels"][0] for side in EDITS["an odd width"]["sides"])
+        other = {"name": "other", "code_hash": "same"}
+        return diagnose(call(old, other, shares=[0.5, 0.5]), call(new, other, shares=[share, 1 - share]), 0.3)
+
+    assert (first(diagnosed(0.5)), first(diagnosed(0.615))) == ("no cause", "vectorisation")
+
+
+def test_a_kernel_explains_no_more_than_its_own_time():
+    kernel = {"code_hash": "same"}
+    assert not diagnose(call(kernel), call(kernel, {"name": "memset"}, shares=[0.995, 0.005]), 0.05).causes
+
+
+def test_counters_speak_against_occupancy_and_blocks_that_changed_only_on_paper():
+    def counted(pair, **counters):
+        return diagnose(*(replace(side, counters={0: Counters(**counters)}) for side in pair), 0.3)
+
+    assert not counted(edited("more stages"), occupancy_percent=12).causes
+    assert not counted([call({"code_hash": "a", "grid": [blocks]}) for blocks in (132, 264)], instructions=9).causes
+
+
+def test_one_strided_tensor_of_two_is_uncoalesced_and_not_only_narrower():
+    before, after = edited("one unaligned input")
+    before = replace(before, counters={0: Counters(sectors=30, ideal_sectors=30, load_sectors=20)})
+    for loaded, cause in ((90, "vectorisation"), (170, "uncoalesced")):
+        counters = {0: Counters(sectors=loaded + 10, ideal_sectors=30, load_sectors=loaded)}
+        assert first(diagnose(before, replace(after, counters=counters), 1.0)) == cause
+
+
+def test_barriers_are_named_where_nothing_else_changed():
+    counts = {**EDITS["a new name"]["sides"][0]["kernels"][0]["instructions"], "barrier": 6}
+    assert kinds(diagnose(*edited("a new name", code_hash="b", instructions=counts), 0.3)) == ["barriers"]
 
 
 def test_the_finding_reads_as_a_sentence():

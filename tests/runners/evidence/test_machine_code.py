@@ -14,7 +14,7 @@ from tests.support.machine_code import cubin, left_code
 
 HOPPER = SmLimits(132, 2048, 32, 65536, 233472, 1024, (9, 0))
 PRECISE = {name: name for name in ("exp", "log", "sin", "tanh", "erf", "pow")}
-PRECISE |= {"div_rn": "division", "rcp_rn": "division", "sqrt_rn": "sqrt"}
+PRECISE |= {"expm1": "exp", "div_rn": "division", "rcp_rn": "division", "sqrt_rn": "sqrt"}
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +62,8 @@ def test_precise_functions_are_told_from_fast_ones(monkeypatch):
         ("HGMMA.64x128x16.F32.BF16 R24, gdesc[UR4], R24", {"wgmma"}),
         ("HMMA.16816.F32.BF16 R4, R12, R8, R4", {"mma"}),
         ("UTMALDG.2D [UR8], [UR4]", {"async_copy"}),
-        ("STL.64 [R1+0x8], R4", {"local"}),
+        ("LDL.64 R4, [R1+0x8]", {"local"}),
+        ("STL.64 [R1+0x8], R4", set()),
         ("BAR.SYNC.DEFER_BLOCKING 0x0", {"barrier"}),
         ("REDUX UR4, R2", set()),
     ],
