@@ -4,7 +4,6 @@ from functools import partial
 
 import pytest
 import torch
-from torch._inductor import config as inductor_config
 
 from kernelgauge.document.cells import Cell
 from kernelgauge.suite import Skip
@@ -48,11 +47,13 @@ def test_each_operation_traces_as_one_graph(graphs, name):
 
 
 def test_inductor_really_builds_a_cell():
+    from torch._inductor import config
+
     if not shutil.which("g++"):
         missing("g++")
     cell = Cell("silu_and_mul", {"dim": 64, "batch_size": 2}, "compile")
     # Inductor would first compile a probe for each kind of vector instruction, and its headers for later kernels.
-    with inductor_config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}):
+    with config.patch({"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}):
         assert difference_from_reference(cell, "cpu") is None
 
 

@@ -93,8 +93,9 @@ class History:
         """The alerts that stand after each of these numbers of runs."""
         effects = {one.benchmark: one.min_effect for one in self.series}
         tracker, (columns, vectors) = Tracker([], np.empty(0, LEVEL), Policy(effects.get)), self._stored()
+        runs = self._runs()
         for stop in stops:
-            timeline = Timeline(self._runs()[:stop], range(1, self.commits.max(initial=0) + 2))
+            timeline = Timeline(runs[:stop], range(1, self.commits.max(initial=0) + 2))
             loaded = windows.Loaded(timeline.runs, vectors, columns, range(stop))
             tracker.judge(windows.History(timeline, loaded, stop, timeline.runs))
             shown = [_as_change(alert) for alert in tracker.alerts if alert.status != "dismissed"]
