@@ -38,7 +38,8 @@ def _row(finding: Finding) -> list[str]:
 def _summary(outcome: Outcome) -> Iterator[str]:
     found = counted(len(outcome.findings), "change") if outcome.findings else "no change"
     place = f" on {outcome.gpu}" if outcome.gpu else ""
-    yield f"Measured {len(outcome.measured)} of {counted(outcome.commits, 'commit')}{place}, and found {found}."
+    result = f", and found {found}" if outcome.findings or len(outcome.measured) > 1 else ""
+    yield f"Measured {len(outcome.measured)} of {counted(outcome.commits, 'commit')}{place}{result}."
     for one in outcome.left_out:
         why = f": {one.reason.splitlines()[0]}" if one.reason else "."
         yield f"{one.benchmark} gave no value at {len(one.commits)} of them, last at {short_sha(one.commits[-1])}{why}"

@@ -71,7 +71,8 @@ def test_it_finds_what_can_run_and_says_why_the_rest_cannot(repository):
     ("files", "build", "import_paths"),
     [
         ({"pyproject.toml": "[project]\nname = 'lib'"}, None, []),
-        ({"setup.py": "setup(ext_modules=[])"}, "python setup.py build_ext --inplace", []),
+        ({"setup.py": "import torch\nsetup(ext_modules=[])"}, "python setup.py build_ext --inplace", []),
+        ({"setup.py": "setup(ext_modules=[])"}, "python -m pip install --quiet --no-deps --target .site .", [".site"]),
         (
             {"setup.py": "import torch\nsetup(ext_modules=[], cmdclass={'build_py': CopyHeaders})"},
             "python -m pip install --quiet --no-deps --no-build-isolation --target .site .",

@@ -88,12 +88,14 @@ def _read_package(root: Path, folder: Path) -> Package | None:
     is_pure = str(system.get("build-backend", "setuptools")).startswith(_PURE_BACKENDS)
     has_extension, adds_files = bool(_EXTENSION.search(setup)), bool(_ADDS_FILES.search(setup))
     extras = [*table.get("project", {}).get("optional-dependencies", ()), *_DICT_KEY.findall(setup)]
+    needs_our_torch = (has_extension and "torch" in setup) or any(re.match(r"torch\b", one) for one in requires)
+    needs_pip = not is_pure or (has_extension and not needs_our_torch)  # which fetches what the build requires
     return Package(
         folder,
         has_extension,
-        is_generated=adds_files or not is_pure or bool(_VERSION_FILE.search(texts["pyproject.toml"] + setup)),
+        is_generated=needs_pip or adds_files or bool(_VERSION_FILE.search(texts["pyproject.toml"] + setup)),
         requires=requires,
-        needs_our_torch=(has_extension and "torch" in setup) or any(re.match(r"torch\b", one) for one in requires),
+        needs_our_torch=needs_our_torch,
         can_be_editable=not adds_files,
         extra=next((name for name in _EXTRAS if name in extras), None),
     )
