@@ -11,7 +11,8 @@ from tests.support.servers import server_in_thread
 
 DATABASES = ["sqlite", pytest.param("postgresql", marks=pytest.mark.postgres)]
 
-_BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+# The headless shell comes first, since it opens a page in far less time.
+_BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 _CLOSED_NETWORK = [
     "--disable-background-networking",
     "--disable-component-update",
