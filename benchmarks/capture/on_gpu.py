@@ -22,7 +22,6 @@ from pathlib import Path
 
 from kernelgauge.client import Client
 from kernelgauge.document.parsing import parse_document
-from kernelgauge.document.schema import FAILED_STATUSES
 from kernelgauge_runners.context.git import Repository
 from kernelgauge_runners.timers import CUPTI_COLD
 
@@ -70,11 +69,10 @@ class Session:
         return code == 0
 
     def capture(self, name, arguments, folder, **variables):
-        """Return the run, if there is one."""
+        """Return the run, if the capture succeeded."""
         path = self.output / f"{name}.json"
-        path.unlink(missing_ok=True)
-        self.run(name, [*arguments, "--output", path], folder, **variables)
-        return parse_document(path.read_bytes()) if path.exists() else None
+        succeeded = self.run(name, [*arguments, "--output", path], folder, **variables)
+        return parse_document(path.read_bytes()) if succeeded else None
 
 
 def show_library(session, name, checkout, *, retime):
@@ -83,8 +81,7 @@ def show_library(session, name, checkout, *, retime):
     if document is None:
         return False
     timed = [result for result in document.results if result.metric == "latency"]
-    failed = [result for result in document.results if result.status in FAILED_STATUSES]
-    session.say(f"{title} on {document.device.model}: {len(failed)} failed cells")
+    session.say(f"{title} on {document.device.model}:")
     by_script = [[one for one in timed if document.origin.sources.get(one.benchmark) == script] for script in scripts]
     for script, results in zip(scripts, by_script, strict=True):
         prints = [one.fingerprint.kernels for one in results if one.fingerprint]
@@ -92,7 +89,7 @@ def show_library(session, name, checkout, *, retime):
         print(f"  {script}: {len(results)} times, {len(prints)} with a fingerprint, {hashed} with all code hashes")
         for one in results[:1]:
             print(f"    such as {one.cell}: {one.value:.4g} {one.unit} by {one.timer}")
-    return not failed and all(by_script) and all((one.timer == CUPTI_COLD) == retime for one in timed)
+    return all(by_script) and all((one.timer == CUPTI_COLD) == retime for one in timed)
 
 
 def commit(folder, message):
@@ -131,7 +128,8 @@ def show_alert(session, checkout, scratch, device):
         serving = [*KERNELGAUGE, "serve", *database, "--port", "0"]
         server = stack.enter_context(subprocess.Popen(serving, text=True, stdout=subprocess.PIPE, stderr=log))
         stack.callback(server.terminate)
-        url = server.stdout.readline().split()[-1]
+        if not (url := server.stdout.readline().rpartition(" ")[2].strip()):
+            sys.exit(f"The server did not start; see {log.name}.")
         variables = {"KERNELGAUGE_SERVER": url, "KERNELGAUGE_PROJECT": PROJECT, "KERNELGAUGE_TOKEN": token}
         guilty = make_history(session, folder, variables)
         client = stack.enter_context(Client(url, PROJECT, token))

@@ -31,6 +31,10 @@ def flush_l2() -> None:
     _flush_buffer(torch.cuda.current_device()).zero_()
 
 
+def release_flush_buffer() -> None:
+    _flush_buffer.cache_clear()
+
+
 @cache
 def _flush_buffer(index: int) -> torch.Tensor:
     return torch.empty(flush_bytes() // 4, dtype=torch.int32, device=f"cuda:{index}")

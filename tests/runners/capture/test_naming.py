@@ -427,6 +427,16 @@ NAMED = {
         """,
         ["bench.check(shape=(1, 2)) [a]"],
     ),
+    "targets that are named as their lists are": (
+        """
+        args = types.SimpleNamespace(m=[1], shape=[(2, 3)])
+        def case(path):
+            print(do_bench(ours))
+        for m, shape in itertools.product(args.m, args.shape):
+            case("fused")
+        """,
+        ["bench.case(m=1, shape=(2, 3), path=fused) [ours]"],
+    ),
     "lists side by side": (
         """
         functions, labels = [ours, theirs], ["a", "b"]

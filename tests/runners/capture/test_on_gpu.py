@@ -126,6 +126,17 @@ def test_retime_answers_the_benchmark_and_steadies_the_autotuner(examples):
     assert statistics.fmean(backward.samples) == pytest.approx(backward.value)
 
 
+def test_retime_adds_nothing_to_the_memory_that_a_script_measures(examples):
+    source = """
+        import kernelgauge
+        x = torch.ones(2**20, device="cuda")
+        report("timed", "ms", sizes=[1])(lambda n, provider: do_bench(x.neg)).run()
+        kernelgauge.record("held", torch.cuda.memory_allocated() / 2**20, unit="MiB")
+    """
+    timed, held = succeeded(capture(examples, "--retime", write(examples, "bench.py", source, GPU_REPORT)))
+    assert (timed.timer, held.value) == ("cupti-cold", pytest.approx(4, abs=0.1))
+
+
 def test_retime_reaches_recorded_values_and_a_markers_cell_that_uses_tritons_timer(examples):
     source = """
         import kernelgauge, types

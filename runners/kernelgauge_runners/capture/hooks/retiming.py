@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
 from kernelgauge_runners.capture.inside.recorder import OpenCell, current_recorder, rank_and_world_size, uses_gpu
 from kernelgauge_runners.timers import CUPTI_COLD, REVISIONS
 
 
-def steady_tuning() -> AbstractContextManager[None]:
-    """Return a context in which, under `--retime`, a cell's autotuners choose under steady conditions too."""
+@contextmanager
+def steady_tuning() -> Iterator[None]:
+    """Within the block, under `--retime`, a cell's autotuners choose under steady conditions too."""
     if not current_recorder().instructions.retime or rank_and_world_size()[1] > 1 or "torch" not in sys.modules:
-        return nullcontext()
+        yield
+        return
 
     from kernelgauge_runners.timers.autotuning import clear_autotuned_configs, steady_autotuning
 
     clear_autotuned_configs()
-    return steady_autotuning()
+    try:
+        with steady_autotuning():
+            yield
+    finally:
+        _release_memory()
 
 
 def retime(
@@ -37,6 +43,8 @@ def retime(
     except NoGpuWorkError:
         decline(f"where the profiler sees no GPU work, in {current.began.benchmark}")
         return None
+    finally:
+        _release_memory()
     # Of two calls, either may be the one reported.
     current.fingerprint = None if current.timers else take_fingerprint(function, prepare, profiled.launches)
     current.sm_clock_mhz = None if current.timers else profiled.timing.mhz
@@ -44,6 +52,12 @@ def retime(
     current.timer_revision = REVISIONS[CUPTI_COLD]
     current.timers.append(CUPTI_COLD)
     return [microseconds / 1000 for microseconds in profiled.timing.samples]
+
+
+def _release_memory() -> None:
+    """Free what flushing the cache took, or it would count in the peak memory that the script measures next."""
+    if timers := sys.modules.get("kernelgauge_runners.timers.gpu"):
+        timers.release_flush_buffer()
 
 
 def decline(reason: str) -> None:

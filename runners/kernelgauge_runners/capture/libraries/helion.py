@@ -8,20 +8,21 @@ from __future__ import annotations
 import math
 import statistics
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
 from kernelgauge_runners.capture import hooks
+from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
 from kernelgauge_runners.capture.hooks.patching import Function, bind
-from kernelgauge_runners.capture.hooks.retiming import retime
+from kernelgauge_runners.capture.hooks.retiming import obstacle, retime
 from kernelgauge_runners.capture.hooks.timers import name_from_stack, report_for
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.inside.recorder import OpenCell, current_recorder, numbers_in, outcome_of
 from kernelgauge_runners.capture.libraries.triton import DoBench
 
-_awaiting_retime: list[Iterator[OpenCell | None]] = []  # the running example's cells, in the order that it times them
+_untimed: list[Iterator[OpenCell | None]] = []  # the running example's cells, in the order that it times them
 _samples: dict[int, list[float]] = {}
 
 
@@ -30,7 +31,7 @@ def install(module: ModuleType) -> None:
         hooks.watch_timer(module, "do_bench", _DoBench)
         return
     hooks.replace(module, "run_example", _run_example)
-    if current_recorder().instructions.retime and hasattr(module, "interleaved_bench"):
+    if hasattr(module, "interleaved_bench"):
         hooks.replace(module, "interleaved_bench", _time_together)
         hooks.replace(module, "do_bench", _time_alone)
 
@@ -55,8 +56,8 @@ def _run_example(run: Function, /, *args: Any, **kwargs: Any) -> Any:
         opened = {name: stack.enter_context(recorder.recording(report, cell)) for name, cell in cells.items()}
         stack.enter_context(recorder.ignoring_timers())
         if not named.origin.is_extra:
-            _awaiting_retime.append(opened.get(name) for name in providers)
-            stack.callback(_awaiting_retime.pop)
+            _untimed.append(opened.get(name) for name in providers)
+            stack.callback(_untimed.pop)
         try:
             times = run(*args, **kwargs)
         except Exception as error:
@@ -87,20 +88,28 @@ def _fail(opened: Mapping[str, OpenCell], error: Exception) -> None:
 
 
 def _time_together(time: Function, functions: Sequence[Function], /, *args: Any, **kwargs: Any) -> Any:
-    found = [_retimed(function) for function in functions]
-    if None not in found:
-        return found
-    own = time(functions, *args, **kwargs)
-    return [usual if retimed is None else retimed for usual, retimed in zip(own, found, strict=True)]
+    return _time_cells(functions, lambda: time(functions, *args, **kwargs))
 
 
 def _time_alone(time: Function, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    return _retimed(function) or time(function, *args, **kwargs)
+    return _time_cells([function], lambda: [time(function, *args, **kwargs)])[0]
 
 
-def _retimed(function: Function) -> float | None:
-    current = next(_awaiting_retime[-1], None) if _awaiting_retime else None
-    if current is None or not (samples := retime(current, function)):
+def _time_cells(functions: Sequence[Function], time: Callable[[], Sequence[Any]]) -> list[Any]:
+    """Return the times of the example's next cells, by Helion's `time` unless they are retimed."""
+    cells = [(next(_untimed[-1], None) if _untimed else None, function) for function in functions]
+    found = [_retimed(current, function) for current, function in cells]
+    if None not in found:
+        return found
+    own = time()
+    for current, function in cells:
+        if current and not (current.timers or obstacle()):
+            current.fingerprint = take_fingerprint(function, lambda: None)
+    return [usual if retimed is None else retimed for usual, retimed in zip(own, found, strict=True)]
+
+
+def _retimed(current: OpenCell | None, function: Function) -> float | None:
+    if not (current and current_recorder().instructions.retime and (samples := retime(current, function))):
         return None
     _samples[id(current)] = samples
     return statistics.median(samples)

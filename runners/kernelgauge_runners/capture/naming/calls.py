@@ -131,13 +131,14 @@ class _Walk:
             self._function = words.without_filler(step.site.callee) or step.site.callee  # what a decorator times
         handed = "" if self.benchmark or step is self._steps[-1] else _handed_function(step, looped)
         self._visit_arguments_given(step, looped)
-        swept = dict(swept_by(step))
+        swept = {name: values.shortened(as_name(items)) for name, items in swept_by(step)}
         given, limits = step.arguments | ({} if handed else step.keywords), limits_of(step.site)
-        arguments = {n: v for n, v in given.items() if self._describes_case(n, v) and n not in {*limits, *swept}}
+        given = {name: value for name, value in given.items() if not self._is_swept(value, swept.get(name))}
+        arguments = {n: v for n, v in given.items() if self._describes_case(n, v) and n not in limits}
         if handed:
             arguments = {n: v for n, v in arguments.items() if n in step.site.inputs or _can_be_provider(n, v, True)}
             arguments.pop("sub_label", None)
-        targets = {n: v for n, v in looped.params.items() if not (n in swept or self._is_swept(v))}
+        targets = {n: v for n, v in looped.params.items() if not self._is_swept(v, swept.get(n))}
         own = self._not_passed_on(step, {**arguments, **targets}, looped)
         was_stated, shown = bool(self.provider), {*arguments, *limits, *(n for n, v in given.items() if v is None)}
         variable = "" if self.provider else self._provider_among(own, step, looped, is_wrapper=bool(handed))
@@ -160,7 +161,7 @@ class _Walk:
         self.params |= {name: size for name, size in sizes_in_constants(step).items() if name.lower() not in known}
         self._has_looped |= bool(looped.params or looped.unnamed)
         self._outlines += looped.outlines
-        self._swept |= {values.shortened(as_name(one)) for one in swept.values()}
+        self._swept |= {*swept.values()}
         self.looped_values += looped.params.values()
         self.unnamed += looped.unnamed.values()
         self._repeats |= looped.repeats
@@ -193,8 +194,10 @@ class _Walk:
                 elif not isinstance(node, ast.Name):  # two tensors of one shape may differ in what their names say
                     self._shown.add(name)
 
-    def _is_swept(self, value: Any) -> bool:
-        return isinstance(value, str | tuple) and values.shortened(as_name(value)) in self._swept
+    def _is_swept(self, value: Any, own: str | None) -> bool:
+        """Whether a loop goes through this list: one of an inner step, or this step's `own` of the same name."""
+        is_listed = isinstance(value, str | tuple) and values.is_plain(value)
+        return is_listed and values.shortened(as_name(value)) in {*self._swept, own}
 
     def _visit_case_function(self, step: Step) -> None:
         self._inner_label = self._inner_label or self._label_of(step.site)
@@ -291,7 +294,7 @@ class _Walk:
         return ", ".join(filter(None, [site.key or site.variable, site.difference(ties)]))
 
     def _describes_case(self, name: str, value: Any) -> bool:
-        return values.describes_case(name, value) and not (self._is_swept(value) or words.is_knob(name))
+        return values.describes_case(name, value) and not words.is_knob(name)
 
     def _is_case_function(self, step: Step, looped: Looped) -> bool:
         is_inner = step is not self._steps[-1] and step.code.co_name != "main"

@@ -27,10 +27,10 @@ _COUNT = re.compile(
     r"|(min|max)_run_time|number|(bench|measure)_(ms|time)"
 )
 _SETTING = re.compile(
-    r"(\w+_)?(devices?|seed|verbose|quiet|debug|path|dir|folder|file|filename|csv|json|jsonl|port|quantiles|[ar]tol)"
+    r"(\w+_)?(devices?|seed|verbose|quiet|debug|dir|folder|file|filename|csv|json|jsonl|port|quantiles|[ar]tol)"
     r"|(device|gpu)(_id|_idx|_index)?|(local|global|node|[tedp]p)_rank|dev|out|output|return_mode|markdown|tol|overwrite|progress|command"
     r"|(no_|skip_|do_)?(ref_?)?(check|verify|validate|print|log|save|plot|show|export|dump|trace)(_\w+)?"
-    r"|(\w+_)?(idx|index)|repro_command|generate_repro_command"
+    r"|(?!(fast|slow|code|kernel)_)\w+_path|(\w+_)?(idx|index)|repro_command|generate_repro_command"
 )
 _KNOB = re.compile(
     r"block_?[A-Z]\w*|BLOCK_\w+|(block|tile)_[mnk]|(num_)?(stages|warps|ctas|threads)|thread_num|enable_rasteration"
