@@ -43,6 +43,7 @@ FAST = "    y_row = relu_x * relu_x\n"
 SLOW = f"    for _ in range(32):\n        relu_x = tl.maximum(relu_x, relu_x * 0.5).to(relu_x.dtype)\n{FAST}"
 PROJECT = "liger"
 EARLIER_COMMITS = 5
+DAILY_GPU_MINUTES = 15  # of which an A/B gets a tenth
 
 
 class Session:
@@ -64,6 +65,7 @@ class Session:
         limited = ["timeout", "--kill-after", "10", str(self._step_seconds), *KERNELGAUGE, *map(str, arguments)]
         with log.open("w") as file:
             code = subprocess.run(limited, cwd=folder, env=environment, stdout=file, stderr=file).returncode
+        self.say(f"{name} has ended.")
         if code:
             self.say(f"{name} exited with {code}:\n{log.read_text()[-1200:]}")
         return code == 0
@@ -133,6 +135,7 @@ def show_alert(session, checkout, scratch, device):
         variables = {"KERNELGAUGE_SERVER": url, "KERNELGAUGE_PROJECT": PROJECT, "KERNELGAUGE_TOKEN": token}
         guilty = make_history(session, folder, variables)
         client = stack.enter_context(Client(url, PROJECT, token))
+        client.send("PATCH", "/settings", json={"daily_gpu_minutes": DAILY_GPU_MINUTES})
 
         def alerts():
             time.sleep(2)  # runs are judged in the background
@@ -162,7 +165,7 @@ def main():
     parser.add_argument("output", type=Path, help="a folder for the runs and the logs")
     parser.add_argument("checkouts", nargs="+", metavar="LIBRARY=FOLDER", help=", ".join(SCRIPTS))
     parser.add_argument("--only", choices=["scripts", "retime", "alert"])
-    parser.add_argument("--step-seconds", type=int, default=120, help="the time limit of each command")
+    parser.add_argument("--step-seconds", type=int, default=300, help="the time limit of each command")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="the agent's")
     options = parser.parse_args()
     checkouts = {name: Path(folder).resolve() for name, _, folder in (one.partition("=") for one in options.checkouts)}
