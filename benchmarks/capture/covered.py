@@ -28,6 +28,7 @@ from kernelgauge_runners.capture.supervisor import capture
 KNOWN = re.compile(
     r"do_bench(_cudagraph)?|bench_gpu_time\w*|bench_kineto|Timer|benchmark_(forward|backward|fwd_bwd|combined|all)"
     r"|perf_report|run_benchmarks|run_example|(run_)?perftest|process_func"
+    r"|benchmark_cuda_function_in_microseconds"  # torchao's helper around do_bench
 )
 LOST_SHAPE = re.compile(r"[=( ](tensor|shape|item|max)[,)]")  # in an operator's x_val
 VERDICTS = ("covered", "collides", "unstable", "no series", "did not run")

@@ -37,4 +37,6 @@ LIBRARIES = {
     "flash-attention": Library(0.75, ("benchmarks/*.py", "hopper/*.py")),
     "aiter": Library(0.75, ("op_tests/*.py",)),
     "quack": Library(0.75, ("benchmarks/*.py",)),
+    "torchao": Library(0.75, ("benchmarks/**/*.py",)),
+    "flash-linear-attention": Library(0.75, ("benchmarks/**/*.py",)),
 }

@@ -3,9 +3,9 @@
     python benchmarks/capture/on_gpu.py OUTPUT liger=../Liger-Kernel flashinfer=../flashinfer helion=... tritonbench=...
 
 Each library must be importable, from its checkout or otherwise; Liger's checkout is copied. The slowdown is planted in
-the sixth of six commits. It exits 0 if every script gives series and no failure, if `--retime` answers every timer call
-of each library's first script, and if all alerts name that commit and Liger's kernel, an agent confirms them, and their
-command measures the series again.
+the sixth of six retimed commits. It exits 0 if every script gives series and no failure, if `--retime` answers every
+timer call of each library's first script, and if all alerts name that commit and Liger's kernel, an agent confirms
+them, and their command measures the series again.
 """
 
 import argparse
@@ -103,7 +103,7 @@ def commit(folder, message):
 
 def make_history(session, folder, variables):
     """Capture each commit, with Liger's CSV left as the last run rewrote it. Return the slow commit."""
-    (folder / "kernelgauge.toml").write_text(f'scripts = ["{SCRIPTS["liger"][0]}"]\n')
+    (folder / "kernelgauge.toml").write_text(f'scripts = ["{SCRIPTS["liger"][0]}"]\nretime = true\n')
     Repository(folder).run("init", "--quiet", "--initial-branch=main")
     Repository(folder).run("add", "--force", "src", "benchmark", "kernelgauge.toml")
     for number in range(EARLIER_COMMITS + 1):

@@ -5,6 +5,8 @@ import shlex
 
 import pytest
 
+from kernelgauge.document.schema import Result
+from kernelgauge_runners.capture.noise import advise_retiming
 from tests.support.capturing import capture
 from tests.support.histories import only_alert
 from tests.support.library_stand_ins import LIBRARIES, PROFILER
@@ -65,7 +67,7 @@ def test_a_retimed_slowdown_is_alerted_confirmed_by_an_agent_and_repeated(tmp_pa
     drained = project.kernelgauge("agent", "--device", "cpu", "--once", **target)
     alert = only_alert(sqlite_server)
     assert (alert["status"], alert["commit"]) == ("confirmed", guilty), drained.stderr
-    assert [job["status"] for job in sqlite_server.items("/jobs")] == ["succeeded"]
+    assert [job["status"] for job in sqlite_server.items("/jobs")] == ["succeeded"] * 2  # the A/B, and explaining
 
     (again,) = measured(*shlex.split(alert["command"])[1:])["results"]
     assert again == slow["results"][1]
@@ -78,6 +80,35 @@ def test_ab_finds_the_slower_cell(tmp_path, source):
     finished = project.kernelgauge("ab", "HEAD", "--json")
     items = json.loads(finished.stdout)["items"]
     assert {item["params"]["dim"]: item["verdict"] for item in items} == {1: "same", 2: "regressed"}, finished.stderr
+
+
+@pytest.mark.end_to_end
+def test_with_the_setting_every_command_retimes(tmp_path, sqlite_server):
+    project = start(tmp_path, PROFILER + BARE)
+    sha = project.commit(
+        files={"kernelgauge.toml": f"retime = true\n{(project.path / 'kernelgauge.toml').read_text()}"}
+    )
+    target = {"KERNELGAUGE_SERVER": sqlite_server.url, "KERNELGAUGE_PROJECT": PROJECT}
+    assert project.kernelgauge("capture", **target).returncode == 0
+    sqlite_server.post(
+        "/jobs", json={"commit": sha, "gpus": [sqlite_server.items("/runs")[0]["gpu"]]}
+    ).raise_for_status()
+    drained = project.kernelgauge("agent", "--device", "cpu", "--once", **target)
+    assert len(sqlite_server.items("/runs")) == 2, drained.stderr
+    compared = json.loads(project.kernelgauge("ab", "HEAD~", "--json").stdout)["items"]
+    assert [one["timer"] for one in (*sqlite_server.items("/series"), *compared)] == ["cupti-cold"] * 4
+
+
+@pytest.mark.parametrize(
+    ("slowest", "facts", "is_advised"),
+    [(70, {}, True), (38, {}, False), (70, {"tainted": "shared"}, False), (70, {"timer": "cupti-cold"}, False)],
+)
+def test_timers_that_wait_for_launches_are_pointed_out(slowest, facts, is_advised):
+    fields = {"benchmark": "b", "unit": "us", "timer": "do_bench"} | facts
+    results = [Result(samples=[36, 37] * 3 + [one] * 4, **fields) for one in (slowest, 37, 37)]
+    notes = []
+    advise_retiming(results, notes.append)
+    assert [note[:17] for note in notes] == ["In 1 of 3 timings"] * is_advised
 
 
 def test_only_the_results_that_a_script_rewrites_leave_the_tree_clean(tmp_path):

@@ -113,6 +113,7 @@ class _Job:
                 cell_timeout=timeout,
                 packages=tuple(settings.packages),
                 hooks=settings.hooks,
+                retime=settings.retime and not order.base,  # an A/B goes by the timers of its series
             ),
         )
         if settings.suites:

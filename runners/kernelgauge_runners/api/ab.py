@@ -155,7 +155,7 @@ def _workload(options: AbOptions, settings: Settings, repository: Repository) ->
         cell_filter=options.cell_filter or None,
         measuring=measuring,
         capturing=CaptureOptions(
-            retime=options.retime,
+            retime=options.retime or settings.retime,
             unit=options.unit,
             better=options.better,
             cell_timeout=measuring.cell_timeout,

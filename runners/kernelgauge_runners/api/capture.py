@@ -17,6 +17,7 @@ from kernelgauge.errors import UserError
 from kernelgauge_runners.api import Note, PartialResultError, ignore
 from kernelgauge_runners.api.run import choose_cell_timeout, report_and_send
 from kernelgauge_runners.capture import supervisor
+from kernelgauge_runners.capture.noise import advise_retiming
 from kernelgauge_runners.capture.options import Capture, CaptureOptions, Job
 from kernelgauge_runners.context.changes import Candidate, find_unaffected
 from kernelgauge_runners.context.rewritten_files import RewrittenFiles
@@ -63,7 +64,7 @@ def capture_scripts(
     options = CaptureOptions(
         sweep=sweep,
         cell_filter=cell_filter,
-        retime=retime,
+        retime=retime or settings.retime,
         unit=unit,
         better=better,
         cell_timeout=choose_cell_timeout(cell_timeout, settings),
@@ -105,6 +106,7 @@ def capture_scripts(
     else:
         on_measured(document)
         note("This was a dry run: nothing was stored.")
+    advise_retiming(document.results, note)
     if problems:
         raise PartialResultError(problems[-1], document)
     return document

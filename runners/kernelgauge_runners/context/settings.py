@@ -38,6 +38,7 @@ class Settings(BaseModel):
     cell_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     scripts: list[Name] = []
     hooks: dict[Name, Name] = {}
+    retime: bool = False
     min_effect: Annotated[float, Field(gt=0, lt=1)] | None = None  # a 5 that means 5% would hide every change
     build: Text | None = None
     build_sources: list[Name] = []
