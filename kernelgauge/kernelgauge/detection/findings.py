@@ -67,12 +67,13 @@ def _cell(history: History, column: int, base_run: int, run: int, before: float,
 
 
 def without_reverts(
-    timeline: Timeline, findings: Sequence[Finding], established: Collection[AlertState], min_effect: float
+    history: History, findings: Sequence[Finding], established: Collection[AlertState], min_effect: float
 ) -> tuple[list[Finding], list[Claim]]:
     """One benchmark's findings without the cells that only came back, and those cells with the changes they undid.
 
     Undoing an improvement is a regression, unless the improvement was too brief to be believed.
     """
+    timeline = history.timeline
     earlier: dict[CellKey, list[Claim]] = defaultdict(list)
     for claim in (Claim(cell, alert) for alert in established for cell in alert.cells if cell.worse):
         earlier[key_of(claim.cell, timeline)].append(claim)
@@ -97,21 +98,35 @@ def without_reverts(
         if rest and (finding.confirmed or not _has_passed(finding)):
             remaining.append(finding)
     changes: list[Finding | AlertState] = [*findings, *established]
-    return [one for one in remaining if not _gives_back(timeline, one, fixed[one.commit], changes, min_effect)], reverts
+    return [one for one in remaining if not _gives_back(history, one, fixed[one.commit], changes, min_effect)], reverts
 
 
 def _gives_back(
-    timeline: Timeline,
+    history: History,
     finding: Finding,
     undone: Collection[int],
     changes: Sequence[Finding | AlertState],
     min_effect: float,
 ) -> bool:
     """A regression often speeds a few shapes up a little. A commit that undoes it is not to blame for losing that."""
-    moves = (cell for one in changes for cell in one.cells if not cell.worse) if undone else ()
+    if not (undone and all(cell.is_faint(min_effect) for cell in finding.cells)):
+        return False
+    timeline, moves = history.timeline, (cell for one in changes for cell in one.cells if not cell.worse)
     gains = {key_of(c._replace(worse=True), timeline) for c in moves if timeline.run(c.run_id).commit in undone}
-    lost = sum(key_of(cell, timeline) in gains for cell in finding.cells)
-    return 2 * lost >= len(finding.cells) and all(cell.is_faint(min_effect) for cell in finding.cells)
+    lost = sum(key_of(cell, timeline) in gains or _had_gained(history, cell, min(undone)) for cell in finding.cells)
+    return 2 * lost >= len(finding.cells)
+
+
+def _had_gained(history: History, cell: AlertCell, commit: int) -> bool:
+    """Whether the series gained half of this loss at that commit. Just under the minimum effect, that is no finding."""
+    if not cell.worse or (column := history.column_of(cell)) is None:
+        return False
+    values, is_since = history.window.values[:, column], history.window.commits >= commit
+    before, since = (values[np.isfinite(values) & side] for side in (~is_since, is_since))
+    if not (len(before) and len(since)):
+        return False
+    gain = np.median(before[-T.level_runs :]) - np.median(since[: T.persistent_runs])
+    return bool(gain / (cell.after - cell.before) >= 0.5)
 
 
 def _undoes(timeline: Timeline, cell: AlertCell, old: AlertCell, min_effect: float) -> bool:

@@ -169,9 +169,7 @@ class _Revision:
             for alert in (alert for alert in alerts if alert.status != "dismissed" and alert not in self._established):
                 self._dismiss(alert, None)
             return
-        remaining, claims = without_reverts(
-            self._timeline, findings, self._established.intersection(alerts), min_effect
-        )
+        remaining, claims = without_reverts(self._history, findings, self._established.intersection(alerts), min_effect)
         remaining = [
             one for one in one_for_each_commit(self._timeline, remaining) if one.commit >= self._policy.own_from
         ]

@@ -26,6 +26,12 @@ def test_a_revert_may_give_back_the_little_that_the_regression_gained(gain):
     assert {alert[0] for alert in history.ever(15)} == {10}
 
 
+def test_the_gain_that_a_revert_gives_back_may_have_been_too_small_to_count():
+    history = History(40).scale(slice(10, 20), 1.2, "norm", batch=(256, 1024))
+    history.scale(slice(10, 20), 0.985, "norm", batch=1).scale(20, 1.008, "norm", batch=1)
+    assert history.alerts() == [(10, "norm", "regression", "recovered")]
+
+
 @pytest.mark.parametrize(
     ("runs", "factor", "benchmark"),
     [(slice(10, 20), 0.9, "norm"), (slice(15, 20), 0.97, "norm"), (20, 1.03, "norm"), (slice(10, 20), 0.97, "rope")],
