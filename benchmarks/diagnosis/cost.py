@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -46,11 +48,32 @@ def run(command: list[str], has_evidence: bool) -> tuple[float, dict[str, float]
     return seconds, {str(one.cell): one.value for one in results if one.timer and one.value}
 
 
+def launch_ratio(listens: bool) -> float:
+    """The host's time for a launch after CUPTI was listened to, or was not, over that before in the same process."""
+    import torch
+
+    from kernelgauge_runners.evidence.launches import trace_launches
+
+    launch = torch.zeros(1, device="cuda").neg_
+    before = min(timeit.repeat(launch, number=200, repeat=300))
+    if listens and not trace_launches(launch):
+        sys.exit("CUPTI could not be listened to.")
+    return min(timeit.repeat(launch, number=200, repeat=300)) / before
+
+
+def compare_launches() -> None:
+    for listens in (False, True, True, False):
+        with ProcessPoolExecutor(1) as process:
+            ratio = process.submit(launch_ratio, listens).result()
+        print(f"a launch's host time, {'after listening to CUPTI' if listens else 'left alone'}: {ratio - 1:+.1%}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(COMMANDS)}; by default all")
     parser.add_argument("--pairs", type=int, default=4, help="of runs; at least 2")
     options = parser.parse_args()
+    compare_launches()
     for name in options.names or COMMANDS:
         run(COMMANDS[name], True)
         runs: dict[bool, list[tuple[float, dict[str, float]]]] = {False: [], True: []}

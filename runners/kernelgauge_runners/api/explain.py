@@ -76,7 +76,8 @@ def _worst_timing(alert: dict[str, Any]) -> tuple[Cell, str]:
     if alert["base_commit"] == alert["commit"]:
         advice = "compare two environments with --base-python and --head-python, naming one commit twice"
         raise UserError(f"No commit lies between the two sides of the alert {alert['id']}; {advice}.")
-    return Cell(alert["benchmark"], slower[0]["params"], slower[0]["provider"]), slower[0]["timer"] or ""
+    worst = alert.get("slowest_cell") or slower[0]  # the kernels' time goes before the host's
+    return Cell(alert["benchmark"], worst["params"], worst["provider"]), worst["timer"] or ""
 
 
 def _check_output(output: str | Path) -> None:

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -53,8 +54,10 @@ def capture(jobs: Sequence[Job], options: CaptureOptions, note: Callable[[str], 
         for sentence in settled.notes:
             note(sentence)
         results, sources = merge(settled.entries, note)
-        add_instructions(results)
-        measurement = collected.evidence.measurement(results, options, stop)
+        with ThreadPoolExecutor(1) as thread:  # while a worker starts, to describe the card
+            disassembled = thread.submit(add_instructions, results)
+            measurement = collected.evidence.measurement(results, options, stop)
+        disassembled.result()
     problems = _problems(collected, cell_filter, measurement, note)
     return Capture(measurement, sources, collected.quick or options.sweep == "quick", problems)
 

@@ -72,6 +72,7 @@ class _Trace:
         self.is_open = False
         self._current_stream = current_stream
         self._seen: list[tuple[Launch, list[c_void_p]]] = []
+        self._stream = 0
         self._failed = False
 
     def on_driver_call(self, _: int, __: int, callback_id: int, data: int) -> None:
@@ -79,9 +80,11 @@ class _Trace:
             return
         site, parameters, symbol = struct.unpack("I12xQ8xQ", ctypes.string_at(data, 40))  # of CUpti_CallbackData
         if site == _ENTER:
-            self._seen.append((_read_launch(_kinds()[callback_id], parameters, symbol), []))
+            launch, stream = _read_launch(_kinds()[callback_id], parameters, symbol)
+            self._stream = self._current_stream() if stream is None else stream
+            self._seen.append((launch, []))
         try:
-            self._seen[-1][1].append(cuda_driver.record_event(self._current_stream()))
+            self._seen[-1][1].append(cuda_driver.record_event(self._stream))
         except DriverError:
             self._failed = True
         self._failed |= len(self._seen) > _MOST_LAUNCHES
@@ -96,16 +99,17 @@ class _Trace:
         cuda_driver.destroy_events(event for _, events in self._seen for event in events)
 
 
-def _read_launch(kind: str, parameters: int, symbol: int) -> Launch:
+def _read_launch(kind: str, parameters: int, symbol: int) -> tuple[Launch, int | None]:
+    """The launch, and a kernel's stream."""
     if kind == "kernel":
-        function, *sizes = struct.unpack("Q7I", ctypes.string_at(parameters, 36))
+        function, *sizes, stream = struct.unpack("Q7IQ", ctypes.string_at(parameters, 48))
     elif kind == "kernel_ex":
         config, function = struct.unpack("QQ", ctypes.string_at(parameters, 16))
-        sizes = list(struct.unpack("7I", ctypes.string_at(config, 28)))
+        *sizes, stream = struct.unpack("7IQ", ctypes.string_at(config, 40))
     else:
-        return Launch(kind)
+        return Launch(kind), None
     name = ctypes.string_at(symbol).decode(errors="replace") if symbol else "kernel"
-    return Launch(name, tuple(sizes[:3]), tuple(sizes[3:6]), shared_memory=sizes[6], function=function)
+    return Launch(name, tuple(sizes[:3]), tuple(sizes[3:6]), shared_memory=sizes[6], function=function), stream
 
 
 @contextmanager

@@ -25,6 +25,7 @@ DISASSEMBLER = "nvdisasm"
 
 _HEADER_BYTES = 64
 _ELF = b"\x7fELF\x02\x01"  # 64 bits, little-endian
+_CUDA = b"\xbe\0"  # as an ELF file's machine
 _MODULE_BYTES, _RECORD_BYTES = 1024, 256  # as far as pointers are looked for
 _LARGEST_SECTION = 2**28
 
@@ -74,7 +75,7 @@ def code_behind(read: Read, module: int, name: str) -> MachineCode | None:
         for offset in path:
             address = int.from_bytes(read(address + offset, 8), "little")
         header = read(address, _HEADER_BYTES)
-        if header.startswith(_ELF) and (sections := _sections_at(_Image(read, address, header), name)):
+        if header[18:20] == _CUDA and (sections := _sections_at(_Image(read, address, header), name)):
             _last_path[:] = [path]
             return _code(_Image(read, address, header), sections)
     return None
