@@ -65,7 +65,8 @@ def diagnose(before: Evidence | None, after: Evidence | None, slowdown: float) -
     found = [*_of_added_kernels(matching, slowdown, machine), *_within_kernels(matching, slowdown, machine)]
     found.sort(key=_rank)
     causes = [cause for cause in found if cause.explains >= _LEAST_PART and cause.kind not in SYMPTOMS][:_MOST_CAUSES]
-    if found and found[0].kind in SYMPTOMS and found[0].explains >= _HALF:  # it explains the most
+    enough = [cause for cause in found if cause.explains >= _HALF]
+    if enough and all(cause.kind in SYMPTOMS for cause in enough):
         causes = [found[0], *causes][:_MOST_CAUSES]
     if causes:
         return Diagnosis(outcome="causes", summary=_summary(causes[0]), causes=causes)
