@@ -29,10 +29,9 @@ def take(page: Page, url: str, last_part: str, path: Path) -> None:
 
 
 def how_telling(alert: dict[str, Any]) -> tuple[bool, bool, bool, float]:
-    """Best is a confirmed alert whose summary names a slice of shapes, and whose kernel needs more registers."""
-    registers = [change for change in alert["fingerprint_changes"] if change["field"] == "registers"]
-    hungrier = any(int(change["after"]) > int(change["before"]) for change in registers)
-    return alert["status"] == "confirmed", " for " in alert["summary"], hungrier, alert["change"]
+    """Best is a confirmed alert that has a cause, and whose summary names a slice of shapes."""
+    has_cause = bool(alert["diagnosis"] and alert["diagnosis"]["causes"])
+    return has_cause, alert["status"] == "confirmed", " for " in alert["summary"], alert["change"]
 
 
 def main() -> None:

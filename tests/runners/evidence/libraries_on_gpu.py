@@ -88,4 +88,14 @@ for library, call in CALLS.items():
     found[library]["profiled"] = profiled(lambda call=call: call(x))
     found[library]["traced after"] = fingerprint_of(launches.trace_launches(lambda call=call: call(x)) or [])
     found[library]["profiled again"] = profiled(lambda call=call: (launches.trace_launches(lambda: 0), call(x)))
+
+
+def on_a_side_stream():
+    x[:64].sin()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x.float().cumsum(0)
+
+
+on_a_side_stream()
+found["side stream"] = fingerprint_of(launches.trace_launches(on_a_side_stream))
 print(json.dumps(found))

@@ -1,4 +1,6 @@
 import struct
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -81,6 +83,8 @@ def test_the_code_is_found_behind_a_modules_pointers():
 
     assert code_behind(read, 2**20, "apply") == code_in_file(cubin(), "apply") is not None
     assert code_behind(read, 2**20, "app") is None
+    memory[2**22] = Path(sys.executable).read_bytes()
+    assert code_behind(read, 2**20, "apply") is None
 
 
 @given(st.dictionaries(st.integers(0, 63) | st.integers(-1500, -1), st.integers(0, 255)), st.integers(0, 2**16))

@@ -66,6 +66,10 @@ def test_shares_are_near_the_profilers(libraries, source):
         assert share == pytest.approx(times.get(kernel["name"], 0) / sum(times.values()), abs=0.06)
 
 
+def test_a_kernel_is_timed_on_its_own_stream(libraries):
+    assert libraries["side stream"]["shares"][-1] > 0.8
+
+
 def test_an_ordinary_user_captures_machine_code_beside_the_scripts_own_profiler():
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o777)
