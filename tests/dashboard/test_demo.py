@@ -134,6 +134,7 @@ def test_the_demo_shows_a_recording_beside_this_machine_and_stops_cleanly(tmp_pa
 
 def test_the_readmes_diagnosis_is_one_of_the_demos(sqlite_server):
     sqlite_server.store(*(json.loads(content) for _, content in read_documents(str(EXAMPLE / "h200.jsonl.gz"))))
+    sqlite_server.patch("/settings", json={"comparison_providers": ["torch"]}).raise_for_status()
     (listed,) = sqlite_server.items("/alerts", kind="regression", status="recovered")
     alert = sqlite_server.json(f"/alerts/{listed['id']}")
     readme = (SCRIPTS.parent / "README.md").read_text().replace("\n> ", " ").replace("`", "")
