@@ -31,7 +31,7 @@ def test_a_job_goes_to_an_agent_with_its_model_and_ends_with_its_run(server):
 def test_an_order_holds_nothing_but_shas_and_names(sqlite_server):
     trigger(sqlite_server, 1)
     names = {"job", "attempt", "gpu", "commit", "base", "branch", "pull_request", "quick", "cells", "seconds"}
-    assert set(ScriptedAgent(sqlite_server).lease()) == {*names, "suites_from"}
+    assert set(ScriptedAgent(sqlite_server).lease()) == {*names, "suites_from", "explains"}
 
 
 @pytest.mark.parametrize(
