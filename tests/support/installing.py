@@ -2,9 +2,7 @@
 
 import subprocess
 import venv
-from pathlib import Path
-
-import pip
+from importlib.metadata import distribution
 
 
 def call(*command, **options):
@@ -17,7 +15,8 @@ def new_environment(folder):
     """The `bin` folder of a virtual environment with nothing but pip: ours, since installing it takes seconds."""
     venv.create(folder / "venv", symlinks=True)
     (packages,) = folder.glob("venv/lib/*/site-packages")
-    (packages / "pip").symlink_to(Path(pip.__file__).parent)
+    # Importing pip would break a later import of setuptools, which Inductor needs.
+    (packages / "pip").symlink_to(distribution("pip").locate_file("pip"))
     program = folder / "venv/bin/pip"
     program.write_text('#!/bin/sh\nexec "${0%/*}/python" -m pip "$@"\n')
     program.chmod(0o755)
