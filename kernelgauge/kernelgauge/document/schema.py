@@ -168,7 +168,7 @@ class Origin(Part):
     command: Name
     version: Label | None = None
     sources: dict[Name, Label] = Field(
-        default={}, max_length=limits.RESULTS, description="Each benchmark's suite or script."
+        default={}, max_length=limits.RESULTS, description="Each benchmark's suite, or its scripts, one a line."
     )
     quick: StrictBool = False
     unaffected: list[Name] = Field(

@@ -126,7 +126,7 @@ def _notes(base: Side, head: Side, workload: Workload, run: PairedRun) -> Iterat
         yield "Both sides are the same code."
     if changes := environment_differences(before.environment, after.environment):
         yield f"The environment differs: {', '.join(change.text for change in changes)}."
-    for source in dict.fromkeys(head.sources.values()):
+    for source in dict.fromkeys("\n".join(head.sources.values()).splitlines()):
         files = [side.checkout.root / workload.folder / source for side in (base, head)]
         if all(file.is_file() for file in files) and not filecmp.cmp(files[0], files[1], shallow=False):
             yield f"{source} itself differs, and each side ran its own."

@@ -117,7 +117,7 @@ class ScriptSide:
         Reports that share a name get their distinct names, with a `.` or `#`, only when they are captured together.
         """
         jobs, expression = self._jobs, self._options.cell_filter
-        needed = {self.sources.get(cell.benchmark) for cell in cells}
+        needed = {line for cell in cells for line in self.sources.get(cell.benchmark, "").split("\n")}
         if needed <= {str(job) for job in jobs}:
             jobs = [job for job in jobs if str(job) in needed]
         if narrow := _filter_for(list(cells)):

@@ -63,7 +63,7 @@ def unit_of(began: Began, options: CaptureOptions) -> str | None:
 
 
 def merge(entries: Sequence[Entry], note: Callable[[str], None]) -> tuple[list[Result], dict[str, str]]:
-    """Return one result for each series, the last of `entries`, and the script that repeats each benchmark."""
+    """Return one result for each series, the last of `entries`, and the scripts that repeat each benchmark."""
     names = _distinct_names(entries)
     for old in dict.fromkeys(benchmark for benchmark, _ in names):
         new = ", ".join(name for (benchmark, _), name in names.items() if benchmark == old)
@@ -86,7 +86,8 @@ def merge(entries: Sequence[Entry], note: Callable[[str], None]) -> tuple[list[R
     for name, count in (+repeats).items():
         note(f"{name} measured {count:,} of its cells again; the last result of each is kept.")
     results = [result for series in cells.values() for result in _storable(list(series.values()))]
-    return results, {name: found.pop() for name, found in sources.items() if len(found) == 1}
+    joined = {name: "\n".join(sorted(found)) for name, found in sources.items()}
+    return results, {name: lines for name, lines in joined.items() if len(lines) <= limits.NAME_LENGTH}
 
 
 def _read_number(began: Began, outcome: Outcome, options: CaptureOptions) -> Result:

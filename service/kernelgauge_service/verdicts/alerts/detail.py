@@ -190,8 +190,8 @@ def _is_unbroken(branch: Branch, alert: Alert) -> bool:
 
 def repeat_command(origin: dict[str, Any], benchmark: str, cell: ChangedCell) -> str | None:
     """The command that measures an alert's cell again in the same series, if the run's `origin` names its source."""
-    source = origin.get("sources", {}).get(benchmark)
-    if not source or source.startswith("-") or origin["command"] not in ("run", "capture"):
+    sources = origin.get("sources", {}).get(benchmark, "").splitlines()
+    if not sources or any(one.startswith("-") for one in sources) or origin["command"] not in ("run", "capture"):
         return None
     timer, terms = cell.timer or "", {"provider": cell.provider, **cell.params}
     if origin["command"] == "capture":
@@ -199,9 +199,9 @@ def repeat_command(origin: dict[str, Any], benchmark: str, cell: ChangedCell) ->
         quick = timer.endswith("quick") if cell.series_id else origin.get("quick")
         flags = ["--quick" if quick else "--full", *(["--retime"] if timer.startswith(_RETIMER) else [])]
         if is_crash(Cell(benchmark, cell.params, cell.provider), cell.failure or "ok"):  # no filter would select it
-            return shlex.join(["kernelgauge", "capture", source, *flags])
+            return shlex.join(["kernelgauge", "capture", *sources, *flags])
     else:
         terms = {"benchmark": benchmark, **terms}  # a capture names its reports only after it has filtered them
         flags = ["--quick"] if origin.get("quick") else []  # a quick value need not be in the full matrix
         flags += ["--device", "cpu"] if timer == _CPU_TIMER else ["--timer", timer] if timer else []
-    return shlex.join(["kernelgauge", origin["command"], source, *flags, "--filter", ", ".join(filter_terms(terms))])
+    return shlex.join(["kernelgauge", origin["command"], *sources, *flags, "--filter", ", ".join(filter_terms(terms))])

@@ -69,3 +69,10 @@ def test_it_measures_that_series_alone(sqlite_server, tmp_path, first):
 def test_it_keeps_the_sweep_and_the_timer(sqlite_server, command, quick, timer, flags):
     origin = {"command": command, "quick": quick, "sources": {"silu_and_mul": "bench.py"}}
     assert command_for_a_slowdown(sqlite_server, origin, timer=timer)[:-2] == [command, "bench.py", *flags]
+
+
+def test_a_benchmark_from_several_commands_is_measured_by_all_of_them(sqlite_server, tmp_path):
+    write(tmp_path, "bench.py", "import sys, kernelgauge as kg\nkg.record('add', 5, unit='us', provider=sys.argv[1])")
+    origin, measured = series_of(tmp_path, "capture", "bench.py forward", "bench.py backward")
+    command = command_for_a_slowdown(sqlite_server, origin, **{"timer": "", "params": {}, **measured[0]})
+    assert series_of(tmp_path, *command)[1] == measured[:1]
