@@ -106,12 +106,12 @@ def test_a_lone_program_is_captured_again_by_its_source(tmp_path):
     assert capture(tmp_path, source).outcomes == {"add(n=1)": 2.5}
 
 
-def test_a_benchmark_that_takes_two_jobs_has_no_one_source(tmp_path):
+def test_a_benchmark_that_takes_two_jobs_has_both_as_its_source(tmp_path):
     script(tmp_path, "my bench.py", "record('whole')")
     script(tmp_path, source="record('add', sys.argv[1])")
     captured = capture(tmp_path, "bench.py 1", "bench.py 2", "my bench.py")
     assert list(captured.outcomes) == ["add(n=1)", "add(n=2)", "whole(n=1)"]
-    assert captured.document.origin.sources == {"whole": "my bench.py"}
+    assert captured.document.origin.sources == {"add": "bench.py 1\nbench.py 2", "whole": "my bench.py"}
 
 
 @pytest.mark.parametrize("flags", [[], ["--list"]])

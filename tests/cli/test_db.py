@@ -80,7 +80,9 @@ def test_everything_moves_from_sqlite_to_postgresql(sqlite_server, postgres, tmp
 
     assert (tmp_path / "all.db").read_bytes() == exported
     with server_in_thread(url) as moved:
-        assert contents(moved) == contents(sqlite_server)
+        found = contents(moved)
+        assert "database.imported" in found["audit_log"].pop(0)
+        assert found == contents(sqlite_server)
         assert moved.post("/runs", json=run(12, [result(benchmark="new")]), headers=headers).status_code == 201
     assert_refused(kernelgauge("db", "import", tmp_path / "all.db", "--db", url), "import into an empty one")
 
