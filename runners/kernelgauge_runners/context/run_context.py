@@ -12,7 +12,7 @@ from typing import Any
 
 from kernelgauge import __version__
 from kernelgauge.document import limits
-from kernelgauge.document.parsing import validate_document
+from kernelgauge.document.parsing import dump_document, validate_document
 from kernelgauge.document.schema import DEFAULT_BRANCHES, SCHEMA_VERSION, Commit, PullRequest, Purpose, RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.redaction import redact_document
@@ -89,7 +89,20 @@ class Context:
                 **fields,
             }
         )
-        return redact_document(document)
+        return _within_the_size_limit(redact_document(document))
+
+
+def _within_the_size_limit(document: RunDocument) -> RunDocument:
+    """Drop the largest fingerprints of a run that no server would take. An eager call's can be 100 kB."""
+    found = [(one, one.fingerprint) for one in document.results if one.fingerprint]
+    if not found or (excess := len(dump_document(document).encode()) - limits.BODY_BYTES) <= 0:
+        return document
+    sized = [(len(fingerprint.model_dump_json(exclude_defaults=True)), one) for one, fingerprint in found]
+    for size, result in sorted(sized, key=lambda pair: -pair[0]):
+        result.fingerprint = result.kernel_shares = None
+        if (excess := excess - size) <= 0:
+            break
+    return document
 
 
 def detect_context(

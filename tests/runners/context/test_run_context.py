@@ -4,6 +4,8 @@ from functools import partial
 
 import pytest
 
+from kernelgauge.document import limits
+from kernelgauge.document.parsing import dump_document
 from kernelgauge.errors import UserError
 from kernelgauge_runners.context.git import repository_name, web_url
 from kernelgauge_runners.context.run_context import NO_BRANCH, NO_COMMIT, Overrides, detect_context
@@ -19,6 +21,17 @@ def repository(tmp_path):
 
 def detect(repository, **overrides):
     return detect_context(Overrides(**overrides), folder=repository.path, environ={})
+
+
+def test_fingerprints_never_make_a_run_too_large_to_send(repository, monkeypatch):
+    monkeypatch.setattr(limits, "BODY_BYTES", 10_000)
+    results = [
+        {"benchmark": f"b{size}", "value": 1, "unit": "us", "fingerprint": {"kernels": [{"name": "k" * size}]}}
+        for size in (3_000, 6_000, 2_000)
+    ]
+    document = detect(repository).document(origin={"command": "run"}, device={"name": "H100"}, results=results)
+    assert [bool(one.fingerprint) for one in document.results] == [True, False, True]
+    assert len(dump_document(document)) <= limits.BODY_BYTES
 
 
 def test_a_commit_on_main(repository):
