@@ -5,7 +5,7 @@
 
 It starts `kernelgauge serve` on each database, which must be empty, and fills them through the API: the first with 100
 commits, and the other, if given, with 900 more before the same 100. The two take turns to be timed, because a shared
-host's speed drifts. All this takes about 20 minutes. Times are medians over HTTP. Memory is read from Linux's /proc.
+host's speed drifts. All this takes about 35 minutes. Times are medians over HTTP. Memory is read from Linux's /proc.
 """
 
 from __future__ import annotations
