@@ -117,6 +117,11 @@ class Matching(NamedTuple):
     gone: list[Kernel]
     added: list[Kernel]
 
+    def longest_first(self) -> list[tuple[Kernel | None, Kernel | None]]:
+        """The pairs, with the kernels that only one side has."""
+        pairs = [*self.pairs, *((old, None) for old in self.gone), *((None, new) for new in self.added)]
+        return sorted(pairs, key=lambda pair: -max(one.share or 0 for one in pair if one))
+
 
 def match_kernels(before: Evidence, after: Evidence) -> Matching:
     """Pair the kernels that do the same work, the surest first. The two of a pair are launched equally often."""

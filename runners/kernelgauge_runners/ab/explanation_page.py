@@ -119,10 +119,7 @@ def _causes(explained: Explained) -> Iterator[str]:
 
 
 def _kernels(before: Evidence, after: Evidence) -> Iterator[str]:
-    matching = match_kernels(before, after)
-    pairs: list[tuple[Kernel | None, Kernel | None]] = [*matching.pairs]
-    pairs += [*((None, new) for new in matching.added), *((old, None) for old in matching.gone)]
-    pairs.sort(key=lambda pair: -max(one.share or 0 for one in pair if one))
+    pairs = match_kernels(before, after).longest_first()
     yield "<h2>Kernels</h2>"
     for pair in pairs[:_MOST_KERNELS]:
         name = " → ".join(dict.fromkeys(one.name for one in pair if one))

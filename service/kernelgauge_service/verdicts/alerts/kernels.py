@@ -78,10 +78,7 @@ def explaining(alert_id: str, base: str, commit: str) -> list[ColumnElement[bool
 
 
 def pair_kernels(before: Evidence, after: Evidence) -> list[KernelPair]:
-    """The longest first."""
-    found = match_kernels(before, after)
-    pairs = [*found.pairs, *((old, None) for old in found.gone), *((None, new) for new in found.added)]
-    pairs.sort(key=lambda pair: -max(one.share or 0 for one in pair if one))
+    pairs = match_kernels(before, after).longest_first()
     return [KernelPair(before=_describe(old), after=_describe(new)) for old, new in pairs]
 
 
