@@ -17,7 +17,7 @@ from kernelgauge_service.catalog.settings import is_tracked
 from kernelgauge_service.storage.bulk import chunks
 from kernelgauge_service.storage.database import hold_lock
 from kernelgauge_service.storage.tables import alert_events, alerts, commits, now, projects
-from kernelgauge_service.verdicts.alerts.kernels import diagnose_alert
+from kernelgauge_service.verdicts.alerts.kernels import diagnose_alert, worst_slowdown
 from kernelgauge_service.verdicts.alerts.listing import Alert, get_alerts, load_cells
 
 UNHANDLED = alert_events.c.handled_at.is_(None)
@@ -101,7 +101,8 @@ def _pending_digests(connection: Connection, project: Project) -> dict[str, _Pen
 def _diagnosed(connection: Connection, entry: DigestEntry) -> DigestEntry:
     if entry.event == "recovered":
         return entry
-    return entry._replace(diagnosis=diagnose_alert(connection, entry.alert, load_cells(connection, entry.alert.id)))
+    slowdown = worst_slowdown(connection, load_cells(connection, entry.alert.id))
+    return entry._replace(diagnosis=diagnose_alert(connection, entry.alert, slowdown))
 
 
 def _withdraw(connection: Connection, withdrawn: dict[int, str]) -> None:

@@ -106,7 +106,7 @@ def explain_alert(connection: Connection, project: Project, alert_id: str) -> Ex
     before, old_details = _samples(connection, worst.base_run_id, worst.series_id)
     after, details = _samples(connection, worst.run_id, worst.series_id)
     slowdown = worst_slowdown(connection, moved)
-    evidence = load_evidence(connection, slowdown.cell if slowdown else worst)
+    evidence = slowdown.evidence if slowdown else load_evidence(connection, worst)
     return ExplainedAlert(
         **dict(alert),
         cells=described,
@@ -116,7 +116,7 @@ def explain_alert(connection: Connection, project: Project, alert_id: str) -> Ex
         before=before,
         after=after,
         slowest_cell=described[moved.index(slowdown.cell)] if slowdown else None,
-        diagnosis=diagnose_alert(connection, alert, moved),
+        diagnosis=diagnose_alert(connection, alert, slowdown),
         kernels=pair_kernels(*evidence) if evidence else [],
         fingerprint_changes=fingerprint_differences(*(side.fingerprint for side in evidence)) if evidence else [],
         environment_changes=environment_differences(old_details.get("environment", {}), details.get("environment", {})),

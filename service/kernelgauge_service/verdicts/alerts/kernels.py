@@ -31,10 +31,12 @@ class KernelPair(BaseModel):
 
 
 class Slowdown(NamedTuple):
-    """The worst of an alert's series that times the kernels."""
+    """The worst of an alert's series that times the kernels. `leads` if it is the worst of all."""
 
     cell: AlertCell
     effect: str
+    leads: bool
+    evidence: tuple[Evidence, Evidence] | None
 
 
 def worst_slowdown(connection: Connection, moved: list[AlertCell]) -> Slowdown | None:
@@ -45,7 +47,8 @@ def worst_slowdown(connection: Connection, moved: list[AlertCell]) -> Slowdown |
     if (cell := next((cell for cell in moved if cell.worse and cell.series_id in timed), None)) is None:
         return None
     row = timed[cell.series_id]
-    return Slowdown(cell, describe_effect(cell.before, cell.after, cell.change, row.metric, row.unit))
+    effect = describe_effect(cell.before, cell.after, cell.change, row.metric, row.unit)
+    return Slowdown(cell, effect, cell == moved[0], load_evidence(connection, cell))
 
 
 def load_evidence(connection: Connection, cell: AlertCell) -> tuple[Evidence, Evidence] | None:
@@ -59,17 +62,16 @@ def load_evidence(connection: Connection, cell: AlertCell) -> tuple[Evidence, Ev
     return (before, after) if len({(own or {}).get(timer, 1) for own in revisions}) == 1 else None
 
 
-def diagnose_alert(connection: Connection, alert: Alert, moved: list[AlertCell]) -> Diagnosis | None:
+def diagnose_alert(connection: Connection, alert: Alert, slowdown: Slowdown | None) -> Diagnosis | None:
     """An agent's, which compares only the culprit with its parent and may have counters, or else the runs'."""
-    if (slowdown := worst_slowdown(connection, moved)) is None:
+    if slowdown is None:
         return None
     query = select(explanations.c.diagnosis).join_from(explanations, jobs).where(explanations.c.alert_id == alert.id)
     if stored := connection.scalar(query.where(*explaining(alert.id, alert.base_commit, alert.commit))):
         found: Diagnosis | None = Diagnosis.model_validate(stored)
     else:
-        evidence = load_evidence(connection, slowdown.cell)
-        found = diagnose(*evidence, slowdown.cell.slowdown) if evidence else None
-    return of_another_series(found, slowdown.effect) if found and slowdown.cell != moved[0] else found
+        found = diagnose(*slowdown.evidence, slowdown.cell.slowdown) if slowdown.evidence else None
+    return of_another_series(found, slowdown.effect) if found and not slowdown.leads else found
 
 
 def explaining(alert_id: str, base: str, commit: str) -> list[ColumnElement[bool]]:
