@@ -94,6 +94,8 @@ class DocumentRuns:
         known: Columns = _NO_COLUMNS,
         cell_ids: Mapping[Cell, int] | None = None,
         min_effect: Callable[[str], float] = lambda _: DEFAULT_MIN_EFFECT,
+        *,
+        keeps_results: bool = True,  # which only a diagnosis reads
     ) -> None:
         self._ids, self._series = known.ids.tolist(), list(known.series)
         self._cells, self._units = list(known.cell_ids), list(known.units)
@@ -103,6 +105,7 @@ class DocumentRuns:
         self._cell_ids, self._min_effect = dict(cell_ids or {}), min_effect
         self._fingerprints: dict[str, int] = {}
         self._results: dict[int, dict[int, Result]] = {}
+        self._keeps_results = keeps_results
         self.vectors: dict[int, RunVector] = {}
         self.outcomes: list[Outcome] = []
         self.sources: dict[int, dict[str, str]] = {}
@@ -118,7 +121,8 @@ class DocumentRuns:
         prints = [stored or self._fingerprint_id(one) for one, stored in zip(measured, known, strict=True)]
         series_ids = list(map(self._series_id, measured))
         self.vectors[run_id] = vector_of(measured, series_ids, prints)
-        self._results[run_id] = dict(zip(series_ids, measured, strict=True))
+        if self._keeps_results:
+            self._results[run_id] = dict(zip(series_ids, measured, strict=True))
         self.sources[run_id] = script_sources(document.origin.model_dump() if document.origin else None)
         self.outcomes += [
             Outcome(run_id, self._cell_id(one.cell), one.cell, one.status, one.message, one.tainted is not None)

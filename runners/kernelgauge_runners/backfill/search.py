@@ -63,7 +63,7 @@ class Search:
         self.benchmarks: dict[int, set[str]] = defaultdict(set)  # those that gave a value
         self._times: dict[int, list[float]] = defaultdict(list)  # of the tries that have runs
         self._is_followed = is_followed
-        self._read = DocumentRuns(min_effect=min_effect)
+        self._read = DocumentRuns(min_effect=min_effect, keeps_results=False)
         self._runs: list[Run] = []
         self._document_ids: dict[int, str] = {}
 
