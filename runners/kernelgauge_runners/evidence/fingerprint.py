@@ -27,7 +27,7 @@ def fingerprint_of(launches: Sequence[Launch]) -> dict[str, Any]:
     times = dict.fromkeys(launches, 0.0)
     for launch in launches:
         times[launch] += launch.us
-    total = sum(times.values())
+    total = sum(times.values()) if machine_code.is_wanted() else 0
     sm = cuda_driver.sm_limits()
     return {
         "kernels": [_describe(launch, count, sm) for launch, count in counted.items()],

@@ -7,13 +7,15 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from ctypes import byref, c_char_p, c_int, c_uint32, c_void_p
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from kernelgauge_runners.evidence import machine_code
+from kernelgauge_runners.evidence.triton_code import identify
 from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.cuda_driver import DriverError, Launch
 
@@ -30,6 +32,18 @@ _KINDS = re.compile(
 )
 
 _Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, c_void_p)
+
+
+def launches_of(call: Callable[[], object], prepare: Callable[[], object], profiled: Sequence[Launch]) -> list[Launch]:
+    """The launches of one more call. Where CUPTI is not listened to, those that torch's profiler saw will do."""
+    if machine_code.is_wanted():
+        prepare()
+        if traced := trace_launches(call):
+            return traced
+    if not profiled:
+        return []
+    prepare()
+    return identify(profiled, call)
 
 
 def trace_launches(call: Callable[[], object]) -> list[Launch] | None:

@@ -44,10 +44,11 @@ class GraphSampler:
 
     rule = StoppingRule(precision=0.001, budget_us=1_500, overhead_us=60, trim=0.15)
 
-    def __init__(self, workload: Workload, *, cold: bool) -> None:
+    def __init__(self, workload: Workload, *, cold: bool, times_launches: bool = False) -> None:
         settle_launch_gap(torch.cuda.current_device())
         self._workload = workload
         self._cold = cold
+        self._times_launches = times_launches
         calls = workload.calls if cold else _warm_calls(workload)
         self._call_us = workload.call_us if calls == 1 else 0.0
         if calls > 1 and workload.call_us > max(_LONGEST_SAMPLE_US / calls, _HOST_US):
@@ -95,10 +96,11 @@ class GraphSampler:
                     with suppress(cuda_driver.DriverError):  # on ROCm
                         stream = torch.cuda.current_stream().cuda_stream
                         self.launches = cuda_driver.captured_launches(stream)
-                        self._first_call = cuda_driver.GraphCopy(stream) if len(set(self.launches)) > 1 else None
+                        if self._times_launches and len(set(self.launches)) > 1:
+                            self._first_call = cuda_driver.GraphCopy(stream)
 
     def timed_launches(self) -> list[cuda_driver.Launch]:
-        """The launches of one call. If they differ, each has its time, from one more call."""
+        """The launches of one call. With `times_launches`, if they differ, each has its time from one more call."""
 
         def prepare() -> None:
             self.prepare()

@@ -166,6 +166,12 @@ def test_retime_reaches_recorded_values_and_a_markers_cell_that_uses_tritons_tim
     assert found["bench.marked"].value == pytest.approx(1000 * found["recorded"].value, rel=0.5)
 
 
+def with_pytest(examples, *tests):
+    is_installed = entry_points(group="pytest11", name="kernelgauge")  # a GPU host may have only a checkout
+    plugin = [] if is_installed else ["-p", "kernelgauge_runners.capture.fixture.plugin"]
+    return succeeded(capture(examples, "--", sys.executable, "-m", "pytest", *plugin, *tests))
+
+
 def test_the_fixture_in_a_graph_and_with_the_profiler(examples):
     source = """
         import torch
@@ -182,16 +188,34 @@ def test_the_fixture_in_a_graph_and_with_the_profiler(examples):
             kernel_benchmark(torch.Tensor.add_, x, 1)
             assert (x == 2).all()
     """
-    tests = ["test_scale_speed.py", write(examples, "test_z.py", source)]
-    is_installed = entry_points(group="pytest11", name="kernelgauge")  # a GPU host may have only a checkout
-    plugin = [] if is_installed else ["-p", "kernelgauge_runners.capture.fixture.plugin"]
-    results = succeeded(capture(examples, "--", sys.executable, "-m", "pytest", *plugin, *tests))
+    results = with_pytest(examples, "test_scale_speed.py", write(examples, "test_z.py", source))
     assert [r.timer for r in results] == ["graph-cold"] * 4 + ["cupti-cold", "cupti-cold", "graph-cold"]
     assert (str(results[0].cell), results[0].bytes_moved) == (
         "test_scale_speed.test_scale(size=1048576) [triton]",
         2**23,
     )
     assert results[0].fingerprint.kernels[0].name == "scale_kernel"
+
+
+@pytest.mark.parametrize("switch", ["1", "0"])
+def test_the_fixture_follows_the_switch_of_the_evidence(examples, monkeypatch, switch):
+    source = """
+        import pytest, torch
+
+        @pytest.mark.parametrize("waits", [False, True])
+        def test_two_kernels(kernel_benchmark, waits):
+            def call(x):
+                y = x.neg().exp()
+                return torch.cuda.synchronize() if waits else y
+
+            kernel_benchmark(call, torch.ones(2**20, device="cuda"))
+    """
+    monkeypatch.setenv("KERNELGAUGE_EVIDENCE", switch)
+    results = with_pytest(examples, write(examples, "test_z.py", source))
+    assert [result.timer for result in results] == ["graph-cold", "cupti-cold"]
+    for result in results:
+        hashes = [kernel.code_hash for kernel in result.fingerprint.kernels]
+        assert [bool(evidence) for evidence in (result.kernel_shares, *hashes)] == [switch == "1"] * 3
 
 
 def test_an_illegal_access_keeps_the_cells_before_it(examples):

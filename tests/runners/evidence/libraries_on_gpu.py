@@ -76,7 +76,8 @@ assert cupti.cuptiUnsubscribe(subscriber) == 0
 
 found = {}
 for library, call in CALLS.items():
-    graph = GraphSampler(run_trial(call, Inputs(Case((x,))), "cuda").workload, cold=True).timed_launches()
+    workload = run_trial(call, Inputs(Case((x,))), "cuda").workload
+    graph = GraphSampler(workload, cold=True, times_launches=True).timed_launches()
     kernels = [launch for launch in graph if launch.function]
     found[library] = {
         "graph": fingerprint_of(graph),

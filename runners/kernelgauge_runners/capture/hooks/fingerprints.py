@@ -6,30 +6,25 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kernelgauge_runners.evidence import machine_code
-from kernelgauge_runners.evidence.triton_code import identify
 from kernelgauge_runners.timers.cuda_driver import Launch
 
 
 def take_fingerprint(
     function: Callable[[], object], prepare: Callable[[], object], profiled: Sequence[Launch] = ()
 ) -> dict[str, Any] | None:
-    """`profiled` are the launches as torch's profiler saw them, which do where CUPTI cannot be listened to."""
+    """`profiled` are the launches as torch's profiler saw them, if it timed the call."""
     # Nothing here may end the script: it has its timing, and did not ask for another call.
     with suppress(Exception):
         from kernelgauge_runners.evidence.fingerprint import fingerprint_of
-        from kernelgauge_runners.evidence.launches import counting, is_counted, trace_launches
+        from kernelgauge_runners.evidence.launches import counting, is_counted, launches_of
         from kernelgauge_runners.timers.autotuning import record_configs, with_configs
 
-        prepare()
         if is_counted():
+            prepare()
             with counting():
                 function()
             return None
         with record_configs() as configs:
-            launches = trace_launches(function) if machine_code.is_wanted() else None
-            if launches is None and profiled:
-                prepare()
-                launches = identify(profiled, function)
+            launches = launches_of(function, prepare, profiled)
         return fingerprint_of(with_configs(launches, configs)) if launches else None
     return None

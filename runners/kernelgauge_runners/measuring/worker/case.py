@@ -14,9 +14,8 @@ from kernelgauge.suite import Benchmark, Skip
 from kernelgauge_runners.evidence import machine_code
 from kernelgauge_runners.evidence.device import describe_device
 from kernelgauge_runners.evidence.fingerprint import fingerprint_of
-from kernelgauge_runners.evidence.launches import trace_launches
+from kernelgauge_runners.evidence.launches import launches_of
 from kernelgauge_runners.evidence.nvml import Card
-from kernelgauge_runners.evidence.triton_code import identify
 from kernelgauge_runners.measuring.failures import describe_error, is_out_of_memory, result_of, storable, without_timing
 from kernelgauge_runners.measuring.messages import Compiled, Finished, Measure, Reply, Working
 from kernelgauge_runners.measuring.worker.checking import check_replay, find_difference
@@ -180,17 +179,21 @@ class _CaseRun:
 
     def _capture(self, checked: _CheckedCell, trial: Trial) -> None:
         wanted = [timer for timer in self._timers if timer in _WITH_A_GRAPH]
+        first = next(iter(wanted), GRAPH_WARM)  # its graph gives the fingerprint, so it is made even for other timers
         try:
-            # A graph also gives the fingerprint, so one is made even if no timer needs it.
-            graphs = {timer: GraphSampler(trial.workload, cold=timer != GRAPH_WARM) for timer in wanted or [GRAPH_WARM]}
+            graphs = {
+                timer: GraphSampler(
+                    trial.workload, cold=timer != GRAPH_WARM, times_launches=timer == first and machine_code.is_wanted()
+                )
+                for timer in wanted or [first]
+            }
             for graph in graphs.values():
                 check_replay(graph, trial)
         except NotCapturableError as error:
             checked.not_captured = str(error)
             return
         checked.graphs = {timer: graphs[timer] for timer in wanted}
-        first = next(iter(graphs.values()))
-        if launches := first.timed_launches() if machine_code.is_wanted() else first.launches:
+        if launches := graphs[first].timed_launches():
             checked.fingerprint = fingerprint_of(with_configs(launches, checked.configs))
 
     def _time(self, timer: str) -> None:
@@ -213,11 +216,8 @@ class _CaseRun:
         for (cell, call), found in zip(calls.items(), profiled, strict=True):
             checked = self._checked[cell]
             if found.timing.samples:
-                call.restore()
                 checked.add_timing(CUPTI_COLD, found.timing)
-                if not (launches := machine_code.is_wanted() and trace_launches(call.replay)):
-                    call.restore()
-                    launches = identify(found.launches, call.replay)
+                launches = launches_of(call.replay, call.restore, found.launches)
                 checked.fingerprint = fingerprint_of(with_configs(launches, checked.configs))
             else:
                 del self._checked[cell]
