@@ -28,7 +28,7 @@ from sqlalchemy import func, select, true
 from benchmarks.service.synthetic_project import COPY_BANDWIDTH, SyntheticProject
 from kernelgauge.client import Client
 from kernelgauge.document.parsing import content_hash, validate_document
-from kernelgauge_dashboard.server import tune_garbage_collector
+from kernelgauge_dashboard.server import tune_memory
 from kernelgauge_service.catalog.projects import get_project
 from kernelgauge_service.runs.analysis_queue import pending_gpus
 from kernelgauge_service.runs.cache import invalidate_caches
@@ -114,11 +114,11 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=9)
     flags = parser.parse_args()
     project = SyntheticProject()
-    tune_garbage_collector()
+    tune_memory()
     fill(flags.db, project)
     with server_in_thread(flags.db) as server, Client(server.url, NAME) as client:
         eventually(lambda: is_analysed(server.database), seconds=3600)
-        tune_garbage_collector()
+        tune_memory()
         alerts = client.get("/alerts", {"kind": "regression", "gpu": "H100"})["items"]
         largest = max(alerts, key=lambda alert: alert["cell_count"])
         count = flags.repeats + 1

@@ -21,7 +21,7 @@ from sqlalchemy import text
 from synthetic_project import PULL_REQUEST, SyntheticProject, post_project
 
 from kernelgauge.client import Client
-from kernelgauge_dashboard.server import build_server, listen, tune_garbage_collector, url_of
+from kernelgauge_dashboard.server import build_server, listen, tune_memory, url_of
 from kernelgauge_service.catalog.projects import find_project
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.migrate import open_database
@@ -67,7 +67,7 @@ def requests(project: SyntheticProject, turn: int) -> dict[str, tuple[str, dict[
 def serving(database: Database) -> Iterator[Client]:
     with listen(database, "127.0.0.1", 0) as listener:
         server = build_server(database)
-        tune_garbage_collector()
+        tune_memory()
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

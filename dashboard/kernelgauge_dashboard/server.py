@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
+import platform
 import socket
 from collections.abc import Callable
 from contextlib import closing
@@ -20,6 +22,8 @@ from kernelgauge_service.app.middleware import check_public_url
 from kernelgauge_service.catalog.access import has_ever_had_a_token
 from kernelgauge_service.storage.database import Database
 from kernelgauge_service.storage.migrate import open_database
+
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 def serve(
@@ -81,8 +85,12 @@ def build_server(
     return uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=20))
 
 
-def tune_garbage_collector() -> None:
-    """Collect less often, and never the libraries' own objects. Rescanning them costs a third of a run's ingest."""
+def tune_memory() -> None:
+    """Set the process's allocator and garbage collector for a server. Call it before the server's threads start."""
+    if platform.libc_ver()[0] == "glibc":
+        # With an arena for each thread, what one has freed is of no use to the others, and their peaks add up.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    # Collect less often, and never the libraries' own objects. Rescanning them costs a third of a run's ingest.
     gc.collect()
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)

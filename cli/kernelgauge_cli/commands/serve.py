@@ -57,7 +57,7 @@ def serve(
 
     def on_listening(database: str, url: str) -> None:
         log_to_stderr()
-        server.tune_garbage_collector()
+        server.tune_memory()
         # Once uvicorn has shut down it raises the signal again, which must still close the database.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(f"Serving {database} at {url}", flush=True)
