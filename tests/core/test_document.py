@@ -1,4 +1,5 @@
 import copy
+import hashlib
 import json
 
 import pytest
@@ -57,6 +58,20 @@ def test_the_hash_is_of_the_value_not_the_spelling():
 
     assert digest('{"a": 1.0, "b": "µ"}') == digest('{"b":"\\u00b5","a":1}')
     assert digest('{"a": 1}') != digest('{"a": true}')
+
+
+@pytest.mark.parametrize("count", [0, 1, 50, 51, 120])
+def test_the_hash_is_that_which_stored_runs_have(count):
+    document = {**FULL, "results": [result(n / 7, params={"µ": n, "a": True}) for n in range(count)], "é": None}
+    text = json.dumps(document, sort_keys=True, separators=(",", ":"))
+    assert content_hash(document) == hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_a_cell_is_repeated_in_any_order_or_spelling_but_true_is_not_1():
+    results = [result(params={"a": a, "b": 2}) for a in (1, True, "1")]
+    validate_document(run(results=results))
+    with pytest.raises(DocumentError, match=r"repeats results\[0\]"):
+        validate_document(run(results=[*results, result(params={"b": 2.0, "a": 1.0})]))
 
 
 @given(JSON_VALUES)

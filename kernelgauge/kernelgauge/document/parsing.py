@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,6 +18,9 @@ _PROBLEMS = {
     "model_type": "must be a JSON object",
     "dict_type": "must be a JSON object",
 }
+_RESULTS_AT_ONCE = 50
+
+_encode_sorted = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
 class DocumentTooLargeError(DocumentError):
@@ -40,7 +43,26 @@ def load_json(data: bytes | str) -> Any:
 
 def content_hash(value: Any) -> str:
     """The same for any two spellings of one JSON value, given that `load_json` read them."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for piece in _sorted_json(value):
+        digest.update(piece.encode())
+    return digest.hexdigest()
+
+
+def _sorted_json(value: Any) -> Iterator[str]:
+    """JSON with sorted keys, a few results at a time. At once it takes twice a document's size in memory."""
+    if not (isinstance(value, dict) and isinstance(value.get("results"), list)):
+        yield _encode_sorted(value)
+        return
+    for place, (key, field) in enumerate(sorted(value.items())):
+        yield f"{',' if place else '{'}{_encode_sorted(key)}:"
+        if key == "results" and field:
+            for start in range(0, len(field), _RESULTS_AT_ONCE):
+                yield ("," if start else "[") + _encode_sorted(field[start : start + _RESULTS_AT_ONCE])[1:-1]
+            yield "]"
+        else:
+            yield _encode_sorted(field)
+    yield "}"
 
 
 def validate_document(value: Any) -> RunDocument:

@@ -318,9 +318,11 @@ class RunDocument(Part):
 
     @model_validator(mode="after")
     def _check_duplicates(self) -> RunDocument:
-        seen: dict[Cell, dict[tuple[str | None, str] | None, int]] = {}
+        seen: dict[object, dict[tuple[str | None, str] | None, int]] = {}
         for index, result in enumerate(self.results):
-            of_cell = seen.setdefault(result.cell, {})
+            # Several times as quick as a `Cell`. The types tell `true` from `1`.
+            params = frozenset(zip(result.params.items(), map(type, result.params.values()), strict=True))
+            of_cell = seen.setdefault((result.benchmark, result.provider, params), {})
             series = (result.metric, result.timer) if result.status == "ok" else None
             # A status other than ok covers the whole cell, so it clashes with anything.
             clash = next(iter(of_cell.values()), None) if series is None else of_cell.get(series, of_cell.get(None))

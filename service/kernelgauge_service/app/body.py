@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelgauge.document import limits
-from kernelgauge.document.parsing import load_json
+from kernelgauge.document.parsing import content_hash, load_json, validate_document
+from kernelgauge.document.schema import RunDocument
 from kernelgauge_service.app.middleware import too_large
 from kernelgauge_service.errors import RefusalError
 
@@ -26,6 +27,17 @@ _LONGEST_STRING_BYTES = 12 * limits.TEXT_LENGTH  # a character can be two \u esc
 _NO_SYNTAX = bytes(set(range(256)) - set(b'"[]{},'))
 _STRING = re.compile(rb'"[^"]*"')
 _STEP_IN_DEPTH = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+
+
+def read_run(body: IO[bytes], content_encoding: str) -> tuple[RunDocument, str]:
+    """A run document, and the hash of its content."""
+    value = parse_body(decode_body(body, content_encoding))
+    digest = content_hash(value)
+    if isinstance(value, dict) and isinstance(results := value.get("results"), list):
+        # Each is freed once it is validated, so that the run is not in memory twice.
+        results.reverse()
+        value["results"] = (results.pop() for _ in range(len(results)))
+    return validate_document(value), digest
 
 
 def decode_body(body: IO[bytes], content_encoding: str) -> bytes:
@@ -105,7 +117,9 @@ def _outline(data: bytes) -> Iterator[bytes]:
     open_string = open_escape = b""
     string_bytes = 0
     for start in range(0, len(data), _OUTLINE_PIECE_BYTES):
-        piece = (open_escape + data[start : start + _OUTLINE_PIECE_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        piece = open_escape + data[start : start + _OUTLINE_PIECE_BYTES]
+        if b"\\" in piece:  # far quicker than the search for two bytes
+            piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
         open_escape = b"\\" if piece.endswith(b"\\") else b""
         string_bytes = string_bytes + _OUTLINE_PIECE_BYTES if open_string and b'"' not in piece else 0
         if string_bytes > _LONGEST_STRING_BYTES:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from kernelgauge.compare.documents import timer_revisions, vector_of
 from kernelgauge.document.cells import Params, params_key
-from kernelgauge.document.schema import DEFAULT_BRANCHES, Result, RunDocument
+from kernelgauge.document.schema import DEFAULT_BRANCHES, Fingerprint, Result, RunDocument
 from kernelgauge.document.units import BYTES, parse_unit
 from kernelgauge.errors import DocumentError
 from kernelgauge_service.catalog.audit import Actor
@@ -227,27 +227,32 @@ def _resolve_series(
 
 def _resolve_fingerprints(connection: Connection, results: Collection[Result]) -> list[int | None]:
     """Find or create each result's fingerprint, and return their ids. Equal fingerprints share one."""
-    texts = _fingerprint_texts(results)
-    digests = {text: _digest(text) for text in texts if text}
-    ids = _load_fingerprints(connection, digests.values())
-    if len(ids) < len(digests):
+    digests = _fingerprint_digests(results)
+    distinct = {digest: one.fingerprint for digest, one in zip(digests, results, strict=True) if one.fingerprint}
+    ids = _load_fingerprints(connection, distinct)
+    if new := [digest for digest in distinct if digest not in ids]:
         hold_lock(connection, "fingerprints")  # they are shared between projects
-        ids = _load_fingerprints(connection, digests.values())
-        rows = [(digest, pack_fingerprint(text)) for text, digest in digests.items() if digest not in ids]
+        ids |= _load_fingerprints(connection, new)
+        rows = [(digest, pack_fingerprint(_as_json(distinct[digest]))) for digest in new if digest not in ids]
         insert_rows(connection, fingerprints, ("digest", "packed"), rows)
-        ids |= _load_fingerprints(connection, [digest for digest, _ in rows])
-    return [ids[digests[text]] if text else None for text in texts]
+        ids |= _load_fingerprints(connection, new)
+    return [ids[digest] if digest else None for digest in digests]
 
 
 def find_fingerprints(connection: Connection, results: Collection[Result]) -> list[int | None]:
     """The id of each result's fingerprint, or None where it is not stored."""
-    digests = [_digest(text or "") for text in _fingerprint_texts(results)]
+    digests = _fingerprint_digests(results)
     ids = _load_fingerprints(connection, set(digests))
     return [ids.get(digest) for digest in digests]
 
 
-def _fingerprint_texts(results: Collection[Result]) -> list[str | None]:
-    return [one.fingerprint.model_dump_json(exclude_none=True) if one.fingerprint else None for one in results]
+def _fingerprint_digests(results: Collection[Result]) -> list[bytes]:
+    """Empty for a result that has none."""
+    return [_digest(_as_json(one.fingerprint)) if one.fingerprint else b"" for one in results]
+
+
+def _as_json(fingerprint: Fingerprint) -> str:
+    return fingerprint.model_dump_json(exclude_none=True)
 
 
 def cell_digest(params: Params, provider: str) -> bytes:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated, NamedTuple
@@ -11,11 +14,10 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from kernelgauge.document import limits
-from kernelgauge.document.parsing import content_hash, validate_document
 from kernelgauge.document.schema import Name, Purpose
 from kernelgauge_service.actions.jobs.leasing import store_leased_run
 from kernelgauge_service.app.auth import CallerDep, needs
-from kernelgauge_service.app.body import decode_body, parse_body
+from kernelgauge_service.app.body import read_run
 from kernelgauge_service.app.dependencies import PROJECT_PATH, AnalyserDep, DatabaseDep, ProjectDep
 from kernelgauge_service.app.new_projects import announce_project
 from kernelgauge_service.app.parameters import (
@@ -124,15 +126,23 @@ async def _receive(request: Request, body: IO[bytes]) -> None:
         raise RefusalError(503, f"The server cannot buffer the body: {error.strerror}.") from error
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A run's objects form no cycles, and searching them for some takes a tenth of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()  # even while another run is read, or a busy server would never collect
+
+
+@_collector_paused()
 def _ingest(
     database: Database, caller: Caller, project: str, body: IO[bytes], encoding: str, lease: _Lease | None, hold: bool
 ) -> tuple[Receipt, StoredRun]:
-    value = parse_body(decode_body(body, encoding))
-    document = validate_document(value)
+    document, digest = read_run(body, encoding)
     if document.purpose != "pull_request" and not lease:
         caller.require(Permission.POST_ANY_RUN, project)
-    digest = content_hash(value)
-    del value  # as large as the document
     if lease:
         stored = store_leased_run(database, project, caller, lease.job, lease.attempt, document, digest)
     else:
