@@ -16,7 +16,7 @@ from kernelgauge.compare.report import Item, Report, Side, build_report
 from kernelgauge.compare.sides import NEW_IDS, Sides
 from kernelgauge.detection.history import Columns, RunVector
 from kernelgauge.detection.lanes import Environment, Run, Timeline
-from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, Series, relative_spread
+from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, Series, relative_spreads
 from kernelgauge.document.cells import Cell
 from kernelgauge.document.schema import Result, RunDocument
 from kernelgauge.document.shards import describe_missing, join_shards
@@ -80,7 +80,7 @@ def vector_of(results: Sequence[Result], series_ids: Sequence[int], fingerprint_
     return RunVector(
         np.array([(one.value or 0.0) * parse_unit(str(one.unit)).scale for one in results], np.float64)[order],
         np.array(series_ids, np.int32)[order],
-        np.array([relative_spread(one.samples) for one in results], np.float32)[order],
+        relative_spreads([one.samples or () for one in results]).astype(np.float32)[order],
         np.array([fingerprint_id or 0 for fingerprint_id in fingerprint_ids], np.int32)[order],
         np.array([one.tainted is not None for one in results], np.bool_)[order],
     )

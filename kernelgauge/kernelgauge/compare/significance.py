@@ -24,6 +24,7 @@ from kernelgauge.detection.arrays import (
     latest_column,
     median,
     pick,
+    places,
     select,
 )
 from kernelgauge.detection.baseline import Baseline, Noise, estimate_noise, find_outliers, learn_baseline, settled
@@ -61,7 +62,7 @@ class Differences:
     worse: Flags  # it looks so, on whatever evidence
     better: Flags
     corroborated: Flags  # other evidence agrees with the test
-    disturbed: Flags  # only runs that the machine moved have measured it
+    disturbed: Flags  # only runs that the machine moved have measured it. Read it only where uncorroborated
     # What the first measured commit after the base has:
     later_as_base: Flags
     later_as_head: Flags
@@ -89,6 +90,10 @@ def find_differences(
     found, test = _test(baseline, old, base, head, other_model)
     if other_model or not (found.worse | found.better).any():
         return replace(found, corroborated=test.moved)
+    agreed = test.is_beside(neighbours)
+    # What follows takes half of the time. It may set a disturbed repeat aside, but never overrules the neighbours.
+    if len(head.commits) == 1 and agreed[found.worse | found.better].all():
+        return replace(found, corroborated=agreed)
 
     earlier = history.rows(history.commits <= base)
     shown_outliers = (np.arange(len(earlier.commits))[:, None] == old.row) & old.outlier
@@ -100,13 +105,13 @@ def find_differences(
     if (repeated := head.usable & disturbed & undisturbed).any():
         head = replace(head, tainted=~head.usable | repeated)
         found, test = _test(baseline, old, base, head, other_model)
-    corroborated = _find_corroborated(found, test, earlier, head, appended, base, undisturbed)
+        agreed = test.is_beside(neighbours)
+    undecided = ~agreed
     if neighbours:
-        agrees = [test.is_at_head(side) for side in neighbours]
         rebuilt = appended.grid.rebuilt[:, appended.grid.commits > base].any(1)
-        came_back = test.is_at_base(neighbours.after) & (head.usable.sum(0) == 1) & ~rebuilt
-        corroborated = (corroborated & ~came_back) | (test.moved & (agrees[0] | agrees[1]))
-    return replace(found, corroborated=corroborated, disturbed=~undisturbed)
+        undecided &= ~(test.is_at_base(neighbours.after) & (head.usable.sum(0) == 1) & ~rebuilt)  # it came back
+    corroborated = _find_corroborated(found, test, earlier, head, appended, base, undisturbed, undecided)
+    return replace(found, corroborated=agreed | corroborated, disturbed=~undisturbed)
 
 
 def _median_of(window: Window, chosen: Flags, values: Floats | None = None) -> Floats:
@@ -135,11 +140,14 @@ def _base_of(baseline: Baseline, commit: int) -> _Base:
     repeats[baseline.environments != pick(baseline.environments, last)[:, None]] = np.nan
     own, own_runs = trusted_level(repeats, doubtful, sigma)
     agrees, lone = np.abs(own - usual) <= T.inlier_sigmas * sigma, (own_runs == 1) & ~pick(grid.rebuilt, last)
-    outlier = pick(settled(find_outliers(values, sigma, grid.min_effect)[1], values), last) & lone & ~agrees
+    outlier = lone & ~agrees
+    odd = np.flatnonzero(outlier)
+    alone = find_outliers(values[odd], sigma[odd], grid.min_effect[odd])[1]
+    outlier[odd] = pick(settled(alone, values[odd]), last[odd])
     pooled = (agrees | outlier | (pick(doubtful, last) & lone)) & (usual_runs >= 2) & baseline.noise.from_runs
 
     row, chosen = np.where(last >= 0, pick(grid.runs, last), -1), np.zeros(history.values.shape, bool)
-    series, time = np.nonzero(np.isfinite(repeats))
+    series, time = places(np.isfinite(repeats))
     chosen[grid.runs[series, time], series] = True
     level = grid.scale.restore(np.arange(len(values)), np.where(pooled, usual, own))
     runs = np.where(pooled, usual_runs, own_runs)
@@ -159,6 +167,10 @@ class _Test(NamedTuple):
 
     def is_at_base(self, values: Floats) -> Flags:
         return np.asarray(self._progress(values) < self.reach)
+
+    def is_beside(self, neighbours: Neighbours | None) -> Flags:
+        """Whether each series moved, and a neighbour of the head has that move too."""
+        return np.asarray(self.moved & np.any([self.is_at_head(side) for side in neighbours or ()], axis=0))
 
     def _progress(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):  # the scale was not fitted to these
@@ -239,9 +251,16 @@ def _discoveries(chance: Floats) -> Flags:
 
 
 def _find_corroborated(
-    found: Differences, test: _Test, earlier: Window, head: Window, appended: Baseline, base: int, undisturbed: Flags
+    found: Differences,
+    test: _Test,
+    earlier: Window,
+    head: Window,
+    appended: Baseline,
+    base: int,
+    undisturbed: Flags,
+    undecided: Flags,
 ) -> Flags:
-    """Which moves other evidence supports. One such series counts for all in its benchmark that moved alike."""
+    """Which `undecided` moves other evidence supports. One series counts for all in its benchmark that moved alike."""
     size, benchmarks = np.abs(test.after - test.before), appended.grid.benchmarks
     values = np.where(earlier.usable, earlier.values, np.nan).T
     off_centre = deviations(Scale.fit(head.series, values).apply(values))[0]
@@ -261,9 +280,9 @@ def _find_corroborated(
         moved = own & test.moved
         plain = _plain_shift(head, appended.grid.families, moved, contrary & test.moved, far)
         sure = set(benchmarks[plain | (alone & own)].tolist())
-        if doubted := set(benchmarks[moved].tolist()) - sure:
+        if doubted := (set(benchmarks[moved].tolist()) - sure) & set(benchmarks[own & undecided].tolist()):
             sure |= doubted & {benchmarks[change.cells[0].series] for change in detected() if change.worse == worse}
-        corroborated |= own & np.isin(benchmarks, list(sure))
+        corroborated |= own & undecided & np.isin(benchmarks, list(sure))
     return corroborated
 
 

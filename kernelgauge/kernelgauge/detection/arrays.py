@@ -23,6 +23,11 @@ def pick(values: NDArray[Any], columns: Ints) -> NDArray[Any]:
     return values[np.arange(len(values)), columns]
 
 
+def places(flags: Flags) -> tuple[Ints, Ints]:
+    """The row and the column of each true flag. `np.nonzero` takes four times as long in two dimensions."""
+    return np.divmod(np.flatnonzero(flags), flags.shape[1])
+
+
 def middle_pair(values: Floats) -> tuple[Floats, Floats]:
     """The lower and the upper median, which are NaN for an empty row."""
     ordered = np.sort(values, axis=1)
@@ -71,8 +76,17 @@ def packed(values: Floats) -> Floats:
 
 def latest_column(measured: Flags) -> Ints:
     """The column of the latest measurement up to each time, or -1."""
-    time = np.arange(measured.shape[1], dtype=np.int16)
-    return np.maximum.accumulate(np.where(measured, time, np.int16(-1)), axis=1)
+    latest = np.tile(np.arange(measured.shape[1], dtype=np.int16), (len(measured), 1))
+    gaps, back = _gaps(measured)
+    latest.ravel()[gaps] -= back
+    return latest
+
+
+def _gaps(measured: Flags) -> tuple[Ints, Ints]:
+    """The flat index of each gap, and how many columns back the measurement before it is, or else the column -1."""
+    gaps = np.flatnonzero(~measured)
+    begins = (np.diff(gaps, prepend=-2) > 1) | (gaps % measured.shape[1] == 0)
+    return gaps, gaps + 1 - np.maximum.accumulate(gaps * begins)
 
 
 def adjacent_columns(measured: Flags) -> tuple[Ints, Ints]:
@@ -93,12 +107,9 @@ def differences(values: Floats) -> Floats:
 
 def filled(values: Floats) -> Floats:
     """The values, with each gap holding the measurement before it."""
-    measured = np.isfinite(values)
-    gappy = np.flatnonzero(~measured.all(1))
-    if not len(gappy):
-        return values
+    gaps, back = _gaps(np.isfinite(values))
     result = values.copy()
-    result[gappy] = np.take_along_axis(values[gappy], np.maximum(latest_column(measured[gappy]), 0), 1)
+    result.ravel()[gaps] = result.take(gaps - np.minimum(back, gaps % values.shape[1]))
     return result
 
 

@@ -17,6 +17,7 @@ from kernelgauge.detection.arrays import (
     group_median,
     median,
     middle_pair,
+    places,
 )
 from kernelgauge.detection.cards import card_offsets, known_cards, without_offsets
 from kernelgauge.detection.distributions import t_quantile
@@ -213,7 +214,7 @@ def doubtful_values(grid: Grid, off_centre: Floats, alone: Flags, usual_spread: 
     doubtful = np.zeros(alone.shape, bool)
     if grid.spread is not None:
         doubtful = grid.spread > np.maximum(T.scattered_times * usual_spread, grid.min_effect)[:, None]
-    series, time = np.nonzero(alone & ~grid.rebuilt)
+    series, time = places(alone & ~grid.rebuilt)
     slots = (grid.cases[series] * alone.shape[1] + time) * 2 + (off_centre[series, time] > 0)
     _, slot, together = np.unique(slots, return_inverse=True, return_counts=True)
     shared = (together[slot] > 1) & (together[slot] == np.bincount(grid.cases)[grid.cases[series]])
@@ -228,7 +229,7 @@ def outlier_rates(off_centre: Floats, counted: Flags, families: Ints, pools: Int
     """
     runs = np.isfinite(off_centre).sum(1)
     exposure = np.bincount(pools, runs) + T.prior_runs * np.maximum(np.bincount(pools), T.smallest_suite)
-    series, time = np.nonzero(counted)
+    series, time = places(counted)
     sizes = off_centre[series, time]
     burst = (time * (families.max(initial=0) + 1) + families[series]) * len(exposure) + pools[series]
 

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelgauge.detection.arrays import MAD_TO_SIGMA, Flags, Floats, Ints, adjacent_columns, median, middle_pair
+from kernelgauge.detection.arrays import (
+    MAD_TO_SIGMA,
+    Flags,
+    Floats,
+    Ints,
+    adjacent_columns,
+    median,
+    middle_pair,
+    places,
+)
 from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.window import Grid
 
@@ -99,7 +108,7 @@ def beside(array: NDArray[Any], adjacent: tuple[Ints, Ints], columns: Ints, miss
     # Most series agree on these columns, and taking whole columns is several times faster.
     usual = np.clip(np.append(columns - 1, columns + 1), 0, array.shape[1] - 1).astype(at.dtype)
     result = array[:, usual]
-    rows, odd = np.nonzero(at != usual)
+    rows, odd = places(at != usual)
     result[rows, odd] = np.where(at[rows, odd] >= 0, array[rows, at[rows, odd]], missing)
     return result
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelgauge.detection.arrays import Flags, Floats, Ints, between, differences, latest_column, median, pick
+from kernelgauge.detection.arrays import Flags, Floats, Ints, between, differences, latest_column, median, pick, places
 from kernelgauge.detection.baseline import Baseline
 from kernelgauge.detection.distributions import cauchy
 from kernelgauge.detection.steps import IMPOSSIBLE, Steps, bounds, evidence_limit, trusted_level
@@ -171,7 +171,7 @@ def find_plain_steps(baseline: Baseline, known: Flags) -> tuple[list[Event], Mov
     `known` is [series, time]: where a step is confirmed already.
     """
     values, count = baseline.values, T.plain_runs
-    series, column = np.nonzero((differences(values) > np.log1p(T.plain_size) / 3) & ~known)
+    series, column = places((differences(values) > np.log1p(T.plain_size) / 3) & ~known)
     rank = np.cumsum(np.isfinite(values[series]), axis=1)
     rank -= pick(rank, column)[:, None]
     old, new = (np.where((rank >= low) & (rank < low + count), values[series], np.nan) for low in (-count, 0))
@@ -187,8 +187,8 @@ def find_plain_steps(baseline: Baseline, known: Flags) -> tuple[list[Event], Mov
 
     series, column, measured = series[plain], column[plain], np.isfinite(old[plain])
     base, stop = latest_column(measured)[:, -1].astype(int), latest_column(np.isfinite(new[plain]))[:, -1] + 1
-    places, event = np.unique(np.stack([baseline.grid.benchmarks[series], column]), axis=1, return_inverse=True)
-    events = [Event([], at, at, 1.0) for at in places[1].tolist()]
+    starts, event = np.unique(np.stack([baseline.grid.benchmarks[series], column]), axis=1, return_inverse=True)
+    events = [Event([], at, at, 1.0) for at in starts[1].tolist()]
     weight = np.full(len(series), 2 / count)
     return events, Moves(event.ravel(), series, before[plain], after[plain], weight, base, column, stop)
 

@@ -52,7 +52,8 @@ class Columns:
 
 def measured_series(vectors: Iterable[RunVector]) -> Ints:
     distinct = {vector.series_ids.tobytes(): vector.series_ids for vector in vectors}
-    return np.unique(np.concatenate([np.empty(0, np.int32), *distinct.values()]))
+    ids: Ints = np.sort(np.concatenate([np.empty(0, np.int32), *distinct.values()]))
+    return ids[np.flatnonzero(np.diff(ids, prepend=-1))]  # `np.unique` hashes, which takes ten times as long
 
 
 def card_numbers(runs: Iterable[Run]) -> dict[str | None, int]:

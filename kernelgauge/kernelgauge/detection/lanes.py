@@ -222,7 +222,8 @@ def _without_remeasured(path: list[int], timed: Sequence[Run]) -> Iterable[int]:
     for at in path:
         run = timed[at]
         newest = max(newest, run.commit)
-        if not (first.setdefault(run.commit, run.environment).differs_from(run.environment) and run.commit < newest):
+        earlier = first.setdefault(run.commit, run.environment)
+        if not (run.commit < newest and earlier.differs_from(run.environment)):
             yield at
 
 

@@ -7,13 +7,12 @@ together are not counted twice. Each cell's share is clipped, since a large step
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from kernelgauge.detection.arrays import Flags, Floats, Ints, filled, level
+from kernelgauge.detection.arrays import Flags, Floats, Ints, filled, level, places
 from kernelgauge.detection.baseline import (
     Baseline,
     Noise,
@@ -25,8 +24,8 @@ from kernelgauge.detection.baseline import (
 )
 from kernelgauge.detection.distributions import cauchy
 from kernelgauge.detection.thresholds import T
-from kernelgauge.detection.window import Grid
-from kernelgauge.document.cells import Scalar
+from kernelgauge.detection.window import Grid, number
+from kernelgauge.document.cells import Params, Scalar
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,7 @@ def _bounded(baseline: Baseline, series: Tracks, steps: Floats) -> Floats:
     climbed = np.cumsum(steps, axis=1)
     residual = series.values - (climbed + level(series.values - climbed, series.sigma)[0][:, None])
     bounded = np.clip(residual, -reach[:, None], reach[:, None])
-    row, time = np.nonzero(np.abs(residual) > reach[:, None])
+    row, time = places(np.abs(residual) > reach[:, None])
     far = residual[row, time]
     rate = np.maximum(np.where(far > 0, series.worse_rate[row], series.better_rate[row]), series.doubt[row, time])
     as_change = T.member_rate * cauchy(far, series.change_width[row])
@@ -151,19 +150,18 @@ def _find_slices(grid: Grid) -> list[Slices]:
     counts = (grid.runs[:, -T.depth :] >= 0).sum(1)
     most = np.zeros(grid.families.max() + 1, int)
     np.maximum.at(most, grid.families, counts)
-    groups: dict[int, list[int]] = defaultdict(list)
-    for series, group in enumerate((2 * grid.families + (counts >= T.coverage * most[grid.families])).tolist()):
-        groups[group].append(series)
-    members = cache(_members)  # the providers and metrics of a benchmark share its matrix
-    return [
-        Slices(np.array(group), members(tuple(tuple(grid.window.series[series].params.items()) for series in group)))
-        for group in groups.values()
-        if len(group) >= T.smallest_slice
-    ]
+    labels = number((2 * grid.families + (counts >= T.coverage * most[grid.families])).tolist())
+    groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    members: dict[bytes, Flags] = {}  # the providers and metrics of a benchmark share its matrix
+    slices = []
+    for group in (group for group in groups if len(group) >= T.smallest_slice):
+        if (matrix := grid.points[group].tobytes()) not in members:
+            members[matrix] = _members([grid.window.series[series].params for series in group.tolist()])
+        slices.append(Slices(group, members[matrix]))
+    return slices
 
 
-def _members(matrix: tuple[tuple[tuple[str, Scalar], ...], ...]) -> Flags:
-    cells = [dict(params) for params in matrix]
+def _members(cells: Sequence[Params]) -> Flags:
     masks = [np.ones((1, len(cells)), bool)]
     for axis in sorted({axis for params in cells for axis in params}):
         values = [params.get(axis) for params in cells]

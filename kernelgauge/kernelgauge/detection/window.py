@@ -6,7 +6,6 @@ commit's shards and lanes folded into one column, on a scale where differences a
 
 from __future__ import annotations
 
-import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelgauge.detection.arrays import MAD_TO_SIGMA, Flags, Floats, Ints, adjacent_columns
+from kernelgauge.detection.arrays import MAD_TO_SIGMA, Flags, Floats, Ints, differences, median, places
 from kernelgauge.document.cells import Params
 from kernelgauge.document.units import Better
 
@@ -56,7 +55,7 @@ class Window:
     commits: Ints  # [run]: the commit's position on the branch; never decreasing, and gaps are fine
     values: Floats  # [run, series], one unit a series; NaN where not measured
     tainted: Flags | None = None  # [run, series]
-    spread: Floats | None = None  # [run, series]: `relative_spread` of the samples
+    spread: Floats | None = None  # [run, series]: `relative_spreads` of the samples
     fingerprints: Ints | None = None  # [run, series]: equal numbers for equal fingerprints, 0 for unknown
     cards: Ints | None = None  # [run]: equal numbers for the same card, 0 for unknown
     environments: Ints | None = None  # [run]: equal numbers for the same driver and toolchain, 0 for unknown
@@ -89,14 +88,16 @@ class Window:
         return {name: array for name, array in vars(self).items() if name != "usable" and isinstance(array, np.ndarray)}
 
 
-def relative_spread(samples: Sequence[float] | None) -> float:
-    """A robust standard deviation of one result's samples over their median, or NaN if they are too few to tell."""
-    if samples is None or len(samples) < 3:
-        return float("nan")
-    middle = statistics.median(samples)
-    if middle == 0:
-        return float("nan")
-    return MAD_TO_SIGMA * statistics.median([abs(sample - middle) for sample in samples]) / abs(middle)
+def relative_spreads(samples: Sequence[Sequence[float]]) -> Floats:
+    """For each result, a robust standard deviation of its samples over their median, or NaN if they are too few."""
+    counts, spreads = np.fromiter(map(len, samples), int), np.full(len(samples), np.nan)
+    for length in np.unique(counts[counts >= 3]):
+        alike = np.flatnonzero(counts == length)
+        table = np.array([samples[at] for at in alike.tolist()], float)
+        middle = median(table)
+        scatter = MAD_TO_SIGMA * median(np.abs(table - middle[:, None]))
+        spreads[alike] = scatter / np.where(middle == 0, np.nan, np.abs(middle))
+    return spreads
 
 
 @dataclass(frozen=True)
@@ -167,11 +168,12 @@ class Grid:
     benchmarks: Ints  # [series]
     families: Ints  # [series]: equal for one benchmark, provider, metric, timer and lane
     methods: Ints  # [series]: equal for one metric and timer
+    points: Ints  # [series]: equal for equal params
     cases: Ints  # [series]: equal where only the provider differs
 
     def by_run(self, labels: NDArray[Any], missing: int = 0) -> NDArray[Any]:
         """A fact about each run, at each of its measurements."""
-        return np.append(labels, labels.dtype.type(missing))[self.runs]
+        return np.append(labels, labels.dtype.type(missing)).take(self.runs)
 
 
 def number(keys: Iterable[Hashable]) -> Ints:
@@ -185,7 +187,7 @@ def build_grid(window: Window) -> Grid:
     series = window.series
     # Without shards or repeats, a column is one run. Copying whole runs is several times faster than picking values.
     usual = runs.max(0)
-    odd = np.nonzero(runs != usual)
+    odd = places(runs != usual)
 
     def gather(array: NDArray[Any], missing: float) -> NDArray[Any]:
         result = np.ascontiguousarray(array[usual].T)
@@ -195,13 +197,14 @@ def build_grid(window: Window) -> Grid:
     values = gather(np.asarray(window.values, float), np.nan)
     scale = Scale.fit(series, values)
     rebuilt = np.zeros(runs.shape, bool)
-    if window.fingerprints is not None and np.ptp(window.fingerprints, axis=0).any():
-        rebuilt = _find_rebuilt(gather(window.fingerprints, 0))
+    if window.fingerprints is not None and (varies := np.ptp(window.fingerprints, axis=0) > 0).any():
+        rebuilt[varies] = _find_rebuilt(gather(window.fingerprints, 0)[varies])
     families = number(map(attrgetter("benchmark", "provider", "metric", "timer", "lane", "revision"), series))
     leaders = [series[first] for first in np.unique(families, return_index=True)[1].tolist()]
     benchmarks = number(one.benchmark for one in leaders)[families]
     methods = number((one.metric, one.timer) for one in leaders)[families]
     settings = number((one.benchmark, one.metric, one.timer, one.lane, one.revision) for one in leaders)[families]
+    points = _points(series)
     return Grid(
         window,
         scale,
@@ -214,7 +217,8 @@ def build_grid(window: Window) -> Grid:
         benchmarks,
         families,
         methods,
-        np.unique(_points(series) * len(series) + settings, return_inverse=True)[1],
+        points,
+        np.unique(points * len(series) + settings, return_inverse=True)[1],
     )
 
 
@@ -243,8 +247,7 @@ def _fold(commits: Ints, usable: Flags) -> tuple[Ints, Ints]:
 
 def _find_rebuilt(prints: Ints) -> Flags:
     """Where a fingerprint changes. One return to an earlier one is a revert; more are an autotuner that flips."""
-    previous = adjacent_columns(prints != 0)[0]
-    changed: Flags = (prints != 0) & (previous >= 0) & (prints != np.take_along_axis(prints, previous, 1))
+    changed: Flags = np.abs(differences(np.where(prints != 0, prints, np.nan))) > 0
     often = np.flatnonzero(changed.sum(1) > 2)
     distinct = (np.diff(np.sort(prints[often], axis=1), prepend=0) != 0).sum(1)
     changed[often[changed[often].sum(1) > distinct]] = False

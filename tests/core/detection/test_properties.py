@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from kernelgauge.detection.arrays import deviations
+from kernelgauge.detection.arrays import deviations, filled, latest_column
 from kernelgauge.detection.distributions import t_quantile
-from kernelgauge.detection.window import Series, relative_spread
+from kernelgauge.detection.window import Series, relative_spreads
 from kernelgauge.document.limits import LARGEST_VALUE
 from tests.core.detection.histories import History
 
@@ -84,10 +84,17 @@ def test_deviations_match_a_plain_running_median(values):
             ]
 
 
+@given(arrays(float, (4, 5), elements=st.integers(0, 9).map(float) | st.just(math.nan), fill=st.nothing()))
+def test_a_gap_holds_the_latest_measurement_of_its_own_row(values):
+    latest = [[max([-1, *np.flatnonzero(np.isfinite(row[: at + 1]))]) for at in range(5)] for row in values]
+    assert latest_column(np.isfinite(values)).tolist() == latest
+    np.testing.assert_array_equal(filled(values), np.take_along_axis(values, np.maximum(latest, 0), 1))
+
+
 def test_t_quantiles_match_the_table():
     assert t_quantile(np.array([2.0, 5, 10, 30])) == pytest.approx([4.303, 2.571, 2.228, 2.042], rel=0.01)
 
 
 def test_relative_spread_ignores_a_stray_sample():
-    assert relative_spread([99, 100, 100, 101, 500]) == pytest.approx(0.0148, abs=1e-4)
-    assert all(math.isnan(relative_spread(samples)) for samples in (None, [1, 2], [0, 0, 0]))
+    spreads = relative_spreads([[99, 100, 100, 101, 500], [], [-9, -11, -12, -8], [1, 2], [0, 0, 0], [7, 7, 7, 7, 9]])
+    assert spreads == pytest.approx([0.0148, math.nan, 0.2224, math.nan, math.nan, 0], abs=1e-4, nan_ok=True)
