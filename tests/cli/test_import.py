@@ -152,10 +152,18 @@ def test_a_second_import_stores_nothing_even_from_elsewhere(sqlite_server, table
     assert [(run["imported"], run["result_count"]) for run in sqlite_server.items("/runs")] == [(True, 4)]
 
 
-def test_another_spelling_goes_on_with_the_projects_series(sqlite_server, tmp_path):
-    send(sqlite_server, write(tmp_path / "a.csv", "seq_len,dtype,Hugging Face (us)\n8,bf16,1.5\n"), cwd=tmp_path)
-    path = write(tmp_path / "a.csv", "SEQ LEN,dType,hugging_face (us)\n8,BF16,2.5\n")
-    assert "'SEQ LEN' as 'seq_len'" in send(sqlite_server, path, cwd=tmp_path).stderr
+def test_another_spelling_goes_on_with_the_same_series_though_no_server_saw_the_import(sqlite_server, tmp_path):
+    tables = ["seq_len,dtype,Hugging Face (us)\n8,bf16,1.5\n", "SEQ LEN,dType,hugging_face (us)\n8,BF16,2.5\n"]
+    first, second = (
+        documents(write(tmp_path / "a.csv", text), "--commit", sha * 40, "--gpu", "L4", cwd=tmp_path)[0]
+        for sha, text in zip("ab", tables, strict=True)
+    )
+    files = write(tmp_path / "first.json", first), write(tmp_path / "second.json", second)
+    (item,) = json.loads(kernelgauge("compare", *files, "--json", cwd=tmp_path).stdout)["items"]
+    assert (item["params"], item["provider"]) == ({"seq_len": 8, "dtype": "bf16"}, "Hugging Face")
+    sqlite_server.store(first)
+    sqlite_server.post("/benchmark-renames", json={"old": "a", "new": "b"}).raise_for_status()
+    sqlite_server.store(second)
     assert (len(sqlite_server.items("/runs")), len(sqlite_server.items("/series"))) == (2, 1)
 
 

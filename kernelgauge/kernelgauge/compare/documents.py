@@ -14,6 +14,7 @@ from kernelgauge.compare.descriptions import environment_differences
 from kernelgauge.compare.outcomes import Outcome, script_sources
 from kernelgauge.compare.report import Item, Report, Side, build_report
 from kernelgauge.compare.sides import NEW_IDS, Sides
+from kernelgauge.compare.spelling import by_benchmark, respelled
 from kernelgauge.detection.history import Columns, RunVector
 from kernelgauge.detection.lanes import Environment, Run, Timeline
 from kernelgauge.detection.window import DEFAULT_MIN_EFFECT, Series, relative_spreads
@@ -64,10 +65,15 @@ def _by_gpu(documents: Documents) -> dict[str, list[RunDocument]]:
 
 def _compare(gpu: str, base: list[RunDocument], head: list[RunDocument], *, same_model: bool) -> list[Item]:
     read = DocumentRuns()
+    head = [run.model_copy(update={"results": respelled(run, lambda _: _cells_of(base))}) for run in head]
     after, before = [read.add(run, 1) for run in head], [read.add(run, 0) for run in base]
     past = Timeline(before, [0, 1]).runs
     sides = Sides(gpu, read.columns, read.vectors, read.outcomes, past, 0, after, sources=read.sources)
     return compare_sides(replace(sides, other_model=not same_model, results=read.results))
+
+
+def _cells_of(runs: list[RunDocument]) -> dict[str, list[Cell]]:
+    return by_benchmark(result.cell for run in runs for result in run.results)
 
 
 def timer_revisions(document: RunDocument) -> dict[str, int]:

@@ -11,7 +11,7 @@ from kernelgauge.document.units import parse_unit
 from kernelgauge.importers.table import header_key
 
 # Stored runs have these ids: whatever changes them makes every file import a second time.
-ID_PREFIX = "import-"
+_ID_PREFIX = "import-"
 
 
 def content_id(document: RunDocument, branch: str | None, measured_at: datetime | None) -> str:
@@ -27,7 +27,7 @@ def content_id(document: RunDocument, branch: str | None, measured_at: datetime 
         document.device.name,
         measured_at and measured_at.timestamp(),
     ]
-    return ID_PREFIX + content_hash([place, sorted(map(_essence, document.results))])[:32]
+    return _ID_PREFIX + content_hash([place, sorted(map(_essence, document.results))])[:32]
 
 
 def _essence(result: Result) -> str:

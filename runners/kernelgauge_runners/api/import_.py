@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from urllib.parse import quote
 
 from kernelgauge.client import ServerError, dashboard_url
-from kernelgauge.document.schema import Result, RunDocument
+from kernelgauge.document.schema import RunDocument
 from kernelgauge.errors import UserError
 from kernelgauge.importers.files import read_file
-from kernelgauge.importers.identity import ID_PREFIX
-from kernelgauge.importers.reading import Hints, list_some
-from kernelgauge.importers.spelling import respell
+from kernelgauge.importers.reading import Hints
 from kernelgauge.redaction import redact_document
 from kernelgauge.text import counted
 from kernelgauge_runners.api import MultipleErrors, Note, ignore
@@ -73,8 +70,6 @@ def import_files(
     if not dry_run:
         name = local_repository_name() or repository_name(documents[0].commit.repository_url or "")
         destination = find_destination(Access.of(server, project, token), settings, name)
-    if destination:
-        _respell(documents, destination, note)
     sending = Delivery(destination, found_spool, None, note)
 
     writing.save(*documents)
@@ -139,21 +134,6 @@ def _distinct(documents: list[RunDocument], note: Note) -> list[RunDocument]:
     if len(by_id) < len(documents):
         note(f"Left out {counted(len(documents) - len(by_id), 'run')} that the files hold twice.")
     return list(by_id.values())
-
-
-def _respell(documents: list[RunDocument], destination: Destination, note: Note) -> None:
-    by_benchmark: dict[str, list[Result]] = {}
-    for document in documents:
-        for result in document.results if document.id.startswith(ID_PREFIX) else ():
-            by_benchmark.setdefault(result.benchmark, []).append(result)
-    changes = []
-    with suppress(ServerError), destination.client() as client:  # sending says what is wrong
-        for stored in client.items("/benchmarks") if by_benchmark else ():
-            names = [stored["name"], *stored["former_names"]]
-            results = [result for name in names for result in by_benchmark.get(name, [])]
-            changes += respell(results, stored["axes"], stored["providers"]) if results else []
-    if changes:
-        note(f"Kept the project's spelling, and stored {list_some(list(dict.fromkeys(changes)), most=8)}.")
 
 
 def _not_yet_stored(documents: list[RunDocument], destination: Destination, note: Note) -> list[RunDocument]:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Literal
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from kernelgauge.compare.renames import EVERY_BENCHMARK, NameKind, NameRule, Renames
-from kernelgauge_service.catalog.benchmarks import renames
-from kernelgauge_service.storage.tables import cell_rules
+from kernelgauge.compare.spelling import by_benchmark, respelled
+from kernelgauge.document.cells import Cell
+from kernelgauge.document.schema import Result, RunDocument
+from kernelgauge_service.catalog.benchmarks import parse_params, renames
+from kernelgauge_service.storage.bulk import rows_among
+from kernelgauge_service.storage.tables import cell_rules, cells
 
 RuleKind = Literal["provider", "axis", "default"]
 
 _RULES = select(cell_rules).where(cell_rules.c.project_id == bindparam("project_id")).order_by(cell_rules.c.id)
+_CELLS = select(*cells.c["benchmark", "params", "provider"]).where(cells.c.project_id == bindparam("project_id"))
 
 
 def load_rules(connection: Connection, project_id: int) -> list[NameRule]:
@@ -30,6 +36,19 @@ class CellNames(Renames):
     def __init__(self, connection: Connection, project_id: int) -> None:
         super().__init__(load_rules(connection, project_id))
         self._project_id = project_id
+
+    def of_run(self, connection: Connection, document: RunDocument) -> list[Result]:
+        """A run's results, under the names that the project has for their cells."""
+
+        def stored(benchmarks: Collection[str]) -> dict[str, list[Cell]]:
+            current = {name: self.benchmarks.get(name, name) for name in benchmarks}
+            rows = rows_among(connection, _CELLS, cells.c.benchmark, {*current.values()}, project_id=self._project_id)
+            found = by_benchmark(
+                Cell(benchmark, parse_params(params), provider) for benchmark, params, provider in rows
+            )
+            return {name: found.get(benchmark, []) for name, benchmark in current.items()}
+
+        return self.results(respelled(document, stored))
 
     def scopes(self, kind: RuleKind, benchmark: str) -> list[str]:
         """The benchmark, or for `EVERY_BENCHMARK` also each one that has rules of its own."""

@@ -86,7 +86,8 @@ def insert_run(
         return StoredRun(run_id, is_new=False)
     gpu_id = _resolve_gpu(connection, project.id, document.device.model)
     run_id = _store_header(connection, project, gpu_id, document, content_hash)
-    _store_results(connection, project.id, gpu_id, run_id, CellNames(connection, project.id).results(document.results))
+    results = CellNames(connection, project.id).of_run(connection, document)
+    _store_results(connection, project.id, gpu_id, run_id, results)
     if held:
         connection.execute(update(runs).where(runs.c.id == run_id).values(held=True))
     else:

@@ -202,7 +202,7 @@ def _by_gpu(connection: Connection, project: Project, documents: Sequence[RunDoc
     spellings, names = by_spelling(all_gpus(connection, project)), CellNames(connection, project.id)
     grouped: dict[Gpu, list[RunDocument]] = defaultdict(list)
     for run in {run.id: run for run in documents}.values():  # a run given twice is no repeat
-        run.results = names.results(run.results)
+        run.results = names.of_run(connection, run)
         if run.origin:
             run.origin.sources = {
                 names.benchmarks.get(name, name): source for name, source in run.origin.sources.items()
