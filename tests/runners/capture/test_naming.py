@@ -445,6 +445,45 @@ NAMED = {
         """,
         ["bench [a]", "bench [b]"],
     ),
+    "tensors that a generator yields": (
+        """
+        def inputs():
+            yield np.ones(2), 0.5
+            yield np.ones(4), 0.5
+        for given in inputs():
+            do_bench(lambda: ours(*given))
+        """,
+        ["bench(given=(float64[2], 0.5)) [ours]", "bench(given=(float64[4], 0.5)) [ours]"],
+    ),
+    "inputs from the environment, but not its counts, ranks or lists": (
+        """
+        import os
+        M, LOOPS = int(os.environ.get("UNSET_M", 8)), int(os.getenv("UNSET_LOOPS", 3))
+        card = int(os.getenv("LOCAL_RANK", 0))
+        SIZES = os.getenv("UNSET_SIZES", "1")
+        JOB = os.getenv("UNSET_JOB", "a")
+        def main():
+            layout = os.getenv("UNSET_LAYOUT", "nhd")
+            for n in SIZES.split(","):
+                x = np.ones((M, int(n)))
+                print(JOB, do_bench(lambda: ours(x, layout, card), rep=LOOPS))
+        main()
+        """,
+        ["bench.main(n=1, M=8, layout=nhd) [ours]"],
+    ),
+    "two functions without telling names, and a provider around one": (
+        """
+        def bench_min(n): return do_bench(ours), do_bench(theirs)
+        def bench_max(n): return do_bench(ours), do_bench(theirs)
+        def main():
+            for backend in ["a"]:
+                bench_min(2)
+        bench_min(1), bench_max(1)
+        main()
+        """,
+        [f"bench.{name}(n=1) [{one}]" for name in ("bench_min", "bench_max") for one in ("ours", "theirs")]
+        + [f"bench.main(n=2, call={one}) [a]" for one in ("ours", "theirs")],
+    ),
     "constants that are sizes": (
         """
         HIDDEN, SPLITS = 2 * 4, 3
@@ -470,8 +509,14 @@ def test_a_name_is_readable_and_does_not_move_with_its_lines(tmp_path, source, e
 
 CASE = "def case(given): print(do_bench(lambda: ours(given)))\n"
 SWEEP = "def sweep(given):\n  for n in {}: do_bench(lambda: ours(n))\n"
-# Each script has a further case where it says «so».
+# Each script has a further case or call where it says «so».
 GROWING = {
+    "a rival in a loop": ("for n in [1]:\n  ms = do_bench(ours)«; ms = do_bench(theirs)»", "bench(n=1)"),
+    "a rival in a function that returns its times": (
+        "def run_experiment(n):\n  ms = do_bench(ours)\n  return ms«, do_bench(theirs)»\n"
+        "def sweep():\n  for n in [1]: run_experiment(n)\nsweep()",
+        "bench.sweep(n=1)",
+    ),
     "a list": (CASE + "case([1, 2])«; case([3, 4])»", "bench.case(given=(1, 2))"),
     "a dict": (CASE + "case({'m': 1})«; case({'m': 2})»", "bench.case(m=1)"),
     "a tensor": (CASE + "case(np.ones(4))«; case(np.ones(8))»", "bench.case(given=float64[4])"),
@@ -563,6 +608,9 @@ def test_further_shapes_and_repeats_rename_nothing(tmp_path_factory, sizes, repe
         ("cases = [{'m': 1}]\nfor _ in range(2):\n  for one in cases: one['t'] = round(do_bench(ours), 2)", True),
         ("sizes = iter([1, 2])\nfor _ in range(2):\n  x = np.ones(next(sizes))\n  do_bench(lambda: ours(x))", False),
         ("sizes = iter([1, 2])\nfor _ in range(2):\n  n = next(sizes)\n  do_bench(lambda: ours(n))", False),
+        ("left = [ours, theirs]\nwhile left:\n  fn = left.pop()\n  do_bench(fn)", False),
+        ("left = ['a', 'b']\nwhile left:\n  mode = left.pop()\n  do_bench(lambda: ours(mode))", False),
+        ("for trial in range(2):\n  fn = lambda: ours(1)\n  ms = do_bench(fn)", True),
         ("import os\nfor _ in range(2):\n  os.environ['HIDDEN'] += 'x'\n  do_bench(ours)", False),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
@@ -16,6 +17,7 @@ from kernelgauge_runners.capture.naming.stack import Step
 
 _CREATING = {"rand", "randn", "randint", "empty", "zeros", "ones", "full", "arange"}
 _PASSING_ITEMS = {"enumerate", "list", "map", "product", "reversed", "sorted", "tqdm", "tuple", "zip"}
+_ENVIRONMENT = re.compile(r"\b(getenv\(|environ(\.get\(|\[))(?!.\w*(RANK|WORLD_SIZE)\b)")
 _KEEPING = {"dict", "to", "cuda", "half", "bfloat16", "float", "contiguous", "requires_grad_"}
 
 
@@ -23,6 +25,12 @@ def sizes_in_constants(step: Step) -> dict[str, Any]:
     """Return the constants that give the timed tensors their shapes, so that a new shape is no change in speed."""
     found = {name: step.variables.get(name) for name in _size_constants(step.site)}
     return {name: value for name, value in found.items() if type(value) is int or values.is_shape(value)}
+
+
+def from_environment(step: Step, parameter: str) -> dict[str, Any]:
+    """Return the timed work's inputs that are read from the environment, so that `M=64` and `M=128` stay apart."""
+    found = {name: step.variables.get(name) for name in _read_from_environment(step.site, parameter)}
+    return {name: value for name, value in found.items() if values.describes_case(name, value)}
 
 
 def written_out(caller: Step, callee: Step, name: str, *, with_lists: bool) -> dict[str, Any]:
@@ -113,6 +121,20 @@ def _size_constants(site: Site) -> list[str]:
     sizes = {name for call in calls if callee_of(call) in _CREATING for one in call.args for name in names_in(one)}
     names = (name for name in sorted(sizes) if _is_constant(name, site.source, site.scope))
     return [name for name in names if not (words.is_incidental(name) or words.is_knob(name))]
+
+
+@cache
+def _read_from_environment(site: Site, parameter: str) -> list[str]:
+    """`parameter` is the one by which a wrapper gets the timed function. Its others are for its own report."""
+    given = {name: node for name, node in site.arguments.items() if name == parameter or not parameter}
+    work = [node for name, node in given.items() if not (words.is_incidental(name) or words.is_label(name))]
+    inputs, read = {name for node in work for name in names_in(node)}, set()
+    for scope in (site.scope, site.source.nodes[0]):
+        inputs = site.source.sources_of(scope, inputs)
+        statements = (one for one in within(scope) if isinstance(one, ast.Assign | ast.AnnAssign))
+        read |= {name for one in statements if _ENVIRONMENT.search(ast.unparse(one)) for name in assigned_by(one)}
+    swept = site.source.sources_of(site.source.nodes[0], {name for one in _iterables(site) for name in names_in(one)})
+    return [name for name in sorted(read & inputs - swept - limits_of(site)) if not words.is_knob(name)]
 
 
 @cache

@@ -1,7 +1,7 @@
 """Gives a timer call its benchmark, provider and params.
 
-Going outwards from the timer, a *wrapper* is handed the function to time, and a *case function* times once and returns
-the result. The first function that is neither is the benchmark.
+Going outwards from the timer, a *wrapper* is handed the function to time, and a *case function* times one case and
+returns the result. The first function that is neither is the benchmark.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import count
+from functools import cache, partial
+from itertools import count, pairwise
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -24,6 +24,7 @@ from kernelgauge_runners.capture.inside.recorder import is_users
 from kernelgauge_runners.capture.journal import Origin
 from kernelgauge_runners.capture.naming import values, words
 from kernelgauge_runners.capture.naming.arguments import (
+    from_environment,
     limits_of,
     positions_passed,
     sizes_in_constants,
@@ -147,18 +148,22 @@ class _Walk:
             self.provider = as_name(self.provider_variable[variable])
         own = {name: one for name, one in own.items() if not (words.is_label(name) and as_name(one) == self.provider)}
 
+        if variable and self._has_rivals:
+            self._add_detail(self.label)
         if self.benchmark:
-            self._visit_caller(step, is_covered=bool(variable))
+            self._visit_caller(step)
         elif handed:
             self._add_detail(self._distinction(step.site, step.site.rivals))
         elif not self.provider and self._is_case_function(step, looped):
-            self._visit_case_function(step)
+            self._visit_case_function(step, looped)
         else:
-            self._visit_benchmark(step, looped, variable, was_stated)
+            self.benchmark = step
+            self._choose_label(step.site, looped, variable, was_stated)
+        fixed = sizes_in_constants(step) | (from_environment(step, self._handed) if self._is_direct else {})
         self._inner, self._handed, self._shown = step, handed, shown
         self._add_params(step, own)
         known = {name.lower() for name in self.params}
-        self.params |= {name: size for name, size in sizes_in_constants(step).items() if name.lower() not in known}
+        self.params |= {name: value for name, value in fixed.items() if name.lower() not in known}
         self._has_looped |= bool(looped.params or looped.unnamed)
         self._outlines += looped.outlines
         self._swept |= {*swept.values()}
@@ -171,11 +176,16 @@ class _Walk:
         facts: list[object] = [(step.code.co_filename, step.line, step.offset) for step in self._steps]
         facts += [*sys.argv[1:], *sorted(os.environ.items()), *self._outlines]
         for step in self._steps:
-            inputs = (step.variables.get(name) for name in sorted(step.site.inputs - _varying_anyway(step.site)))
-            facts += [as_name(one) for one in inputs if type(one) is int or values.is_array(one)]
+            names = sorted(step.site.inputs - _varying_anyway(step.site))
+            facts += [_fact(name, step.variables.get(name)) for name in names]
         if self.unnamed:
             facts += [as_name(one) for one in self.unnamed] if self._repeats else [os.getpid(), next(_serial)]
         return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()[:16]
+
+    @property
+    def _is_direct(self) -> bool:
+        """Whether the step passes the timed function, and not data to a case function."""
+        return self._inner is None or bool(self._handed)
 
     def _visit_arguments_given(self, step: Step, looped: Looped) -> None:
         """Amend the last step's params by what only its caller's source tells of its arguments."""
@@ -199,13 +209,15 @@ class _Walk:
         is_listed = isinstance(value, str | tuple) and values.is_plain(value)
         return is_listed and values.shortened(as_name(value)) in {*self._swept, own}
 
-    def _visit_case_function(self, step: Step) -> None:
+    def _visit_case_function(self, step: Step, looped: Looped) -> None:
+        if step.site.rivals:
+            self._choose_label(step.site, looped, "", was_stated=False)
         self._inner_label = self._inner_label or self._label_of(step.site)
         if not step.takes_anything:
             self._function = words.without_filler(step.name.replace(".", "_")) or self._function
 
-    def _visit_benchmark(self, step: Step, looped: Looped, variable: str, was_stated: bool) -> None:
-        site, self.benchmark = step.site, step
+    def _choose_label(self, site: Site, looped: Looped, variable: str, was_stated: bool) -> None:
+        """Set the label, and add what tells the call from its rivals where the label does not."""
         is_indirect = bool(self._function or self._inner_label) or was_stated
         self.label = self._function or self._label_of(site)
         if is_indirect:
@@ -214,7 +226,7 @@ class _Walk:
                 self.label = self._inner_label
         else:
             ties = [one for one in site.rivals if self._label_of(one) == self.label]
-        self._has_rivals = not was_stated and any(one not in ties for one in site.rivals)
+        self._has_rivals |= not was_stated and any(one not in ties for one in site.rivals)
         if variable:
             inner = next((loop for loop in site.loops if looped.origins.get(variable) in _targets(loop)), None)
             covered = [one for one in site.rivals if one not in ties and self._may_share_provider(one, inner)]
@@ -232,10 +244,8 @@ class _Walk:
         are_both_stated = all(any(map(words.is_provider, names)) for names in (targets, self.provider_variable))
         return are_both_stated or not targets.isdisjoint(self.provider_variable)
 
-    def _visit_caller(self, step: Step, *, is_covered: bool) -> None:
+    def _visit_caller(self, step: Step) -> None:
         site = step.site
-        if is_covered and self._has_rivals:
-            self._add_detail(self.label)
         if site.callee in step.variables and site.callee in {name for loop in site.loops for name in _targets(loop)}:
             return
         ties = [one for one in site.rivals if one.callee == site.callee and not site.differs_in(one, self._shown)]
@@ -249,8 +259,7 @@ class _Walk:
         stated = [name for name, value in own.items() if _can_be_provider(name, value, False)]
         stated += [looped.rival] if looped.rival in own else []
         if not self.benchmark:
-            is_direct = self._inner is None or self._handed  # and not through a case function, which takes data
-            timed = step.site.timed(self._handed) if is_direct else [step.site.callee]
+            timed = step.site.timed(self._handed) if self._is_direct else [step.site.callee]
             stated += [name for name in own if _names_timed(timed, name, looped)]
         if is_wrapper:
             stated += [name for name, value in own.items() if _can_be_provider(name, value, True)]
@@ -298,7 +307,23 @@ class _Walk:
 
     def _is_case_function(self, step: Step, looped: Looped) -> bool:
         is_inner = step is not self._steps[-1] and step.code.co_name != "main"
-        return is_inner and step.site.is_returned and not (step.site.rivals or looped.params or looped.unnamed)
+        if not (is_inner and step.site.is_returned) or looped.params or looped.unnamed:
+            return False
+        if not (step.site.rivals or self._has_rivals):
+            return True
+        # A name such as `run_experiment` is no provider's, so a further call in that function need rename nothing.
+        caller = next(outer.site for inner, outer in pairwise(self._steps) if inner is step)
+        beside = (one.callee for one in caller.rivals if one.callee != caller.callee)
+        is_nameless = not (step.takes_anything or words.without_filler(step.name.replace(".", "_")))
+        return is_nameless and all(words.without_filler(name) or words.is_timer(name) for name in beside)
+
+
+def _fact(name: str, value: Any) -> object:
+    """Return what of a call's input is the same in each repeat. A label may count the repeats."""
+    if isinstance(value, FunctionType | partial):
+        return values.own_name(value), getattr(getattr(value, "__code__", None), "co_firstlineno", None)
+    is_setting = isinstance(value, str | bool) and values.describes_case(name, value) and not words.is_label(name)
+    return as_name(value) if is_setting or type(value) is int or values.is_array(value) else None
 
 
 def _is_spread(name: str, value: ast.Name, step: Step, walk: _Walk) -> bool:

@@ -76,9 +76,10 @@ def _read_targets(loop: ast.For | ast.comprehension, step: Step, looped: Looped)
         if name in functions and texts:
             continue
         looped.outlines.append(values.outline(value))
+        shown = _as_arguments(value) if len(targets) == 1 else value  # beside a size, tensors may be drawn at random
         if name[0] == "_" or _is_redrawn(loop, name):
             looped.unnamed[name] = value
-        elif not _add_target(name, value, _listed_name(value, loop, step), step, looped):
+        elif not _add_target(name, shown, _listed_name(value, loop, step), step, looped):
             unnamed[name] = value
     is_nameless = len(looped.params) == before
     for name, value in unnamed.items():
@@ -178,6 +179,13 @@ def _is_written_out(loop: ast.For | ast.comprehension, step: Step) -> bool:
     return origins.isdisjoint(step.arguments) and not any(
         callable(one) or isinstance(one, ModuleType) for one in others
     )
+
+
+def _as_arguments(value: Any) -> Any:
+    """Return a tuple or list with tensors in it, as a generator of inputs yields, as text; anything else as it is."""
+    if not (type(value) in (tuple, list) and any(map(values.is_array, value))):
+        return value
+    return values.shortened(as_name([one for one in value if values.is_scalar(one) or values.is_array(one)]))
 
 
 def _holds_function(value: Any) -> bool:
