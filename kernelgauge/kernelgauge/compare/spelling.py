@@ -27,7 +27,7 @@ def respelled(document: RunDocument, known: KnownCells) -> list[Result]:
         return document.results
     written, changes = by_benchmark(result.cell for result in document.results), {}
     for benchmark, earlier in known(written).items():
-        if not set(earlier).issuperset(cells := written.get(benchmark, [])):
+        if earlier and not set(earlier).issuperset(cells := written.get(benchmark, [])):
             changes |= _changes(cells, earlier)
     return [renamed(one, changes[one.cell]) if one.cell in changes else one for one in document.results]
 

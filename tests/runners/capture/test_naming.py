@@ -455,22 +455,6 @@ NAMED = {
         """,
         ["bench(given=(float64[2], 0.5)) [ours]", "bench(given=(float64[4], 0.5)) [ours]"],
     ),
-    "inputs from the environment, but not its counts, ranks or lists": (
-        """
-        import os
-        M, LOOPS = int(os.environ.get("UNSET_M", 8)), int(os.getenv("UNSET_LOOPS", 3))
-        card = int(os.getenv("LOCAL_RANK", 0))
-        SIZES = os.getenv("UNSET_SIZES", "1")
-        JOB = os.getenv("UNSET_JOB", "a")
-        def main():
-            layout = os.getenv("UNSET_LAYOUT", "nhd")
-            for n in SIZES.split(","):
-                x = np.ones((M, int(n)))
-                print(JOB, do_bench(lambda: ours(x, layout, card), rep=LOOPS))
-        main()
-        """,
-        ["bench.main(n=1, M=8, layout=nhd) [ours]"],
-    ),
     "two functions without telling names, and a provider around one": (
         """
         def bench_min(n): return do_bench(ours), do_bench(theirs)
@@ -571,6 +555,30 @@ def test_a_further_case_renames_nothing(tmp_path, source, expected):
     assert names(tmp_path, re.sub("«[^»]*»", "", source)) == [f"{expected} [ours]"]
     grown = names(tmp_path, re.sub("[«»]", "", source))
     assert (len(set(grown)), f"{expected} [ours]" in grown) == (2, True)
+
+
+def test_inputs_that_the_environment_sets_are_params_but_not_its_counts_ranks_or_lists(tmp_path, monkeypatch):
+    source = """
+        import os
+        M = int(os.environ.get("M", 8))
+        LOOPS = int(os.getenv("LOOPS", 3))
+        card = int(os.getenv("LOCAL_RANK", 0))
+        SIZES = os.getenv("SIZES", "1")
+        JOB = os.getenv("JOB")
+        def main():
+            layout = os.getenv("LAYOUT", "nhd")
+            for n in SIZES.split(","):
+                x = np.ones((M, int(n)))
+                print(JOB, do_bench(lambda: ours(x, layout, card), rep=LOOPS))
+        main()
+    """
+    variables = dict.fromkeys(("M", "LOOPS", "LOCAL_RANK", "SIZES", "JOB"), "1") | {"LAYOUT": "hnd"}
+    for name in variables:
+        monkeypatch.delenv(name, raising=False)
+    assert names(tmp_path, source) == ["bench.main(n=1) [ours]"]
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert names(tmp_path, source) == ["bench.main(n=1, M=1, layout=hnd) [ours]"]
 
 
 def test_a_count_is_known_by_its_use_whatever_its_name(tmp_path):

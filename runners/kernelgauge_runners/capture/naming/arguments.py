@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import inspect
+import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import product
 from typing import Any
 
 from kernelgauge_runners.capture.naming import values, words
@@ -17,7 +19,7 @@ from kernelgauge_runners.capture.naming.stack import Step
 
 _CREATING = {"rand", "randn", "randint", "empty", "zeros", "ones", "full", "arange"}
 _PASSING_ITEMS = {"enumerate", "list", "map", "product", "reversed", "sorted", "tqdm", "tuple", "zip"}
-_ENVIRONMENT = re.compile(r"\b(getenv\(|environ(\.get\(|\[))(?!.\w*(RANK|WORLD_SIZE)\b)")
+_ENVIRONMENT = re.compile(r"\b(?:getenv\(|environ\.get\(|environ\[)'(?!\w*(?:RANK|WORLD_SIZE)')(\w+)'")
 _KEEPING = {"dict", "to", "cuda", "half", "bfloat16", "float", "contiguous", "requires_grad_"}
 
 
@@ -28,8 +30,9 @@ def sizes_in_constants(step: Step) -> dict[str, Any]:
 
 
 def from_environment(step: Step, parameter: str) -> dict[str, Any]:
-    """Return the timed work's inputs that are read from the environment, so that `M=64` and `M=128` stay apart."""
-    found = {name: step.variables.get(name) for name in _read_from_environment(step.site, parameter)}
+    """Return the timed work's inputs that the environment sets, so that `M=64` and `M=128` stay apart."""
+    read = _read_from_environment(step.site, parameter)
+    found = {name: step.variables.get(name) for name, variable in read if variable in os.environ}
     return {name: value for name, value in found.items() if values.describes_case(name, value)}
 
 
@@ -124,17 +127,18 @@ def _size_constants(site: Site) -> list[str]:
 
 
 @cache
-def _read_from_environment(site: Site, parameter: str) -> list[str]:
-    """`parameter` is the one by which a wrapper gets the timed function. Its others are for its own report."""
+def _read_from_environment(site: Site, parameter: str) -> list[tuple[str, str]]:
+    """Return each such input with its environment variable. A wrapper gets the timed function as `parameter`."""
     given = {name: node for name, node in site.arguments.items() if name == parameter or not parameter}
     work = [node for name, node in given.items() if not (words.is_incidental(name) or words.is_label(name))]
     inputs, read = {name for node in work for name in names_in(node)}, set()
     for scope in (site.scope, site.source.nodes[0]):
         inputs = site.source.sources_of(scope, inputs)
-        statements = (one for one in within(scope) if isinstance(one, ast.Assign | ast.AnnAssign))
-        read |= {name for one in statements if _ENVIRONMENT.search(ast.unparse(one)) for name in assigned_by(one)}
+        for one in (node for node in within(scope) if isinstance(node, ast.Assign | ast.AnnAssign)):
+            read |= {*product(assigned_by(one), _ENVIRONMENT.findall(ast.unparse(one)))}
     swept = site.source.sources_of(site.source.nodes[0], {name for one in _iterables(site) for name in names_in(one)})
-    return [name for name in sorted(read & inputs - swept - limits_of(site)) if not words.is_knob(name)]
+    kept = {name for name in inputs - swept - limits_of(site) if not words.is_knob(name)}
+    return [(name, variable) for name, variable in sorted(read) if name in kept]
 
 
 @cache
