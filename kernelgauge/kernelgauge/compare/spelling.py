@@ -25,7 +25,8 @@ def respelled(document: RunDocument, known: KnownCells) -> list[Result]:
     """
     if not (document.origin and document.origin.command == "import"):
         return document.results
-    written, changes = by_benchmark(result.cell for result in document.results), {}
+    written = by_benchmark(result.cell for result in document.results)
+    changes: dict[Cell, Cell] = {}
     for benchmark, earlier in known(written).items():
         if earlier and not set(earlier).issuperset(cells := written.get(benchmark, [])):
             changes |= _changes(cells, earlier)
