@@ -36,7 +36,7 @@ def measure(process, turn, together):
         costs.append(time.perf_counter() - started)
         return 1000 * median
 
-    for timer in ("do_bench", "retimed"):  # in this order, as CUPTI stays attached
+    for timer in ("do_bench", "retimed"):
         for stage, guard in (("warm-up", nullcontext()), ("timed", turn)):
             costs = []
             labels = {"process": process, "stage": stage}

@@ -103,7 +103,7 @@ def one_process(cells: list[PlannedCell], with_cupti: bool, with_peers: bool) ->
         whole_cell(planned)  # compiles
     passes = {WHOLE: whole_cell, ALONE: partial(timing_alone, graph_cold)}
     passes |= {name: partial(timing_alone, partial(peer, name)) for name in PEERS if with_peers}
-    if with_cupti:  # last, because it stays attached
+    if with_cupti:  # last, because it may stay attached
         passes |= {CUPTI: partial(timing_alone, cupti), CUPTI_IN_GRAPH: partial(timing_alone, cupti_in_graph)}
     return {
         "device": describe_device("cuda").name,

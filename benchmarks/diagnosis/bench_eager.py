@@ -1,8 +1,10 @@
-"""A script for cost.py to capture. Its smallest cells wait for the host, so they would show a slower launch."""
+"""A script for cost.py to capture. Its small cells would show a slower launch, from the host or in a graph."""
+
+from functools import partial
 
 import torch
 from torch.nn import functional
-from triton.testing import do_bench
+from triton.testing import do_bench, do_bench_cudagraph
 
 OPERATIONS = {
     "softmax": lambda x: x.softmax(-1),
@@ -14,4 +16,7 @@ OPERATIONS = {
 for rows in (1, 16, 256, 4096):
     x = torch.randn(rows, 4096, dtype=torch.bfloat16, device="cuda")
     for name, operation in OPERATIONS.items():
-        print(name, rows, do_bench(lambda operation=operation, x=x: operation(x), return_mode="median"))
+        call = partial(operation, x)
+        eager_ms = do_bench(call, return_mode="median")
+        graph_ms = do_bench_cudagraph(call, rep=5, return_mode="median")
+        print(name, rows, eager_ms, graph_ms)

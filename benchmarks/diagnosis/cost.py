@@ -30,8 +30,8 @@ COMMANDS = {
 }
 
 
-def run(command: list[str], has_evidence: bool) -> tuple[float, dict[str, float]]:
-    """The command's seconds, and each cell's time."""
+def run(command: list[str], has_evidence: bool) -> tuple[float, dict[tuple[str, str], float]]:
+    """The command's seconds, and each time by its timer and cell."""
     with tempfile.TemporaryDirectory() as folder:
         variables = {**os.environ, "KERNELGAUGE_EVIDENCE": str(int(has_evidence)), "XDG_CACHE_HOME": folder}
         words = [sys.executable, "-m", "kernelgauge_cli", *command, "--output", "run.json"]
@@ -45,27 +45,30 @@ def run(command: list[str], has_evidence: bool) -> tuple[float, dict[str, float]
     if any(kernel.instructions for kernel in kernels) != has_evidence:
         sys.exit("The runs do not differ in their evidence.")
     print(f"  {seconds:.1f} s, {sum(bool(one.instructions) for one in kernels)} of {len(kernels)} kernels disassembled")
-    return seconds, {str(one.cell): one.value for one in results if one.timer and one.value}
-
-
-def launch_ratio(listens: bool) -> float:
-    """The host's time for a launch after CUPTI was listened to, or was not, over that before in the same process."""
-    import torch
-
-    from kernelgauge_runners.evidence.launches import trace_launches
-
-    launch = torch.zeros(1, device="cuda").neg_
-    before = min(timeit.repeat(launch, number=200, repeat=300))
-    if listens and not trace_launches(launch):
-        sys.exit("CUPTI could not be listened to.")
-    return min(timeit.repeat(launch, number=200, repeat=300)) / before
+    return seconds, {(one.timer, str(one.cell)): one.value for one in results if one.timer and one.value}
 
 
 def compare_launches() -> None:
-    for listens in (False, True, True, False):
-        with ProcessPoolExecutor(1) as process:
-            ratio = process.submit(launch_ratio, listens).result()
-        print(f"a launch's host time, {'after listening to CUPTI' if listens else 'left alone'}: {ratio - 1:+.1%}")
+    """In one process, which is steadier than whole runs: a small kernel's times before and after fingerprints."""
+    import torch
+    from triton.testing import do_bench_cudagraph
+
+    from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
+
+    launch = torch.zeros(4096, device="cuda").neg_
+
+    def times() -> np.ndarray:
+        host_us = min(timeit.repeat(launch, number=100, repeat=2000)) * 1e4
+        return np.array([host_us, 1000 * min(do_bench_cudagraph(launch, rep=5) for _ in range(10))])
+
+    times()
+    before = times()
+    if not take_fingerprint(launch, int):
+        sys.exit("CUPTI could not be listened to.")
+    seconds = np.median(timeit.repeat(lambda: take_fingerprint(launch, int), number=1, repeat=20))
+    print(f"a fingerprint under capture takes {1000 * seconds:.1f} ms")
+    for name, old, new in zip(("from the host", "in a graph"), before, times(), strict=True):
+        print(f"  a launch {name} took {old:.3f} µs before, and {new:.3f} µs after: {new / old - 1:+.1%}")
 
 
 def main() -> None:
@@ -73,10 +76,11 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(COMMANDS)}; by default all")
     parser.add_argument("--pairs", type=int, default=4, help="of runs; at least 2")
     options = parser.parse_args()
-    compare_launches()
+    with ProcessPoolExecutor(1) as process:  # which leaves the card when it ends
+        process.submit(compare_launches).result()
     for name in options.names or COMMANDS:
         run(COMMANDS[name], True)
-        runs: dict[bool, list[tuple[float, dict[str, float]]]] = {False: [], True: []}
+        runs: dict[bool, list[tuple[float, dict[tuple[str, str], float]]]] = {False: [], True: []}
         for turn in range(2 * options.pairs):
             has_evidence = turn % 4 in (1, 2)
             runs[has_evidence].append(run(COMMANDS[name], has_evidence))
@@ -85,8 +89,10 @@ def main() -> None:
         without, with_it = (np.array([[times[cell] for cell in cells] for _, times in runs[side]]) for side in runs)
         shifts = np.median(with_it, axis=0) / np.median(without, axis=0) - 1
         print(f"{name}: {len(cells)} cells, {off:.1f} s without and {on:.1f} s with: {on / off - 1:+.1%}")
-        noise = np.median(np.abs(without[0] / without[1] - 1))
-        print(f"  the median cell moves by {np.median(shifts):+.2%}; two runs without differ by {noise:.2%}")
+        timers, noise = np.array([timer for timer, _ in cells]), np.abs(without[0] / without[1] - 1)
+        for timer in sorted(set(timers)):
+            shift, usual = (np.median(values[timers == timer]) for values in (shifts, noise))
+            print(f"  {timer}: the median cell moves by {shift:+.2%}; two runs without differ by {usual:.2%}")
 
 
 if __name__ == "__main__":

@@ -6,18 +6,17 @@ import ctypes
 import os
 import re
 import struct
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from ctypes import byref, c_char_p, c_int, c_uint32, c_void_p
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 
 from kernelgauge_runners.evidence import machine_code
 from kernelgauge_runners.evidence.triton_code import identify
 from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.cuda_driver import DriverError, Launch
+from kernelgauge_runners.timers.cupti_library import can_detach, detach_cupti, load_cupti
 
 PROFILE_VARIABLE = "KERNELGAUGE_PROFILE"  # the process runs under Nsight Compute
 
@@ -47,7 +46,7 @@ def launches_of(call: Callable[[], object], prepare: Callable[[], object], profi
 
 
 def trace_launches(call: Callable[[], object]) -> list[Launch] | None:
-    """Make the call, and return its launches. Return None, without a call, if CUPTI is missing or in use."""
+    """Make the call, and return its launches. Return None, without a call, if CUPTI cannot be listened to."""
     import torch
 
     with ExitStack() as stack:
@@ -60,7 +59,8 @@ def trace_launches(call: Callable[[], object]) -> list[Launch] | None:
             torch.cuda._sleep(_HEAD_START_CYCLES)
             trace.is_open = True
             call()
-        torch.cuda.synchronize()
+            trace.is_open = False
+            torch.cuda.synchronize()
         with suppress(DriverError):
             return trace.launches()
     return None
@@ -128,13 +128,13 @@ def _read_launch(kind: str, parameters: int, symbol: int) -> tuple[Launch, int |
 
 @contextmanager
 def _listening(listener: Callable[[int, int, int, int], None]) -> Iterator[bool]:
-    cupti, subscriber, callback = _cupti(), c_void_p(), _Callback(listener)
-    if cupti is None:
+    cupti, subscriber, callback = load_cupti(), c_void_p(), _Callback(listener)
+    if cupti is None or not can_detach():  # or it would move the timings that follow
         yield False
         return
-    is_refused = cupti.cuptiSubscribe(byref(subscriber), callback, None) != 0
-    if is_refused and _detach_idle_profiler(cupti):
-        is_refused = cupti.cuptiSubscribe(byref(subscriber), callback, None) != 0
+    if is_refused := cupti.cuptiSubscribe(byref(subscriber), callback, None):
+        detach_cupti()  # it takes one subscriber, and a script's `torch.profiler` stays one after its trace
+        is_refused = cupti.cuptiSubscribe(byref(subscriber), callback, None)
     if is_refused:
         yield False
         return
@@ -144,36 +144,15 @@ def _listening(listener: Callable[[int, int, int, int], None]) -> Iterator[bool]
         yield True
     finally:
         cupti.cuptiUnsubscribe(subscriber)
-
-
-def _detach_idle_profiler(cupti: ctypes.CDLL) -> bool:
-    """CUPTI takes one subscriber. `torch.profiler` stays one after its first trace, and needs that for no later one.
-
-    Before CUDA 12.6, detaching CUPTI crashes a process that has used graphs. Triton's profiler does need to stay.
-    """
-    import torch
-
-    version = tuple(map(int, str(torch.version.cuda).split(".")[:2]))
-    if version < (12, 6) or torch._C._autograd._profiler_enabled() or "triton.profiler" in sys.modules:
-        return False
-    return bool(cupti.cuptiFinalize() == 0)
+        detach_cupti()
 
 
 @cache
 def _kinds() -> dict[int, str]:
     """The driver's calls that put work on the GPU, by their ids in CUPTI."""
-    cupti, name, kinds = _cupti(), c_char_p(), {}
+    cupti, name, kinds = load_cupti(), c_char_p(), {}
     for callback_id in range(_CALLBACK_IDS):
         is_known = cupti and cupti.cuptiGetCallbackName(_DRIVER_API, callback_id, byref(name)) == 0
         if is_known and (found := _KINDS.match((name.value or b"").decode())):
             kinds[callback_id] = str(found.lastgroup)
     return kinds
-
-
-@cache
-def _cupti() -> ctypes.CDLL | None:
-    """The copy that torch has loaded, which fits its CUDA."""
-    with suppress(OSError):
-        found = re.search(r"/.*/libcupti\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
-        return ctypes.CDLL(found[0]) if found else None
-    return None

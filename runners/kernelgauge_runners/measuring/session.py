@@ -122,7 +122,7 @@ class Session:
 
     def _measure_with(self, cells: Sequence[PlannedCell], timers: tuple[str, ...], pending: PendingResults) -> None:
         if self._has_profiled:
-            self.end_worker()  # CUPTI stays attached, and would slow the launches
+            self.end_worker()  # CUPTI may stay attached, and would slow the launches
         self._has_profiled = CUPTI_COLD in timers
         queue = deque(Measure(case, self.described.kind, timers) for case in _by_case(cells))
         while queue:

@@ -20,7 +20,7 @@ CPU_WALL = "cpu-wall"
 TIMERS = {"cuda": (GRAPH_COLD, GRAPH_WARM, HOST, CUPTI_COLD, SUSTAINED), "cpu": (CPU_WALL,)}
 REVISIONS = {GRAPH_COLD: 2, GRAPH_WARM: 2, HOST: 2, CUPTI_COLD: 2, SUSTAINED: 1, CPU_WALL: 2}
 PEAK_MEMORY_REVISION = 2
-# These come after the others, in this order: the profiler slows its process, and sustained load heats the card.
+# These come after the others, in this order: the profiler can slow its process, and sustained load heats the card.
 LATE_TIMERS = (CUPTI_COLD, SUSTAINED)
 
 

@@ -1,7 +1,7 @@
 """The `cupti-cold` timer: how long the GPU is busy during one call after a flush, as the profiler reports it.
 
-It needs no capture, so it suits any call. The first use takes seconds, and CUPTI then stays attached to the process
-and slows its launches: use the other timers first.
+It needs no capture, so it suits any call. The first use takes seconds. Before CUDA 12.6, CUPTI then stays attached to
+the process and slows its launches: use the other timers first.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from torch.profiler import ProfilerActivity, profile, record_function
 
 from kernelgauge_runners.timers.clock import measure_clock, throttle_guard
 from kernelgauge_runners.timers.cuda_driver import Launch
+from kernelgauge_runners.timers.cupti_library import detach_cupti
 from kernelgauge_runners.timers.gpu import flush_l2
 from kernelgauge_runners.timers.sampling import Sample, StoppingRule, Timing, sample_interleaved
 
@@ -76,7 +77,10 @@ def time_with_cupti(call: Callable[[], object], prepare: Callable[[], object] = 
 def profile_interleaved(calls: Sequence[ProfiledCall], rule: StoppingRule = _RULE) -> list[Profiled]:
     trace = _Trace()
     samplers = {index: _Sampler(call, rule, trace) for index, call in enumerate(calls)}
-    timings = sample_interleaved(samplers, throttle_guard(), trace.recording)
+    try:
+        timings = sample_interleaved(samplers, throttle_guard(), trace.recording)
+    finally:
+        detach_cupti()
     return [Profiled(timings[index], sampler.launches) for index, sampler in samplers.items()]
 
 
