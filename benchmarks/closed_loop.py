@@ -4,6 +4,7 @@
 
 Of 32 commits, one makes a kernel compute 5% of its tiles twice for rows >= 6144. Only the first five and the last are
 triggered. It exits 0 if that ends with one alert, confirmed on exactly that commit, and one webhook that names it.
+On a GPU, the agent must also attach its explanation.
 """
 
 import argparse
@@ -139,10 +140,13 @@ def run_flow(options, scratch, deadline):
             client.post("/jobs", {"commit": shas[number], "gpus": [gpu], "backfill": True})
         follow(client, deadline)
         every_status = {"status": ["suspected", "confirmed", "recovered", "dismissed"]}
+        alerts = [client.get(f"/alerts/{alert['id']}") for alert in client.items("/alerts", every_status)]
+        explained = [alert["id"] for alert in alerts if alert["explanation"] and alert["explanation"]["page"]]
         return {
             "gpu": gpu,
             "shas": shas,
-            "alerts": [client.get(f"/alerts/{alert['id']}") for alert in client.items("/alerts", every_status)],
+            "alerts": alerts,
+            "pages": [client.request("GET", f"/alerts/{alert}/explanation").text for alert in explained],
             "jobs": [client.get(f"/jobs/{job['id']}") for job in client.items("/jobs")][::-1],
             "webhooks": [Webhook(hook["secret"]).verify(*request) for request in requests],
         }
@@ -163,7 +167,9 @@ def print_outcome(outcome):
         )
         for step in alert["investigation"]["steps"] if alert["investigation"] else ():
             print(f"  {number(step['commit'])} against {number(step['base'])}: {step['summary']}")
-    print(f"Webhook deliveries: {len(outcome['webhooks'])}")
+        if alert["diagnosis"]:
+            print(f"  {alert['diagnosis']['summary']}")
+    print(f"Webhook deliveries: {len(outcome['webhooks'])}; explanations: {len(outcome['pages'])}")
 
 
 def is_success(outcome, culprit):
@@ -189,7 +195,7 @@ def main():
     if options.output:
         (options.output / "outcome.json").write_text(json.dumps(outcome, indent=1))
     print_outcome(outcome)
-    success = is_success(outcome, options.culprit)
+    success = is_success(outcome, options.culprit) and (options.device == "cpu" or bool(outcome["pages"]))
     print(f"{'Found' if success else 'MISSED'} commit {options.culprit} on {outcome['gpu']}", end=" ")
     print(f"in {time.monotonic() - started:.0f} s.")
     sys.exit(not success)
