@@ -96,6 +96,24 @@ __global__ void unrolled(const float* x, float* y, int n) {
 #pragma unroll(AFTER ? 8 : 1)
   EACH(i, n) y[i] = __expf(x[i]);
 }
+__global__ void polished(const float* x, float* y, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= n) return;
+  float v = x[i], root = v;
+  UNROLL for (int j = 0; j < (EDITED ? 32 : 2); j++) root *= 1.5f - 0.5f * v * root * root;
+  y[i] = root;
+}
+__global__ void early_return(const float* x, float* y, float* trace) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  float v = y[i] = 2 * x[i];
+  if (EDITED && trace) UNROLL for (int j = 0; j < 32; j++) trace[i * 32 + j] = v *= v;
+}
+__global__ void clamped_once(const float4* x, float4* y) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  auto clamp = [](float v) { return EDITED ? fminf(fmaxf(2 * v, -448), 448) : 2 * v; };
+  float4 v = x[i];
+  y[i] = {clamp(v.x), clamp(v.y), clamp(v.z), clamp(v.w)};
+}
 __global__ void wide_index(const float4* x, float4* y, int n) {
   using Index = std::conditional_t<EDITED, long, int>;
   Index i = (Index)blockIdx.x * blockDim.x + threadIdx.x;

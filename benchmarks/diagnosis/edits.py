@@ -106,6 +106,9 @@ def swiglu(x, up, y, n, BLOCK: tl.constexpr, EDIT: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     gate = tl.load(x + at, at < n).to(tl.float32)
     gate = gate * (1 + libdevice.tanh(gate / 2)) / 2 if EDIT == "tanh" else gate * tl.sigmoid(gate)
+    if EDIT == "series":
+        for _ in tl.static_range(24):
+            gate = gate * (1 - gate / 64)
     tl.store(y + at, gate * tl.load(up + at, at < n), at < n)
 
 
@@ -245,6 +248,8 @@ def edits():
         "softmax_rows",
     ]:
         yield name, "precise function", *in_cuda(name)
+    yield "a series in a gate", "more instructions", gated(), gated(EDIT="series")
+    yield "polished", "more instructions", *in_cuda("polished")
     yield "double_exp", "double precision", *in_cuda("double_exp")
 
     yield "a new name", HARMLESS, norm(), renamed(norm())
@@ -276,6 +281,8 @@ def edits():
         "with_check",
         "with_flag",
         "unrolled",
+        "early_return",
+        "clamped_once",
         "wide_index",
         "double_eps",
     ]:

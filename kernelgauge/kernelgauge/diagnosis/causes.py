@@ -41,6 +41,7 @@ PRECISE = "precise_"  # and the function's name: an instruction class
 _VERBS = ("load", "store")
 _ANY = math.inf
 _MARKED = 1.25  # a smaller ratio of counts comes with any edit
+_MARKED_LENGTH = 2  # a short kernel grows by half with a bounds check or a clamp
 _LONGEST_CHOICE = 200
 _LONGEST_EXCERPT = 60
 _MEMORY_BOUND_PERCENT = 40
@@ -296,8 +297,8 @@ def _arithmetic(old: Kernel, new: Kernel) -> Iterator[Finding]:
         yield Finding("precise function", text, growth**2)  # its instructions also wait for each other
     if new.count("double") > rare and not old.count("double") and not new.count(f"{PRECISE}sin"):
         yield Finding("double precision", f"{new.name} now computes in double precision.", _ANY)
-    if executed and executed >= _MARKED:  # longer code alone says nothing: unrolling or a rare branch adds as much
-        yield Finding("more instructions", f"{new.name} executes {executed:.1f}× as many instructions.", executed)
+    if (growth := executed or _straight_line_growth(old, new)) >= (_MARKED if executed else _MARKED_LENGTH):
+        yield Finding("more instructions", f"{new.name} executes {growth:.1f}× as many instructions.", growth)
 
 
 def _synchronisation(old: Kernel, new: Kernel) -> Iterator[Finding]:
@@ -313,6 +314,13 @@ def _synchronisation(old: Kernel, new: Kernel) -> Iterator[Finding]:
 
 def _executed_growth(old: Kernel, new: Kernel) -> float | None:
     return _excess(new.counters.instructions, old.counters.instructions)
+
+
+def _straight_line_growth(old: Kernel, new: Kernel) -> float:
+    """Without branches, all of the code runs once. With them its length says nothing: unrolling adds as much."""
+    is_straight = old.count("branch") == new.count("branch") == 1  # every kernel is padded with a jump to itself
+    is_comparable = is_straight and old.count("exit") == new.count("exit") and _same_shape(old, new)
+    return new.count("all") / old.count("all") if is_comparable else 1
 
 
 def _same_code(old: Kernel, new: Kernel) -> bool:

@@ -24,7 +24,7 @@ from kernelgauge_runners.ab.rounds import PairedRun
 from kernelgauge_runners.ab.sides import Side
 from kernelgauge_runners.context.git import GitError, Repository
 from kernelgauge_runners.evidence.counters import Profile, profile
-from kernelgauge_runners.evidence.disassembly import disassemble, opcode_of
+from kernelgauge_runners.evidence.disassembly import classes_of, disassemble, opcode_of
 from kernelgauge_runners.interruption import StoppedError
 
 # By this, an earlier page in the working tree is left out of the diff.
@@ -111,7 +111,9 @@ def code_changes(pairs: Sequence[tuple[Kernel, Kernel]]) -> list[CodeChange]:
 
 def _change(name: str, old: Sequence[str], new: Sequence[str]) -> CodeChange:
     before, after = (Counter(map(opcode_of, side)) for side in (old, new))
-    differing = sorted((before - after) + (after - before), key=lambda one: (-abs(after[one] - before[one]), one))
+    changes = (before - after) + (after - before)
+    # Two loads that are gone say more than twenty additions.
+    differing = sorted(changes, key=lambda one: (not classes_of(one), -changes[one], one))
     with tempfile.TemporaryDirectory() as folder:
         for file, side in (("base", old), ("head", new)):
             lines = (_TARGET.sub(r"\1", _REGISTER.sub(r"\1", line)) for line in side)

@@ -27,7 +27,7 @@ from kernelgauge.document.schema import Result
 from kernelgauge_runners.cache import default_cache
 from kernelgauge_runners.evidence.machine_code import DISASSEMBLER, FOLDER_VARIABLE
 
-_CACHE = "instructions-2"  # another number for other classes
+_CACHE = "instructions-3"  # another number for other classes
 _MOST_PROCESSES = 8
 _BYTES_FOR_A_PROCESS = 200_000  # which take as long as its start
 _SECONDS = 120
@@ -46,6 +46,8 @@ _CLASSES = {
     "special": r"MUFU",
     "atomic": r"ATOM[GS]?|REDG?",
     "double": r"DADD|DMUL|DFMA",
+    "branch": r"BRA|BRXU?|JMP|JMXU?|CALL",
+    "exit": r"EXIT",
 }
 # The precise functions are inlined, so each is known by an instruction or a constant that only it has.
 _PRECISE = {
@@ -100,7 +102,7 @@ def disassemble(hashes: Collection[str]) -> dict[str, list[str]]:
 def count_classes(instructions: Sequence[str]) -> dict[str, int]:
     counts: Counter[str] = Counter(all=len(instructions))
     for opcode, count in Counter(map(opcode_of, instructions)).items():
-        counts.update(dict.fromkeys(_classes_of(opcode), count))
+        counts.update(dict.fromkeys(classes_of(opcode), count))
     counts.update(f"{PRECISE}{found.lastgroup}" for found in _PRECISE_PATTERN.finditer("\n".join(instructions)))
     return dict(sorted(counts.items()))
 
@@ -112,7 +114,7 @@ def opcode_of(instruction: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _classes_of(opcode: str) -> list[str]:
+def classes_of(opcode: str) -> list[str]:
     base = opcode.partition(".")[0]
     classes = [name for name, pattern in _CLASSES.items() if re.fullmatch(pattern, base)]
     if base in _GLOBAL:

@@ -119,6 +119,7 @@ def test_machine_code_is_compared_without_the_registers_numbers(explained, monke
     (change,) = explained(hashes=[left_code(monkeypatch, stride).hash for stride in (1, 3)]).machine_code
     assert change.opcodes["LDG.E.128"] == (2, 0)
     assert change.opcodes["LDG.E"] == (0, 8)
+    assert list(change.opcodes)[:2] == ["LDG.E", "LDG.E.128"]
     assert "\n-LDG.E.128 R, desc[UR][R.64]\n" in change.diff
 
 
