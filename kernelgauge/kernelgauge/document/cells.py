@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
@@ -26,6 +26,11 @@ def normalise_params(params: Mapping[str, Scalar]) -> Params:
 def params_key(params: Mapping[str, Scalar]) -> str:
     """Canonical JSON. Unlike a dict it tells `true` from `1`."""
     return _encode_sorted(normalise_params(params))
+
+
+def params_identity(params: Mapping[str, Scalar]) -> Hashable:
+    """Equal where `params_key` is, for validated params, and several times as quick."""
+    return frozenset(zip(params.items(), map(type, params.values()), strict=True))
 
 
 def format_scalar(value: Scalar) -> str:

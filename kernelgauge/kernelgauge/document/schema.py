@@ -24,7 +24,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from kernelgauge.document import limits
-from kernelgauge.document.cells import Cell, Scalar
+from kernelgauge.document.cells import Cell, Scalar, params_identity
 from kernelgauge.document.units import BYTES, Better, parse_unit, size_direction
 
 SCHEMA_VERSION = 1
@@ -63,7 +63,7 @@ def _check_scalar(value: Any) -> Scalar:
         if not value.isprintable() and any(c == "\0" or "\ud800" <= c <= "\udfff" for c in value):
             raise ValueError("must not contain a NUL byte or a lone surrogate")
         return value
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         if not abs(value) <= limits.LARGEST_VALUE:
             raise ValueError(f"must be a finite number, at most {limits.LARGEST_VALUE:g} in size")
         return int(value) if value == math.floor(value) else value
@@ -270,13 +270,14 @@ class Result(Part):
         unit = parse_unit(self.unit)
         if unit.dimension is None and self.better is None:
             raise invalid("better", f"must say 'lower' or 'higher', because the unit {self.unit!r} does not")
-        for field, numbers in (("samples", self.samples), ("value", None if self.value is None else [self.value])):
-            if numbers and unit.dimension and min(numbers) < 0:
+        samples = sorted(self.samples or ())
+        for field, numbers in (("samples", samples), ("value", None if self.value is None else [self.value])):
+            if numbers and unit.dimension and numbers[0] < 0:
                 raise invalid(field, f"a {unit.dimension.name} cannot be negative")
-            if numbers and max(max(numbers), -min(numbers)) * unit.scale > limits.LARGEST_VALUE:
+            if numbers and max(numbers[-1], -numbers[0]) * unit.scale > limits.LARGEST_VALUE:
                 raise invalid(field, f"must be at most {limits.LARGEST_VALUE:g} {unit.stored} in size")
-        if self.value is None and self.samples:
-            self.value = statistics.median(self.samples)
+        if self.value is None:
+            self.value = statistics.median(samples)
         self.metric = self.metric or (unit.dimension.metric if unit.dimension else "value")
         if self.better is None and unit.dimension is BYTES:
             self.better = self.direction_by_name
@@ -320,9 +321,7 @@ class RunDocument(Part):
     def _check_duplicates(self) -> RunDocument:
         seen: dict[object, dict[tuple[str | None, str] | None, int]] = {}
         for index, result in enumerate(self.results):
-            # Several times as quick as a `Cell`. The types tell `true` from `1`.
-            params = frozenset(zip(result.params.items(), map(type, result.params.values()), strict=True))
-            of_cell = seen.setdefault((result.benchmark, result.provider, params), {})
+            of_cell = seen.setdefault((result.benchmark, result.provider, params_identity(result.params)), {})
             series = (result.metric, result.timer) if result.status == "ok" else None
             # A status other than ok covers the whole cell, so it clashes with anything.
             clash = next(iter(of_cell.values()), None) if series is None else of_cell.get(series, of_cell.get(None))

@@ -19,7 +19,7 @@ from kernelgauge_service.app.middleware import too_large
 from kernelgauge_service.errors import RefusalError
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_PIECE_BYTES = 2**20
+_GZIP_UNMEASURED_BYTES = 32 * 2**20
 
 _CHEAP_TO_PARSE_BYTES = 4 * 2**20
 _OUTLINE_PIECE_BYTES = 2**18
@@ -60,10 +60,12 @@ def parse_body(data: bytes) -> Any:
 def _decompress(body: IO[bytes]) -> bytes:
     try:
         with gzip.GzipFile(fileobj=body, mode="rb") as stream:
-            # Measured first and kept second, so that refusing a bomb takes no memory.
-            while stream.read(_GZIP_PIECE_BYTES):
-                if stream.tell() > limits.BODY_BYTES:
-                    raise RefusalError(413, too_large(limits.BODY_BYTES, " once decompressed"))
+            start = stream.read(_GZIP_UNMEASURED_BYTES)
+            # The rest is measured first and kept second, so that refusing a bomb takes little memory.
+            if (size := stream.seek(limits.BODY_BYTES + 1)) > limits.BODY_BYTES:
+                raise RefusalError(413, too_large(limits.BODY_BYTES, " once decompressed"))
+            if size == len(start):
+                return start
             stream.seek(0)
             return stream.read()
     except (OSError, EOFError, zlib.error) as error:

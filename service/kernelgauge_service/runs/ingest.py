@@ -6,12 +6,11 @@ import hashlib
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
 from kernelgauge.compare.documents import timer_revisions, vector_of
-from kernelgauge.document.cells import Params, params_key
+from kernelgauge.document.cells import Params, params_identity, params_key
 from kernelgauge.document.schema import DEFAULT_BRANCHES, Fingerprint, Result, RunDocument
 from kernelgauge.document.units import BYTES, parse_unit
 from kernelgauge.errors import DocumentError
@@ -176,12 +175,6 @@ def _store_results(connection: Connection, project_id: int, gpu_id: int, run_id:
     connection.execute(_NEW_VECTOR, {"run_id": run_id, "packed": pack_vector(vector)})
 
 
-class _SeriesKey(NamedTuple):
-    cell_id: int
-    metric: str | None
-    timer: str
-
-
 def _resolve_gpu(connection: Connection, project_id: int, name: str) -> int:
     if found := connection.scalar(_GPU_OF_NAME, {"project_id": project_id, "name": name}):
         return int(found)
@@ -192,7 +185,12 @@ def _resolve_gpu(connection: Connection, project_id: int, name: str) -> int:
 
 def _resolve_cells(connection: Connection, project_id: int, results: Sequence[Result]) -> list[int]:
     """Find or create each result's cell, and return their ids."""
-    keys = [(result.benchmark, cell_digest(result.params, result.provider)) for result in results]
+    digests: dict[object, bytes] = {}  # a cell's metrics share one, and so do benchmarks with one matrix
+    keys = []
+    for result in results:
+        if (alike := (params_identity(result.params), result.provider)) not in digests:
+            digests[alike] = cell_digest(result.params, result.provider)
+        keys.append((result.benchmark, digests[alike]))
     ids = _load_cells(connection, project_id, {benchmark for benchmark, _ in keys})
     new = {key: result for key, result in zip(keys, results, strict=True) if key not in ids}
     rows = [(project_id, *key, json.dumps(result.params), result.provider) for key, result in new.items()]
@@ -205,12 +203,12 @@ def _resolve_series(
     connection: Connection, gpu_id: int, measured: dict[int, Result], cell_ids: Sequence[int]
 ) -> list[int]:
     """Find or create each `ok` result's series, and return their ids. `measured` is keyed by index in `results`."""
-    keys = [_SeriesKey(cell_ids[index], result.metric, result.timer) for index, result in measured.items()]
+    keys = [(cell_ids[index], result.metric, result.timer) for index, result in measured.items()]
     kinds = [(parse_unit(str(result.unit)).stored, result.better) for result in measured.values()]
     stored = _load_series(connection, gpu_id)
     rows = [(gpu_id, *key, *kind) for key, kind in zip(keys, kinds, strict=True) if key not in stored]
     if rows:
-        insert_rows(connection, series, ("gpu_id", *_SeriesKey._fields, "unit", "better"), rows)
+        insert_rows(connection, series, ("gpu_id", "cell_id", "metric", "timer", "unit", "better"), rows)
         stored = _load_series(connection, gpu_id)
     for (index, result), key, (unit, better) in zip(measured.items(), keys, kinds, strict=True):
         _, stored_unit, stored_better = stored[key]
@@ -234,7 +232,7 @@ def _resolve_fingerprints(connection: Connection, results: Collection[Result]) -
     if new := [digest for digest in distinct if digest not in ids]:
         hold_lock(connection, "fingerprints")  # they are shared between projects
         ids |= _load_fingerprints(connection, new)
-        rows = [(digest, pack_fingerprint(_as_json(distinct[digest]))) for digest in new if digest not in ids]
+        rows = [(digest, pack_fingerprint(_as_json(distinct[digest]).decode())) for digest in new if digest not in ids]
         insert_rows(connection, fingerprints, ("digest", "packed"), rows)
         ids |= _load_fingerprints(connection, new)
     return [ids[digest] if digest else None for digest in digests]
@@ -252,17 +250,17 @@ def _fingerprint_digests(results: Collection[Result]) -> list[bytes]:
     return [_digest(_as_json(one.fingerprint)) if one.fingerprint else b"" for one in results]
 
 
-def _as_json(fingerprint: Fingerprint) -> str:
-    return fingerprint.model_dump_json(exclude_none=True)
+def _as_json(fingerprint: Fingerprint) -> bytes:
+    return Fingerprint.__pydantic_serializer__.to_json(fingerprint, exclude_none=True)
 
 
 def cell_digest(params: Params, provider: str) -> bytes:
     """What tells a cell from the others of its benchmark."""
-    return _digest(f"{params_key(params)}\0{provider}")
+    return _digest(f"{params_key(params)}\0{provider}".encode())
 
 
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()[:16]
+def _digest(text: bytes) -> bytes:
+    return hashlib.sha256(text).digest()[:16]
 
 
 def _load_cells(connection: Connection, project_id: int, benchmarks: set[str]) -> dict[tuple[str, bytes], int]:

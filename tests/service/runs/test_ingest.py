@@ -130,6 +130,14 @@ def test_the_size_limit_holds_as_sent_streamed_and_decompressed(sqlite_server, m
     assert sqlite_server.post("/runs", content=body[:-1]).status_code == 201
 
 
+@pytest.mark.parametrize("spare", [-1, 0, 1])
+def test_a_compressed_body_is_whole_beyond_what_is_read_unmeasured(sqlite_server, monkeypatch, spare):
+    body = json.dumps(run()).encode()
+    monkeypatch.setattr("kernelgauge_service.app.body._GZIP_UNMEASURED_BYTES", len(body) + spare)
+    response = sqlite_server.post("/runs", content=gzip.compress(body), headers={"Content-Encoding": "gzip"})
+    assert response.status_code == 201
+
+
 def body_of_200_000_results(sample_count):
     """From a template, since encoding them one by one takes seconds."""
     samples = [10.123456 + index / 1000 for index in range(sample_count)]
