@@ -30,19 +30,23 @@ def at_best_block_size(rows):
     return list(best.values())
 
 
-def lead(rows, names):
+def copy(row):
+    return row["us"]["copy"]
+
+
+def lead(rows, names, of=ours):
     """The geometric mean of how many times faster ours is than the fastest of `names`, where one of them ran."""
-    times = [(ours(row), [row["us"][name] for name in names if name in row["us"]]) for row in rows]
+    times = [(of(row), [row["us"][name] for name in names if name in row["us"]]) for row in rows]
     ratios = [min(theirs) / mine for mine, theirs in times if theirs]
     return statistics.geometric_mean(ratios) if ratios else None
 
 
 def share(row):
-    return row["us"]["copy"] / ours(row)
+    return copy(row) / ours(row)
 
 
-def time_over_peer(row):
-    return ours(row) / min((row["us"][name] for name in PEERS if name in row["us"]), default=math.inf)
+def time_over_peer(row, of=ours):
+    return of(row) / min((row["us"][name] for name in PEERS if name in row["us"]), default=math.inf)
 
 
 def print_table(header, lines):
@@ -75,6 +79,7 @@ def judge(name, rows):
         judged(times(max(1 / share(row) for row in rows)), over, len(rows)),
         f"{times(over_peers)} ({'' if leads else '**misses** '}{target}×)",
         judged(times(max(map(time_over_peer, rows)) or None), behind, len(rows)),
+        f"{times(lead(rows, PEERS, copy))}, {sum(time_over_peer(row, copy) > TIMES_PEER for row in rows)}",
     ]
     return line, [row for row in rows if row in under + over + behind], leads
 
@@ -98,6 +103,7 @@ def print_report(path):
             "time over copy, worst",
             "lead over fastest peer (target)",
             "time over fastest peer, worst",
+            "the copy's own lead, and its cases behind a peer",
         ],
         [line for line, _, _ in verdicts],
     )

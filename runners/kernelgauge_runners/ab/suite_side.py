@@ -22,6 +22,7 @@ from kernelgauge_runners.ab.checkouts import Checkout
 from kernelgauge_runners.ab.import_guard import report_from_worker
 from kernelgauge_runners.ab.interpreters import require_worker_packages
 from kernelgauge_runners.ab.workload import LoadError, Workload, place_file, working_folder
+from kernelgauge_runners.evidence.disassembly import adding_instructions
 from kernelgauge_runners.interruption import Interruption
 from kernelgauge_runners.measuring.messages import (
     PRELOAD_VARIABLE,
@@ -106,7 +107,8 @@ class SuiteSide:
         if self._workload.repeats_tainted:
             session.repeat_tainted(planned, found)
         measurement = session.measurement([result for of_cell in found.values() for result in of_cell], before)
-        self._check_imports()
+        with adding_instructions(measurement.results):
+            self._check_imports()
         return measurement
 
     def call_once(self, cells: Collection[Cell], wrapper: Sequence[str]) -> None:

@@ -8,7 +8,6 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from kernelgauge_runners.capture.monitor import Collected, JobMonitor
 from kernelgauge_runners.capture.options import Capture, CaptureOptions, Job
 from kernelgauge_runners.capture.repeats import settle_repeats
 from kernelgauge_runners.capture.results import merge
-from kernelgauge_runners.evidence.disassembly import add_instructions, folder_variables
+from kernelgauge_runners.evidence.disassembly import adding_instructions, folder_variables
 from kernelgauge_runners.interruption import Interruption, StoppedError, catching_signals
 from kernelgauge_runners.measuring.options import Measurement
 from kernelgauge_runners.planning.cell_filter import CellFilter
@@ -54,10 +53,8 @@ def capture(jobs: Sequence[Job], options: CaptureOptions, note: Callable[[str], 
         for sentence in settled.notes:
             note(sentence)
         results, sources = merge(settled.entries, note)
-        with ThreadPoolExecutor(1) as thread:  # while a worker starts, to describe the card
-            disassembled = thread.submit(add_instructions, results)
+        with adding_instructions(results):  # while a worker starts, to describe the card
             measurement = collected.evidence.measurement(results, options, stop)
-        disassembled.result()
     problems = _problems(collected, cell_filter, measurement, note)
     return Capture(measurement, sources, collected.quick or options.sweep == "quick", problems)
 

@@ -17,7 +17,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from itertools import accumulate
 from pathlib import Path
@@ -29,7 +29,7 @@ from kernelgauge_runners.evidence.machine_code import DISASSEMBLER, FOLDER_VARIA
 
 _CACHE = "instructions-3"  # another number for other classes
 _MOST_PROCESSES = 8
-_BYTES_FOR_A_PROCESS = 200_000  # which take as long as its start
+_BYTES_FOR_A_PROCESS = 100_000  # which take half as long as its start
 _SECONDS = 120
 
 _LINE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/\s+([^;\n]+?)\s*;", re.MULTILINE)
@@ -60,7 +60,6 @@ _PRECISE = {
     "tanh": r"FSETP.*, 0\.600000023",
     "erf": r", 1\.00295996",
 }
-_PRECISE_PATTERN = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PRECISE.items()))
 
 _counted: dict[str, dict[str, int] | None] = {}
 
@@ -68,6 +67,15 @@ _counted: dict[str, dict[str, int] | None] = {}
 def folder_variables() -> dict[str, str]:
     """What tells a child process where to leave machine code."""
     return {FOLDER_VARIABLE: str(_folder())}
+
+
+@contextmanager
+def adding_instructions(results: Iterable[Result]) -> Iterator[None]:
+    """Do what `add_instructions` does, beside a block that mostly waits."""
+    with ThreadPoolExecutor(1) as thread:
+        added = thread.submit(add_instructions, results)
+        yield
+    added.result()
 
 
 def add_instructions(results: Iterable[Result]) -> None:
@@ -103,7 +111,8 @@ def count_classes(instructions: Sequence[str]) -> dict[str, int]:
     counts: Counter[str] = Counter(all=len(instructions))
     for opcode, count in Counter(map(opcode_of, instructions)).items():
         counts.update(dict.fromkeys(classes_of(opcode), count))
-    counts.update(f"{PRECISE}{found.lastgroup}" for found in _PRECISE_PATTERN.finditer("\n".join(instructions)))
+    text = "\n".join(instructions)
+    counts.update(PRECISE + name for name, pattern in _PRECISE.items() for _ in re.finditer(pattern, text))
     return dict(sorted(counts.items()))
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from kernelgauge.document.cells import Cell
 from kernelgauge.document.schema import Conditions, GpuState, Result, Status
 from kernelgauge.errors import UserError
-from kernelgauge_runners.evidence.disassembly import add_instructions
+from kernelgauge_runners.evidence.disassembly import adding_instructions
 from kernelgauge_runners.evidence.monitor import GpuMonitor, holds_cuda_context
 from kernelgauge_runners.evidence.nvml import Card
 from kernelgauge_runners.interruption import Interruption, StoppedError, catching_signals
@@ -46,7 +46,10 @@ def measure(cells: Sequence[PlannedCell], options: MeasureOptions, on_cell: OnCe
         except StoppedError:
             interrupted = True
         in_order = [result for planned in cells for result in results.get(planned.cell, ())]
-        return session.measurement(in_order, before, interrupted=interrupted)
+        measurement = session.measurement(in_order, before, interrupted=interrupted)
+        with adding_instructions(in_order):
+            session.end_worker()  # the driver takes a while to free its memory
+        return measurement
 
 
 @contextmanager
@@ -114,10 +117,9 @@ class Session:
             self.measure(tainted, keep_if_clean)
 
     def measurement(self, results: list[Result], before: GpuState | None, *, interrupted: bool = False) -> Measurement:
-        """Add the device, the software, the card's state `before` and now, and the kernels' instructions."""
+        """Add the device, the software, and the card's state `before` and now."""
         device, environment = self.described.device, self.described.environment
         conditions = Conditions(before=before, after=self.gpu_state()) if before else None
-        add_instructions(results)
         return Measurement(device, environment.versions, environment.local_builds, conditions, results, interrupted)
 
     def _measure_with(self, cells: Sequence[PlannedCell], timers: tuple[str, ...], pending: PendingResults) -> None:
