@@ -114,6 +114,9 @@ __global__ void clamped_once(const float4* x, float4* y) {
   float4 v = x[i];
   y[i] = {clamp(v.x), clamp(v.y), clamp(v.z), clamp(v.w)};
 }
+__global__ void grid_stride(const float* x, float* y, int n) {
+  EACH(i, n) { y[i] = 2 * x[i]; if (!EDITED) break; }
+}
 __global__ void wide_index(const float4* x, float4* y, int n) {
   using Index = std::conditional_t<EDITED, long, int>;
   Index i = (Index)blockIdx.x * blockDim.x + threadIdx.x;

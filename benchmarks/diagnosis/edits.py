@@ -109,6 +109,9 @@ def swiglu(x, up, y, n, BLOCK: tl.constexpr, EDIT: tl.constexpr):
     if EDIT == "series":
         for _ in tl.static_range(24):
             gate = gate * (1 - gate / 64)
+    if EDIT == "loop":
+        for _ in range(256):
+            gate = tl.maximum(gate, gate * 0.5) + tl.minimum(gate, 0.0) * gate
     tl.store(y + at, gate * tl.load(up + at, at < n), at < n)
 
 
@@ -249,6 +252,7 @@ def edits():
     ]:
         yield name, "precise function", *in_cuda(name)
     yield "a series in a gate", "more instructions", gated(), gated(EDIT="series")
+    yield "a loop in a gate", "more instructions", gated(), gated(EDIT="loop")
     yield "polished", "more instructions", *in_cuda("polished")
     yield "double_exp", "double precision", *in_cuda("double_exp")
 
@@ -283,6 +287,7 @@ def edits():
         "unrolled",
         "early_return",
         "clamped_once",
+        "grid_stride",
         "wide_index",
         "double_eps",
     ]:

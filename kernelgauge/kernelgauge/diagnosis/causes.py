@@ -87,7 +87,7 @@ def find_causes(old: Kernel, new: Kernel) -> list[Finding]:
     if old.count("all") and new.count("all"):
         rules += [_tensor_cores, _pipelining]
         if may_be_edited(old, new):  # another kernel has much code that this call never reaches
-            rules += [_arithmetic, _synchronisation]
+            rules += [_arithmetic, _instructions, _synchronisation]
     return [finding for rule in rules for finding in rule(old, new)]
 
 
@@ -297,7 +297,21 @@ def _arithmetic(old: Kernel, new: Kernel) -> Iterator[Finding]:
         yield Finding("precise function", text, growth**2)  # its instructions also wait for each other
     if new.count("double") > rare and not old.count("double") and not new.count(f"{PRECISE}sin"):
         yield Finding("double precision", f"{new.name} now computes in double precision.", _ANY)
-    if (growth := executed or _straight_line_growth(old, new)) >= (_MARKED if executed else _MARKED_LENGTH):
+
+
+def _instructions(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    executed = _executed_growth(old, new)
+    growth = executed or new.count("all") / old.count("all")
+    # Longer code alone says nothing, as unrolling or a rare branch adds as much. But code without branches runs once.
+    skips_nothing = new.count("branch") == new.count("loop") and new.count("exit") == old.count("exit") > 0
+    if executed is None and (old.count("branch") or not skips_nothing or not _same_shape(old, new)):
+        return
+    if growth < (_MARKED if executed else _MARKED_LENGTH):
+        return
+    if new.count("loop") and executed is None:
+        text = f"{new.name} has a new loop, and executes at least {growth:.1f}× as many instructions."
+        yield Finding("more instructions", text, _ANY)
+    else:
         yield Finding("more instructions", f"{new.name} executes {growth:.1f}× as many instructions.", growth)
 
 
@@ -314,13 +328,6 @@ def _synchronisation(old: Kernel, new: Kernel) -> Iterator[Finding]:
 
 def _executed_growth(old: Kernel, new: Kernel) -> float | None:
     return _excess(new.counters.instructions, old.counters.instructions)
-
-
-def _straight_line_growth(old: Kernel, new: Kernel) -> float:
-    """Without branches, all of the code runs once. With them its length says nothing: unrolling adds as much."""
-    is_straight = old.count("branch") == new.count("branch") == 1  # every kernel is padded with a jump to itself
-    is_comparable = is_straight and old.count("exit") == new.count("exit") and _same_shape(old, new)
-    return new.count("all") / old.count("all") if is_comparable else 1
 
 
 def _same_code(old: Kernel, new: Kernel) -> bool:

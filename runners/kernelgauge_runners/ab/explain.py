@@ -34,7 +34,7 @@ _PLAIN_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color")
 _MOST_KERNELS = 5  # whose machine code is compared
 # Any edit renumbers the registers and moves the branches' targets, which would make every line differ.
 _REGISTER = re.compile(r"\b(U?[RP]|B)\d+\b(\.reuse)?")
-_TARGET = re.compile(r"(\b(?:BRA|BSSY|CALL|RET|BRX|WARPSYNC)\b.*?) ?(?:0x[0-9a-f]+|`\(.*\))$")
+_TARGET = re.compile(r"(\b(?:BRA|BSSY|CALL|RET|BRX|WARPSYNC)\b.*?) ?(?:-?0x[0-9a-f]+|`\(.*\))$")
 
 
 class CodeChange(NamedTuple):

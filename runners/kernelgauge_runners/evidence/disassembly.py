@@ -27,13 +27,16 @@ from kernelgauge.document.schema import Result
 from kernelgauge_runners.cache import default_cache
 from kernelgauge_runners.evidence.machine_code import DISASSEMBLER, FOLDER_VARIABLE
 
-_CACHE = "instructions-3"  # another number for other classes
+_CACHE = "instructions-4"  # another number for other classes
 _MOST_PROCESSES = 8
 _BYTES_FOR_A_PROCESS = 100_000  # which take half as long as its start
 _SECONDS = 120
 
 _LINE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/\s+([^;\n]+?)\s*;", re.MULTILINE)
 _OPCODE = re.compile(r"(?:@\S+\s+)?(\S+)")
+_JUMP = re.compile(r"(.*\bBRA\b.* )(0x[0-9a-f]+)")
+_LOOP = re.compile(r"BRA\b.* -0x")
+_PADDING = ("NOP", "BRA 0x0")
 _WIDTH = re.compile(r"\.[US]?(8|16|64|128|256)\b")
 _GLOBAL = {"LDG": "load", "LD": "load", "LDGSTS": "load", "STG": "store", "ST": "store"}
 _CLASSES = {
@@ -93,7 +96,7 @@ def add_instructions(results: Iterable[Result]) -> None:
 
 
 def disassemble(hashes: Collection[str]) -> dict[str, list[str]]:
-    """The instructions of each of these kernels that a child process has left."""
+    """The instructions of each of these kernels that a child process has left. A jump's target is relative."""
     by_architecture: dict[str, list[Path]] = {}
     for path in sorted(_folder().glob("*.SM*")) if hashes else ():
         if path.stem in hashes:
@@ -112,6 +115,7 @@ def count_classes(instructions: Sequence[str]) -> dict[str, int]:
     for opcode, count in Counter(map(opcode_of, instructions)).items():
         counts.update(dict.fromkeys(classes_of(opcode), count))
     text = "\n".join(instructions)
+    counts.update("loop" for _ in _LOOP.finditer(text))
     counts.update(PRECISE + name for name, pattern in _PRECISE.items() for _ in re.finditer(pattern, text))
     return dict(sorted(counts.items()))
 
@@ -142,8 +146,10 @@ def _disassemble(paths: Sequence[Path]) -> dict[str, list[str]]:
     ends = list(accumulate(map(len, codes)))
     found: list[list[str]] = [[] for _ in paths]
     for offset, instruction in _LINE.findall(listing):
-        if instruction != "NOP":
-            found[bisect_right(ends, int(offset, 16))].append(instruction)
+        address, jump = int(offset, 16), "BRA" in instruction and _JUMP.fullmatch(instruction)
+        relative = f"{jump[1]}{int(jump[2], 16) - address:#x}" if jump else instruction
+        if relative not in _PADDING:
+            found[bisect_right(ends, address)].append(relative)
     return {path.stem: instructions for path, instructions in zip(paths, found, strict=True) if instructions}
 
 

@@ -36,7 +36,7 @@ def test_kernels_that_are_disassembled_together_keep_their_own_instructions(monk
     hashes = [left_code(monkeypatch, stride).hash for stride in (1, 3)]
     leave_for_supervisor(MachineCode("garbage", b"\xff" * 16), (9, 0))
     wide, narrow, garbage, unknown = instructions_of(*hashes, "garbage", "unknown")
-    assert wide | {"all": 0} == {"all": 0, "branch": 1, "exit": 1, "load_128": 2, "special": 8, "store_128": 2}
+    assert wide | {"all": 0} == {"all": 0, "exit": 1, "load_128": 2, "special": 8, "store_128": 2}
     assert (narrow["load_32"], "load_128" in narrow, garbage, unknown) == (8, False, None, None)
 
 
@@ -68,6 +68,7 @@ def test_precise_functions_are_told_from_fast_ones(monkeypatch):
         ("STL.64 [R1+0x8], R4", set()),
         ("BAR.SYNC.DEFER_BLOCKING 0x0", {"barrier"}),
         ("@P0 BRA 0x120", {"branch"}),
+        ("@!P1 BRA.U -0x120", {"branch", "loop"}),
         ("CALL.REL.NOINC 0x2f0", {"branch"}),
         ("REDUX UR4, R2", set()),
     ],
