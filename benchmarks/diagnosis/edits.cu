@@ -108,6 +108,15 @@ __global__ void early_return(const float* x, float* y, float* trace) {
   float v = y[i] = 2 * x[i];
   if (EDITED && trace) UNROLL for (int j = 0; j < 32; j++) trace[i * 32 + j] = v *= v;
 }
+__global__ void first_thread(const float4* x, float4* y, const int* counts, int* offsets) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x, sum = 0;
+  y[i] = x[i];
+  if (i == 0) _Pragma("unroll 16") for (int j = 0; j < (EDITED ? 64 : 2); j++) offsets[j] = sum += counts[j];
+}
+__global__ void padded_rows(const float4* x, float4* y, int n, int width, int stride) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] = x[EDITED ? i / width * stride + i % width : i];
+}
 __global__ void clamped_once(const float4* x, float4* y) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   auto clamp = [](float v) { return EDITED ? fminf(fmaxf(2 * v, -448), 448) : 2 * v; };

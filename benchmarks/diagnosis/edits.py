@@ -115,6 +115,19 @@ def swiglu(x, up, y, n, BLOCK: tl.constexpr, EDIT: tl.constexpr):
     tl.store(y + at, gate * tl.load(up + at, at < n), at < n)
 
 
+@triton.jit
+def scale(x, y, averages, n, BLOCK: tl.constexpr, EDIT: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = tl.load(x + at, at < n) * 2
+    if EDIT == "finite":
+        value = tl.clamp(tl.where(value != value, 0.0, value.to(tl.float32)), -448.0, 448.0)
+    tl.store(y + at, value, at < n)
+    if EDIT == "averages":  # noqa: SIM102 - only the first test is made while compiling
+        if tl.program_id(0) == 0:
+            average = tl.load(averages + tl.arange(0, 4096)).to(tl.float32)
+            tl.store(averages + tl.arange(0, 4096), average * (0.9 + average))
+
+
 @cache
 def resources(cubin: bytes) -> dict[str, tuple[int, ...]]:
     """Each kernel's registers, stack and static shared memory."""
@@ -277,6 +290,8 @@ def edits():
     yield "stages without a loop", HARMLESS, *({**norm(stages=n), "config": f"num_stages={n}"} for n in (3, 4))
     yield "warp specialisation", HARMLESS, tma(warps=4), tma(warps=4, EDIT="specialised")
     yield "a saved logarithm", HARMLESS, flash(), flash(EDIT="log")
+    for edit in ("finite", "averages"):
+        yield f"a scale, {edit}", HARMLESS, *(in_triton(scale, 8192, BLOCK=1024, EDIT=one) for one in ("", edit))
     for name in [
         "norm_once",
         "norm_fallback",
@@ -286,6 +301,8 @@ def edits():
         "with_flag",
         "unrolled",
         "early_return",
+        "first_thread",
+        "padded_rows",
         "clamped_once",
         "grid_stride",
         "wide_index",

@@ -60,6 +60,7 @@ _LOCAL_LOAD_COST = 200  # in instructions, with its store
 _BARRIER_COST = 100
 _PRECISE_COST = 8
 _ISSUES_A_CYCLE = 4
+_FREE_FOR_A_BYTE = 3  # instructions that hide behind its transfer; an H100 can issue ten in that time
 
 
 class Finding(NamedTuple):
@@ -300,18 +301,20 @@ def _arithmetic(old: Kernel, new: Kernel) -> Iterator[Finding]:
 
 
 def _instructions(old: Kernel, new: Kernel) -> Iterator[Finding]:
-    executed = _executed_growth(old, new)
-    growth = executed or new.count("all") / old.count("all")
+    if executed := _executed_growth(old, new):
+        if executed >= _MARKED:
+            yield Finding("more instructions", f"{new.name} executes {executed:.1f}× as many instructions.", executed)
+        return
     # Longer code alone says nothing, as unrolling or a rare branch adds as much. But code without branches runs once.
     skips_nothing = new.count("branch") == new.count("loop") and new.count("exit") == old.count("exit") > 0
-    if executed is None and (old.count("branch") or not skips_nothing or not _same_shape(old, new)):
+    least = new.count("all") - new.count("optional")
+    growth = least / old.count("all")
+    if old.count("branch") or not skips_nothing or not _same_shape(old, new) or growth < _MARKED_LENGTH:
         return
-    if growth < (_MARKED if executed else _MARKED_LENGTH):
-        return
-    if new.count("loop") and executed is None:
+    if new.count("loop"):
         text = f"{new.name} has a new loop, and executes at least {growth:.1f}× as many instructions."
         yield Finding("more instructions", text, _ANY)
-    else:
+    elif least > _FREE_FOR_A_BYTE * sum(map(new.bits, _VERBS)) / 8:
         yield Finding("more instructions", f"{new.name} executes {growth:.1f}× as many instructions.", growth)
 
 

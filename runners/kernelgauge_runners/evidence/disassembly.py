@@ -27,7 +27,7 @@ from kernelgauge.document.schema import Result
 from kernelgauge_runners.cache import default_cache
 from kernelgauge_runners.evidence.machine_code import DISASSEMBLER, FOLDER_VARIABLE
 
-_CACHE = "instructions-4"  # another number for other classes
+_CACHE = "instructions-5"  # another number for other classes
 _MOST_PROCESSES = 8
 _BYTES_FOR_A_PROCESS = 100_000  # which take half as long as its start
 _SECONDS = 120
@@ -52,6 +52,7 @@ _CLASSES = {
     "branch": r"BRA|BRXU?|JMP|JMXU?|CALL",
     "exit": r"EXIT",
 }
+_WORK = ("store", "atomic", "barrier")  # an exit before all of these is a bounds check, which most threads pass
 # The precise functions are inlined, so each is known by an instruction or a constant that only it has.
 _PRECISE = {
     "division": r"FCHK|ADD3? \S+ \S+ 0x1800000\b",
@@ -112,8 +113,10 @@ def disassemble(hashes: Collection[str]) -> dict[str, list[str]]:
 
 def count_classes(instructions: Sequence[str]) -> dict[str, int]:
     counts: Counter[str] = Counter(all=len(instructions))
-    for opcode, count in Counter(map(opcode_of, instructions)).items():
+    opcodes = list(map(opcode_of, instructions))
+    for opcode, count in Counter(opcodes).items():
         counts.update(dict.fromkeys(classes_of(opcode), count))
+    counts += Counter(optional=_count_optional(opcodes))
     text = "\n".join(instructions)
     counts.update("loop" for _ in _LOOP.finditer(text))
     counts.update(PRECISE + name for name, pattern in _PRECISE.items() for _ in re.finditer(pattern, text))
@@ -134,6 +137,16 @@ def classes_of(opcode: str) -> list[str]:
         width = _WIDTH.search(opcode)
         classes.append(f"{_GLOBAL[base]}_{width[1] if width else 32}")
     return classes
+
+
+def _count_optional(opcodes: Sequence[str]) -> int:
+    """How many instructions follow the first exit that a thread can take with its work done. Few may run them."""
+    has_worked = False
+    for place, opcode in enumerate(opcodes, 1):
+        if has_worked and "exit" in classes_of(opcode):
+            return len(opcodes) - place
+        has_worked = has_worked or any(name.startswith(_WORK) for name in classes_of(opcode))
+    return 0
 
 
 def _disassemble(paths: Sequence[Path]) -> dict[str, list[str]]:

@@ -77,6 +77,18 @@ def test_classes(instruction, classes):
     assert count_classes([instruction]).keys() == {"all", *classes}
 
 
+@pytest.mark.parametrize(
+    ("code", "optional"),
+    [
+        ("@P0 EXIT; LDG.E; @P1 EXIT; FMUL; STG.E; EXIT", None),
+        ("@P0 EXIT; LDG.E; STG.E; @P1 EXIT; FMUL; STG.E; EXIT", 3),
+        ("LDG.E; STS; BAR.SYNC; @P0 EXIT; STG.E; EXIT", 2),
+    ],
+)
+def test_what_follows_an_exit_is_optional_once_a_thread_has_done_its_work(code, optional):
+    assert count_classes(code.split("; ")).get("optional") == optional
+
+
 def test_the_code_is_found_behind_a_modules_pointers():
     memory = {2**20: struct.pack("<3Q", 7, 2**30, 2**21), 2**21: struct.pack("<2Q", 2**20, 2**22), 2**22: cubin()}
 
