@@ -144,7 +144,7 @@ def _listening(listener: Callable[[int, int, int, int], None]) -> Iterator[bool]
         yield True
     finally:
         cupti.cuptiUnsubscribe(subscriber)
-        detach_cupti()
+        detach_cupti(was_free=True)
 
 
 @cache

@@ -22,19 +22,22 @@ def load_cupti() -> ctypes.CDLL | None:
 
 
 def can_detach() -> bool:
-    """Before CUDA 12.6, that crashes a process that has used graphs. Unlike torch's, Triton's profiler must stay."""
+    """Before CUDA 12.6, that crashes a process that has used graphs."""
     import torch
 
     if not (torch.version.cuda and load_cupti()):
         return False
     version = tuple(map(int, torch.version.cuda.split(".")[:2]))
-    return version >= (12, 6) and not torch._C._autograd._profiler_enabled() and "triton.profiler" not in sys.modules
+    return version >= (12, 6) and not torch._C._autograd._profiler_enabled()
 
 
-def detach_cupti() -> None:
-    """Do so if it is safe. Whatever needs CUPTI next attaches it again, which takes some 13 ms."""
+def detach_cupti(*, was_free: bool = False) -> None:
+    """Do so if it is safe. Whatever needs CUPTI next attaches it again, which takes some 10 ms.
+
+    Unless CUPTI `was_free` of subscribers, Triton's profiler may be running, and that needs it to stay.
+    """
     import torch
 
-    if can_detach() and (cupti := load_cupti()):
+    if can_detach() and (was_free or "triton.profiler" not in sys.modules) and (cupti := load_cupti()):
         torch.cuda.synchronize()
         cupti.cuptiFinalize()

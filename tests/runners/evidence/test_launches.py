@@ -1,3 +1,4 @@
+import sys
 from types import SimpleNamespace
 from unittest import mock
 
@@ -37,6 +38,14 @@ def test_an_idle_profiler_makes_way(cupti):
     cupti.cuptiSubscribe.side_effect = [39, 0]
     assert launches.trace_launches(int) == []
     assert called(cupti) == ["Subscribe", "Finalize", "Subscribe", "Unsubscribe", "Finalize"]
+
+
+@pytest.mark.parametrize(("refusal", "calls"), [(0, ["Subscribe", "Unsubscribe", "Finalize"]), (39, ["Subscribe"] * 2)])
+def test_tritons_profiler_is_left_alone_where_it_may_be_the_subscriber(cupti, monkeypatch, refusal, calls):
+    monkeypatch.setitem(sys.modules, "triton.profiler", mock.Mock())
+    cupti.cuptiSubscribe.return_value = refusal
+    assert launches.trace_launches(int) == (None if refusal else [])
+    assert called(cupti) == calls
 
 
 @pytest.mark.parametrize(("cuda", "is_profiling"), [("12.4", False), (None, False), ("13.0", True)])
