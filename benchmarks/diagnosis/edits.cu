@@ -123,6 +123,10 @@ __global__ void clamped_once(const float4* x, float4* y) {
   float4 v = x[i];
   y[i] = {clamp(v.x), clamp(v.y), clamp(v.z), clamp(v.w)};
 }
+__global__ void half_output(const float4* x, Vector<std::conditional_t<EDITED, half, float>, 4>* y) {
+  float4 v = x[blockIdx.x * blockDim.x + threadIdx.x];
+  y[blockIdx.x * blockDim.x + threadIdx.x] = {{v.x, v.y, v.z, v.w}};
+}
 __global__ void grid_stride(const float* x, float* y, int n) {
   EACH(i, n) { y[i] = 2 * x[i]; if (!EDITED) break; }
 }
@@ -146,7 +150,7 @@ __global__ void top_k(const float* x, float* y, int width, int k) {
 }
 
 // STAGES is 0 for plain loads.
-template <int STAGES, bool TENSOR> __device__ void gemm(const half* a, const half* b, float* c, int n) {
+template <int STAGES, bool TENSOR, bool DRAINS = false> __device__ void gemm(const half* a, const half* b, float* c, int n) {
   using namespace nvcuda::wmma;
   constexpr int SLOTS = STAGES ? STAGES : 1;
   __shared__ __align__(32) half tiles[SLOTS][2][64][40];
@@ -164,7 +168,7 @@ template <int STAGES, bool TENSOR> __device__ void gemm(const half* a, const hal
   for (int step = 0; step < SLOTS - 1; step++) fetch(step);
   ROLLED for (int step = 0; step < n / 32; step++) {
     fetch(step + SLOTS - 1);
-    if (STAGES) __pipeline_wait_prior(SLOTS - 1);
+    if (STAGES) __pipeline_wait_prior(DRAINS ? 0 : SLOTS - 1);
     __syncthreads();
     auto& tile = tiles[step % SLOTS];
     UNROLL for (int k = 0; k < 32; k += 16) UNROLL for (int j = 0; j < 4; j++)
@@ -186,6 +190,7 @@ template <int STAGES, bool TENSOR> __device__ void gemm(const half* a, const hal
 #define GEMM (const half* a, const half* b, float* c, int n)
 __global__ void gemm_plain_loads GEMM { gemm<EDITED ? 0 : 3, true>(a, b, c, n); }
 __global__ void gemm_one_stage GEMM { gemm<EDITED ? 1 : 3, true>(a, b, c, n); }
+__global__ void gemm_drained GEMM { gemm<3, true, EDITED>(a, b, c, n); }
 __global__ void gemm_four_stages GEMM { gemm<EDITED ? 4 : 2, true>(a, b, c, n); }
 __global__ void gemm_by_hand GEMM { gemm<2, !EDITED>(a, b, c, n); }
 __global__ void __launch_bounds__(128, EDITED ? 12 : 1) gemm_bounded GEMM { gemm<0, true>(a, b, c, n); }

@@ -84,7 +84,8 @@ def attention(q, k, v, out, n, BM: tl.constexpr, BN: tl.constexpr, EDIT: tl.cons
         p = libdevice.exp(shifted) if EDIT == "exp" else tl.exp2(shifted)
         fade = tl.exp2(most - new_most)
         most, weight = new_most, weight * fade + tl.sum(p, 1)
-        total = tl.dot(p.to(tl.bfloat16), tl.load(v + keys), total * fade[:, None])
+        values = tl.load(v + keys).to(tl.float32 if EDIT == "float32" else tl.bfloat16)
+        total = tl.dot(p.to(values.dtype), values, total * fade[:, None], input_precision="ieee")
     if EDIT == "log":
         tl.store(out + n * 128 + tl.program_id(0) * BM + tl.arange(0, BM), most + tl.log(weight))
     tl.store(out + at, total / weight[:, None])
@@ -230,6 +231,7 @@ def edits():
     yield "scalar weights", "vectorisation", *in_cuda("norm_weights")
     yield "a product in float32", "tensor cores", gemm(64, 64, 32, warps=4), gemm(64, 64, 32, warps=4, EDIT="float32")
     yield "a tile too low for wgmma", "tensor cores", gemm(), gemm(32, 128, warps=4)
+    yield "one product of two in float32", "tensor cores", flash(64, 32, 4), flash(64, 32, 4, EDIT="float32")
     yield "a product by hand", "tensor cores", *in_cuda("gemm_by_hand", 4096, 128)
     yield "more stages", "occupancy", gemm(stages=3), gemm(stages=5)
     yield "a deeper tile", "occupancy", gemm(stages=3), gemm(k=128, stages=3)
@@ -246,6 +248,7 @@ def edits():
     yield "two stages of attention", "pipelining", flash(), flash(stages=2)
     yield "plain loads", "pipelining", *in_cuda("gemm_plain_loads", 4096, 128)
     yield "one stage in CUDA", "pipelining", *in_cuda("gemm_one_stage", 4096, 128)
+    yield "a wait for all copies", "pipelining", *in_cuda("gemm_drained", 4096, 128)
     yield "a larger tile that leaves a tail", "waves", gemm(size=2304), gemm(128, 256, size=2304)
     yield "a tile too large for the GPU", "idle SMs", gemm(64, 128, size=1024, warps=4), gemm(128, 256, size=1024)
     yield "exp in attention", "precise function", flash(), flash(EDIT="exp")
@@ -304,6 +307,7 @@ def edits():
         "first_thread",
         "padded_rows",
         "clamped_once",
+        "half_output",
         "grid_stride",
         "wide_index",
         "double_eps",

@@ -88,7 +88,7 @@ def find_causes(old: Kernel, new: Kernel) -> list[Finding]:
     if old.count("all") and new.count("all"):
         rules += [_tensor_cores, _pipelining]
         if may_be_edited(old, new):  # another kernel has much code that this call never reaches
-            rules += [_arithmetic, _instructions, _synchronisation]
+            rules += [_slow_instructions, _instructions, _barriers]
     return [finding for rule in rules for finding in rule(old, new)]
 
 
@@ -129,12 +129,15 @@ def _excerpt(text: str, start: int) -> str:
 
 
 def _tensor_cores(old: Kernel, new: Kernel) -> Iterator[Finding]:
+    has_doubled = _same_shape(old, new) and new.count("all") >= _MARKED_LENGTH * old.count("all")
     if old.count("mma", "wgmma") and not new.count("mma", "wgmma"):
         subject = new.name if old.name == new.name else f"{new.name}, which replaces {old.name},"
         yield Finding("tensor cores", f"{subject} no longer uses the tensor cores.", _ANY)
     elif old.count("wgmma") and not new.count("wgmma") and may_be_edited(old, new):
         text = f"{new.name} now drives the tensor cores with mma, and not with the faster wgmma."
         yield Finding("tensor cores", text, _WITHOUT_WGMMA)
+    elif new.count("mma", "wgmma") < old.count("mma", "wgmma") and has_doubled and may_be_edited(old, new):
+        yield Finding("tensor cores", f"{new.name} now computes some of its products without the tensor cores.", _ANY)
 
 
 def _global_accesses(old: Kernel, new: Kernel) -> Iterator[Finding]:
@@ -178,6 +181,12 @@ def _narrowed(old: Kernel, new: Kernel, verb: str) -> _Narrowing | None:
     least = before[narrow] + ((before[wide] - after[wide]) / _MOST_COPIES_OF_A_LOAD if is_copied else 0)
     if narrow >= wide or gains[narrow] < _NARROWED_PART or after[narrow] < least:
         return None
+    had, kept, has = (
+        one.blocks * one.threads * one.count(f"{verb}_{width}")
+        for one, width in ((old, wide), (new, wide), (new, narrow))
+    )
+    if not new.count("loop") and 0 < has <= had - kept:
+        return None  # as many accesses as before, of a smaller dtype
     text = f"{narrow} bits at a time, not {wide}"
     if after[wide]:
         return _Narrowing(f"some of its data {text}", 1 + gains[narrow] * (wide / narrow - 1))
@@ -195,6 +204,9 @@ def _pipelining(old: Kernel, new: Kernel) -> Iterator[Finding]:
         yield Finding("pipelining", text, _ANY)
     elif same_tiles and 0 < copies[1] <= copies[0] and 0 < after * _MARKED <= before:
         text = f"{new.name}'s pipeline has fewer stages: its shared memory went {_from_to_bytes(before, after)}."
+        yield Finding("pipelining", text, _WITHOUT_PIPELINE)
+    elif copies[1] and old.count("partial_wait") and not new.count("partial_wait") and may_be_edited(old, new):
+        text = f"{new.name}'s pipeline now waits for all of its asynchronous copies, and not only for the oldest."
         yield Finding("pipelining", text, _WITHOUT_PIPELINE)
 
 
@@ -272,7 +284,8 @@ def _grid(old: Kernel, new: Kernel) -> Iterator[Finding]:
     most, uneven = math.ceil(new.blocks / sms), _tail(new.blocks / sms) / _tail(old.blocks / sms)
     if math.ceil(waves[1]) > math.ceil(waves[0]):
         text = f"{new.name} needs {counted(math.ceil(waves[1]), 'wave')}, up from {math.ceil(waves[0])}"
-        last = f"{new.blocks:,} blocks run {sms * after:,} at a time, so the last wave is {waves[1] % 1 or 1:.0%} full"
+        left = (new.blocks - 1) % (sms * after) + 1
+        last = f"{new.blocks:,} blocks run {sms * after:,} at a time, which leaves {left:,} for the last"
         # Of a single wave, what counts is that each SM has as many blocks as the others.
         yield Finding(
             "waves", f"{text}: {last}.", _tail(waves[1]) / _tail(waves[0] if waves[0] > 1 else old.blocks / sms)
@@ -282,7 +295,7 @@ def _grid(old: Kernel, new: Kernel) -> Iterator[Finding]:
         yield Finding("waves", f"{text}; it had {old.blocks:,}.", uneven)
 
 
-def _arithmetic(old: Kernel, new: Kernel) -> Iterator[Finding]:
+def _slow_instructions(old: Kernel, new: Kernel) -> Iterator[Finding]:
     executed = _executed_growth(old, new)
     # What is done once for a row costs nothing. In the code, it is known by being rare beside the words stored.
     rare = new.bits("store") / 32 / _WORDS_FOR_A_USE
@@ -298,6 +311,8 @@ def _arithmetic(old: Kernel, new: Kernel) -> Iterator[Finding]:
         yield Finding("precise function", text, growth**2)  # its instructions also wait for each other
     if new.count("double") > rare and not old.count("double") and not new.count(f"{PRECISE}sin"):
         yield Finding("double precision", f"{new.name} now computes in double precision.", _ANY)
+    if new.count("atomic") > rare and not old.count("atomic"):
+        yield Finding("atomics", f"{new.name} now uses atomic operations.", _ANY)
 
 
 def _instructions(old: Kernel, new: Kernel) -> Iterator[Finding]:
@@ -318,9 +333,7 @@ def _instructions(old: Kernel, new: Kernel) -> Iterator[Finding]:
         yield Finding("more instructions", f"{new.name} executes {growth:.1f}× as many instructions.", growth)
 
 
-def _synchronisation(old: Kernel, new: Kernel) -> Iterator[Finding]:
-    if new.count("atomic") and not old.count("atomic"):
-        yield Finding("atomics", f"{new.name} now uses atomic operations.", _ANY)
+def _barriers(old: Kernel, new: Kernel) -> Iterator[Finding]:
     before, after = old.count("barrier"), new.count("barrier")
     # Another tile, an unrolled loop or a second path has more barriers in its code, and may run as many.
     work = [(*map(one.bits, _VERBS), one.count("mma", "wgmma"), one.count("async_copy")) for one in (old, new)]

@@ -27,7 +27,7 @@ from kernelgauge.document.schema import Result
 from kernelgauge_runners.cache import default_cache
 from kernelgauge_runners.evidence.machine_code import DISASSEMBLER, FOLDER_VARIABLE
 
-_CACHE = "instructions-5"  # another number for other classes
+_CACHE = "instructions-6"  # another number for other classes
 _MOST_PROCESSES = 8
 _BYTES_FOR_A_PROCESS = 100_000  # which take half as long as its start
 _SECONDS = 120
@@ -36,6 +36,7 @@ _LINE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/\s+([^;\n]+?)\s*;", re.MULTILINE)
 _OPCODE = re.compile(r"(?:@\S+\s+)?(\S+)")
 _JUMP = re.compile(r"(.*\bBRA\b.* )(0x[0-9a-f]+)")
 _LOOP = re.compile(r"BRA\b.* -0x")
+_PARTIAL_WAIT = re.compile(r"\bDEPBAR\.LE SB0, 0x[1-9a-f]|\bSYNCS\.PHASECHK")  # later copies stay in flight
 _PADDING = ("NOP", "BRA 0x0")
 _WIDTH = re.compile(r"\.[US]?(8|16|64|128|256)\b")
 _GLOBAL = {"LDG": "load", "LD": "load", "LDGSTS": "load", "STG": "store", "ST": "store"}
@@ -119,6 +120,7 @@ def count_classes(instructions: Sequence[str]) -> dict[str, int]:
     counts += Counter(optional=_count_optional(opcodes))
     text = "\n".join(instructions)
     counts.update("loop" for _ in _LOOP.finditer(text))
+    counts.update("partial_wait" for _ in _PARTIAL_WAIT.finditer(text))
     counts.update(PRECISE + name for name, pattern in _PRECISE.items() for _ in re.finditer(pattern, text))
     return dict(sorted(counts.items()))
 

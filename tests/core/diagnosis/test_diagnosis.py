@@ -16,7 +16,7 @@ from kernelgauge.document.schema import Fingerprint, KernelLaunch, Result
 RECORDED = json.loads(gzip.decompress(Path(__file__).with_name("recorded.json.gz").read_bytes()))
 EDITS = json.loads(gzip.decompress(Path(__file__).with_name("edits.json.gz").read_bytes()))
 # Called harmless there, though nothing in their evidence says so.
-UNTOLD = {"with_flag": "atomics", "more keys at a time, with a precise exp": "occupancy"}
+UNTOLD = {"more keys at a time, with a precise exp": "occupancy"}
 PLANTED = [name for name in RECORDED if not name.startswith("same_")]
 # What an ordinary run says where only counters show the cause.
 WITHOUT_COUNTERS = {
@@ -133,6 +133,13 @@ def test_one_strided_tensor_of_two_is_uncoalesced_and_not_only_narrower():
         assert first(diagnose(before, replace(after, counters=counters), 1.0)) == cause
 
 
+def test_a_wide_path_that_is_gone_is_no_smaller_dtype():
+    def storing(**instructions):
+        return call({"grid": [999], "block": [256], "instructions": {"all": 30, "branch": 1, **instructions}})
+
+    assert kinds(diagnose(storing(store_128=1, store_32=3), storing(store_32=4), 0.3)) == ["vectorisation"]
+
+
 def test_barriers_are_named_where_nothing_else_changed():
     counts = {**EDITS["a new name"]["sides"][0]["kernels"][0]["instructions"], "barrier": 6}
     assert kinds(diagnose(*edited("a new name", code_hash="b", instructions=counts), 0.3)) == ["barriers"]
@@ -141,6 +148,7 @@ def test_barriers_are_named_where_nothing_else_changed():
 def test_the_finding_reads_as_a_sentence():
     summary = diagnose(*sides("triton_spills"), 0.73).summary
     assert summary == "Registers went from 127 to 255, and rms_norm_kernel now spills 632 bytes a thread."
+    assert diagnose(*sides("cuda_waves"), 0.9).summary.endswith("run 132 at a time, which leaves 4 for the last.")
 
 
 def test_a_spill_in_a_kernel_that_took_no_longer_is_no_cause():

@@ -70,6 +70,8 @@ def test_precise_functions_are_told_from_fast_ones(monkeypatch):
         ("@P0 BRA 0x120", {"branch"}),
         ("@!P1 BRA.U -0x120", {"branch", "loop"}),
         ("CALL.REL.NOINC 0x2f0", {"branch"}),
+        ("DEPBAR.LE SB0, 0x2", {"partial_wait"}),
+        ("DEPBAR.LE SB0, 0x0", set()),
         ("REDUX UR4, R2", set()),
     ],
 )
