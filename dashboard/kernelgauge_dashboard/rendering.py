@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from kernelgauge.diagnosis.kernels import format_waves
 from kernelgauge.document.cells import format_params, format_scalar
 from kernelgauge.document.shards import describe_missing
 from kernelgauge.document.units import format_change, format_value
@@ -70,6 +71,7 @@ _templates.filters.update(
     subject=wording.subject,
     value=format_value,
     verdict_text=wording.verdict_text,
+    waves=format_waves,
 )
 _templates.globals["EXAMPLE_HOST"] = EXAMPLE_HOST
 _templates.tests["silent"] = wording.is_silent

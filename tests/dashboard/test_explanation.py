@@ -14,7 +14,7 @@ def test_from_an_alerts_diagnosis_to_its_explanation_which_runs_no_script(sqlite
     def slower(index):
         return 1.38 if index >= 7 else 1
 
-    old, new = (launching({**kernel, "name": NAME}) for kernel in (FAST, SPILLING))
+    old, new = (launching({**kernel, "name": NAME, "waves": 0.0005}) for kernel in (FAST, SPILLING))
     store_at_once(sqlite_server, spilling_history(after=[7], old=old, new=new))
     agent = ScriptedAgent(sqlite_server)
     while not (order := agent.lease())["explains"]:
@@ -25,6 +25,7 @@ def test_from_an_alerts_diagnosis_to_its_explanation_which_runs_no_script(sqlite
     page.goto(f"{sqlite_server.url}{PAGES}/alerts/{only_alert(sqlite_server)['id']}")
     expect(page.locator("#diagnosis")).to_have_text(SPILLS.replace("rms_norm_kernel", NAME))
     expect(page.locator("#kernels .mono").first).to_have_attribute("title", NAME)
+    expect(page.locator("#kernels [data-label=Waves]")).to_have_text("<0.01")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
     agent.answer(order, slower, explanation={"page": PAGE})

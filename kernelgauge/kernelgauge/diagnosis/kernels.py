@@ -173,6 +173,10 @@ def may_be_edited(old: Kernel, new: Kernel) -> bool:
     return all(words) and (words[0] <= words[1] or words[1] <= words[0])
 
 
+def format_waves(waves: float) -> str:
+    return "<0.01" if waves < 0.01 else f"{waves:,.{2 if waves < 100 else 0}f}"
+
+
 def template_arguments(name: str) -> str:
     start, depth = name.find("<"), 0
     if start < 0 or "(" in name[:start].replace("(anonymous namespace)", ""):

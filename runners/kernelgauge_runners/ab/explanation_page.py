@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import escape
 
-from kernelgauge.diagnosis.kernels import Evidence, Kernel, match_kernels
+from kernelgauge.diagnosis.kernels import Evidence, Kernel, format_waves, match_kernels
 from kernelgauge.document.schema import Commit
 from kernelgauge.document.units import BYTE_RATE, FLOP_RATE, TIME, format_change, format_value, parse_unit
 from kernelgauge.jobs import PAGE_LENGTH, Explanation
@@ -57,7 +57,7 @@ _LAUNCH: _Rows = {
     "shared memory": lambda one: _measured(one.launch.shared_memory, "B"),
     "occupancy": lambda one: _shown(one.launch.occupancy, "{:.0%}"),
     "limited by": lambda one: one.launch.limited_by,
-    "waves": lambda one: _shown(one.launch.waves, "{:,.2f}"),
+    "waves": lambda one: one.launch.waves and format_waves(one.launch.waves),
     "instructions in the code": lambda one: _shown(one.count("all") or None, "{:,}"),
     "code hash": lambda one: one.launch.code_hash,
 }
