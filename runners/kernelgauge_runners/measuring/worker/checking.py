@@ -12,13 +12,14 @@ import torch
 
 from kernelgauge.suite import Case
 from kernelgauge_runners.timers.capture import NotCapturableError
-from kernelgauge_runners.timers.copies import Copies, Inputs, as_base_tensor, is_plain
+from kernelgauge_runners.timers.copies import Copies, Inputs, as_base_tensor, has_storage, is_plain
 from kernelgauge_runners.timers.graph import GraphSampler, poison, poison_for
 from kernelgauge_runners.timers.nested import leaves, tensors, walk
 from kernelgauge_runners.timers.workload import Outcome, Trial, new_tensors
 
 _RTOL = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 2e-2}
 _PRIVATE = re.compile(r"\._[^.]*$")  # in a path, its last attribute
+_PACKED = re.compile(r"torch\.(float4|u?int[1-7]$)")  # dtypes that torch cannot compute with
 _CHUNK = 2**26  # elements compared at once, which bounds the memory that a check needs
 
 
@@ -27,8 +28,7 @@ def find_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str |
     got, wanted = dict(leaves(actual.returned)), dict(leaves(expected.returned))
     if got.keys() != wanted.keys() or any((got[path] is None) != (wanted[path] is None) for path in got):
         return f"It returns {_outline(got)}, but the reference returns {_outline(wanted)}."
-    pairs = [(f"The result{path}", got[path], wanted[path]) for path in got]
-    pairs += [pair for path in got for pair in _within(f"The result{path}", got[path], wanted[path])]
+    pairs = [pair for path in got for pair in _pairs(f"The result{path}", got[path], wanted[path])]
     for path, right in expected.tensors.items():
         if _must_agree(path, actual, expected, inputs):
             pairs.append((f"After the call, {path}", actual.tensors.get(path), right))
@@ -37,16 +37,31 @@ def find_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str |
         if (id(left), id(right)) not in compared and (problem := _compare(left, right, inputs.case)):
             return f"{name} {problem}."
         compared.add((id(left), id(right)))
+    # An optimizer's step may be smaller than the tolerance.
+    for path in sorted((expected.changed - actual.changed) & actual.tensors.keys()):
+        if _must_agree(path, actual, expected, inputs) and _differ_widely(actual.tensors[path], expected.tensors[path]):
+            return f"It leaves {path} as it was, but the reference writes to it."
     return _find_gradient_difference(actual, expected, inputs.case)
 
 
-def _within(name: str, actual: Any, expected: Any) -> list[tuple[str, Any, Any]]:
-    """Pair up the public tensors that two returned objects both hold."""
-    if isinstance(expected, torch.Tensor):
-        return []
+def _pairs(name: str, actual: Any, expected: Any) -> list[tuple[str, Any, Any]]:
+    """Pair up two returned values, and the tensors within them."""
+    alike = type(actual) is type(expected)
+    if isinstance(expected, torch.Tensor) and (has_storage(expected) or not alike):
+        return [(name, actual, expected)]
     left = dict(walk(actual, name))
-    public = ((path, right) for path, right in walk(expected, name) if not _PRIVATE.search(path))
-    return [(path, left[path], right) for path, right in public if isinstance(right, torch.Tensor) and path in left]
+    inner = [
+        (path, left.get(path), right)
+        for path, right in walk(expected, name)
+        if isinstance(right, torch.Tensor) and has_storage(right)
+        # A tensor that wraps others, as a quantized one does, has all its values in them.
+        if (
+            path in left
+            if isinstance(expected, torch.Tensor)
+            else not _PRIVATE.search(path) and (alike or path in left)
+        )
+    ]
+    return inner if inner and alike else [(name, actual, expected), *inner]
 
 
 def _must_agree(path: str, actual: Outcome, expected: Outcome, inputs: Inputs) -> bool:
@@ -58,10 +73,16 @@ def _must_agree(path: str, actual: Outcome, expected: Outcome, inputs: Inputs) -
     return path in actual.changed or path in expected.changed or path not in actual.tensors
 
 
+def _differ_widely(actual: torch.Tensor, expected: torch.Tensor) -> bool:
+    """Whether more elements differ than a rounding here and there explains."""
+    inexact = actual.dtype in _RTOL and has_storage(actual) and has_storage(expected)
+    return inexact and int((~_same(as_base_tensor(actual), as_base_tensor(expected))).sum()) >= 32
+
+
 def _find_gradient_difference(actual: Outcome, expected: Outcome, case: Case) -> str | None:
     for path, right in expected.gradients.items():
         left = actual.gradients.get(path)
-        if left is None and case.passes == "forward" and expected.returned is not None:
+        if left is None and case.passes == "forward" and right.shape in {one.shape for one in tensors(actual.returned)}:
             continue  # it may return its gradients, as torch.autograd.grad does
         if problem := _compare(left, right, _for_gradient(case, left, right)):
             return f"After the call, {path}.grad {problem}."
@@ -95,6 +116,10 @@ def _compare(actual: Any, expected: Any, case: Case) -> str | None:
 
 
 def _as_tensor(value: Any) -> torch.Tensor | None:
+    if isinstance(value, torch.Tensor) and value.is_quantized:
+        return value.dequantize()
+    if isinstance(value, torch.Tensor) and _PACKED.match(str(value.dtype)):
+        return as_base_tensor(value).view(torch.uint8)
     if isinstance(value, torch.Tensor):
         return as_base_tensor(value).detach() if value.layout == torch.strided else value.detach().to_dense()
     if isinstance(value, np.ndarray | np.bool_ | numbers.Number):
