@@ -9,7 +9,6 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -17,8 +16,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from kernelgauge_runners.timers.copies import Slab, as_base_tensor, has_storage, storage_key, storages_of
-from kernelgauge_runners.timers.nested import SCALARS, is_stdlib_or_triton, is_transparent, parts
+from kernelgauge_runners.timers.copies import Slab, as_base_tensor, has_storage, nodes_before, storage_key, storages_of
+from kernelgauge_runners.timers.nested import SCALARS, is_stdlib_or_triton, is_transparent, parts, referents
 
 _Call = TypeVar("_Call")
 
@@ -99,16 +98,9 @@ def _has_values(tensor: torch.Tensor) -> bool:
     return tensor.grad_fn is not None or has_storage(tensor) or (type(tensor) is torch.Tensor and tensor.numel() > 0)
 
 
-def _leaves_behind(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
-    if tensor.grad_fn is None:
-        yield tensor
-    seen, pending = set(), [tensor.grad_fn]
-    while pending:
-        if (node := pending.pop()) is not None and node not in seen:
-            seen.add(node)
-            pending += [earlier for earlier, _ in node.next_functions]
-            if isinstance(leaf := getattr(node, "variable", None), torch.Tensor):
-                yield leaf
+def _leaves_behind(tensor: torch.Tensor) -> list[torch.Tensor]:
+    behind = (getattr(node, "variable", None) for node in nodes_before([tensor]))
+    return [leaf for leaf in behind if isinstance(leaf, torch.Tensor)] if tensor.grad_fn else [tensor]
 
 
 def _find_tensors(roots: Mapping[str, Any]) -> Iterator[tuple[str, torch.Tensor]]:
@@ -146,14 +138,7 @@ def _reached_from(value: Any) -> list[tuple[str, Any]]:
 
 
 def _variables(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # not assigned yet
-            yield name, cell.cell_contents
-    if function.__defaults__ or function.__kwdefaults__:
-        yield (
-            f"{function.__name__}'s defaults",
-            (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()),
-        )
+    yield from referents(function).items()
     # An installed library's globals are workspaces and tables, which are as warm here as in a model.
     if _is_project_code(function.__globals__.get("__name__")):
         yield from _named_in(function.__globals__, _names(function.__code__), "", set())

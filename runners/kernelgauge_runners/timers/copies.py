@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 
 from kernelgauge.suite import Case, Function, SuiteError
-from kernelgauge_runners.timers.nested import CONTAINERS, attributes, is_simple_tensor, is_transparent, parts, walk
+from kernelgauge_runners.timers.nested import (
+    CONTAINERS,
+    attributes,
+    copy_attributes,
+    copy_of,
+    is_simple_tensor,
+    is_transparent,
+    parts,
+    referents,
+    walk,
+)
 
 _ALIGNMENT = 512  # that of torch's CUDA allocator
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -81,20 +91,22 @@ class Inputs:
         self.case = case
         self.arguments = Arguments(tuple(case.args), dict(case.kwargs))
         contents = dict(self.arguments.contents())
-        # A copy would cut a tensor from its autograd graph, which a provider that calls `backward` is there to run.
-        self.copied = {
-            path: value
-            for path, value in contents.items()
-            if isinstance(value, torch.Tensor) and (value.grad_fn is None or case.passes != "forward")
-        }
+        found = {path: value for path, value in contents.items() if isinstance(value, torch.Tensor)}
+        # A provider may ask for one argument's gradient by another, which a copy of that other would not get.
+        earlier = nodes_before(found.values()) if case.passes == "forward" else ()
+        self.copied = {path: tensor for path, tensor in found.items() if tensor.grad_fn not in earlier}
+        self.differentiated: set[int] = set()  # the ids of those into whose own graphs a call has gone back
         others = {path: value for path, value in contents.items() if not isinstance(value, CONTAINERS)}
-        holders = set(map(id, self.copied.values()))
+        holders, bound = set(map(id, self.copied.values())), {}
         if len(others) > len(self.copied):
-            holders = _holders(contents.values(), holders)
+            bound = _bound_beyond(contents)
+            holders = _holders(contents.values(), bound.values(), holders)
         self.shared = {
             path: value for path, value in others.items() if not (id(value) in holders or _may_receive_tensors(value))
         }
         self.has_objects = len(others) > len(self.shared) + len(self.copied)
+        self.shared |= {path: value for path, value in bound.items() if id(value) not in holders}
+        self._classes = {path: type(value) for path, value in others.items() if path not in self.shared}
         self.by_id = {id(tensor): tensor for tensor in self.copied.values()}
         self.storage_keys = {key: storage_key(tensor) for key, tensor in self.by_id.items() if has_storage(tensor)}
         self.storages = storages_of(map(self.by_id.__getitem__, self.storage_keys))
@@ -106,10 +118,57 @@ class Inputs:
         }
         self.nbytes = sum(content.numel() for content in self.storages.values())
 
+    def common(self) -> dict[str, Any]:
+        """What the calls so far have had in common, although each had its own copy of the arguments."""
+        graphs = {path: tensor for path, tensor in self.copied.items() if id(tensor) in self.differentiated}
+        return self._classes | self.shared | graphs
 
-def _holders(values: Iterable[Any], tensors: Iterable[int]) -> set[int]:
-    """The tensors' ids, and those of the values that lead to one."""
+
+def nodes_before(tensors: Iterable[torch.Tensor]) -> set[Any]:
+    """The nodes of their autograd graphs that come before their own."""
+    found: set[Any] = set()
+    pending: list[Any] = [tensor.grad_fn for tensor in tensors if tensor.grad_fn]
+    while pending:
+        earlier = {node for node, _ in pending.pop().next_functions} - found - {None}
+        found |= earlier
+        pending += earlier
+    return found
+
+
+class _StandIn(torch.autograd.Function):
+    """A copy that hands its gradient on to the original, whose graph a provider may be there to run."""
+
+    @staticmethod
+    def forward(ctx: Any, original: torch.Tensor, made: list[torch.Tensor], differentiated: set[int]) -> torch.Tensor:
+        ctx.note = partial(differentiated.add, id(original))
+        return made[0]  # in a list, or autograd would take the result for a view of an input
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        ctx.note()
+        return gradient, None, None
+
+
+def _bound_beyond(contents: dict[str, Any]) -> dict[str, Any]:
+    """What the functions among them are bound to, and is not among them itself."""
+    found, seen, pending = {}, set(map(id, contents.values())), list(contents.items())
+    # `functools.wraps` gives a function the dicts of the module that it wraps.
+    seen |= {id(part) for one in contents.values() if isinstance(one, torch.nn.Module) for part in vars(one).values()}
+    for path, value in pending:
+        for name, part in referents(value).items():
+            if id(part) not in seen:
+                seen.add(id(part))
+                found[f"{path}.{name}"] = part
+                pending.append((f"{path}.{name}", part))
+    return found
+
+
+def _holders(values: Collection[Any], bound: Collection[Any], tensors: Iterable[int]) -> set[int]:
+    """The tensors' ids, and those of the values that lead to one, as a module's compiled `forward` does."""
     owners = defaultdict(list)
+    for value in (*values, *bound):
+        for part in referents(value).values():
+            owners[id(part)].append(id(value))
     for value in values:
         if is_transparent(value) and not isinstance(value, torch.Tensor):
             for _, part in parts(value):
@@ -153,12 +212,14 @@ class Copies:
             for tensor in non_simple.values():
                 self._copy_tensor(tensor, index, memo)
             for key, tensor in non_simple.items():
-                _copy_attributes(tensor, memo[key], memo)
+                copy_attributes(tensor, memo[key], memo)
+                if tensor.is_leaf and id(tensor.grad) in memo:
+                    memo[key].grad = memo[id(tensor.grad)]
             args, kwargs = self._inputs.arguments
             return Arguments(
-                tuple([_copied(arg, memo) for arg in args]), {name: _copied(kwargs[name], memo) for name in kwargs}
+                tuple([copy_of(arg, memo) for arg in args]), {name: copy_of(kwargs[name], memo) for name in kwargs}
             )
-        except (TypeError, copy.Error) as error:
+        except TypeError as error:
             raise SuiteError(f"Each call needs its own copy of the arguments, but copying fails: {error}") from error
 
     def _copy_tensor(self, tensor: torch.Tensor, index: int, memo: dict[int, Any]) -> Any:
@@ -183,6 +244,9 @@ class Copies:
                 made = tensor.detach().clone()
             made = made if type(tensor) is torch.Tensor else torch.Tensor._make_subclass(type(tensor), made)
         with torch._C.DisableTorchFunctionSubclass():
+            if tensor.grad_fn and self._inputs.case.passes == "forward":
+                with torch.enable_grad():
+                    made = _StandIn.apply(tensor, [made], self._inputs.differentiated)  # type: ignore[no-untyped-call]
             memo[key] = made.requires_grad_() if tensor.requires_grad else made
         return made
 
@@ -212,17 +276,6 @@ class Copies:
 
     def holds(self, tensor: torch.Tensor) -> bool:
         return any(slab.holds(tensor.data_ptr()) for slab in self._slabs.values())
-
-
-def _copied(value: Any, memo: dict[int, Any]) -> Any:
-    return memo[id(value)] if id(value) in memo else copy.deepcopy(value, memo)
-
-
-def _copy_attributes(tensor: torch.Tensor, onto: torch.Tensor, memo: dict[int, Any]) -> None:
-    for name, value in attributes(tensor).items():
-        object.__setattr__(onto, name, _copied(value, memo))
-    if tensor.is_leaf and tensor.grad is not None:
-        onto.grad = memo[id(tensor.grad)]
 
 
 class Slab:

@@ -137,7 +137,7 @@ def call_once(function: Function, inputs: Inputs) -> Outcome:
 
 def run_trial(function: Function, inputs: Inputs, device: str) -> Trial:
     """Call a function that has already compiled, tuned itself and made its workspaces."""
-    workload = replace(_workload(function, inputs), closure=Closure({"provider": function, **inputs.shared}))
+    workload = replace(_workload(function, inputs), closure=Closure({"provider": function, **inputs.common()}))
     workload.closure.drop_gradients_of(lambda: warm_up(function, inputs))
     return _run_trial(workload, device)
 

@@ -1,11 +1,15 @@
 """Tensors are copied and checked wherever users put them."""
 
+import collections
+import dataclasses
 import enum
 import functools
 import logging
 import threading
+import weakref
 from types import SimpleNamespace
 
+import pydantic
 import pytest
 import torch
 from torch import nn
@@ -59,6 +63,41 @@ class Wrapper(torch.Tensor):
         raise NotImplementedError(function)
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Frozen:
+    k: torch.Tensor
+
+
+class Settings(pydantic.BaseModel, arbitrary_types_allowed=True):
+    k: torch.Tensor
+
+
+class Dotted(dict):
+    __getattr__ = dict.__getitem__
+
+
+class Delegating:
+    def __init__(self, k):
+        self.inner = Slotted(k)
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+class Optimizer(torch.optim.SGD):
+    """An optimizer's `__getstate__` knows nothing of a subclass's attributes."""
+
+    def __init__(self, k):
+        super().__init__([torch.ones(1)])
+        self.k = k
+
+
+class Bound:
+    def __init__(self, k):
+        self.k, self.weak = k, weakref.ref(self)
+        self.get, self.default = torch.no_grad()(lambda: self.k), lambda me=self: me.k
+
+
 def module(k):
     made = nn.Module()
     made.register_buffer("k", k)
@@ -71,6 +110,12 @@ def with_attribute(k):
     return made
 
 
+def returning_k():
+    graph = torch.fx.Graph()
+    graph.output(graph.get_attr("k"))
+    return graph
+
+
 HOLDERS = {
     "module": (module, lambda one: one.k),
     "nested module": (lambda k: nn.Sequential(module(k)), lambda one: one[0].k),
@@ -78,6 +123,19 @@ HOLDERS = {
     "parameter": (lambda k: nn.ParameterList([k]), lambda one: one[0].data),
     "object": (Plain, lambda one: one.itself.k),
     "slots": (Slotted, lambda one: one.k),
+    "frozen dataclass": (Frozen, lambda one: one.k),
+    "named tuple": (collections.namedtuple("Pair", "k v", defaults=[1]), lambda one: one.k),
+    "torch's named tuple": (lambda k: torch.return_types.max((k, None)), lambda one: one.values),
+    "default dict": (lambda k: collections.defaultdict(list, k=k), lambda one: one["new"] or one["k"]),
+    "deque": (lambda k: collections.deque([k], maxlen=1), lambda one: one[one.maxlen - 1]),
+    "pydantic": (lambda k: Settings(k=k), lambda one: one.model_copy().k),
+    "dict with attributes": (lambda k: Dotted(k=k), lambda one: one.k),
+    "delegating": (Delegating, lambda one: one.k),
+    "optimizer": (Optimizer, lambda one: one.k),
+    "graph module": (lambda k: torch.fx.GraphModule(module(k), returning_k()), lambda one: one()),
+    "weak reference": (Bound, lambda one: one.weak().k),
+    "own lambda": (Bound, lambda one: one.get()),
+    "own default": (Bound, lambda one: one.default()),
     "namespace": (lambda k: SimpleNamespace(k=[k]), lambda one: one.k[0]),
     "method": (lambda k: Plain(k).get, lambda one: one()),
     "partial": (lambda k: functools.partial(dict, k=k), lambda one: one()["k"]),
@@ -155,13 +213,72 @@ def test_handles_and_settings_are_passed_as_they_are():
     assert all(one is other for one, other in zip(given, copied, strict=True))
 
 
-def test_an_object_that_refuses_to_be_copied_is_named():
-    class Stubborn(Plain):
-        def __getstate__(self):
-            raise TypeError("no Stubborn can be saved")
+def test_a_tensor_that_cannot_be_copied_is_named():
+    class Stubborn(TwoTensor):
+        def __tensor_unflatten__(*_):
+            raise TypeError("no Stubborn can be made")
 
     with pytest.raises(SuiteError, match="copying fails: no Stubborn"):
-        call_once(print, Inputs(Case(args=(Stubborn(torch.ones(1)),))))
+        call_once(print, Inputs(Case(args=(Stubborn(torch.ones(1), torch.ones(1)),))))
+
+
+@pytest.mark.parametrize("way", ["method", "wrapper", "forward"])
+def test_each_copy_of_a_compiled_module_runs_the_one_compiled_graph_on_its_own_weights(way):
+    graphs, weights = [], []
+
+    def backend(graph, _inputs):
+        graphs.append(graph)
+        return lambda *inputs: weights.extend(one for one in inputs if one.dim() == 2) or graph(*inputs)
+
+    class Block(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).relu()
+
+    torch.compiler.reset()
+    layer = Block(2, 2)
+    if way == "method":
+        layer.compile(backend=backend)
+    elif way == "wrapper":
+        layer = torch.compile(nn.Linear(2, 2), backend=backend)
+    else:
+        layer.forward = torch.compile(layer.forward, backend=backend)
+    copies = Copies(Inputs(Case(args=(layer,))), 3)
+    for index in range(3):
+        copies.arguments(index).args[0](torch.ones(2))
+    assert (len(graphs), len({one.data_ptr() for one in [*weights, layer.weight]})) == (1, 4)
+
+
+def test_what_a_module_returned_is_copied_and_checked_like_any_tensor():
+    hidden = nn.Linear(2, 4)(torch.ones(2))
+    assert difference(lambda x: x.mul_(2), lambda x: x.mul_(2), hidden) is None
+    assert "The result differs" in difference(lambda x: x.mul_(3), lambda x: x.mul_(2), hidden)
+    assert run_trial(torch.neg, Inputs(Case(args=(hidden,))), "cpu").workload.closure.tensors == {}
+
+
+def test_a_step_that_is_smaller_than_the_tolerance_must_still_be_taken():
+    def step(size):
+        return lambda weights: weights.sub_(size).dim()
+
+    assert difference(step(1.1e-5), step(1e-5), torch.ones(64)) is None
+    assert "leaves args[0] as it was" in difference(torch.Tensor.dim, step(1e-5), torch.ones(64))
+
+
+@pytest.mark.filterwarnings("ignore:.*quantized tensor creation")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda k: TwoTensor(torch.ones(4), k),
+        Wrapper,
+        lambda k: torch.quantize_per_tensor(k, 0.1, 0, torch.qint8),
+        lambda k: torch.nested.nested_tensor([k, k[:2]], layout=torch.jagged),
+        lambda k: k.byte().view(torch.float4_e2m1fn_x2),
+        lambda k: k.byte().view(torch.uint4),
+        lambda k: Plain(k if k[0] == 1 else None),
+    ],
+)
+def test_a_result_is_compared_in_whatever_form_it_has(make):
+    assert difference(make, make, torch.ones(4)) is None
+    assert "The result" in difference(lambda k: make(2 * k), make, torch.ones(4))
 
 
 def test_every_timed_call_starts_from_the_cases_state():
@@ -255,3 +372,12 @@ def test_a_tensor_that_is_no_argument_gets_other_memory_for_each_call(function):
 def test_a_closures_weights_count_as_traffic():
     weight = torch.empty(10**7)
     assert run_trial(lambda: weight[:1], Inputs(Case(bytes_moved=4 * 10**7)), "cpu").workload.calls == 5
+
+
+def test_the_globals_that_an_arguments_class_reads_are_found():
+    class Rotary(nn.Module):
+        def forward(self):
+            return from_a_global()
+
+    closure = run_trial(lambda layer: layer(), Inputs(Case(args=(Rotary(),))), "cpu").workload.closure
+    assert list(closure.tensors) == ["TABLE['weight']"]

@@ -102,6 +102,29 @@ def test_gradients_do_not_add_up(where):
     assert seen == [None] * 4
 
 
+def test_a_provider_may_go_back_through_a_graph_that_the_case_has_made():
+    x = torch.ones(2, requires_grad=True)
+    hidden = x * 2
+    out = hidden * 3
+
+    def by_hidden(out, hidden, x):
+        return torch.autograd.grad(out, hidden, torch.ones(2), retain_graph=True)[0]
+
+    def go_back(out, x):
+        out.backward(torch.ones(2), retain_graph=True)
+
+    assert difference(by_hidden, lambda *_: torch.full((2,), 3.0), out, hidden, x) is None
+    assert difference(go_back, go_back, out, x) is None
+
+
+def test_a_training_step_that_returns_the_right_loss_must_leave_gradients_too():
+    def train(layer):
+        (loss := layer(torch.ones(2)).sum()).backward()
+        return loss
+
+    assert "weight.grad is a NoneType" in difference(lambda layer: layer(torch.ones(2)).sum(), train, nn.Linear(2, 1))
+
+
 def test_gradients_that_the_provider_itself_asks_for_do_not_add_up():
     seen = []
 

@@ -50,12 +50,10 @@ def test_tensors_are_found_in_containers_and_the_rest_is_passed_as_it_is():
         pair: Pair
 
     x, handle = torch.ones(2, requires_grad=True), object()
-    loss = x.sum()
-    batch, mapping, same_loss = Copies(Inputs(Case(args=(Batch(Pair(x, handle)), {"x": [x]}, loss)))).arguments().args
+    batch, mapping = Copies(Inputs(Case(args=(Batch(Pair(x, handle)), {"x": [x]})))).arguments().args
     assert batch.pair.first is mapping["x"][0] is not x
     assert batch.pair.first.requires_grad
     assert batch.pair.second is handle
-    assert same_loss is loss
 
 
 def test_only_new_tensors_count_as_output():
