@@ -15,6 +15,7 @@ TRANSFERS = ("memcpy", "memset")  # listed like kernels, with only a name
 WIDTHS = (8, 16, 32, 64, 128, 256)
 
 _LONGEST_NAME = 80
+_MOST_OF_A_CALL = 0.5
 # Templates that run whatever their arguments name, and the helpers that stand between them and it.
 _WRAPPER = re.compile(r"\w*elementwise_kernel\w*|reduce_kernel|device_kernel|[Kk]ernel2?")
 _HELPER = re.compile(
@@ -22,6 +23,7 @@ _HELPER = re.compile(
 )
 _TILE = re.compile(r"\dx\d")  # as in the names of cuBLAS's, cuDNN's and CUTLASS's kernels
 _COPY = re.compile(r"memcpy|copy|clone|contiguous|transpose|permute|(?<![a-z])cast|convert|nchwToNhwc|nhwcToNchw", re.I)
+_FUSED = re.compile(r"triton_[a-z]+_fused_(?!(_to_copy|clone)_\d+$)")  # Inductor names every operation, casts too
 
 
 class Counters(NamedTuple):
@@ -96,7 +98,7 @@ class Kernel:
 
     @property
     def is_copy(self) -> bool:
-        return _COPY.search(self.name) is not None
+        return bool(_COPY.search(self.name)) and not _FUSED.match(self.name)
 
     def count(self, *classes: str) -> int:
         """How many instructions of these classes the machine code has."""
@@ -135,7 +137,10 @@ def match_kernels(before: Evidence, after: Evidence) -> Matching:
         lambda one: one.launch.name,
         lambda one: one.launch.code_hash or one,  # renamed
         lambda one: one.name,
-        lambda one: (one.is_copy, one.launch.name in TRANSFERS),  # another kernel has taken its place
+        # From here on, another kernel has taken its place.
+        lambda one: one.count("mma", "wgmma") > 0 or one,
+        lambda one: (one.is_copy, one.launch.name in TRANSFERS),
+        lambda one: (one.share or 0) > _MOST_OF_A_CALL or one,
     ]
     pairs = []
     for likeness in likenesses:

@@ -93,6 +93,8 @@ def test_another_name_or_configuration_of_the_same_code_is_identical(name):
     [
         ("nvjet_128x64_TNT", "nvjet_128x64_splitK_TNT", "nvjet_128x64_splitK_TNT in place of nvjet_128x64_TNT."),
         ("flash::fwd_kernel()", "flash::fwd_splitkv_kernel()", "fwd_splitkv_kernel in place of fwd_kernel."),
+        ("memcpy", "copy_strided", "copy_strided in place of memcpy."),
+        ("gemm_nt", "gemm_transposed", "gemm_transposed in place of gemm_nt."),
         ("softmax", "softmax_looped", "softmax_looped in place of softmax."),
         ("void gemm<Tile<128>, 3>(P<1>)", "void gemm<Tile<64>, 3>(P<2>)", "<Tile<64>, 3> in place of <Tile<128>, 3>."),
         (f"gemm<{'half, ' * 99}128>()", f"gemm<{'half, ' * 99}64>()", "gemm is launched: <…64> in place of <…128>."),
@@ -101,6 +103,18 @@ def test_another_name_or_configuration_of_the_same_code_is_identical(name):
 def test_a_library_dispatches_a_variant(old, new, said):
     before, after = call({"name": old, "code_hash": "a", "grid": [64]}), call({"name": new, "code_hash": "b"})
     assert diagnose(before, after, 0.3).summary.endswith(said)
+
+
+@pytest.mark.parametrize(("fused", "what"), [("_to_copy", "copy or cast"), ("_to_copy_add_mul", "kernel")])
+def test_a_fused_kernel_that_also_casts_is_no_copy(fused, what):
+    after = call({}, {"name": f"triton_poi_fused_{fused}_1"})
+    assert diagnose(call({}), after, 0.3).summary.startswith(f"The call now launches an extra {what}: ")
+
+
+def test_tensor_cores_are_not_lost_while_the_new_product_uses_them():
+    product = {"instructions": {"all": 900, "wgmma": 4}}
+    after = call({"name": "im2col", "instructions": {"all": 90}}, {"name": "gemm", **product}, shares=[0.6, 0.4])
+    assert kinds(diagnose(call({"name": "conv", **product}), after, 1.5)) == ["extra kernel"]
 
 
 def test_kernels_that_did_not_change_and_slowed_as_much_speak_against_a_cause():
