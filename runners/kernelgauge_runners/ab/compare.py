@@ -56,7 +56,7 @@ def compare_commits(
         for one in (base, head)
     ]
     if not (workload.suites or workload.scripts):
-        flags = "ab and bisect also take --suite and --script"
+        flags = "ab, bisect and explain also take --suite and --script"
         raise UserError(f"There is nothing to measure; {WHAT_TO_CONFIGURE} ({flags}).")
     with ExitStack() as stack:
         built = [

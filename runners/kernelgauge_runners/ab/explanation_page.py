@@ -88,7 +88,7 @@ def headline(explained: Explained) -> str:
     if item.verdict == "regressed":
         finding = explained.diagnosis.summary if explained.diagnosis else ""
         word = "slower" if parse_unit(item.unit or "").dimension in (TIME, BYTE_RATE, FLOP_RATE) else "worse"
-        return f"{item.worsening:.0%} {word}, from {values}. {finding}".strip()
+        return f"{item.worsening:,.0%} {word}, from {values}. {finding}".strip()
     verdict = {"same": "Not slower here", "improved": "Faster here"}.get(item.verdict, "Undecided")
     return f"{verdict}: it went from {values} ({format_change(item.change or 0)})."
 
