@@ -1,4 +1,4 @@
-"""Real machine code for Hopper, which Triton compiles without a GPU."""
+"""Real machine code, which Triton compiles without a GPU."""
 
 from functools import cache
 
@@ -9,7 +9,7 @@ from kernelgauge_runners.evidence.machine_code import code_in_file, leave_for_su
 
 
 @cache
-def cubin(stride=1, function="fast_expf"):
+def cubin(stride=1, function="fast_expf", major=9):
     """A kernel `apply`, which stores a function of libdevice's of 1,024 floats that lie `stride` apart."""
     triton = pytest.importorskip("triton")
     import triton.language as tl
@@ -29,13 +29,13 @@ def cubin(stride=1, function="fast_expf"):
     signature = {"x": "*fp32", "STRIDE": "constexpr", "FUNCTION": "constexpr"}
     constants, aligned = {"STRIDE": stride, "FUNCTION": function}, {(0,): [["tt.divisibility", 16]]}
     source = triton.compiler.ASTSource(triton.JITFunction(apply), signature, constants, aligned)
-    return triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]
+    return triton.compile(source, GPUTarget("cuda", 10 * major, 32)).asm["cubin"]
 
 
-def left_code(monkeypatch, *arguments):
+def left_code(monkeypatch, *arguments, major=9):
     """The code of `cubin`, left as a worker leaves it."""
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setenv(*folder_variables().popitem())
-    code = code_in_file(cubin(*arguments), "apply")
-    leave_for_supervisor(code, (9, 0))
+    code = code_in_file(cubin(*arguments, major=major), "apply")
+    leave_for_supervisor(code, (major, 0))
     return code

@@ -27,12 +27,12 @@ from kernelgauge.document.schema import Result
 from kernelgauge_runners.cache import default_cache
 from kernelgauge_runners.evidence.machine_code import DISASSEMBLER, FOLDER_VARIABLE
 
-_CACHE = "instructions-6"  # another number for other classes
+_CACHE = "instructions-7"  # another number for other classes
 _MOST_PROCESSES = 8
 _BYTES_FOR_A_PROCESS = 100_000  # which take half as long as its start
 _SECONDS = 120
 
-_LINE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/\s+([^;\n]+?)\s*;", re.MULTILINE)
+_LINE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/\s+([^;\n]+?)\s*(?:;| [&?])", re.MULTILINE)  # SM120 adds notes
 _OPCODE = re.compile(r"(?:@\S+\s+)?(\S+)")
 _JUMP = re.compile(r"(.*\bBRA\b.* )(0x[0-9a-f]+)")
 _LOOP = re.compile(r"BRA\b.* -0x")
@@ -56,10 +56,10 @@ _CLASSES = {
 _WORK = ("store", "atomic", "barrier")  # an exit before all of these is a bounds check, which most threads pass
 # The precise functions are inlined, so each is known by an instruction or a constant that only it has.
 _PRECISE = {
-    "division": r"FCHK|ADD3? \S+ \S+ 0x1800000\b",
+    "division": r"FCHK|ADD3? .*, 0x1800000\b",
     "sqrt": r", 0x727fffff\b",
     "exp": r", 12582913\b|FSETP.*, 0\.409999996",  # the second is expm1's
-    "log": r", -0x3f2aaaab\b|, -0\.168453931|, 0\.105468884",
+    "log": r", (-0x3f2aaaab|0xc0d55555)\b|, -0\.168453931|, 0\.105468884",
     "pow": r", 0\.00321816536|, 0\.0833334699",
     "sin": r", -1\.57079625",
     "tanh": r"FSETP.*, 0\.600000023",

@@ -56,6 +56,10 @@ def test_precise_functions_are_told_from_fast_ones(monkeypatch):
         assert found == ([f"precise_{PRECISE[name]}"] if name in PRECISE else []), name
 
 
+def test_a_loop_is_found_among_the_notes_of_sm120(monkeypatch):
+    assert instructions_of(left_code(monkeypatch, 1, "sin", major=12).hash)[0]["loop"]
+
+
 @pytest.mark.parametrize(
     ("instruction", "classes"),
     [
@@ -72,6 +76,8 @@ def test_precise_functions_are_told_from_fast_ones(monkeypatch):
         ("CALL.REL.NOINC 0x2f0", {"branch"}),
         ("DEPBAR.LE SB0, 0x2", {"partial_wait"}),
         ("DEPBAR.LE SB0, 0x0", set()),
+        ("IADD3 R2, PT, PT, R0, 0x1800000, RZ", {"precise_division"}),
+        ("VIADD R6, R2, 0xc0d55555", {"precise_log"}),
         ("REDUX UR4, R2", set()),
     ],
 )
