@@ -1,4 +1,4 @@
-"""What a kernel is held against: functions that move its bytes and compute nothing."""
+"""What a kernel is held against: functions that move its bytes and compute nothing, and itself with PDL."""
 
 from functools import partial
 
@@ -9,12 +9,13 @@ import triton.language as tl
 import kernelgauge as kg
 from kernelgauge_kernels.device_functions import prefetch, row_tile, wait_for_inputs
 from kernelgauge_kernels.launch import launch
+from kernelgauge_kernels.rope.kernel import rope
 
 BLOCK = 1024
 
 
 def baselines(benchmark, params, case):
-    """Name -> (function, case). Only `copy` is a target; the others show what an access pattern costs."""
+    """Name -> (function, case). Only `copy` is a target; the others show what holds a case back."""
     elements = -(-int(case.bytes_moved) // 64) * 16  # read and written, in whole vectors
     device = next(one.device for one in case.args if isinstance(one, torch.Tensor))
     random = partial(torch.randn, dtype=torch.bfloat16, device=device)
@@ -25,6 +26,8 @@ def baselines(benchmark, params, case):
         found["in_place"] = (torch.neg_, source)
     if benchmark == "rope":
         found["lookup"] = (copy_after_lookup, source, torch.zeros(1, dtype=torch.int64, device=device))
+        if not params["pdl"]:  # SGLang has no such switch, and always uses it
+            found["with_pdl"] = (rope, *case.args)
         head_dim, width = params["head_dim"], params["rotary_dim"]
         if params["kv_write"]:
             found["same_bytes"] = (touch_with_kv_write, random(5, *case.args[1].shape), head_dim, width)

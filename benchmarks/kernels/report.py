@@ -10,7 +10,7 @@ from kernelgauge_kernels import SUITES
 
 OURS = ["triton", "filtered"]
 PEERS = ["compile", "flashinfer", "liger", "sglang", "sgl_kernel"]
-BASELINES = ["copy", "in_place", "lookup", "same_bytes"]
+BASELINES = ["copy", "in_place", "lookup", "same_bytes", "with_pdl"]
 
 LARGE_BYTES = 64e6
 SHARE_OF_COPY = 0.95

@@ -17,7 +17,6 @@ import multiprocessing
 import os
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
@@ -94,20 +93,16 @@ def benchmark_called(name):
     return getattr(importlib.import_module(SUITES[name]), name)
 
 
-def work(cases, peers, all_compiled, gpu, journal):
+def work(index, shares, peers, all_compiled, gpu, journal):
     started = time.monotonic()
-    try:
-        torch.cuda.set_stream(timing_stream())
-        runs = [CaseRun(*case) for case in cases]
-        for provider in [*OURS, "unfiltered", "two_streams", *peers]:
-            for run in runs:
-                run.compile(provider)
-        torch.cuda.synchronize()
-        torch.cuda.empty_cache()
-        print(f"Compiled {len(cases)} cases in {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
-    except BaseException:
-        all_compiled.abort()
-        raise
+    torch.cuda.set_stream(timing_stream())
+    runs = [CaseRun(*case) for case in shares[index]]
+    for provider in [*OURS, "unfiltered", "two_streams", *peers]:
+        for run in runs:
+            run.compile(provider)
+    torch.cuda.synchronize()
+    torch.cuda.empty_cache()
+    print(f"Compiled {len(runs)} cases in {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
     all_compiled.wait()
     with gpu, journal.open("a", buffering=1) as lines:
         for run in runs:
@@ -141,10 +136,10 @@ def main():
     options.output.write_text(json.dumps(describe_machine()) + "\n")
     os.environ.update(TORCHINDUCTOR_COMPILE_THREADS="1", OMP_NUM_THREADS="1")
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(count, context) as pool:
-        shared = (manager.Barrier(count), manager.Lock(), options.output)
-        for future in [pool.submit(work, share, options.peers, *shared) for share in shares]:
-            future.result()
+    # Not a pool: a process keeps some 5 GB for its graphs until it ends.
+    torch.multiprocessing.spawn(
+        work, (shares, options.peers, context.Barrier(count), context.Lock(), options.output), count
+    )
     return print_report(options.output)
 
 
