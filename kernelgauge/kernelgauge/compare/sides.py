@@ -163,9 +163,11 @@ class Failures:
         later = {run.id for run in sides.past if run.commit > sides.base and run.lane == lane}
         later -= {run.id for run in sides.head}
         commit_of = {run.id: run.commit for run in sides.past}
-        first = np.where(
-            self._layout.past.usable & ~self._layout.earlier, self._layout.past.commits[:, None], np.inf
-        ).min(0, initial=np.inf)
+        # A revised timer may check more, so what worked under an earlier one is yet to be tried.
+        current = np.array([not environment.is_revision_of(run.environment) for run in sides.past], bool)
+        usable, commits = self._layout.past.usable & current[:, None], self._layout.past.commits[:, None]
+        first = np.where(usable & ~self._layout.earlier, commits, np.inf).min(0, initial=np.inf)
+        worked = np.where((usable & self._layout.earlier).any(0), worked, -1)
         found = (
             one
             for one in sides.outcomes

@@ -133,7 +133,9 @@ def _undoes(timeline: Timeline, cell: AlertCell, old: AlertCell, min_effect: flo
     """Whether a move takes its series to where it was before an earlier change, and not well beyond."""
     back_at = timeline.position(old.recovered_commit_id)
     was_standing = back_at < 0 or back_at >= timeline.run(cell.base_run_id).commit - T.nearby_runs
-    before, size = old.before * old.scale, abs(old.after - old.before) * old.scale
+    # Between two revisions of a timer only ratios compare.
+    scale = old.scale / cell.scale if old.revision == cell.revision or not old.after else cell.before / old.after
+    before, size = old.before * scale, abs(old.after - old.before) * scale
     tolerance = abs(before) * max(min_effect, cell.noise, old.noise)
     left = (cell.after - before) * (1 if old.after > old.before else -1)
     is_back = -max(tolerance, T.near * size) <= left <= min(size / 2, tolerance)
@@ -166,12 +168,18 @@ def _moment(timeline: Timeline, finding: Finding) -> object:
 
 
 def _narrowest(finding: Finding, findings: Sequence[Finding]) -> Finding:
-    """A confirmed step within its range in which the same series went the same way in another lane, or else itself."""
+    """A step that ends within its range and in which the same series went the same way, or else itself.
+
+    That is one under another revision of the timer, or a confirmed one in another lane that also begins there.
+    """
     cells = [] if finding.drift or finding.cells[0].failure else finding.cells
-    lanes = {(cell.series_id, cell.worse): cell.lane for cell in cells}
-    within = (one for one in findings if finding.base_commit <= one.base_commit < one.commit < finding.commit)
-    alike = (one for one in within if any(lanes.get((c.series_id, c.worse), c.lane) != c.lane for c in one.cells))
-    return next((one for one in alike if one.confirmed and not one.drift), finding)
+    own = {(cell.series_id, cell.worse): cell for cell in cells}
+    for one in (one for one in findings if finding.base_commit < one.commit < finding.commit and not one.drift):
+        pairs = [(cell, twin) for cell in one.cells if (twin := own.get((cell.series_id, cell.worse)))]
+        within = one.confirmed and finding.base_commit <= one.base_commit < one.commit
+        if any(within if a.lane != b.lane else (a.revision, a.scale) != (b.revision, b.scale) for a, b in pairs):
+            return one
+    return finding
 
 
 class Attempts(NamedTuple):
@@ -237,7 +245,9 @@ def _episodes(history: History, cell_id: int, tried: Attempts, rows: list[int], 
         if confirmed or (own[0] == len(rows) - 1 and not flaky):
             elsewhere = [runs[row] for row in np.flatnonzero(tried.worked) if runs[row].lane != first.lane]
             upgraded = any(run.environment.differs_from(first.environment) for run in ([base] if own[0] else elsewhere))
-            cause: Cause = "environment" if upgraded else "code" if base.commit < first.commit else "unknown"
+            # A timer's revision may check more, and so find what was wrong all along.
+            is_code = base.commit < first.commit and not first.environment.is_revision_of(base.environment)
+            cause: Cause = "environment" if upgraded else "code" if is_code else "unknown"
             cell = AlertCell(cell_id, base.id, first.id, failure=min(statuses.values()))  # an error before a timeout
             yield _Episode(first, base, confirmed, cause, cell._replace(lane=_lane_name(history, tried, first)))
 

@@ -165,11 +165,11 @@ class History:
         return card_numbers(self.runs)
 
     @cached_property
-    def columns_of_series(self) -> dict[tuple[int, int], list[int]]:
-        """By series id and lane, with the newest revision last."""
-        columns = defaultdict(list)
+    def _columns_of_series(self) -> dict[tuple[int, int], dict[int, int]]:
+        """By series id and lane, and then by revision."""
+        columns: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
         for column, (series_id, one) in enumerate(zip(self.columns.ids.tolist(), self.window.series, strict=True)):
-            columns[series_id, one.lane].append(column)
+            columns[series_id, one.lane][one.revision] = column
         return dict(columns)
 
     @cached_property
@@ -185,9 +185,18 @@ class History:
         return lane_names(run for run in self.runs if run.lane in own) if len(own) > 1 else {}
 
     def column_of(self, cell: AlertCell) -> int | None:
-        """The one in which an alert's cell goes on."""
-        columns = self.columns_of_series.get((cell.series_id or 0, self.timeline.run(cell.run_id).lane))
-        return columns[-1] if columns and self.window.series[columns[-1]].revision >= cell.revision else None
+        """The one in which an alert's cell goes on: that of its timer's revision, until another has taken over."""
+        columns = self.columns_by_revision(cell)
+        if (own := columns.get(cell.revision)) is None:
+            return columns[max(columns)] if max(columns, default=0) > cell.revision else None
+        if len(columns) == 1 or self.cut_after[own]:
+            return own
+        last = self.ranks[:, own].argmax()
+        since = {column: self.ranks[-1, column] - self.ranks[last, column] for column in columns.values()}
+        return next((column for column, runs in since.items() if runs >= T.confirm_runs_amid_outliers), own)
+
+    def columns_by_revision(self, cell: AlertCell) -> dict[int, int]:
+        return self._columns_of_series.get((cell.series_id or 0, self.timeline.run(cell.run_id).lane), {})
 
     def row(self, run_id: int) -> int:
         """The run's row, or else that of the next run in the window."""

@@ -55,6 +55,10 @@ class Environment:
     def revision(self, timer: str) -> int:
         return next((revision for name, revision in self.revisions if name == timer), 1)
 
+    def is_revision_of(self, other: Environment) -> bool:
+        """Whether its timers are newer than any of the other's."""
+        return max(dict(self.revisions).values(), default=1) > max(dict(other.revisions).values(), default=1)
+
     def without(self, names: Collection[str]) -> Environment:
         return replace(self, versions=tuple(pair for pair in self.versions if pair[0] not in names)) if names else self
 

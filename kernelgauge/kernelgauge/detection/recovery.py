@@ -36,7 +36,7 @@ class Recovery:
     def rows_of_any(self, cells: list[AlertCell]) -> list[int]:
         """The rows that tried any of the cells, even if it failed there."""
         history = self._history
-        columns = [column for column in map(history.column_of, cells) if column is not None]
+        columns = [column for cell in cells for column in history.columns_by_revision(cell).values()]
         rows = set(np.flatnonzero(np.isfinite(history.window.values[:, columns]).any(1)).tolist())
         for cell in (cell for cell in cells if cell.cell_id in self._attempts):
             rows.update(self._attempts[cell.cell_id].rows(history, history.timeline.run(cell.run_id).lane))
@@ -110,14 +110,29 @@ class Recovery:
         return bool(history.cut_after[column]) and position >= history.runs[history.last_row[column]].commit
 
     def _rescaled(self, cell: AlertCell, column: int) -> AlertCell:
-        """A revised timer reads another level, which its first runs tell."""
+        """Another revision of the timer reads another level, which the runs around their first meeting tell."""
         window = self._history.window
         if window.series[column].revision == cell.revision or cell.recovered_commit_id or not cell.after:
             return cell
-        first = window.values[np.isfinite(window.values[:, column]), column][: T.confirm_runs_amid_outliers]
-        if len(first) < T.confirm_runs_amid_outliers:
+        own, start = self._history.columns_by_revision(cell).get(cell.revision), self._history.row(cell.run_id)
+        new, old = (
+            np.empty(0, int) if one is None else start + np.flatnonzero(np.isfinite(window.values[start:, one]))
+            for one in (column, own)
+        )
+        if len(new) < T.confirm_runs_amid_outliers:
             return cell
-        return cell._replace(revision=window.series[column].revision, scale=float(np.median(first)) / cell.after)
+        meeting = max(new[0], *old[:1], start) - 0.5
+        was = self._level_near(meeting, old, own) / cell.scale if own is not None and len(old) else cell.after
+        scale = self._level_near(meeting, new, column) / (was or cell.after)
+        return cell._replace(revision=window.series[column].revision, scale=scale)
+
+    def _level_near(self, place: float, rows: Ints, column: int) -> float:
+        """Of the few nearest rows, without those beyond a change of the kernels, which may be the fix."""
+        window = self._history.window
+        rows = rows[np.argsort(np.abs(rows - place), kind="stable")[: T.confirm_runs_amid_outliers]]
+        if window.fingerprints is not None:
+            rows = rows[window.fingerprints[rows, column] == window.fingerprints[rows[0], column]]
+        return float(np.median(window.values[rows, column]))
 
     def _follow_failure(self, cell: AlertCell) -> AlertCell:
         history, tried = self._history, self._attempts.get(cell.cell_id)

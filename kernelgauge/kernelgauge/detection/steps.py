@@ -52,7 +52,7 @@ def _settle(tracks: Tracks, track: Ints, column: Ints, start_prior: Floats) -> l
     settled: list[Steps] = []
     for rounds_left in reversed(range(MOST_ROUNDS)):
         steps = weigh(tracks, track, column, start_prior)
-        weak = _weak(steps)
+        weak = _weak(steps, tracks.rebuilt[track, column])
         if not rounds_left or not len(track):
             return [*settled, select(steps, ~weak)]
         # Of two weak neighbours only the weaker goes: the other may be sound without it.
@@ -71,9 +71,11 @@ def _settle(tracks: Tracks, track: Ints, column: Ints, start_prior: Floats) -> l
     return settled
 
 
-def _weak(steps: Steps) -> Flags:
+def _weak(steps: Steps, rebuilt: Flags) -> Flags:
     follows = np.append(False, steps.track[1:] == steps.track[:-1])[: len(steps.track)]
     brief = (steps.runs_before < T.baseline_runs) & ~(follows & np.roll(_stairs(steps), 1))
+    # A first run may be a stray, unless other kernels explain the slowdown. It is all that a revised timer has.
+    brief &= follows | ~(rebuilt & (steps.size > 0))
     return np.asarray(
         ~(steps.log_odds >= T.suspect_log_odds) | (brief & ~follows) | _lesser_of_spike(steps, brief & follows)
     )

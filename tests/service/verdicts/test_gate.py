@@ -260,6 +260,17 @@ def test_a_timeout_at_the_base_excuses_no_wrong_result(gate):
     assert gate(past, proposed(100, 4, edit=ending_in("incorrect")))["verdict"] == "fail"
 
 
+def test_what_only_a_revised_timer_finds_wrong_is_blamed_on_no_commit_or_open_pull_request(gate, sqlite_server):
+    def revised(document):
+        return document | {"results": [one | {"timer_revision": 2} for one in document["results"]]}
+
+    past = [*history(range(6)), revised(measured(6, edit=ending_in("incorrect")))]
+
+    answer = gate(past, revised(proposed(100, 3, edit=ending_in("incorrect"))))
+    assert outline(answer) == ("pass", ("inherited", "silu_and_mul"))
+    assert [(alert["kind"], alert["cause"]) for alert in sqlite_server.items("/alerts")] == [("failure", "unknown")]
+
+
 def test_a_nightly_cell_that_crashed_at_its_last_run_is_inherited(gate):
     past = [measured(0), measured(1, edit=ending_in("error")), *history(range(2, 40), edit=left_out)]
 
