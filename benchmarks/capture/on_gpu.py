@@ -87,7 +87,7 @@ def show_library(session, name, checkout, *, retime):
     by_script = [[one for one in timed if document.origin.sources.get(one.benchmark) == script] for script in scripts]
     for script, results in zip(scripts, by_script, strict=True):
         prints = [one.fingerprint.kernels for one in results if one.fingerprint]
-        hashed = sum(all(kernel.code_hash for kernel in kernels) for kernels in prints)
+        hashed = sum(all(kernel.code_hash for kernel in kernels if kernel.grid) for kernels in prints)
         print(f"  {script}: {len(results)} times, {len(prints)} with a fingerprint, {hashed} with all code hashes")
         for one in results[:1]:
             print(f"    such as {one.cell}: {one.value:.4g} {one.unit} by {one.timer}")

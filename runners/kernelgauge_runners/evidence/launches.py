@@ -8,7 +8,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from ctypes import byref, c_char_p, c_int, c_uint32, c_void_p
+from ctypes import CDLL, byref, c_char_p, c_int, c_uint32, c_void_p
 from dataclasses import replace
 from functools import cache, partial
 
@@ -16,7 +16,13 @@ from kernelgauge_runners.evidence import machine_code
 from kernelgauge_runners.evidence.triton_code import identify
 from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.cuda_driver import DriverError, Launch
-from kernelgauge_runners.timers.cupti_library import can_detach, detach_cupti, load_cupti
+from kernelgauge_runners.timers.cupti_library import (
+    can_detach,
+    detach,
+    detach_torchs_cupti,
+    preferred_cupti,
+    torchs_cupti,
+)
 
 PROFILE_VARIABLE = "KERNELGAUGE_PROFILE"  # the process runs under Nsight Compute
 
@@ -46,7 +52,7 @@ def launches_of(call: Callable[[], object], prepare: Callable[[], object], profi
 
 
 def trace_launches(call: Callable[[], object]) -> list[Launch] | None:
-    """Make the call, and return its launches. Return None, without a call, if CUPTI cannot be listened to."""
+    """Make the call, and return its launches if they could be followed. Where CUPTI is not to be had, make none."""
     import torch
 
     with ExitStack() as stack:
@@ -89,12 +95,12 @@ class _Trace:
         self._stream = 0
         self._failed = False
 
-    def on_driver_call(self, _: int, __: int, callback_id: int, data: int) -> None:
+    def on_driver_call(self, kind: str, data: int) -> None:
         if not self.is_open or self._failed:
             return
         site, parameters, symbol = struct.unpack("I12xQ8xQ", ctypes.string_at(data, 40))  # of CUpti_CallbackData
         if site == _ENTER:
-            launch, stream = _read_launch(_kinds()[callback_id], parameters, symbol)
+            launch, stream = _read_launch(kind, parameters, symbol)
             self._stream = self._current_stream() if stream is None else stream
             self._seen.append((launch, []))
         try:
@@ -127,32 +133,40 @@ def _read_launch(kind: str, parameters: int, symbol: int) -> tuple[Launch, int |
 
 
 @contextmanager
-def _listening(listener: Callable[[int, int, int, int], None]) -> Iterator[bool]:
-    cupti, subscriber, callback = load_cupti(), c_void_p(), _Callback(listener)
-    if cupti is None or not can_detach():  # or it would move the timings that follow
-        yield False
-        return
-    if is_refused := cupti.cuptiSubscribe(byref(subscriber), callback, None):
-        detach_cupti()  # it takes one subscriber, and a script's `torch.profiler` stays one after its trace
-        is_refused = cupti.cuptiSubscribe(byref(subscriber), callback, None)
-    if is_refused:
+def _listening(listener: Callable[[str, int], None]) -> Iterator[bool]:
+    kinds: dict[int, str] = {}
+    subscriber = c_void_p()
+    callback = _Callback(lambda _, __, callback_id, data: listener(kinds[callback_id], data))
+    cupti = next(
+        (one for one in _candidates() if one and not one.cuptiSubscribe(byref(subscriber), callback, None)), None
+    )
+    if cupti is None:
         yield False
         return
     try:
-        for callback_id in _kinds():
+        kinds |= _kinds(cupti)
+        for callback_id in kinds:
             cupti.cuptiEnableCallback(1, subscriber, _DRIVER_API, callback_id)
         yield True
     finally:
         cupti.cuptiUnsubscribe(subscriber)
-        detach_cupti(was_free=True)
+        detach(cupti)
+
+
+def _candidates() -> Iterator[CDLL | None]:
+    """The copies of CUPTI to try in turn. The driver takes one subscriber among them all."""
+    if can_detach():  # or it would move the timings that follow
+        yield from (preferred_cupti(), torchs_cupti())
+        detach_torchs_cupti()  # a script's `torch.profiler` stays the subscriber after its trace
+        yield torchs_cupti()
 
 
 @cache
-def _kinds() -> dict[int, str]:
+def _kinds(cupti: CDLL) -> dict[int, str]:
     """The driver's calls that put work on the GPU, by their ids in CUPTI."""
-    cupti, name, kinds = load_cupti(), c_char_p(), {}
+    name, kinds = c_char_p(), {}
     for callback_id in range(_CALLBACK_IDS):
-        is_known = cupti and cupti.cuptiGetCallbackName(_DRIVER_API, callback_id, byref(name)) == 0
+        is_known = cupti.cuptiGetCallbackName(_DRIVER_API, callback_id, byref(name)) == 0
         if is_known and (found := _KINDS.match((name.value or b"").decode())):
             kinds[callback_id] = str(found.lastgroup)
     return kinds

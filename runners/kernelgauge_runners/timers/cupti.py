@@ -23,7 +23,7 @@ from torch.profiler import ProfilerActivity, profile, record_function
 
 from kernelgauge_runners.timers.clock import measure_clock, throttle_guard
 from kernelgauge_runners.timers.cuda_driver import Launch
-from kernelgauge_runners.timers.cupti_library import detach_cupti
+from kernelgauge_runners.timers.cupti_library import detach_torchs_cupti
 from kernelgauge_runners.timers.gpu import flush_l2
 from kernelgauge_runners.timers.sampling import Sample, StoppingRule, Timing, sample_interleaved
 
@@ -80,7 +80,7 @@ def profile_interleaved(calls: Sequence[ProfiledCall], rule: StoppingRule = _RUL
     try:
         timings = sample_interleaved(samplers, throttle_guard(), trace.recording)
     finally:
-        detach_cupti()
+        detach_torchs_cupti()
     return [Profiled(timings[index], sampler.launches) for index, sampler in samplers.items()]
 
 

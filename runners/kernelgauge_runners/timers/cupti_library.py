@@ -1,12 +1,13 @@
-"""The CUPTI that torch has loaded, and how to detach it from the process.
+"""The copies of CUPTI that a process can use, and how to detach one.
 
-Once anything has used it, it stays attached, and adds 0.4 µs to each kernel of a graph and some time to each launch.
+Once anything has used a copy, it stays attached, and adds 0.4 µs to each kernel of a graph and some time to a launch.
 """
 
 from __future__ import annotations
 
 import ctypes
-import re
+import importlib.util
+import os
 import sys
 from contextlib import suppress
 from functools import cache
@@ -14,30 +15,46 @@ from pathlib import Path
 
 
 @cache
-def load_cupti() -> ctypes.CDLL | None:
+def torchs_cupti() -> ctypes.CDLL | None:
     with suppress(OSError):
-        found = re.search(r"/.*/libcupti\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
-        return ctypes.CDLL(found[0]) if found else None
+        return ctypes.CDLL(f"libcupti.so.{_cuda_version()[0]}", os.RTLD_NOLOAD)
     return None
+
+
+@cache
+def preferred_cupti() -> ctypes.CDLL | None:
+    """Torch's copy, or Triton's version 12 in place of a later one.
+
+    Version 13 shuts out every other copy for good, even once it is detached. Triton's profiler could then not start.
+    """
+    if _cuda_version()[0] > 12 and (triton := importlib.util.find_spec("triton")) and triton.origin:
+        with suppress(OSError):
+            return ctypes.CDLL(str(Path(triton.origin).parent / "backends/nvidia/lib/cupti/libcupti.so.12"))
+    return torchs_cupti()
 
 
 def can_detach() -> bool:
     """Before CUDA 12.6, that crashes a process that has used graphs."""
     import torch
 
-    if not (torch.version.cuda and load_cupti()):
-        return False
-    version = tuple(map(int, torch.version.cuda.split(".")[:2]))
-    return version >= (12, 6) and not torch._C._autograd._profiler_enabled()
+    return _cuda_version() >= (12, 6) and torchs_cupti() is not None and not torch._C._autograd._profiler_enabled()
 
 
-def detach_cupti(*, was_free: bool = False) -> None:
-    """Do so if it is safe. Whatever needs CUPTI next attaches it again, which takes some 10 ms.
-
-    Unless CUPTI `was_free` of subscribers, Triton's profiler may be running, and that needs it to stay.
-    """
+def detach(cupti: ctypes.CDLL) -> None:
+    """Whatever needs this copy next attaches it again, which takes some 10 ms."""
     import torch
 
-    if can_detach() and (was_free or "triton.profiler" not in sys.modules) and (cupti := load_cupti()):
-        torch.cuda.synchronize()
-        cupti.cuptiFinalize()
+    torch.cuda.synchronize()
+    cupti.cuptiFinalize()
+
+
+def detach_torchs_cupti() -> None:
+    """Do so if it is safe. Triton's profiler may have been told to use the same copy, and needs it to stay."""
+    if can_detach() and "triton.profiler" not in sys.modules and (cupti := torchs_cupti()):
+        detach(cupti)
+
+
+def _cuda_version() -> tuple[int, ...]:
+    import torch
+
+    return tuple(map(int, (torch.version.cuda or "0").split(".")[:2]))

@@ -19,7 +19,7 @@ from kernelgauge_runners.evidence.machine_code import code_in_file
 from kernelgauge_runners.timers import cuda_driver
 from kernelgauge_runners.timers.capture import timing_stream
 from kernelgauge_runners.timers.copies import Inputs
-from kernelgauge_runners.timers.cupti_library import load_cupti
+from kernelgauge_runners.timers.cupti_library import preferred_cupti
 from kernelgauge_runners.timers.graph import GraphSampler
 from kernelgauge_runners.timers.workload import run_trial
 
@@ -66,7 +66,7 @@ CALLS = {
     "inductor": torch.compile(lambda x: x.sin() * x),
 }
 
-cupti, subscriber = load_cupti(), ctypes.c_void_p()
+cupti, subscriber = preferred_cupti(), ctypes.c_void_p()
 assert cupti.cuptiSubscribe(ctypes.byref(subscriber), note_module, None) == 0
 assert cupti.cuptiEnableCallback(1, subscriber, RESOURCE, MODULE_LOADED) == 0
 torch.cuda.set_stream(timing_stream())

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from kernelgauge.document.parsing import parse_document
+from tests.support.capturing import capture, write
 from tests.support.commands import KERNELGAUGE
 from tests.support.paired import CostedProject
 
@@ -27,6 +28,21 @@ for rows in (2048, 4096):
     with torch.profiler.profile() as profile:
         y.sum().item()
     print("profiled", any(event.device_time_total for event in profile.key_averages()))
+"""
+PROTON_SCRIPT = """
+import torch
+from triton.testing import do_bench
+
+x = torch.randn(2**24, device="cuda")
+before_ms = do_bench(lambda: x + 1)
+import triton.profiler as proton
+proton.start("profile")
+during_ms = do_bench(lambda: x + 1)
+with proton.scope("later"):
+    x.sin()
+torch.cuda.synchronize()
+proton.finalize()
+after_ms = do_bench(lambda: x + 1)
 """
 
 
@@ -85,6 +101,16 @@ def test_an_ordinary_user_captures_machine_code_beside_the_scripts_own_profiler(
         assert (finished.returncode, finished.stdout.count("profiled True")) == (0, 2), finished.stderr
         results = parse_document((folder / "run.json").read_bytes()).results
     assert [result.fingerprint.kernels[0].instructions["load_128"] > 0 for result in results] == [True, True]
+
+
+def test_tritons_profiler_starts_after_a_timer_call_and_keeps_its_trace_across_one(tmp_path):
+    captured = capture(tmp_path, write(tmp_path, "bench.py", PROTON_SCRIPT))
+    assert captured.returncode == 0, captured.stdout + captured.stderr
+    before, during, after = captured.results
+    assert before.fingerprint.kernels[0].code_hash
+    assert (during.fingerprint, after.fingerprint) == (None, before.fingerprint)
+    assert after.value == pytest.approx(before.value, rel=0.05)
+    assert "sin_kernel" in (tmp_path / "profile.hatchet").read_text()
 
 
 def test_a_script_is_explained_with_counters(tmp_path):
