@@ -75,7 +75,8 @@ def _weak(steps: Steps, rebuilt: Flags) -> Flags:
     follows = np.append(False, steps.track[1:] == steps.track[:-1])[: len(steps.track)]
     brief = (steps.runs_before < T.baseline_runs) & ~(follows & np.roll(_stairs(steps), 1))
     # A first run may be a stray, unless other kernels explain the slowdown. It is all that a revised timer has.
-    brief &= follows | ~(rebuilt & (steps.size > 0))
+    # In a longer track, that run is only where the window begins.
+    brief &= follows | ~(rebuilt & (steps.size > 0) & (steps.age < T.depth // 2 - 1))
     return np.asarray(
         ~(steps.log_odds >= T.suspect_log_odds) | (brief & ~follows) | _lesser_of_spike(steps, brief & follows)
     )

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from kernelgauge.detection.detector import detect
+from kernelgauge.detection.thresholds import T
 from tests.core.detection.histories import History, matrix
 
 RUNS = 44
@@ -45,3 +47,11 @@ def test_in_a_pool_that_is_half_upgraded_an_alert_lasts_as_long_as_its_slowdown(
     assert in_the_end(upgraded(runs, seed=seed)) == []
     assert in_the_end(upgraded(runs, (24, 1.2), seed=seed)) == [(24, "confirmed")]
     assert in_the_end(upgraded(runs, (24, 1.2), (34, 1 / 1.2), seed=seed)) == [(24, "recovered")]
+
+
+@pytest.mark.parametrize(("runs", "commits"), [(12, [1]), (T.depth, [])])
+def test_the_first_run_of_a_full_window_is_no_baseline(runs, commits):
+    history = History(runs).scale(1, 1.1, "norm")
+    history.fingerprints[:] = 1
+    history.fingerprints[1:, history.cells("norm")] = 2
+    assert [change.commit for change in detect(history.baseline())] == commits
