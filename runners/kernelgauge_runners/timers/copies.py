@@ -107,6 +107,7 @@ class Inputs:
         self.has_objects = len(others) > len(self.shared) + len(self.copied)
         self.shared |= {path: value for path, value in bound.items() if id(value) not in holders}
         self._classes = {path: type(value) for path, value in others.items() if path not in self.shared}
+        self._generators = {one: one.get_state() for one in self.shared.values() if isinstance(one, torch.Generator)}
         self.by_id = {id(tensor): tensor for tensor in self.copied.values()}
         self.storage_keys = {key: storage_key(tensor) for key, tensor in self.by_id.items() if has_storage(tensor)}
         self.storages = storages_of(map(self.by_id.__getitem__, self.storage_keys))
@@ -117,6 +118,11 @@ class Inputs:
             if key not in self.storage_keys or not is_simple_tensor(tensor)
         }
         self.nbytes = sum(content.numel() for content in self.storages.values())
+
+    def rewind_generators(self) -> None:
+        """So that a checked call draws the same numbers as the reference's."""
+        for generator, state in self._generators.items():
+            generator.set_state(state)
 
     def common(self) -> dict[str, Any]:
         """What the calls so far have had in common, although each had its own copy of the arguments."""

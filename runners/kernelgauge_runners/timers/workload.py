@@ -131,6 +131,7 @@ def warm_up(function: Function, inputs: Inputs) -> None:
 def call_once(function: Function, inputs: Inputs) -> Outcome:
     copies = Copies(inputs)
     (call,) = _workload(function, inputs).calls_on(copies)
+    inputs.rewind_generators()
     call.prepare()
     return call.outcome(call.run(), copies, copies.written())
 
@@ -151,6 +152,7 @@ def _run_trial(workload: Workload, device: str) -> Trial:
     copies = Copies(workload.inputs)
     (call,) = workload.calls_on(copies)
     copies.restore(workload.written)
+    workload.inputs.rewind_generators()
     counts_memory = device == "cuda" and torch.cuda.get_allocator_backend() == "native"
     prepared = 0
     if workload.output_gradients:

@@ -37,6 +37,15 @@ def test_tensors_outside_the_arguments_are_cold_or_named(run):
     assert launches(found["lazy"]) == 1
 
 
+def test_compiled_modules_optimizers_generators_and_activations_as_arguments():
+    results = Run(cells_of("training_suite.py", "trained", "activations"), device="cuda").measurement.results
+    assert {result.status for result in results} == {"ok"}, [result.message for result in results]
+    plain, compiled, _, activations = (result for result in results if result.metric == "latency")
+    assert {plain.timer, compiled.timer, activations.timer} == {"graph-cold"}
+    is_fused = [any("triton" in kernel.name for kernel in one.fingerprint.kernels) for one in (plain, compiled)]
+    assert is_fused == [False, True]
+
+
 def test_sustained_load_has_a_time_an_energy_and_a_clock():
     run = Run(
         cells_of("training_suite.py", "product", "long_and_small"), device="cuda", timers=("sustained", "graph-cold")

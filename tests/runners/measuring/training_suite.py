@@ -66,3 +66,24 @@ def product():
 @kg.benchmark(providers={"torch": lambda x: (torch.cuda._sleep(4_000_000), x.neg_())[1]})
 def long_and_small():
     return kg.Case(args=(torch.ones(8, device="cuda"),))
+
+
+def step(layer, x, optimizer, generator):
+    layer(x + torch.rand(x.shape, generator=generator, device=x.device)).square().mean().backward()
+    optimizer.step()
+
+
+@kg.benchmark(providers={"torch": step}, reference=step)
+@kg.axis("way", ["plain", "compiled", "own generator"])
+def trained(way, device):
+    layer = nn.Sequential(nn.Linear(256, 256, device=device), nn.GELU(), nn.Tanh())
+    if way == "compiled":
+        layer.compile()
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
+    generator = torch.Generator(device).manual_seed(1) if way == "own generator" else None
+    return kg.Case(args=(layer, torch.randn(64, 256, device=device), optimizer, generator))
+
+
+@kg.benchmark(providers={"torch": torch.Tensor.exp_}, reference=torch.Tensor.exp_)
+def activations(device):
+    return kg.Case(args=(nn.Linear(256, 256, device=device)(torch.randn(64, 256, device=device)),))

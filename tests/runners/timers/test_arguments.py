@@ -255,6 +255,14 @@ def test_what_a_module_returned_is_copied_and_checked_like_any_tensor():
     assert run_trial(torch.neg, Inputs(Case(args=(hidden,))), "cpu").workload.closure.tensors == {}
 
 
+def test_a_generator_gives_the_provider_the_numbers_that_the_reference_gets():
+    def draw(count):
+        return lambda generator: torch.rand(count, generator=generator)[-4:]
+
+    assert difference(draw(4), draw(4), torch.Generator()) is None
+    assert "The result differs" in difference(draw(8), draw(4), torch.Generator())
+
+
 def test_a_step_that_is_smaller_than_the_tolerance_must_still_be_taken():
     def step(size):
         return lambda weights: weights.sub_(size).dim()

@@ -139,7 +139,7 @@ class _CaseRun:
     def _check_cells(self, cells: list[Cell]) -> None:
         """Make the inputs that these cells share, call the reference, and check each cell against it."""
         inputs = expected = None
-        with self._step(cells, "the case function", shared=True):
+        with self._step(cells, "the case function", shared=True), self._tuning():
             seed(cells[0], self._device)
             inputs = Inputs(self._benchmark.make_case(cells[0], self._device))
         if inputs and self._benchmark.reference:
@@ -153,8 +153,9 @@ class _CaseRun:
 
     def _check(self, cell: Cell, inputs: Inputs, expected: Outcome | None) -> None:
         meter = CompileMeter()
-        function = self._benchmark.make_function(cell, self._device)
         with self._tuning():
+            function = self._benchmark.make_function(cell, self._device)
+        with self._tuning():  # anew, as only now may torch.compile have been imported
             warm_up(function, inputs)
         backlog_us = synchronize(self._device)
         if seconds := meter.seconds():
