@@ -51,7 +51,7 @@ def run(command: list[str], has_evidence: bool) -> tuple[float, dict[tuple[str, 
 def compare_launches() -> None:
     """In one process, which is steadier than whole runs: a small kernel's times before and after fingerprints."""
     import torch
-    from triton.testing import do_bench_cudagraph
+    from triton.testing import do_bench, do_bench_cudagraph
 
     from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
 
@@ -63,10 +63,17 @@ def compare_launches() -> None:
 
     times()
     before = times()
-    if not take_fingerprint(launch, int):
-        sys.exit("CUPTI could not be listened to.")
-    seconds = np.median(timeit.repeat(lambda: take_fingerprint(launch, int), number=1, repeat=20))
-    print(f"a fingerprint under capture takes {1000 * seconds:.1f} ms")
+    for timer in (do_bench, do_bench_cudagraph):
+        seconds = []
+        for _ in range(10):
+            started = time.perf_counter()
+            timer(launch)
+            timed = time.perf_counter()
+            if not take_fingerprint(launch, int, timer=timer.__name__):
+                sys.exit(f"{timer.__name__} got no fingerprint.")
+            seconds.append((timed - started, time.perf_counter() - timed))
+        own, added = 1000 * np.median(seconds, axis=0)
+        print(f"{timer.__name__} takes {own:.1f} ms, and its fingerprint {added:.1f} ms: {added / own:+.1%}")
     for name, old, new in zip(("from the host", "in a graph"), before, times(), strict=True):
         print(f"  a launch {name} took {old:.3f} µs before, and {new:.3f} µs after: {new / old - 1:+.1%}")
 

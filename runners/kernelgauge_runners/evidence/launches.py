@@ -1,4 +1,4 @@
-"""Lists and times what one real call launches, where no CUDA graph can tell, by listening to CUPTI for that call."""
+"""Lists and times what one more call launches: from a CUDA graph of it, or by listening to CUPTI."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from ctypes import CDLL, byref, c_char_p, c_int, c_uint32, c_void_p
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 from kernelgauge_runners.evidence import machine_code
 from kernelgauge_runners.evidence.triton_code import identify
@@ -30,6 +31,7 @@ _DRIVER_API = 1
 _ENTER = 0
 _CALLBACK_IDS = 1024
 _HEAD_START_CYCLES = 3_000_000  # so that the GPU seldom waits for the host between two events
+_GRAPH_HEAD_START_CYCLES = 200_000
 _MOST_LAUNCHES = 10_000
 _KINDS = re.compile(
     r"cu(?:(?P<kernel_ex>LaunchKernelEx)|(?P<kernel>Launch(?:Cooperative)?Kernel)(?:_ptsz)?$"
@@ -39,16 +41,51 @@ _KINDS = re.compile(
 _Callback = ctypes.CFUNCTYPE(None, c_void_p, c_int, c_uint32, c_void_p)
 
 
-def launches_of(call: Callable[[], object], prepare: Callable[[], object], profiled: Sequence[Launch]) -> list[Launch]:
-    """The launches of one more call. Where CUPTI is not listened to, those that torch's profiler saw will do."""
+def launches_of(
+    call: Callable[[], object], prepare: Callable[[], object], profiled: Sequence[Launch], *, in_graph: bool = False
+) -> list[Launch]:
+    """`in_graph` says that a graph can hold the call. If nothing else tells, what torch's profiler saw will do."""
     if machine_code.is_wanted():
-        prepare()
-        if traced := trace_launches(call):
-            return traced
+        for find in [capture_launches, trace_launches] if in_graph else [trace_launches]:
+            prepare()
+            if found := find(call):
+                return found
     if not profiled:
         return []
     prepare()
     return identify(profiled, call)
+
+
+def capture_launches(call: Callable[[], object]) -> list[Launch] | None:
+    """Make the call in a graph, which costs a fraction of attaching CUPTI, and return its launches."""
+    import torch
+
+    from kernelgauge_runners.timers.capture import NotCapturableError, capture_graph
+
+    if not torch.version.cuda:
+        return None
+    with suppress(NotCapturableError, DriverError, torch.cuda.OutOfMemoryError):
+        own = torch.cuda.current_stream()
+        stream = _capture_stream(own.device_index) if own == torch.cuda.default_stream() else own
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream), capture_graph(own_pool=True) as graph:
+            call()
+            launches = cuda_driver.captured_launches(stream.cuda_stream)
+            copy = cuda_driver.GraphCopy(stream.cuda_stream)
+        # Even a single launch is run, since the script may read what the call has stored.
+        head_start = partial(torch.cuda._sleep, _GRAPH_HEAD_START_CYCLES)
+        times = copy.time_launches(own.cuda_stream, head_start)
+        del graph  # it owns the memory that the copy has used
+        return [replace(launch, us=us) for launch, us in zip(launches, times, strict=True)]
+    return None
+
+
+@cache
+def _capture_stream(index: int) -> Any:
+    """For the default stream, which cannot capture. It is always the same, as cuBLAS keeps a workspace for each."""
+    import torch
+
+    return torch.cuda.Stream(index)
 
 
 def trace_launches(call: Callable[[], object]) -> list[Launch] | None:

@@ -77,6 +77,7 @@ def test_the_real_marker_module(examples, package, module):
         "marker-graph",
         2**22,
     )
+    assert results[0].fingerprint.kernels[0].instructions
     assert statistics.median_high(results[0].samples) == pytest.approx(results[0].value)
     assert f"{results[0].value:.4f}" in captured.stdout.partition("bench_marker.scale")[0]
 

@@ -82,6 +82,7 @@ for library, call in CALLS.items():
     kernels = [launch for launch in graph if launch.function]
     found[library] = {
         "graph": fingerprint_of(graph),
+        "captured": fingerprint_of(launches.capture_launches(lambda call=call: call(x))),
         "traced": fingerprint_of(launches.trace_launches(lambda call=call: call(x))),
         "hashes": [code.hash for one in kernels for module in modules if (code := code_in_file(module, one.name))],
         "blocks": {demangle(one.name): fitting_blocks(one) for one in kernels},

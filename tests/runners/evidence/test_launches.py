@@ -65,3 +65,12 @@ def test_version_12_is_preferred(cupti, monkeypatch, cuda, is_tritons):
     pytest.importorskip("triton")
     monkeypatch.setattr(torch.version, "cuda", cuda)
     assert isinstance(cupti_library.preferred_cupti.__wrapped__(), ctypes.CDLL) == is_tritons
+
+
+@pytest.mark.parametrize(
+    ("in_graph", "captured", "kind"), [(True, 1, "graph"), (True, 0, "cupti"), (False, 1, "cupti")]
+)
+def test_a_graph_is_tried_first_where_it_can_hold_the_call(monkeypatch, in_graph, captured, kind):
+    monkeypatch.setattr(launches, "capture_launches", lambda _: ["graph"] * captured)
+    monkeypatch.setattr(launches, "trace_launches", lambda _: ["cupti"])
+    assert launches.launches_of(int, int, [], in_graph=in_graph) == [kind]

@@ -70,12 +70,13 @@ def test_the_code_is_what_cupti_saw_loaded_and_the_occupancy_is_the_drivers(libr
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_real_call_has_the_kernels_of_its_graph_also_between_two_profiles(libraries, library):
     found = libraries[library]
+    assert kernels_of(found["captured"]) == kernels_of(found["graph"])
     assert kernels_of(found["traced"]) == kernels_of(found["traced after"]) == kernels_of(found["graph"])
     names = {kernel["name"] for kernel in kernels_of(found["graph"])}
     assert names <= found["profiled"].keys() & found["profiled again"].keys()
 
 
-@pytest.mark.parametrize("source", ["graph", "traced"])
+@pytest.mark.parametrize("source", ["graph", "captured", "traced"])
 def test_shares_are_near_the_profilers(libraries, source):
     times, fingerprint = libraries["eager"]["profiled"], libraries["eager"][source]
     for kernel, share in zip(fingerprint["kernels"], fingerprint["shares"], strict=True):
@@ -111,6 +112,25 @@ def test_tritons_profiler_starts_after_a_timer_call_and_keeps_its_trace_across_o
     assert (during.fingerprint, after.fingerprint) == (None, before.fingerprint)
     assert after.value == pytest.approx(before.value, rel=0.05)
     assert "sin_kernel" in (tmp_path / "profile.hatchet").read_text()
+
+
+def test_a_graph_timers_fingerprint_leaves_the_scripts_results_and_memory_alone(tmp_path):
+    source = """
+        import torch
+        from triton.testing import do_bench_cudagraph
+
+        x, kept = torch.rand(1024, 1024, device="cuda", requires_grad=True), {}
+        for repeat in range(3):
+            forward_ms = do_bench_cudagraph(lambda: kept.update(sine=x.detach().sin()), rep=2)
+            backward_ms = do_bench_cudagraph(lambda: (x * x).sum().backward(), rep=2, grad_to_none=[x])
+            torch.testing.assert_close([kept["sine"], x.grad], [x.detach().sin(), 2 * x.detach()])
+            print("allocated", torch.cuda.memory_allocated())
+    """
+    script = write(tmp_path, "bench.py", source)
+    captured = capture(tmp_path, script)
+    assert captured.returncode == 0, captured.stdout + captured.stderr
+    assert all(result.fingerprint.kernels[0].code_hash for result in captured.results)
+    assert subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True) in captured.stdout
 
 
 def test_a_script_is_explained_with_counters(tmp_path):

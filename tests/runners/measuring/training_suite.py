@@ -68,6 +68,11 @@ def long_and_small():
     return kg.Case(args=(torch.ones(8, device="cuda"),))
 
 
+class Block(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).sigmoid().tanh()
+
+
 def step(layer, x, optimizer, generator):
     layer(x + torch.rand(x.shape, generator=generator, device=x.device)).square().mean().backward()
     optimizer.step()
@@ -76,7 +81,7 @@ def step(layer, x, optimizer, generator):
 @kg.benchmark(providers={"torch": step}, reference=step)
 @kg.axis("way", ["plain", "compiled", "own generator"])
 def trained(way, device):
-    layer = nn.Sequential(nn.Linear(256, 256, device=device), nn.GELU(), nn.Tanh())
+    layer = Block(256, 256, device=device)
     if way == "compiled":
         layer.compile()
     optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)

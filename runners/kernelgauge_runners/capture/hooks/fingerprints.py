@@ -10,9 +10,9 @@ from kernelgauge_runners.timers.cuda_driver import Launch
 
 
 def take_fingerprint(
-    function: Callable[[], object], prepare: Callable[[], object], profiled: Sequence[Launch] = ()
+    function: Callable[[], object], prepare: Callable[[], object], profiled: Sequence[Launch] = (), timer: str = ""
 ) -> dict[str, Any] | None:
-    """`profiled` are the launches as torch's profiler saw them, if it timed the call."""
+    """`profiled` are the launches as torch's profiler saw them, if it timed the call. Otherwise `timer` did."""
     # Nothing here may end the script: it has its timing, and did not ask for another call.
     with suppress(Exception):
         from kernelgauge_runners.evidence.fingerprint import fingerprint_of
@@ -25,6 +25,6 @@ def take_fingerprint(
                 function()
             return None
         with record_configs() as configs:
-            launches = launches_of(function, prepare, profiled)
+            launches = launches_of(function, prepare, profiled, in_graph="graph" in timer)
         return fingerprint_of(with_configs(launches, configs)) if launches else None
     return None

@@ -194,7 +194,7 @@ def _time(
         while innermost.inner:
             innermost = innermost.inner
         function = call.function() if call.can_retime() and not (current.timers or retiming.obstacle()) else None
-        current.fingerprint = function and take_fingerprint(function, call.prepare)
+        current.fingerprint = function and take_fingerprint(function, call.prepare, timer=innermost.method())
         current.timers.append(innermost.method())
         timing = call.timing
     per_millisecond = 1000 / parse_unit(call.unit).scale

@@ -1,7 +1,7 @@
 """Hooks SGLang's `marker` module: the cells of its benchmarks, and the samples of its timer.
 
 Both `sglang.kernels.jit.benchmark.marker` and `sglang.jit_kernel.benchmark.marker` are hooked. A cell keeps its
-samples, its bytes and FLOPs, and the reason of a `skip`.
+samples, its bytes and FLOPs, its fingerprint, and the reason of a `skip`.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
+from kernelgauge_runners.capture.hooks.retiming import obstacle
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.inside.recorder import Report, current_recorder, numbers_in, outcome_of
 from kernelgauge_runners.capture.journal import Timing
@@ -88,9 +90,17 @@ def _amount(result: object, name: str) -> float | None:
 def _watched(do_bench: Function) -> Function:
     @functools.wraps(do_bench)
     def watched_timer(*args: Any, **kwargs: Any) -> Any:
-        if current := current_recorder().open_cell:
-            current.timers.append("marker-graph" if kwargs.get("use_cuda_graph", True) else "marker-eager")
-        return do_bench(*args, **kwargs)
+        if not (current := current_recorder().open_cell):
+            return do_bench(*args, **kwargs)
+        current.timers.append("marker-graph" if kwargs.get("use_cuda_graph", True) else "marker-eager")
+        result = do_bench(*args, **kwargs)
+        current.fingerprint = None
+        if len(current.timers) == 1 and not obstacle():  # of two calls, either may be the one reported
+            function = args[0] if args else kwargs["fn"]
+            call = functools.partial(function, *kwargs.get("input_args", ()), **kwargs.get("input_kwargs", {}))
+            with sys.modules["torch"].cuda.stream(kwargs.get("stream")):
+                current.fingerprint = take_fingerprint(call, lambda: None, timer=current.timers[0])
+        return result
 
     return watched_timer
 
