@@ -16,7 +16,7 @@ _AMD_LAST_LEVEL_BYTES = 256 * 2**20  # the largest Infinity Cache. It lies behin
 _FIRST_DELAY_CYCLES = 100_000
 _MOST_ATTEMPTS = 8
 
-_LAUNCHES = 500
+_FIRST_LAUNCHES, _LATER_LAUNCHES = 500, 20  # widening the gap takes a few hundred, and 8 the next time
 
 
 def l2_bytes() -> int:
@@ -67,16 +67,25 @@ def time_with_events(
     return read
 
 
-@cache
 def settle_launch_gap(device_index: int) -> None:
-    """Bring the gap between a graph's kernels to its final size, before the first cell.
+    """Bring the gap between a graph's kernels to its wider size, before each cell.
 
-    Once a second stream has launched a few hundred kernels, the driver widens it by 0.35 µs, for good. That would read
-    as a 25% regression of a small kernel, caused by whichever cells ran before it.
+    Launches on a second stream widen it by 0.35 µs, and any process that comes to the GPU or leaves narrows it again.
+    That would move a small kernel by a quarter, depending on what had happened before.
     """
+    _use_both_streams(device_index)
+    _launch_on(torch.cuda.default_stream(device_index), _LATER_LAUNCHES)
+
+
+@cache
+def _use_both_streams(device_index: int) -> None:
     for stream in (torch.cuda.current_stream(), torch.cuda.default_stream(device_index)):
-        with torch.cuda.stream(stream):
-            scratch = torch.zeros(8, device=f"cuda:{device_index}")
-            for _ in range(_LAUNCHES):
-                scratch.neg_()
-        torch.cuda.synchronize()
+        _launch_on(stream, _FIRST_LAUNCHES)
+
+
+def _launch_on(stream: torch.cuda.Stream, count: int) -> None:
+    with torch.cuda.stream(stream):
+        scratch = torch.zeros(8, device=stream.device)
+        for _ in range(count):
+            scratch.neg_()
+    torch.cuda.synchronize(stream.device_index)

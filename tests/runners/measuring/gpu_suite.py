@@ -1,5 +1,7 @@
 """Providers that are awkward or dangerous on a real GPU."""
 
+import subprocess
+import sys
 import time
 
 import torch
@@ -124,7 +126,16 @@ def plain(size):
     return kg.Case(args=(torch.randn(size, device="cuda"),))
 
 
+VISITOR = """
+import ctypes
+driver = ctypes.CDLL("libcuda.so.1")
+assert driver.cuInit(0) == driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == 0
+"""
+
+
 @kg.benchmark(providers={"tiny": double, "forked": kg.Provider(build=lambda: on_side_stream(joined=True))})
 @kg.axis("turn", range(20))
 def tiny_then_forked(turn):
+    if turn == 10:
+        subprocess.run([sys.executable, "-c", VISITOR], check=True)
     return kg.Case(args=(torch.ones(1024, device="cuda"),))

@@ -119,7 +119,7 @@ def test_a_busy_neighbour_taints_cells_until_it_leaves(neighbour, monkeypatch):
     assert [result.tainted for result in leaves.measurement.results if result.timer] == [None, None]
 
 
-def test_forked_graphs_do_not_change_the_time_of_later_cells():
+def test_forked_graphs_and_a_passing_process_do_not_change_the_time_of_later_cells():
     cells = cells_of("gpu_suite.py", "tiny_then_forked")
     values = [result.value for result in Run(cells, device="cuda").all("tiny_then_forked", "tiny") if result.timer]
     assert len(values) == 20
