@@ -33,12 +33,10 @@ from kernelgauge_runners.measuring.worker.fresh_state import seed
 from kernelgauge_runners.planning.plan import select_cells
 from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import GRAPH_COLD
-from kernelgauge_runners.timers.clock import throttle_guard
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.cupti import time_with_cupti
 from kernelgauge_runners.timers.eager import EagerCalls
-from kernelgauge_runners.timers.graph import GraphSampler
-from kernelgauge_runners.timers.sampling import sample_interleaved
+from kernelgauge_runners.timers.graph import GraphSampler, sample_graphs
 from kernelgauge_runners.timers.workload import Workload, run_trial
 
 Record = dict[str, Any]
@@ -74,7 +72,7 @@ def timing_alone(timer: Callable[[Workload], float], planned: PlannedCell) -> Re
 
 
 def graph_cold(workload: Workload) -> float:
-    return sample_interleaved({0: GraphSampler(workload, cold=True)}, throttle_guard())[0].us
+    return sample_graphs({0: GraphSampler(workload, cold=True)})[0].us
 
 
 def peer(name: str, workload: Workload) -> float:

@@ -28,10 +28,8 @@ from kernelgauge.suite import Skip
 from kernelgauge_kernels import SUITES
 from kernelgauge_runners.measuring.worker.checking import find_difference
 from kernelgauge_runners.timers.capture import timing_stream
-from kernelgauge_runners.timers.clock import throttle_guard
 from kernelgauge_runners.timers.copies import Inputs
-from kernelgauge_runners.timers.graph import GraphSampler
-from kernelgauge_runners.timers.sampling import sample_interleaved
+from kernelgauge_runners.timers.graph import GraphSampler, sample_graphs
 from kernelgauge_runners.timers.workload import call_once, run_trial
 
 PACKAGES = ["torch", "triton", "flashinfer-python", "liger-kernel", "sglang", "sglang-kernel"]
@@ -77,8 +75,7 @@ class CaseRun:
         case = self.inputs("triton").case
         for name, (function, its_case) in baselines(self.benchmark.name, self.params, case).items():
             workloads[name] = run_trial(function, Inputs(its_case), "cuda").workload
-        samplers = {name: GraphSampler(one, cold=True) for name, one in workloads.items()}
-        timings = sample_interleaved(samplers, throttle_guard())
+        timings = sample_graphs({name: GraphSampler(one, cold=True) for name, one in workloads.items()})
         return {
             "benchmark": self.benchmark.name,
             "params": self.params,

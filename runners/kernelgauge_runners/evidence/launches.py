@@ -31,7 +31,6 @@ _DRIVER_API = 1
 _ENTER = 0
 _CALLBACK_IDS = 1024
 _HEAD_START_CYCLES = 3_000_000  # so that the GPU seldom waits for the host between two events
-_GRAPH_HEAD_START_CYCLES = 200_000
 _MOST_LAUNCHES = 10_000
 _KINDS = re.compile(
     r"cu(?:(?P<kernel_ex>LaunchKernelEx)|(?P<kernel>Launch(?:Cooperative)?Kernel)(?:_ptsz)?$"
@@ -73,8 +72,7 @@ def capture_launches(call: Callable[[], object]) -> list[Launch] | None:
             launches = cuda_driver.captured_launches(stream.cuda_stream)
             copy = cuda_driver.GraphCopy(stream.cuda_stream)
         # Even a single launch is run, since the script may read what the call has stored.
-        head_start = partial(torch.cuda._sleep, _GRAPH_HEAD_START_CYCLES)
-        times = copy.time_launches(own.cuda_stream, head_start)
+        times = copy.time_launches()
         del graph  # it owns the memory that the copy has used
         return [replace(launch, us=us) for launch, us in zip(launches, times, strict=True)]
     return None

@@ -21,6 +21,7 @@ _STATIC_SHARED_BYTES, _LOCAL_BYTES, _REGISTERS = 1, 3, 4
 _CLOCK_RATE = 13
 _SM_ATTRIBUTES = (16, 39, 106, 82, 81, 111, 75, 76)  # in the order of `SmLimits`
 _VERBOSE_DOT = 1
+_HEAD_START_CYCLES = 200_000  # for the host to submit a graph
 _DOT_KERNEL = re.compile(r"\| ([^\s|\\]+)\\<\\<\\<.*\n.*func handle\} \| \{(0x[0-9A-Fa-f]+)")
 
 
@@ -63,8 +64,11 @@ class GraphCopy:
         _call("cuGraphClone", byref(self._graph), _captured_graph(stream))
         weakref.finalize(self, _library().cuGraphDestroy, self._graph).atexit = False
 
-    def time_launches(self, stream: int, prepare: Callable[[], None]) -> list[float]:
+    def time_launches(self, prepare: Callable[[], None] = lambda: None) -> list[float]:
         """Run it once after `prepare`, with an event between each two launches, and return their microseconds."""
+        import torch
+
+        stream = torch.cuda.current_stream().cuda_stream
         nodes = _nodes(self._graph)  # in the order of their capture
         events = [_new_event() for _ in range(len(nodes) + 1)]
         ready = c_void_p()
@@ -77,6 +81,7 @@ class GraphCopy:
             _call("cuGraphInstantiateWithFlags", byref(ready), self._graph, c_uint64(0))
             _call("cuGraphUpload", ready, c_void_p(stream))  # or its first launch would wait for that
             prepare()
+            torch.cuda._sleep(_HEAD_START_CYCLES)
             _call("cuGraphLaunch", ready, c_void_p(stream))
             _call("cuStreamSynchronize", c_void_p(stream))
             is_launch = (_node_kind(node) in (_KERNEL_NODE, *_TRANSFER_NODES) for node in nodes)

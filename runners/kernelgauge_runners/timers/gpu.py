@@ -67,14 +67,15 @@ def time_with_events(
     return read
 
 
-def settle_launch_gap(device_index: int) -> None:
-    """Bring the gap between a graph's kernels to its wider size, before each cell.
+def settle_launch_gap() -> None:
+    """Bring the gap between a graph's kernels to its wider size.
 
     Launches on a second stream widen it by 0.35 µs, and any process that comes to the GPU or leaves narrows it again.
     That would move a small kernel by a quarter, depending on what had happened before.
     """
-    _use_both_streams(device_index)
-    _launch_on(torch.cuda.default_stream(device_index), _LATER_LAUNCHES)
+    index = torch.cuda.current_device()
+    _use_both_streams(index)
+    _launch_on(torch.cuda.default_stream(index), _LATER_LAUNCHES)
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -27,11 +27,12 @@ from kernelgauge_runners.timers.workload import (
     warm_up,
 )
 
+_Key = TypeVar("_Key")
+
 _INTEGER_POISON = 0x5B
 _NOTABLE_TEMPORARY_BYTES = 2**20
 _LONGEST_SAMPLE_US = 8_000  # well short of the load that makes a card lower its clock
 _HOST_US = 500  # what the launches of a short call may take
-_HEAD_START_CYCLES = 200_000  # for the host to submit a graph
 _MOST_NAMES = 5
 
 
@@ -45,7 +46,6 @@ class GraphSampler:
     rule = StoppingRule(precision=0.001, budget_us=1_500, overhead_us=60, trim=0.15)
 
     def __init__(self, workload: Workload, *, cold: bool, times_launches: bool = False) -> None:
-        settle_launch_gap(torch.cuda.current_device())
         self._workload = workload
         self._cold = cold
         self._times_launches = times_launches
@@ -101,15 +101,10 @@ class GraphSampler:
 
     def timed_launches(self) -> list[cuda_driver.Launch]:
         """The launches of one call. With `times_launches`, if they differ, each has its time from one more call."""
-
-        def prepare() -> None:
-            self.prepare()
-            torch.cuda._sleep(_HEAD_START_CYCLES)
-
         launches, first_call, self._first_call = self.launches or [], self._first_call, None
         if first_call:
             with suppress(cuda_driver.DriverError):
-                times = first_call.time_launches(torch.cuda.current_stream().cuda_stream, prepare)
+                times = first_call.time_launches(self.prepare)
                 rest_after(sum(times))
                 return [replace(launch, us=us) for launch, us in zip(launches, times, strict=True)]
         return launches
@@ -171,6 +166,12 @@ def _warm_calls(workload: Workload) -> int:
     return min(workload.calls, fitting) or workload.calls
 
 
+def sample_graphs(samplers: Mapping[_Key, GraphSampler]) -> dict[_Key, Timing]:
+    """A timing for each graph, whatever the GPU has done before."""
+    settle_launch_gap()
+    return sample_interleaved(samplers, throttle_guard())
+
+
 def time_interleaved(functions: Mapping[str, Function], case: Case) -> dict[str, Timing]:
     """Each function's timing, on its own copies of the case's arguments.
 
@@ -183,4 +184,4 @@ def time_interleaved(functions: Mapping[str, Function], case: Case) -> dict[str,
         for name, function in functions.items():
             warm_up(function, inputs)
             samplers[name] = GraphSampler(run_trial(function, inputs, "cuda").workload, cold=True)
-        return sample_interleaved(samplers, throttle_guard())
+        return sample_graphs(samplers)

@@ -14,6 +14,7 @@ from typing import Protocol, TypeVar
 import torch
 
 from kernelgauge_runners.timers.clock import measure_clock
+from kernelgauge_runners.timers.gpu import settle_launch_gap
 
 _Item = TypeVar("_Item")
 
@@ -51,6 +52,7 @@ class Sustained:
 
 def sustain(calls: Replayable, joules: Callable[[], float | None]) -> Sustained:
     """Replay the calls without a break, and measure time and power. `joules` reads the card's energy counter."""
+    settle_launch_gap()
     load = _Load(calls)
     load.run_for(_WARM_UP_SECONDS)
     stopped = threading.Event()

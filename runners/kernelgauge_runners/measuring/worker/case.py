@@ -34,11 +34,11 @@ from kernelgauge_runners.timers import (
 )
 from kernelgauge_runners.timers.autotuning import record_configs, steady_autotuning, with_configs
 from kernelgauge_runners.timers.capture import NotCapturableError
-from kernelgauge_runners.timers.clock import rest_after, throttle_guard
+from kernelgauge_runners.timers.clock import rest_after
 from kernelgauge_runners.timers.copies import Inputs
 from kernelgauge_runners.timers.cupti import NoGpuWorkError, ProfiledCall, profile_interleaved
 from kernelgauge_runners.timers.eager import EagerCalls, WallClockSampler
-from kernelgauge_runners.timers.graph import GraphSampler
+from kernelgauge_runners.timers.graph import GraphSampler, sample_graphs
 from kernelgauge_runners.timers.sampling import Timing, sample_interleaved
 from kernelgauge_runners.timers.sustained import sustain
 from kernelgauge_runners.timers.workload import (
@@ -205,10 +205,11 @@ class _CaseRun:
                 _sustain(checked)
         else:
             cells = self._checked.items()
-            samplers = {cell: found for cell, one in cells if (found := one.graphs.get(timer) or one.clocks.get(timer))}
-            for cell, timing in sample_interleaved(
-                samplers, throttle_guard() if timer in _WITH_A_GRAPH else None
-            ).items():
+            if timer in _WITH_A_GRAPH:
+                timings = sample_graphs({cell: one.graphs[timer] for cell, one in cells if one.graphs})
+            else:
+                timings = sample_interleaved({cell: one.clocks[timer] for cell, one in cells})
+            for cell, timing in timings.items():
                 self._checked[cell].add_timing(timer, timing)
 
     def _profile(self) -> None:
