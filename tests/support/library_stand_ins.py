@@ -229,13 +229,13 @@ TORCH = {
 # For the top of a script: a profiler that reads a tenth of the clock's time.
 PROFILER = """
 import contextlib, sys, types, clock
-from kernelgauge_runners.capture.hooks import retiming
+from kernelgauge_runners.capture.hooks import fingerprints
 
 def time_with_cupti(call, prepare):
     timing = types.SimpleNamespace(samples=[100 * clock.elapsed(call)] * 3, mhz=1500, unsteady=None)
     return types.SimpleNamespace(timing=timing, launches=[])
 
-retiming.obstacle = lambda: None
+fingerprints.obstacle = lambda: None
 sys.modules["kernelgauge_runners.evidence.fingerprint"] = None
 sys.modules["kernelgauge_runners.timers.cupti"] = types.SimpleNamespace(
     time_with_cupti=time_with_cupti, NoGpuWorkError=LookupError)

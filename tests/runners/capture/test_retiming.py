@@ -7,10 +7,10 @@ from tests.support.capturing import REPORT, capture, write
 SOURCE = """
     import statistics
     from triton.testing import do_bench, do_bench_cudagraph
-    from kernelgauge_runners.capture.hooks import retiming
+    from kernelgauge_runners.capture.hooks import fingerprints
     from kernelgauge_runners.timers import cupti
 
-    retiming.obstacle = lambda: None
+    fingerprints.obstacle = lambda: None
     timing = cupti.Timing([1.0, 2.0, 4.0, 9.0], 1500, "the clock varied")
     cupti.time_with_cupti = lambda call, prepare: cupti.Profiled(timing, [cupti.Launch("k")])
 

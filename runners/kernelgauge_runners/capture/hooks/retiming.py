@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
-from kernelgauge_runners.capture.inside.recorder import OpenCell, current_recorder, rank_and_world_size, uses_gpu
+from kernelgauge_runners.capture.hooks import fingerprints
+from kernelgauge_runners.capture.inside.recorder import OpenCell, current_recorder, rank_and_world_size
 from kernelgauge_runners.timers import CUPTI_COLD, REVISIONS
 
 
@@ -32,7 +32,7 @@ def retime(
     current: OpenCell, function: Callable[[], object], prepare: Callable[[], object] = lambda: None
 ) -> list[float] | None:
     """Time a call for a cell, and return the samples in milliseconds. Return None if that is not possible."""
-    if reason := obstacle():
+    if reason := fingerprints.obstacle():
         decline(reason)
         return None
 
@@ -45,8 +45,7 @@ def retime(
         return None
     finally:
         _release_memory()
-    # Of two calls, either may be the one reported.
-    current.fingerprint = None if current.timers else take_fingerprint(function, prepare, profiled.launches)
+    fingerprints.fingerprint_cell(current, function, prepare, profiled.launches)
     current.sm_clock_mhz = None if current.timers else profiled.timing.mhz
     current.unsteady = current.unsteady or profiled.timing.unsteady
     current.timer_revision = REVISIONS[CUPTI_COLD]
@@ -62,10 +61,3 @@ def _release_memory() -> None:
 
 def decline(reason: str) -> None:
     current_recorder().note(f"--retime leaves the script's timers alone {reason}.")
-
-
-def obstacle() -> str | None:
-    if rank_and_world_size()[1] > 1:
-        # Each would stop after its own number of calls, and a collective would hang.
-        return "in a run with several ranks"
-    return None if uses_gpu() else "in a process that does not use a GPU"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from kernelgauge.document.cells import Cell
 from kernelgauge.document.units import TIME, parse_unit
 from kernelgauge_runners.capture.hooks import retiming
-from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
+from kernelgauge_runners.capture.hooks.fingerprints import fingerprint_cell
 from kernelgauge_runners.capture.hooks.patching import Function, bind, positional_parameters, replace
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.inside.recorder import (
@@ -193,8 +193,9 @@ def _time(
         returned, innermost = run(), call
         while innermost.inner:
             innermost = innermost.inner
-        function = call.function() if call.can_retime() and not (current.timers or retiming.obstacle()) else None
-        current.fingerprint = function and take_fingerprint(function, call.prepare, timer=innermost.method())
+        fingerprint_cell(
+            current, call.function() if call.can_retime() else None, call.prepare, timer=innermost.method()
+        )
         current.timers.append(innermost.method())
         timing = call.timing
     per_millisecond = 1000 / parse_unit(call.unit).scale

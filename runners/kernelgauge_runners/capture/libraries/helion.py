@@ -14,9 +14,9 @@ from types import ModuleType
 from typing import Any
 
 from kernelgauge_runners.capture import hooks
-from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
+from kernelgauge_runners.capture.hooks.fingerprints import fingerprint_cell
 from kernelgauge_runners.capture.hooks.patching import Function, bind
-from kernelgauge_runners.capture.hooks.retiming import obstacle, retime
+from kernelgauge_runners.capture.hooks.retiming import retime
 from kernelgauge_runners.capture.hooks.timers import name_from_stack, report_for
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.inside.recorder import OpenCell, current_recorder, numbers_in, outcome_of
@@ -102,9 +102,9 @@ def _time_cells(functions: Sequence[Function], time: Callable[[], Sequence[Any]]
     if None not in found:
         return found
     own = time()
-    for current, function in cells:
-        if current and not (current.timers or obstacle()):
-            current.fingerprint = take_fingerprint(function, lambda: None)
+    for (current, function), retimed in zip(cells, found, strict=True):
+        if current and retimed is None:
+            fingerprint_cell(current, function)
     return [usual if retimed is None else retimed for usual, retimed in zip(own, found, strict=True)]
 
 

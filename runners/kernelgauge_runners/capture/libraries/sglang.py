@@ -8,17 +8,14 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from kernelgauge_runners.capture.hooks.fingerprints import take_fingerprint
-from kernelgauge_runners.capture.hooks.retiming import obstacle
+from kernelgauge_runners.capture.hooks.fingerprints import fingerprint_cell
+from kernelgauge_runners.capture.hooks.patching import Function, bind
 from kernelgauge_runners.capture.inside.params import as_name
 from kernelgauge_runners.capture.inside.recorder import Report, current_recorder, numbers_in, outcome_of
 from kernelgauge_runners.capture.journal import Timing
-
-Function = Callable[..., Any]
 
 
 def install(marker: ModuleType) -> None:
@@ -92,14 +89,13 @@ def _watched(do_bench: Function) -> Function:
     def watched_timer(*args: Any, **kwargs: Any) -> Any:
         if not (current := current_recorder().open_cell):
             return do_bench(*args, **kwargs)
-        current.timers.append("marker-graph" if kwargs.get("use_cuda_graph", True) else "marker-eager")
-        result = do_bench(*args, **kwargs)
-        current.fingerprint = None
-        if len(current.timers) == 1 and not obstacle():  # of two calls, either may be the one reported
-            function = args[0] if args else kwargs["fn"]
-            call = functools.partial(function, *kwargs.get("input_args", ()), **kwargs.get("input_kwargs", {}))
-            with sys.modules["torch"].cuda.stream(kwargs.get("stream")):
-                current.fingerprint = take_fingerprint(call, lambda: None, timer=current.timers[0])
+        result, given = do_bench(*args, **kwargs), bind(do_bench, args, kwargs)
+        timer = "marker-graph" if given.get("use_cuda_graph", True) else "marker-eager"
+        function = next(iter(given.values()))
+        call = functools.partial(function, *given.get("input_args", ()), **given.get("input_kwargs", {}))
+        with sys.modules["torch"].cuda.stream(given.get("stream")):
+            fingerprint_cell(current, call, timer=timer)
+        current.timers.append(timer)
         return result
 
     return watched_timer
