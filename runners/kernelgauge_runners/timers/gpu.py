@@ -86,7 +86,6 @@ def _use_both_streams(device_index: int) -> None:
 
 def _launch_on(stream: torch.cuda.Stream, count: int) -> None:
     with torch.cuda.stream(stream):
-        scratch = torch.zeros(8, device=stream.device)
         for _ in range(count):
-            scratch.neg_()
-    torch.cuda.synchronize(stream.device_index)
+            torch.cuda._sleep(0)  # the cheapest launch
+    stream.synchronize()
