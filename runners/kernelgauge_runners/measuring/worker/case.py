@@ -20,7 +20,14 @@ from kernelgauge_runners.measuring.failures import describe_error, is_out_of_mem
 from kernelgauge_runners.measuring.messages import Compiled, Finished, Measure, Reply, Working
 from kernelgauge_runners.measuring.worker.checking import check_replay, find_difference
 from kernelgauge_runners.measuring.worker.compiling import CompileMeter
-from kernelgauge_runners.measuring.worker.fresh_state import begin_case, restoring_settings, seed
+from kernelgauge_runners.measuring.worker.fresh_state import (
+    Settings,
+    apply_settings,
+    begin_case,
+    read_settings,
+    restoring_settings,
+    seed,
+)
 from kernelgauge_runners.timers import (
     CPU_WALL,
     CUPTI_COLD,
@@ -63,6 +70,7 @@ class _CheckedCell:
     workload: Workload
     peak_bytes: int | None
     configs: dict[str, list[str]]
+    settings: Settings
     graphs: dict[str, GraphSampler] = field(default_factory=dict)
     clocks: dict[str, WallClockSampler] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
@@ -126,12 +134,16 @@ class _CaseRun:
                 runnable.append(cell)
         for sharing in [[cell] for cell in runnable] if self._benchmark.case_depends_on_provider else [runnable]:
             if sharing:
-                self._check_cells(sharing)
+                with restoring_settings():
+                    self._check_cells(sharing)
         if self._checked:
             # What is raised from here on has no single culprit, and the supervisor tries each cell alone.
             self._reply(Working(tuple(self._checked), "timing"))
-            for timer in self._timers:
-                self._time(timer)
+            # Providers take turns, unless they need different settings, such as cuDNN's `benchmark`.
+            for settings in dict.fromkeys(one.settings for one in self._checked.values()):
+                apply_settings(settings)
+                for timer in self._timers:
+                    self._time(timer, {cell: one for cell, one in self._checked.items() if one.settings == settings})
             synchronize(self._device)
         for checked in self._checked.values():
             self._reply(checked.finished())
@@ -148,7 +160,7 @@ class _CaseRun:
                 expected = call_once(self._benchmark.reference, inputs)
         if inputs and (expected or not self._benchmark.reference):
             for cell in cells:
-                with self._step([cell], "the provider"):
+                with self._step([cell], "the provider"), restoring_settings():
                     self._check(cell, inputs, expected)
 
     def _check(self, cell: Cell, inputs: Inputs, expected: Outcome | None) -> None:
@@ -168,7 +180,7 @@ class _CaseRun:
             self._end(cell, "incorrect", difference)
             return
         trial = rerun_if_lazy(trial, self._device)
-        checked = _CheckedCell(cell, trial.workload, trial.peak_bytes, configs)
+        checked = _CheckedCell(cell, trial.workload, trial.peak_bytes, configs, read_settings())
         if self._device == "cuda" and CUPTI_COLD not in self._timers:
             self._capture(checked, trial)
         for timer in {HOST, CPU_WALL}.intersection(self._timers):
@@ -197,26 +209,25 @@ class _CaseRun:
         if launches := graphs[first].timed_launches():
             checked.fingerprint = fingerprint_of(with_configs(launches, checked.configs))
 
-    def _time(self, timer: str) -> None:
+    def _time(self, timer: str, cells: dict[Cell, _CheckedCell]) -> None:
         if timer == CUPTI_COLD:
-            self._profile()
+            self._profile(cells)
         elif timer == SUSTAINED:
-            for checked in self._checked.values():
+            for checked in cells.values():
                 _sustain(checked)
         else:
-            cells = self._checked.items()
             if timer in _WITH_A_GRAPH:
-                timings = sample_graphs({cell: one.graphs[timer] for cell, one in cells if one.graphs})
+                timings = sample_graphs({cell: one.graphs[timer] for cell, one in cells.items() if one.graphs})
             else:
-                timings = sample_interleaved({cell: one.clocks[timer] for cell, one in cells})
+                timings = sample_interleaved({cell: one.clocks[timer] for cell, one in cells.items()})
             for cell, timing in timings.items():
-                self._checked[cell].add_timing(timer, timing)
+                cells[cell].add_timing(timer, timing)
 
-    def _profile(self) -> None:
-        calls = {cell: EagerCalls(checked.workload) for cell, checked in self._checked.items()}
+    def _profile(self, cells: dict[Cell, _CheckedCell]) -> None:
+        calls = {cell: EagerCalls(checked.workload) for cell, checked in cells.items()}
         profiled = profile_interleaved([ProfiledCall(call.replay, call.restore) for call in calls.values()])
         for (cell, call), found in zip(calls.items(), profiled, strict=True):
-            checked = self._checked[cell]
+            checked = cells[cell]
             if found.timing.samples:
                 checked.add_timing(CUPTI_COLD, found.timing)
                 launches = launches_of(call.replay, call.restore, found.launches)
