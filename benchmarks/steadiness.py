@@ -54,24 +54,26 @@ def costs(cells):
 
     for planned in cells:
         compile_cell(planned, "cuda")  # what is tuned here counts as the suite's own, and is kept
-    ours, peers = [], []
+    ours, found = {}, {}
     for planned in cells:
         started = time.perf_counter()
         measure_case(Measure((planned,), "cuda", ("graph-cold",)), lambda _: None)
-        ours.append(time.perf_counter() - started)
+        ours[planned.cell] = time.perf_counter() - started
     for planned in cells:
         benchmark, cell = planned.benchmark, planned.cell
         inputs = Inputs(benchmark.make_case(cell, "cuda"))
+        if inputs.case.passes == "backward":
+            continue  # `do_bench` cannot repeat a backward pass that has freed its graph
         calls = EagerCalls(run_trial(benchmark.make_function(cell, "cuda"), inputs, "cuda").workload)
         calls.restore()
         started = time.perf_counter()
         do_bench(calls.replay)
-        peers.append(time.perf_counter() - started)
-    return list(zip(ours, peers, strict=True))
+        found[cell] = ours[cell], time.perf_counter() - started
+    return found
 
 
 def latencies(run):
-    return {result.cell: result for result in run.results if result.metric == "latency"}
+    return {result.cell: result for result in run.results if result.status == "ok" and result.metric == "latency"}
 
 
 def has_verdict(files):
@@ -131,10 +133,8 @@ def main():
     parser.add_argument("--save", type=Path, help="a folder for the run documents")
     args = parser.parse_args()
     cells = [PlannedCell(args.suite, cell) for one in load_suite(args.suite).values() for cell in one.cells()]
-    # First, which also fills the compile cache. `do_bench` cannot repeat a backward pass that has freed its graph.
-    repeatable = [planned for planned in cells if planned.cell.params.get("passes") != "backward"]
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-        cost = dict(zip((one.cell for one in repeatable), process.submit(costs, repeatable).result(), strict=True))
+        cost = process.submit(costs, cells).result()  # first, which also fills the compile cache
     with tempfile.TemporaryDirectory() as scratch, open_session(MeasureOptions(device="cuda"), [args.suite]) as session:
         folder = args.save or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
