@@ -58,7 +58,9 @@ class Case:
     The copies reach the tensors in containers, dataclasses, modules, optimizers, plain objects, partials, bound methods
     and tensor subclasses. An object without a tensor is passed as it is, unless it is a module or has an attribute that
     is `None` or empty, as a cache does at first. If a first call adds something to its arguments, each copy gets one
-    untimed call. An attribute whose name begins with an underscore is compared only if the reference changes it.
+    untimed call, unless a second would change a tensor's shape or one of the case's integers again, as in a growing
+    cache. An attribute whose name begins with an underscore is compared only if the case put a tensor there, and the
+    reference changes it.
 
     A backward pass gets 1 as the gradient of a scalar, and the same random gradient for any other tensor. With
     "backward", the forward pass is made anew for each call, untimed. The kernel may overwrite that gradient, what it

@@ -42,6 +42,10 @@ class Arguments(NamedTuple):
         """The tensors by their paths, such as `args[0].weight`."""
         return {path: value for path, value in self.contents() if isinstance(value, torch.Tensor)}
 
+    def integers(self) -> dict[str, int]:
+        owners = ((path, value) for path, value in self.contents() if is_transparent(value))
+        return {path + step: part for path, value in owners for step, part in parts(value) if type(part) is int}
+
 
 def is_plain(tensor: torch.Tensor) -> bool:
     """Whether it is an ordinary strided tensor or parameter."""
@@ -218,7 +222,8 @@ class Copies:
             for tensor in non_simple.values():
                 self._copy_tensor(tensor, index, memo)
             for key, tensor in non_simple.items():
-                copy_attributes(tensor, memo[key], memo)
+                if not tensor.is_nested:  # whose ragged size stands for its own offsets
+                    copy_attributes(tensor, memo[key], memo)
                 if tensor.is_leaf and id(tensor.grad) in memo:
                     memo[key].grad = memo[id(tensor.grad)]
             args, kwargs = self._inputs.arguments

@@ -10,6 +10,7 @@ from collections import OrderedDict, UserDict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
+from operator import itemgetter
 from types import BuiltinFunctionType, CellType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -38,7 +39,8 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def tensors(value: Any) -> list[torch.Tensor]:
-    return [leaf for _, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+    """In the order of their paths, which a dict's own order does not change."""
+    return [leaf for _, leaf in sorted(leaves(value), key=itemgetter(0)) if isinstance(leaf, torch.Tensor)]
 
 
 def walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

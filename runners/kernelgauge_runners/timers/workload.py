@@ -91,7 +91,7 @@ class Call:
         returned = self._forward if self._passes == "backward" else self.arguments.pass_to(self._workload.function)
         if self._output_gradients:
             pairs = [
-                pair for pair in zip(tensors(returned), self._output_gradients, strict=True) if pair[1] is not None
+                pair for pair in zip(_outputs(returned), self._output_gradients, strict=True) if pair[1] is not None
             ]
             torch.autograd.backward([output for output, _ in pairs], [gradient for _, gradient in pairs])
         for leaf in self._workload.closure.leaves:
@@ -116,7 +116,10 @@ class Call:
 
 @dataclass(frozen=True)
 class Trial:
+    """One call, and its arguments as it left them."""
+
     workload: Workload
+    arguments: Arguments
     outcome: Outcome
     peak_bytes: int | None
 
@@ -144,8 +147,20 @@ def run_trial(function: Function, inputs: Inputs, device: str) -> Trial:
 
 
 def rerun_if_lazy(trial: Trial, device: str) -> Trial:
-    """The trial of a call as the timers make it, which is the second on its arguments if the first sets them up."""
-    return _run_trial(trial.workload, device) if trial.workload.initializes_lazily else trial
+    """The trial of a call as the timers make it, which is the second on its arguments if the first sets them up.
+
+    A second call that goes on where the first stopped, as in a growing cache, does other work. Then the first is timed.
+    """
+    inputs = trial.workload.inputs
+    if not _has_new_attributes(trial.arguments, inputs):
+        return trial
+    try:
+        second = _run_trial(replace(trial.workload, initializes_lazily=True), device)
+    except torch.cuda.OutOfMemoryError:
+        raise
+    except Exception:  # as when the first has filled a cache
+        return trial
+    return second if _sizes(second.arguments, inputs) == _sizes(trial.arguments, inputs) else trial
 
 
 def _run_trial(workload: Workload, device: str) -> Trial:
@@ -175,23 +190,27 @@ def _run_trial(workload: Workload, device: str) -> Trial:
         written=outcome.written | workload.written,
         output_bytes=output_bytes + prepared,
         temporary_bytes=max((peak or 0) - output_bytes, 0),
-        initializes_lazily=workload.initializes_lazily or _has_new_attributes(call.arguments, workload.inputs),
         call_us=call_us,
     )
-    return Trial(found, outcome, peak)
+    return Trial(found, call.arguments, outcome, peak)
 
 
 def _workload(function: Function, inputs: Inputs) -> Workload:
     workload = Workload(function, inputs)
     if inputs.case.passes == "forward":
         return workload
-    outputs = tensors(Copies(inputs).arguments().pass_to(function))
+    outputs = _outputs(Copies(inputs).arguments().pass_to(function))
     if not any(output.requires_grad for output in outputs):
         raise SuiteError(
             "There is no backward pass, since nothing that the call returns requires a gradient. "
             "Make the inputs with requires_grad=True, and leave grad mode on."
         )
     return replace(workload, output_gradients=tuple(map(_gradient_for, outputs, range(len(outputs)))))
+
+
+def _outputs(returned: Any) -> list[torch.Tensor]:
+    """A jagged tensor stands for its values, since a gradient of its own shape would fit only one copy of it."""
+    return [tensor.values() if tensor.layout == torch.jagged else tensor for tensor in tensors(returned)]
 
 
 def _gradient_for(output: torch.Tensor, position: int) -> torch.Tensor | None:
@@ -210,6 +229,13 @@ def _has_new_attributes(arguments: Arguments, inputs: Inputs) -> bool:
         return {path for path, _ in of.contents() if not path.endswith(".grad")}
 
     return inputs.has_objects and not paths(arguments) <= paths(inputs.arguments)
+
+
+def _sizes(arguments: Arguments, inputs: Inputs) -> dict[str, object]:
+    """The tensors' shapes, and the present values of the case's integers, such as a cache's position."""
+    own = inputs.arguments.integers()
+    shapes = {path: tensor.shape for path, tensor in arguments.tensors().items() if not tensor.is_nested}
+    return {**shapes, **{path: value for path, value in arguments.integers().items() if path in own}}
 
 
 def new_tensors(returned: Any, copies: Copies) -> list[torch.Tensor]:

@@ -322,6 +322,38 @@ def test_what_a_first_call_sets_up_is_not_timed():
     assert made == []
 
 
+def grow(cache, seen):
+    cache.k = torch.ones(4) if cache.k is None else torch.cat([cache.k, torch.ones(4)])
+    seen.append(len(cache.k))
+
+
+def advance(cache, seen):
+    cache.k = torch.ones(4) if cache.k is None else cache.k
+    cache.length += 4
+    seen.append(cache.length)
+
+
+def fill(cache, seen):
+    advance(cache, seen)
+    assert cache.length <= 4
+
+
+def extend_table(cache, seen):
+    seen.append(cache.length)
+    if cache.length < 4:
+        cache.k, cache.length = torch.ones(4), 4
+
+
+@pytest.mark.parametrize("function", [grow, advance, fill, extend_table])
+def test_the_first_call_is_timed_only_where_a_second_would_move_on(function):
+    seen, inputs = [], Inputs(Case(args=(SimpleNamespace(k=None, length=0),)))
+    calls = EagerCalls(rerun_if_lazy(run_trial(lambda cache: function(cache, seen), inputs, "cpu"), "cpu").workload, 2)
+    calls.restore()
+    seen.clear()
+    calls.replay()
+    assert seen == [4, 4]
+
+
 def from_a_global():
     return TABLE["weight"]
 

@@ -173,3 +173,36 @@ def test_mistakes_are_named():
         eager_calls(torch.neg, torch.ones(2), passes="backward")
     with pytest.raises(SuiteError, match=r"one of 'forward', 'backward', 'forward\+backward', not 'bwd'"):
         Case(passes="bwd")
+
+
+@pytest.mark.parametrize(("factor", "is_right"), [(1, True), (1.2, False)])
+def test_float32_gradients_under_autocast_have_the_tolerance_of_the_activations(factor, is_right):
+    def with_autocast(layer, x):
+        layer.weight.register_hook(lambda gradient: factor * gradient)
+        with torch.autocast("cpu", torch.bfloat16):
+            return layer(x)
+
+    torch.manual_seed(0)
+    layer = nn.Linear(8, 256, bias=False)
+    nn.init.uniform_(layer.weight, 1, 2)
+    found = difference(with_autocast, lambda layer, x: layer(x), layer, torch.rand(256, 8), passes="backward")
+    assert found is None if is_right else "weight.grad differs" in found
+
+
+def test_a_bias_before_a_normalisation_may_have_rounding_errors_for_a_gradient():
+    torch.manual_seed(0)
+    block, x = nn.Sequential(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4)), torch.randn(8, 4, 16, 16)
+    exact = lambda block, x: block.double()(x.double())  # noqa: E731
+    assert difference(lambda block, x: block(x), exact, block, x, passes="backward") is None
+
+
+def test_the_order_of_a_returned_dict_does_not_matter():
+    x = torch.randn(64, requires_grad=True)
+    functions = (lambda x: {"b": x.cos(), "a": x.sin()}), (lambda x: {"a": x.sin(), "b": x.cos()})
+    assert difference(*functions, x, passes="backward") is None
+
+
+def test_a_jagged_tensors_gradient_is_checked():
+    x = torch.nested.nested_tensor([torch.randn(3, 8), torch.randn(5, 8)], layout=torch.jagged, requires_grad=True)
+    assert difference(lambda x: x * x.clone(), torch.square, x, passes="backward") is None
+    assert "args[0].grad" in difference(lambda x: x * x.detach(), torch.square, x, passes="backward")

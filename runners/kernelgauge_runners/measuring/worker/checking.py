@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import re
 from dataclasses import replace
@@ -41,27 +42,22 @@ def find_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str |
     for path in sorted((expected.changed - actual.changed) & actual.tensors.keys()):
         if _must_agree(path, actual, expected, inputs) and _differ_widely(actual.tensors[path], expected.tensors[path]):
             return f"It leaves {path} as it was, but the reference writes to it."
-    return _find_gradient_difference(actual, expected, inputs.case)
+    return _find_gradient_difference(actual, expected, inputs)
 
 
 def _pairs(name: str, actual: Any, expected: Any) -> list[tuple[str, Any, Any]]:
     """Pair up two returned values, and the tensors within them."""
-    alike = type(actual) is type(expected)
-    if isinstance(expected, torch.Tensor) and (has_storage(expected) or not alike):
+    alike, is_tensor = type(actual) is type(expected), isinstance(expected, torch.Tensor)
+    if is_tensor and (type(expected) is torch.Tensor or not alike):
         return [(name, actual, expected)]
     left = dict(walk(actual, name))
-    inner = [
-        (path, left.get(path), right)
-        for path, right in walk(expected, name)
-        if isinstance(right, torch.Tensor) and has_storage(right)
-        # A tensor that wraps others, as a quantized one does, has all its values in them.
-        if (
-            path in left
-            if isinstance(expected, torch.Tensor)
-            else not _PRIVATE.search(path) and (alike or path in left)
-        )
-    ]
-    return inner if inner and alike else [(name, actual, expected), *inner]
+    inner = {path: one for path, one in walk(expected, name) if isinstance(one, torch.Tensor) and has_storage(one)}
+    public = [path for path in inner if not _PRIVATE.search(path) and not path.endswith(".grad")]
+    # A tensor that wraps others, as a quantized one does, has all its values in them.
+    wraps = is_tensor and not has_storage(expected)
+    paths = [path for path in (public if public and not wraps else inner) if path in left or (alike and not wraps)]
+    found = [(path, left.get(path), inner[path]) for path in paths]
+    return found if found and alike else [(name, actual, expected), *found]
 
 
 def _must_agree(path: str, actual: Outcome, expected: Outcome, inputs: Inputs) -> bool:
@@ -79,24 +75,27 @@ def _differ_widely(actual: torch.Tensor, expected: torch.Tensor) -> bool:
     return inexact and int((~_same(as_base_tensor(actual), as_base_tensor(expected))).sum()) >= 32
 
 
-def _find_gradient_difference(actual: Outcome, expected: Outcome, case: Case) -> str | None:
+def _find_gradient_difference(actual: Outcome, expected: Outcome, inputs: Inputs) -> str | None:
+    returned = tensors(actual.returned)
     for path, right in expected.gradients.items():
-        left = actual.gradients.get(path)
-        if left is None and case.passes == "forward" and right.shape in {one.shape for one in tensors(actual.returned)}:
-            continue  # it may return its gradients, as torch.autograd.grad does
-        if problem := _compare(left, right, _for_gradient(case, left, right)):
+        left, case = actual.gradients.get(path), _for_gradient(path, actual, expected, inputs)
+        if left is None and case.passes == "forward" and any(not _compare(one, right, case) for one in returned):
+            continue  # it returns its gradients, as torch.autograd.grad does
+        if problem := _compare(left, right, case):
             return f"After the call, {path}.grad {problem}."
     return None
 
 
-def _for_gradient(case: Case, actual: torch.Tensor | None, expected: torch.Tensor) -> Case:
-    """Widen `atol` for a gradient. It is a sum over the batch, so it has large rounding errors even near zero."""
-    if actual is None:
-        return case
-    values = _as_tensor(expected)
-    assert values is not None
-    size = float(values.abs().float().nan_to_num(0, 0, 0).square().mean().sqrt().nan_to_num(0, 0, 0))
-    return replace(case, atol=max(case.atol or 0, _rtol(actual, expected, case) * size))
+def _for_gradient(path: str, actual: Outcome, expected: Outcome, inputs: Inputs) -> Case:
+    """Widen the tolerances for a gradient. It is a sum over the batch, with large rounding errors even near zero."""
+    case, right = inputs.case, expected.gradients[path]
+    rtol = _rtol(actual.gradients.get(path, right), right, case)
+    if case.rtol is None:  # under autocast, a float32 weight's gradient is only as exact as the activations
+        rtol = max(rtol, *(_RTOL.get(one.dtype, 0) for one in (*tensors(actual.returned), *inputs.copied.values())), 0)
+    # A bias before a normalisation has a gradient of zero, but the rounding errors of its weight's.
+    weight = expected.gradients.get(re.sub(r"\.bias$", ".weight", path), right)
+    size = max(_mean_magnitude(one, 2) for one in {right, weight})
+    return replace(case, rtol=rtol, atol=max(case.atol or 0, rtol * size))
 
 
 def _outline(values: dict[str, Any]) -> str:
@@ -118,6 +117,8 @@ def _compare(actual: Any, expected: Any, case: Case) -> str | None:
 def _as_tensor(value: Any) -> torch.Tensor | None:
     if isinstance(value, torch.Tensor) and value.is_quantized:
         return value.dequantize()
+    if isinstance(value, torch.Tensor) and value.layout == torch.jagged:
+        return value.detach().values()
     if isinstance(value, torch.Tensor) and _PACKED.match(str(value.dtype)):
         return as_base_tensor(value).view(torch.uint8)
     if isinstance(value, torch.Tensor):
@@ -137,7 +138,7 @@ def _compare_tensors(actual: torch.Tensor, expected: torch.Tensor, case: Case) -
     wrong, example = 0, ""
     for start in range(0, flat.numel(), _CHUNK):
         left, right = _comparable(flat[start : start + _CHUNK], flat_expected[start : start + _CHUNK], rtol, case.atol)
-        atol = rtol * _typical_size(right) if case.atol is None else case.atol
+        atol = rtol * min(_mean_magnitude(right), 1) if case.atol is None else case.atol
         close = torch.isclose(left, right, rtol, atol, equal_nan=True) if rtol or atol else _same(left, right)
         if close.all():
             continue
@@ -184,9 +185,18 @@ def _default_rtol(dtype: torch.dtype) -> float:
     return (_RTOL.get(dtype) or torch.finfo(dtype).eps) if dtype.is_floating_point else 0.0
 
 
-def _typical_size(values: torch.Tensor) -> float:
-    """Return the scale of the default `atol`. A fixed one would pass zeros in place of a softmax's small values."""
-    return min(float(values.abs().float().nan_to_num(0, 0, 0).mean()), 1.0)
+def _mean_magnitude(tensor: torch.Tensor, power: int = 1) -> float:
+    """Return the scale of the default `atol`. A fixed one would pass zeros in place of a softmax's small values.
+
+    Zeros do not count, as most of a cache may be unwritten.
+    """
+    values = _as_tensor(tensor)
+    assert values is not None
+    powers = values.abs().float().nan_to_num(0, 0, 0)
+    if power > 1:
+        powers.pow_(power)
+    mean = float(powers.sum() / powers.count_nonzero())
+    return float(mean ** (1 / power)) if math.isfinite(mean) else 0.0
 
 
 def check_replay(sampler: GraphSampler, trial: Trial) -> None:

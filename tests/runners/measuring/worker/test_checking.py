@@ -107,3 +107,48 @@ def test_the_gradients_that_a_backward_pass_leaves_are_compared():
     assert gradients(lambda x: x.backward(X)).startswith("After the call, args[0].grad differs")
     assert gradients(lambda x: None).startswith("After the call, args[0].grad is a NoneType")
     assert gradients(lambda x: 2 * x, lambda x: backward(x) or x.grad) is None
+
+
+def test_a_returned_tensor_stands_for_a_missing_gradient_only_if_it_has_its_values():
+    def with_backward(x):
+        (y := x.sin()).backward(torch.ones_like(x))
+        return y
+
+    problem = difference(torch.sin, with_backward, X.clone().requires_grad_())
+    assert problem.startswith("After the call, args[0].grad is a NoneType")
+
+
+def test_the_unwritten_zeros_of_a_cache_do_not_tighten_the_check():
+    def append(error):
+        return lambda cache: cache[7].copy_(X + error).dim()
+
+    cache = torch.zeros(500, 1001, dtype=torch.bfloat16)
+    assert difference(append(0.01), append(0), cache) is None
+    assert "args[0] differs" in difference(append(0.1), append(0), cache)
+
+
+class Scaled(torch.Tensor):
+    pass
+
+
+class Box:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+def scaled(**attributes):
+    made = X.as_subclass(Scaled)
+    vars(made).update(attributes)
+    return made
+
+
+@pytest.mark.parametrize(("make", "name"), [(scaled, "scale"), (Box, "data"), (Box, "_data")])
+def test_the_tensors_within_a_result_are_compared(make, name):
+    assert returning(make(**{name: X}), make(**{name: X.clone()})) is None
+    assert f"The result.{name} differs" in returning(make(**{name: 0 * X}), make(**{name: X}))
+    assert f"The result.{name} is a NoneType" in returning(make(), make(**{name: X}))
+
+
+@pytest.mark.parametrize("make", [scaled, Box])
+def test_a_results_private_workspace_is_not_compared(make):
+    assert returning(make(scale=X, _workspace=0 * X), make(scale=X, _workspace=X)) is None
