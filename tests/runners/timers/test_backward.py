@@ -206,3 +206,11 @@ def test_a_jagged_tensors_gradient_is_checked():
     x = torch.nested.nested_tensor([torch.randn(3, 8), torch.randn(5, 8)], layout=torch.jagged, requires_grad=True)
     assert difference(lambda x: x * x.clone(), torch.square, x, passes="backward") is None
     assert "args[0].grad" in difference(lambda x: x * x.detach(), torch.square, x, passes="backward")
+
+
+def test_a_gradient_through_several_bfloat16_layers_passes():
+    torch.manual_seed(0)
+    block = nn.Sequential(*(layer for _ in range(6) for layer in (nn.Linear(256, 256), nn.SiLU()))).bfloat16()
+    x = torch.randn(512, 256, dtype=torch.bfloat16)
+    functions = (lambda block, x: block(x)), (lambda block, x: block.float()(x.float()))
+    assert difference(*functions, block, x, passes="backward") is None

@@ -95,7 +95,7 @@ def _for_gradient(path: str, actual: Outcome, expected: Outcome, inputs: Inputs)
     # A bias before a normalisation has a gradient of zero, but the rounding errors of its weight's.
     weight = expected.gradients.get(re.sub(r"\.bias$", ".weight", path), right)
     size = max(_mean_magnitude(one, 2) for one in {right, weight})
-    return replace(case, rtol=rtol, atol=max(case.atol or 0, rtol * size))
+    return replace(case, rtol=rtol, atol=max(case.atol or 0, 2 * rtol * size))  # it has the errors of both passes
 
 
 def _outline(values: dict[str, Any]) -> str:
