@@ -55,6 +55,15 @@ def test_exit_codes_tell_a_pass_from_no_answer(files):
     assert "[red]\\x1b[2J" in disjoint.stdout
 
 
+@pytest.mark.parametrize(("status", "code"), [("incorrect", 0), ("error", 1)])
+def test_a_wrong_result_by_stricter_checks_is_shown_and_does_not_count(files, status, code):
+    (files / "new.json").write_text(json.dumps(measured(1, edit=ending_in(status), check_revision=2)))
+
+    finished = kernelgauge("compare", "a.json", "new.json", cwd=files)
+
+    assert (finished.returncode, "Failed (2)" in finished.stdout) == (code, True)
+
+
 def test_a_cell_that_fails_on_both_sides_is_no_regression_but_still_a_failed_cell(files):
     (files / "crash.json").write_text(json.dumps(measured(0, edit=ending_in("error"))))
 

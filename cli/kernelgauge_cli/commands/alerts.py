@@ -98,7 +98,7 @@ def _row(alert: Alert) -> list[str]:
     commit = short_sha(alert["commit"])
     if len(alert["candidates"]) > 1:
         commit = f"{short_sha(alert['base_commit'])}..{commit}"
-    kind = alert["kind"] + (" (environment)" if alert["cause"] == "environment" else "")
+    kind = alert["kind"] + (f" ({alert['cause']})" if alert["cause"] in ("environment", "method") else "")
     status = ", ".join(
         filter(None, (alert["status"], alert.get("dismissal"), alert["triage"], alert["muted"] and "muted"))
     )

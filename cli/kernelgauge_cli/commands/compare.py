@@ -50,7 +50,7 @@ def compare(
         **access,
     )
     print_comparison(report, chosen, all_rows)
-    if any(item.gates and item.verdict in ("regressed", "failed") for item in report.items):
+    if any(item.gates and item.verdict in ("regressed", "failed") and not item.is_new for item in report.items):
         raise typer.Exit(options.EXIT_FAILED)
     if report.verdict in ("unknown", "not measured"):
         raise typer.Exit(options.EXIT_NO_ANSWER)

@@ -122,8 +122,6 @@ class _Comparison:
         distant = moved & (commits < (sides.base if sides.exact is None else sides.exact)) & (not sides.other_model)
         crossed = of_base_run(lambda run: sides.exact is not None and run.environment.differs_from(environment))
         gpu_is_new = not (self._layout.past.usable & self._layout.earlier).any()
-        # On the base's own branch, the later value may be the head's or follow from it.
-        on_branch = bool(sides.beside) or any(run.id in in_head for run in sides.past)
         cases: list[tuple[Flags, ItemVerdict, Reason | None]] = [
             (itself, "same", None),
             (tainted, "unknown", "tainted"),
@@ -132,7 +130,7 @@ class _Comparison:
             (~has_base, "unknown", "no baseline" if gpu_is_new else "new"),
             (found.same, "same", None),
             (~moved, "unknown", "too noisy"),
-            (distant & found.later_as_head & (not on_branch), "unknown", "inherited"),
+            (distant & found.later_as_head & (not sides.is_on_branch), "unknown", "inherited"),
             (~found.corroborated & found.disturbed, "unknown", "disturbed"),
             (~found.corroborated, "unknown", "unconfirmed"),
             (distant & ~found.later_as_base & spoilt, "unknown", "tainted baseline"),
@@ -206,15 +204,17 @@ class _Comparison:
             gates = self._gates(cell.benchmark, cell.provider)
             bare = Item("missing", self._sides.gpu, cell.benchmark, cell.params, cell.provider, gates)
             never_ran = outcome.status == "skipped" and (old is None or old.status == "skipped")
+            is_revised = self._failures.is_down_to_checks(environment, outcome, old)
             for item in of_cell[key] or ([] if never_ran else [bare]):
                 item.status, item.note = outcome.status, outcome.note
                 item.lane = self._layout.lane_name(environment)
                 if outcome.status == "skipped":
                     item.reason = "skipped at the base" if old and old.status == "skipped" else "skipped"
                 else:
-                    item.verdict, item.reason = "failed", "tainted" if outcome.tainted else None
+                    item.verdict = "failed"
+                    item.reason = "checks revised" if is_revised else "tainted" if outcome.tainted else None
                     item.already_failed = old is not None and self._failures.is_inherited(old, outcome)
-                    item.unjudged = outcome.tainted and not item.already_failed
+                    item.unjudged = item.reason == "tainted" and not item.already_failed
                 yield item
 
 
@@ -283,4 +283,4 @@ def _without_timer(one: Item | Series) -> object:
 def _is_answered(item: Item) -> bool:
     if item.reason in ("unconfirmed", "disturbed", "other environment", "distant baseline", "tainted baseline"):
         return item.worsening < 0
-    return item.reason in (None, "inherited", "timer revised") or item.already_failed
+    return item.reason in (None, "inherited", "timer revised", "checks revised") or item.already_failed

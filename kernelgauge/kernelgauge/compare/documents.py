@@ -135,7 +135,9 @@ class DocumentRuns:
             for one in document.results
             if one.status != "ok"
         ]
-        environment = Environment.of(document.environment, document.local_builds, timer_revisions(document))
+        environment = Environment.of(
+            document.environment, document.local_builds, timer_revisions(document), document.check_revision
+        )
         time = document.measured_at.timestamp() if document.measured_at else 0.0
         return Run(run_id, commit, time, document.device.uuid or None, environment)
 

@@ -37,6 +37,7 @@ Standing = Literal[
     "uncertain",
     "undecided",
     "accepted",
+    "checks revised",
     "stray",
     "not reproduced",
     "inherited",
@@ -174,7 +175,7 @@ def judge_items(gpu: str, items: Sequence[Item]) -> tuple[list[Finding], list[Ga
         Gap(kind="not judged", gpu=gpu, benchmark=name, reason=reason, cell_count=len({item.cell for item in own}))
         for (name, reason), own in unjudged.items()
     ]
-    tried = [item for item in items if item.verdict != "missing" and not item.already_failed]
+    tried = [item for item in items if item.is_new or (item.verdict != "missing" and not item.already_failed)]
     return findings, gaps if gaps or tried else [Gap(kind="nothing measured", gpu=gpu)]
 
 
@@ -182,7 +183,8 @@ def _classify(item: Item) -> tuple[FindingKind, Standing] | None:
     if item.verdict == "improved":
         return ("improvement", "improved") if item.gates else None
     if item.verdict == "failed":
-        standing: Standing = "inherited" if item.already_failed else "disturbed" if item.unjudged else "blocks"
+        standing: Standing = "checks revised" if item.is_new else "disturbed" if item.unjudged else "blocks"
+        standing = "inherited" if item.already_failed else standing
         return "failure", standing if item.gates else "muted"
     if item.verdict == "regressed":
         return "regression", "blocks" if item.gates else "muted"
@@ -267,8 +269,9 @@ def gaps_in_runs(gpu: str, runs: Sequence[RunFacts]) -> list[Gap]:
 
 
 def is_worth_remeasuring(finding: Finding) -> bool:
-    """A wrong result is no accident, even if the next try is right."""
-    return finding.standing in OPEN and not any(cell.status == "incorrect" for cell in finding.cells)
+    """A wrong result is no accident, even if the next try is right. But an A/B puts the base to revised checks too."""
+    is_wrong = any(cell.status == "incorrect" for cell in finding.cells)
+    return finding.standing == "checks revised" or (finding.standing in OPEN and not is_wrong)
 
 
 def settled_by(finding: Finding, paired: Iterable[Item], *, lacks_series: bool = False) -> Finding:

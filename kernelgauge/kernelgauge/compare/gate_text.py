@@ -44,13 +44,19 @@ _TITLES: dict[Standing, str] = {
     "uncertain": "Slower, but this commit may not be to blame",
     "undecided": "Measured again, with no answer",
     "accepted": "Accepted",
+    "checks revised": "Wrong by stricter checks, which the base may fail too",
     "stray": "Unconfirmed: it may be an outlier",
     "not reproduced": "Did not reproduce in a paired A/B",
     "inherited": "The base has it too",
     "muted": "Muted, or only for comparison",
     "improved": "Improved",
 }
-_IN_A_PASS: dict[Standing, str] = {"accepted": "accepted", "stray": "unconfirmed", "improved": "improved"}
+_IN_A_PASS: dict[Standing, str] = {
+    "accepted": "accepted",
+    "checks revised": "wrong by stricter checks",
+    "stray": "unconfirmed",
+    "improved": "improved",
+}
 _SIGNS: dict[GateVerdict, str] = {"pass": "✅", "fail": "❌", "no answer": "⚠️"}
 _LONGEST_TEXT = 300
 _MOST_LINES = 20  # of gaps, and of notes
@@ -111,6 +117,8 @@ def remarks(finding: Finding, quote: Quote) -> Iterator[str]:
         yield f"{f'{lead} {accepted.up_to * 100:g}%' if accepted.up_to else waived} {_by(accepted, quote)}"
     if finding.standing == "uncertain":
         yield from dict.fromkeys(_ADVICE[cell.reason] for cell in finding.cells)
+    if finding.standing == "checks revised":
+        yield "The runner's method has changed. To find out, measure the merge base again, or check with --remeasure."
     if finding.remeasured:
         yield f"Paired A/B: {quote(finding.remeasured)}"
 

@@ -32,6 +32,7 @@ Reason = Literal[
     "other timer",
     "other axes",
     "timer revised",
+    "checks revised",
     "new",
     "skipped",
     "skipped at the base",
@@ -51,6 +52,7 @@ REASON_NOTES: dict[Reason, str] = {
     "other timer": "the baseline is from another timer",
     "other axes": "the baseline has other axes",
     "timer revised": "the timer's method has changed since the baseline",
+    "checks revised": "it last passed before the runner's checks became stricter",
     "new": "no baseline",
     "skipped": "skipped",
     "skipped at the base": "skipped, as at the base",
@@ -87,7 +89,9 @@ class Item:
     note: Annotated[str | None, Field(description="Why it is failed, missing or unknown, in words.")] = None
     expected: Annotated[float | None, Field(description="History's level at the base. The verdict rests on it.")] = None
     expected_change: Annotated[float | None, Field(description="Of `head`, from `expected`.")] = None
-    reason: Annotated[Reason | None, Field(description="Why it is missing or unknown.")] = None
+    reason: Annotated[
+        Reason | None, Field(description="Why it is missing or unknown, or its failure may not count.")
+    ] = None
     status: Annotated[Status | None, Field(description="Of a cell that failed or was skipped at the head.")] = None
     lane: Annotated[str | None, Field(description="Where the head was measured in several.")] = None
     unjudged: Annotated[bool, Field(description="It was tried and has no answer, so the gate cannot pass.")] = False
@@ -102,7 +106,7 @@ class Item:
     @property
     def is_new(self) -> bool:
         """Whether it passes without a verdict, as there is nothing yet to hold it against."""
-        return self.reason in ("new", "timer revised")
+        return self.reason in ("new", "timer revised", "checks revised")
 
     @property
     def rests_on_history(self) -> bool:
@@ -194,12 +198,18 @@ def build_report(
 
 
 def _tier(kind: _Kind) -> tuple[int, bool]:
-    rank = _RANK_OF_OLD_FAILURE if kind.already_failed else _RANK[kind.verdict]
+    rank = (
+        _RANK_OF_OLD_FAILURE
+        if kind.already_failed or (kind.verdict == "failed" and kind.is_new)
+        else _RANK[kind.verdict]
+    )
     return rank, rank <= _RANK_OF_OLD_FAILURE and not kind.gates
 
 
 def _verdict(kinds: Collection[_Kind], as_gate: bool) -> Verdict:
-    gating = {kind.verdict for kind in kinds if kind.gates and not (kind.already_failed or kind.unjudged)}
+    gating = {
+        kind.verdict for kind in kinds if kind.gates and not (kind.already_failed or kind.unjudged or kind.is_new)
+    }
     if "failed" in gating:
         return "failed"
     if "regressed" in gating:

@@ -41,6 +41,11 @@ class Sides:
     # A run's results in some series, by series. A diagnosis reads their fingerprints and shares.
     results: Callable[[int, Collection[int]], Mapping[int, Result]] = lambda _run, _series: {}
 
+    @cached_property
+    def is_on_branch(self) -> bool:
+        """On the base's own branch, a later value may be the head's or follow from it."""
+        return bool(self.beside) or not {run.id for run in self.head}.isdisjoint(run.id for run in self.past)
+
 
 def rank_lanes(environment: Environment, past: Sequence[Run], base: int) -> list[int]:
     """The lanes that measured the base or an ancestor, first the one whose environment is the most alike."""
@@ -134,6 +139,20 @@ class Failures:
         is_other = is_crash(new.cell, new.status) and self._lost_series and not is_same_error(new.message, old.message)
         return old.status in FAILED_STATUSES and not is_other
 
+    def is_down_to_checks(self, environment: Environment, new: Outcome, old: Outcome | None) -> bool:
+        """Whether a wrong result may have been so all along: the base's branch has passed only laxer checks of it."""
+        if new.status != "incorrect":
+            return False
+        sides, columns = self._sides, self._layout.columns_of_cell.get(new.key, [])
+        passed = list(compress(sides.past, np.asarray(np.isfinite(self._layout.past.values[:, columns]).any(1))))
+        laxer = {run.id for run in sides.past if run.environment.check_revision < environment.check_revision}
+        if (old and old.run in laxer) or not any(run.commit <= sides.base for run in passed):
+            return False
+        # A pass after the head, or after the branch's own wrong result, is a fix.
+        until = max(sides.base, sides.head[0].commit) if sides.is_on_branch else np.inf
+        until = sides.base if old and old.status == "incorrect" else until
+        return all(run.id in laxer for run in passed if run.commit <= until)
+
     def _clean_runs(self, crash: Outcome) -> set[int]:
         crashed = {one.run for one in self._sides.outcomes if one.key == crash.key}
         return set(clean_runs(self._sides.sources, crash.cell.benchmark, crashed))
@@ -163,7 +182,7 @@ class Failures:
         later = {run.id for run in sides.past if run.commit > sides.base and run.lane == lane}
         later -= {run.id for run in sides.head}
         commit_of = {run.id: run.commit for run in sides.past}
-        # A revised timer may check more, so what worked under an earlier one is yet to be tried.
+        # A revised method may check more, so what worked under an earlier one is yet to be tried.
         current = np.array([not environment.is_revision_of(run.environment) for run in sides.past], bool)
         usable, commits = self._layout.past.usable & current[:, None], self._layout.past.commits[:, None]
         first = np.where(usable & ~self._layout.earlier, commits, np.inf).min(0, initial=np.inf)

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from kernelgauge.compare.descriptions import describe_effect
-from kernelgauge.compare.report import Item, ItemVerdict, Report, Side, Verdict
+from kernelgauge.compare.report import REASON_NOTES, Item, ItemVerdict, Report, Side, Verdict
 from kernelgauge.document.cells import format_params
 from kernelgauge.document.units import format_change, format_value
 from kernelgauge.redaction import redact
@@ -145,6 +145,7 @@ def _row(item: Item) -> dict[str, str]:
     remarks = [
         "" if item.gates else "does not gate",
         "fails at the base too" if item.already_failed else "",
+        REASON_NOTES["checks revised"] if item.reason == "checks revised" else "",
         f"baseline {counted(item.commits_back, 'commit')} back" if item.commits_back else "",
     ]
     has_interval = item.low is not None and item.high is not None and not expected

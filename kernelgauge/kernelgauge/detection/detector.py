@@ -26,7 +26,7 @@ from kernelgauge.detection.thresholds import T
 from kernelgauge.detection.tracks import series_tracks, slice_tracks
 from kernelgauge.detection.window import to_digits
 
-Cause = Literal["code", "environment", "unknown"]
+Cause = Literal["code", "environment", "method", "unknown"]
 
 ROUNDING = 1e-6  # a change of exactly the minimum effect counts
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -164,7 +165,7 @@ def one_for_each_commit(timeline: Timeline, findings: Sequence[Finding]) -> list
 def _moment(timeline: Timeline, finding: Finding) -> object:
     worst = finding.cells[0]
     place = timeline.run(worst.run_id).round if finding.base_commit == finding.commit else finding.commit
-    return place, bool(worst.failure), finding.drift, finding.drift and worst.worse
+    return place, bool(worst.failure), finding.cause == "method", finding.drift, finding.drift and worst.worse
 
 
 def _narrowest(finding: Finding, findings: Sequence[Finding]) -> Finding:
@@ -190,8 +191,15 @@ class Attempts(NamedTuple):
     worked: Flags
 
     def rows(self, history: History, lane: int) -> list[int]:
-        tried = sorted({*self.failed, *np.flatnonzero(self.worked).tolist()})
-        return [row for row in tried if history.runs[row].lane == lane]
+        """Without the passes of laxer checks between two wrong results, as in a pool that is half upgraded."""
+        runs, tried = history.runs, sorted({*self.failed, *np.flatnonzero(self.worked).tolist()})
+        tried = [row for row in tried if runs[row].lane == lane]
+        spells = [list(rows) for _, rows in groupby(tried, self.failed.get)]
+        for before, rows, after in zip(spells, spells[1:], spells[2:], strict=False):
+            ends = [runs[row] for row in (*before[-1:], after[0]) if self.failed.get(row) == "incorrect"]
+            if len(ends) == 2 and all(self.worked[row] and _is_laxer(runs[row], end) for row in rows for end in ends):
+                rows.clear()
+        return [row for rows in spells for row in rows]
 
     def ends(self, status: str, first: Run, row: int, run: Run) -> bool:
         """Whether a later run ends a failure. A repeat that works undoes a crash, but a wrong result is no accident."""
@@ -207,14 +215,18 @@ class _Episode(NamedTuple):
 
 
 def find_failures(history: History, attempts: Mapping[int, Attempts]) -> list[Finding]:
-    """One for each benchmark and commit. A cell that is measured less often joins one that began within its range."""
-    episodes: dict[str, list[_Episode]] = defaultdict(list)
+    """One for each benchmark and commit. A cell that is measured less often joins one that began within its range.
+
+    What only a change of method brought out stays apart, since that notifies nobody.
+    """
+    episodes: dict[tuple[str, bool], list[_Episode]] = defaultdict(list)
     for cell_id, tried in attempts.items():
         for lane in {history.runs[row].lane for row in tried.failed} - {NO_LANE}:
             for wrong in (False, True):
-                episodes[tried.benchmark] += _episodes(history, cell_id, tried, tried.rows(history, lane), wrong)
+                for one in _episodes(history, cell_id, tried, tried.rows(history, lane), wrong):
+                    episodes[tried.benchmark, one.cause == "method"].append(one)
     findings = []
-    for benchmark, found in episodes.items():
+    for (benchmark, _), found in episodes.items():
         groups: list[list[_Episode]] = []
         for one in sorted(found, key=lambda one: (one.first.commit, one.first.round, -one.base.commit)):
             lead = groups[-1][0].first if groups else None
@@ -241,19 +253,27 @@ def _episodes(history: History, cell_id: int, tried: Attempts, rows: list[int], 
         # A crash or a timeout can be the machine's fault, so it must happen twice.
         confirmed = wrong or len(statuses) > 1
         base = runs[rows[own[0] - 1]] if own[0] else _run_before(history, first)
+        if wrong and own[0] and _is_laxer(base, first):  # that run may have overlooked it
+            passed = (runs[row] for row in reversed(rows[: own[0]]) if row not in tried.failed)
+            base = next((run for run in passed if not _is_laxer(run, first)), base)
         flaky = bool(own[0]) and _is_repeat(base, first) and base.round == first.round
         if confirmed or (own[0] == len(rows) - 1 and not flaky):
             elsewhere = [runs[row] for row in np.flatnonzero(tried.worked) if runs[row].lane != first.lane]
             upgraded = any(run.environment.differs_from(first.environment) for run in ([base] if own[0] else elsewhere))
-            # A timer's revision may check more, and so find what was wrong all along.
+            # A revised method calls a kernel in other ways, so a crash may be its doing too.
             is_code = base.commit < first.commit and not first.environment.is_revision_of(base.environment)
             cause: Cause = "environment" if upgraded else "code" if is_code else "unknown"
+            cause = "method" if wrong and own[0] and _is_laxer(base, first) else cause
             cell = AlertCell(cell_id, base.id, first.id, failure=min(statuses.values()))  # an error before a timeout
             yield _Episode(first, base, confirmed, cause, cell._replace(lane=_lane_name(history, tried, first)))
 
 
 def _has(tried: Attempts, row: int, wrong: bool) -> bool:
     return row in tried.failed and (tried.failed[row] == "incorrect") == wrong
+
+
+def _is_laxer(one: Run, other: Run) -> bool:
+    return one.environment.check_revision < other.environment.check_revision
 
 
 def _is_repeat(one: Run, other: Run) -> bool:

@@ -30,14 +30,19 @@ _DAY = 86400.0
 
 @dataclass(frozen=True)
 class Environment:
-    """The versions of the driver, the toolchain and the timers, which can cause a change just as a commit can."""
+    """The versions of the driver, the toolchain and the method, which can cause a change just as a commit can."""
 
     versions: tuple[tuple[str, str], ...] = ()
     revisions: tuple[tuple[str, int], ...] = ()  # of the timers that are not at their first
+    check_revision: int = 1
 
     @classmethod
     def of(
-        cls, reported: Mapping[str, Scalar], local_builds: Collection[str], revisions: Mapping[str, int]
+        cls,
+        reported: Mapping[str, Scalar],
+        local_builds: Collection[str],
+        revisions: Mapping[str, int],
+        check_revision: int = 1,
     ) -> Environment:
         """A local build's version changes with the code, so it does not count."""
         versions = {
@@ -46,7 +51,7 @@ class Environment:
             if value is not None
             and (name.lower() in _TOOLCHAIN or (name not in local_builds and _VERSION.match(_as_text(value))))
         }
-        return cls(tuple(sorted(versions.items())), tuple(sorted(revisions.items())))
+        return cls(tuple(sorted(versions.items())), tuple(sorted(revisions.items())), check_revision)
 
     @cached_property
     def by_name(self) -> dict[str, str]:
@@ -56,8 +61,9 @@ class Environment:
         return next((revision for name, revision in self.revisions if name == timer), 1)
 
     def is_revision_of(self, other: Environment) -> bool:
-        """Whether its timers are newer than any of the other's."""
-        return max(dict(self.revisions).values(), default=1) > max(dict(other.revisions).values(), default=1)
+        """Whether its timers or checks are newer than any of the other's."""
+        ours, theirs = (max([one.check_revision, *dict(one.revisions).values()]) for one in (self, other))
+        return ours > theirs
 
     def without(self, names: Collection[str]) -> Environment:
         return replace(self, versions=tuple(pair for pair in self.versions if pair[0] not in names)) if names else self

@@ -61,6 +61,8 @@ class Matcher:
     def _tie(self, alert: AlertState, finding: Finding) -> _Tie | None:
         if (alert.kind == "failure") != bool(finding.cells[0].failure):
             return None
+        if (alert.cause == "method") != (finding.cause == "method"):
+            return None
         if alert.drift or finding.drift:
             return self._tie_of_drifts(alert, finding) if alert.status != "dismissed" else None
         base, commit = map(self._timeline.position, (alert.base_commit_id, alert.commit_id))

@@ -301,6 +301,7 @@ class RunDocument(Part):
     local_builds: list[Name] = Field(
         default=[], max_length=limits.ENTRIES, description="The keys of `environment` that are not releases."
     )
+    check_revision: Count = Field(default=1, description="Goes up when stricter checks decide what is `incorrect`.")
     conditions: Conditions | None = None
     pull_request: PullRequest | None = None
     pair: Pair | None = None

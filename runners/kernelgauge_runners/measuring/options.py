@@ -41,3 +41,4 @@ class Measurement:
     conditions: Conditions | None
     results: list[Result]
     interrupted: bool
+    check_revision: int = 1  # a script's checks are its own

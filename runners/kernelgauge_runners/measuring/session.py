@@ -25,6 +25,8 @@ from kernelgauge_runners.measuring.worker_handle import START_SECONDS, Cause, Wo
 from kernelgauge_runners.planning.suites import PlannedCell
 from kernelgauge_runners.timers import CUPTI_COLD, LATE_TIMERS, check_timer_names, choose_timers
 
+CHECK_REVISION = 2  # goes up when a cell that was `ok` can now be `incorrect`
+
 _PATIENCE_SECONDS = 10
 _LINGER_SECONDS = 2  # for NVML to forget workers that have ended
 
@@ -120,7 +122,9 @@ class Session:
         """Add the device, the software, and the card's state `before` and now."""
         device, environment = self.described.device, self.described.environment
         conditions = Conditions(before=before, after=self.gpu_state()) if before else None
-        return Measurement(device, environment.versions, environment.local_builds, conditions, results, interrupted)
+        return Measurement(
+            device, environment.versions, environment.local_builds, conditions, results, interrupted, CHECK_REVISION
+        )
 
     def _measure_with(self, cells: Sequence[PlannedCell], timers: tuple[str, ...], pending: PendingResults) -> None:
         if self._has_profiled:

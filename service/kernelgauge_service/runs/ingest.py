@@ -37,7 +37,17 @@ from kernelgauge_service.storage.tables import (
 )
 from kernelgauge_service.storage.vectors import pack_fingerprint, pack_samples, pack_shares, pack_vector
 
-_DETAILS = {"device", "environment", "local_builds", "conditions", "pull_request", "pair", "shard", "origin"}
+_DETAILS = {
+    "device",
+    "environment",
+    "local_builds",
+    "check_revision",
+    "conditions",
+    "pull_request",
+    "pair",
+    "shard",
+    "origin",
+}
 
 # Building a statement takes longer than running it, so those that every run needs are built once.
 _PROJECT_ID = bindparam("project_id", type_=projects.c.id.type)

@@ -30,7 +30,8 @@ from kernelgauge_service.storage.vectors import load_vectors
 _SEARCHES = 4  # each reaches series that are measured more rarely: nightly, then weekly, and so on
 
 _ENVIRONMENTS = select(
-    runs.c.id, *(runs.c.details[part].cast(Text) for part in ("environment", "local_builds", "timer_revisions"))
+    runs.c.id,
+    *(runs.c.details[part].cast(Text) for part in ("environment", "local_builds", "timer_revisions", "check_revision")),
 )
 _OUTCOMES = select(
     *outcomes.c["run_id", "cell_id", "status", "message", "tainted"], *cells.c["benchmark", "params", "provider"]
@@ -47,8 +48,8 @@ def load_environments(connection: Connection, run_ids: Collection[int]) -> dict[
 
     @cache
     def parse(*texts: str | None) -> Environment:
-        reported, local_builds, revisions = (json.loads(text or "null") for text in texts)
-        return Environment.of(reported or {}, local_builds or (), revisions or {})
+        reported, local_builds, revisions, checks = (json.loads(text or "null") for text in texts)
+        return Environment.of(reported or {}, local_builds or (), revisions or {}, checks or 1)
 
     rows = rows_among(connection, _ENVIRONMENTS, runs.c.id, [one for one in run_ids if one not in known])
     known.update({run_id: parse(*texts) for run_id, *texts in rows})

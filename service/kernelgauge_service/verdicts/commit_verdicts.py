@@ -60,7 +60,7 @@ def verdicts_on_branch(
     pending = set(connection.scalars(select(pending_analyses.c.run_id).where(~pending_analyses.c.silent)))
     headers: dict[tuple[int, int], list[AlertHeader]] = defaultdict(list)
     for header in find_alert_headers(connection, project, AlertFilter(branch=branch.name)):
-        if not header.muted and header.triage != "noise":
+        if not header.muted and header.triage != "noise" and header.cause != "method":
             headers[header.commit_id, header.gpu_id].append(header)
 
     def judge(gpu: Gpu, found: CommitRuns | None, alerts: list[AlertHeader]) -> GpuVerdict:

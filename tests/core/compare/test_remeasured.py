@@ -53,3 +53,12 @@ def test_the_abs_size_is_held_against_the_accepted_one(factor, after):
     )
 
     assert settled_by(suspect, [item("regressed", factor=factor)]).standing == after
+
+
+@pytest.mark.parametrize(("base_fails", "after"), [(True, "inherited"), (False, "blocks")])
+def test_an_ab_tells_whether_the_base_passes_stricter_checks(base_fails, after):
+    wrong = finding("checks revised", kind="failure")
+    wrong.cells[0].status = "incorrect"
+
+    assert is_worth_remeasuring(wrong)
+    assert settled_by(wrong, [item("failed", already_failed=base_fails)]).standing == after

@@ -40,6 +40,7 @@ def test_every_cell_is_reported_once_and_makes_a_valid_document(run):
     measurement = run.measurement
     assert [result.cell for result in measurement.results] == planned
     assert not measurement.interrupted
+    assert measurement.check_revision == 2
     RunDocument(schema=1, id="x", commit={"sha": "a"}, device=measurement.device, results=measurement.results)
     assert {"python", "torch", "triton", "numpy"} == measurement.environment.keys()
     assert measurement.conditions is None

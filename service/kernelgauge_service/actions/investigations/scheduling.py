@@ -41,6 +41,7 @@ _ROWS = (
         *alerts.c[
             "id", "gpu_id", "branch", "benchmark", "kind", "status", "triage", "drift", "confirmed_at", "unmeasured"
         ],
+        alerts.c.cause,
         alerts.c.base_commit_id.label("alert_base_commit_id"),
         alerts.c.commit_id.label("alert_commit_id"),
         gpus.c.name.label("gpu"),
@@ -92,6 +93,8 @@ def reason_to_skip(project: Project, row: InvestigationRow) -> str | None:
         return f"the alert is {row.status}"
     if row.unmeasured:
         return "the benchmark is no longer measured"
+    if row.cause == "method":
+        return "the runner's method changed, so no commit is to blame"
     if row.alert_base_commit_id == row.alert_commit_id:
         return "no commit lies between the runs before and after"
     if row.triage in ("expected", "noise"):

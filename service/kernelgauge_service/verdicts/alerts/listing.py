@@ -95,6 +95,7 @@ class AlertHeader(NamedTuple):
     benchmark: str
     kind: Kind
     status: Status
+    cause: Cause
     triage: Triage | None
     unmeasured: bool
     muted: bool

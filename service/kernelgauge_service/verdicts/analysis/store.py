@@ -83,6 +83,7 @@ class AlertStore:
         changed = [alert for alert in self.tracker.revised if self._has_changed(alert)]
         milestones = _load_milestones(connection, [alert.id for alert in changed])
         merged = [alert for alert in changed if alert.superseded_by in milestones and self._has_new_verdict(alert)]
+        merged = [alert for alert in merged if alert.cause != "method"]  # its silence is not for a commit's fault
         for alert in merged:
             heir = milestones[str(alert.superseded_by)]
             heir.update({name: heir[name] or milestones[alert.id][name] for name in ("confirmed_at", "announced")})
@@ -98,6 +99,7 @@ class AlertStore:
                 connection.execute(delete(alert_events).where(alert_events.c.alert_id == alert.id))
                 state.update(_UNANNOUNCED)
             silent = alert in self.silent or alert.id in stopped or settings.is_muted(alert.benchmark)
+            silent |= alert.cause == "method"
             for event in _pass_milestones(alert, state, time, silent=silent):
                 connection.execute(insert(alert_events).values(alert_id=alert.id, event=event, created_at=time))
             if state != milestones[alert.id]:

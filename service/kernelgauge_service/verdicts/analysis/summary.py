@@ -83,6 +83,8 @@ class Summaries:
             sentence += f", with {' and '.join(change.text for change in changes[:_MOST_VERSIONS])}"
         elif names := lanes_of(alert.cells):
             sentence += f", under {' and under '.join(names)}"
+        if alert.cause == "method":
+            sentence += ", since the runner's method changed and checks more; no commit is to blame"
         return sentence[0].upper() + sentence[1:]
 
     def _next_metric(self, alert: AlertState) -> str:
