@@ -8,7 +8,7 @@ from kernelgauge.suite import Case, Provider, axis, benchmark, powers_of_two, sk
 if TYPE_CHECKING:
     from kernelgauge.notebook.client import Client
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["Case", "Client", "Provider", "__version__", "axis", "benchmark", "powers_of_two", "record", "skip"]
 
