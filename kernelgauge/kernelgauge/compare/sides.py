@@ -145,7 +145,7 @@ class Failures:
             return False
         sides, columns = self._sides, self._layout.columns_of_cell.get(new.key, [])
         passed = list(compress(sides.past, np.asarray(np.isfinite(self._layout.past.values[:, columns]).any(1))))
-        laxer = {run.id for run in sides.past if run.environment.check_revision < environment.check_revision}
+        laxer = {run.id for run in sides.past if run.environment.is_laxer_than(environment)}
         if (old and old.run in laxer) or not any(run.commit <= sides.base for run in passed):
             return False
         # A pass after the head, or after the branch's own wrong result, is a fix.

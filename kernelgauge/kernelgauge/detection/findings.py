@@ -273,7 +273,7 @@ def _has(tried: Attempts, row: int, wrong: bool) -> bool:
 
 
 def _is_laxer(one: Run, other: Run) -> bool:
-    return one.environment.check_revision < other.environment.check_revision
+    return one.environment.is_laxer_than(other.environment)
 
 
 def _is_repeat(one: Run, other: Run) -> bool:

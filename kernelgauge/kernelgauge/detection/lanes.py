@@ -60,6 +60,10 @@ class Environment:
     def revision(self, timer: str) -> int:
         return next((revision for name, revision in self.revisions if name == timer), 1)
 
+    def is_laxer_than(self, other: Environment) -> bool:
+        """Whether its checks are older than the other's."""
+        return self.check_revision < other.check_revision
+
     def is_revision_of(self, other: Environment) -> bool:
         """Whether its timers or checks are newer than any of the other's."""
         ours, theirs = (max([one.check_revision, *dict(one.revisions).values()]) for one in (self, other))

@@ -180,7 +180,7 @@ class Comparer:
                 found += self._nearest_outcomes(reader, [run for run in side if run.lane in lanes[:1]], stopped)
             wrong = [one.key for one in stopped if one.status == "incorrect"]
             if wrong and environment.check_revision > 1:  # any pass of these checks shows that they are not the cause
-                strict = [r for r in timeline.runs if r.environment.check_revision >= environment.check_revision]
+                strict = [run for run in timeline.runs if not run.environment.is_laxer_than(environment)]
                 reader.search(strict, gpu_columns.ids[np.isin(gpu_columns.cell_ids, wrong)], 1, 1)
         past = [run for run in timeline.runs if run.id in reader.vectors]
         sources, exact = dict(sides.sources), self.exact
