@@ -14,12 +14,14 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from kernelgauge.detection.arrays import Floats, Ints
+from kernelgauge.detection.history import Columns, revisions_of
 from kernelgauge.document.units import TIME
 from kernelgauge_service.catalog.gpus import Gpu, chosen_gpus
 from kernelgauge_service.catalog.projects import Project
 from kernelgauge_service.catalog.settings import ProjectSettings
 from kernelgauge_service.runs.cache import ProjectCache
 from kernelgauge_service.runs.history import Branch, PlacedRun, load_branch, window_runs
+from kernelgauge_service.runs.loading import timeline_runs
 from kernelgauge_service.runs.series import load_gpu_columns
 from kernelgauge_service.storage.vectors import load_vectors
 
@@ -64,16 +66,34 @@ def trends(
 
 
 def _trend(connection: Connection, project: Project, gpu: Gpu, line: Branch, rows: Sequence[PlacedRun]) -> Trend:
-    ids, directions = _directions(connection, project, gpu)
+    gpu_columns = load_gpu_columns(connection, project, gpu.id)
+    ids = gpu_columns.ids
     vectors = load_vectors(connection, [run.id for _, run in rows])
     logs = np.full((len(rows), len(ids)), np.nan)
     for row, (_, run) in zip(logs, rows, strict=True):
         vector = vectors[run.id]
         columns = slice(None) if len(vector.values) == len(ids) else ids.searchsorted(vector.series_ids)
         row[columns] = np.log(np.where(~vector.tainted & (vector.values > 0), vector.values, np.nan))
-    logs *= directions
-    logs -= card_offsets(logs, [run.card for _, run in rows])[:, None]
-    return Trend(gpu=gpu.name, points=list(_points(line, rows, logs)))
+    logs *= _directions(project, gpu_columns)
+    revisions = revisions_of(timeline_runs(connection, rows), gpu_columns.series)
+    logs -= card_offsets(_join_revisions(logs, revisions), [run.card for _, run in rows])[:, None]
+    return Trend(gpu=gpu.name, points=list(_points(line, rows, _join_revisions(logs, revisions))))
+
+
+def _join_revisions(logs: Floats, revisions: Ints) -> Floats:
+    """Shift each revision of a series' timer, so that its first value equals the series' previous one."""
+    if (revisions == revisions[0]).all():
+        return logs
+    joined, last = logs.copy(), np.full(logs.shape[1], np.nan)
+    offsets = {revision: last.copy() for revision in np.unique(revisions)}
+    for row, of_row in zip(joined, revisions, strict=True):
+        for revision, offset in offsets.items():
+            own = (of_row == revision) & ~np.isnan(row)
+            first = own & np.isnan(offset)
+            offset[first] = np.nan_to_num(row[first] - last[first])
+            row[own] -= offset[own]
+        last = np.where(np.isnan(row), last, row)
+    return joined
 
 
 def is_speed(metric: str, unit: str) -> bool:
@@ -81,19 +101,18 @@ def is_speed(metric: str, unit: str) -> bool:
     return (unit == TIME.unit or unit.endswith(("/s", "/sec"))) and metric != _HOST_METRIC
 
 
-def _directions(connection: Connection, project: Project, gpu: Gpu) -> tuple[Ints, Floats]:
-    """The GPU's series, and for each 1 if more is slower, -1 if it is faster, and NaN if it does not count.
+def _directions(project: Project, columns: Columns) -> Floats:
+    """For each series, 1 if more is slower, -1 if it is faster, and NaN if it does not count.
 
     The project's own speeds count; only where it has none do memory and other units.
     """
     settings = ProjectSettings.of(project)
-    columns = load_gpu_columns(connection, project, gpu.id)
     described = zip(columns.series, columns.units, strict=True)
     kinds = [(one.benchmark, one.provider, one.metric, unit, one.better) for one, unit in described]
     own = {key for key in set(kinds) if not settings.is_comparison_only(key[0], key[1])}
     speeds = {key for key in own if is_speed(key[2], key[3])}
     signs = {key: 1.0 if key[4] == "lower" else -1.0 for key in speeds or own}
-    return columns.ids, np.array([signs.get(key, np.nan) for key in kinds])
+    return np.array([signs.get(key, np.nan) for key in kinds])
 
 
 def card_offsets(logs: Floats, cards: Sequence[str | None]) -> Floats:

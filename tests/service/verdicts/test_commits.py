@@ -166,3 +166,15 @@ def test_cards_that_take_turns_do_not_move_the_trend(sqlite_server):
     store_at_once(sqlite_server, runs)
 
     assert slowdowns(sqlite_server) == pytest.approx([1] * 9 + [1.05] * 7, abs=0.003)
+
+
+@pytest.mark.parametrize("revisions", ["1111222222222222", "1111212121212121", "1111222211111111", "2221111222222222"])
+def test_a_timers_revision_does_not_move_the_trend(sqlite_server, revisions):
+    runs = []
+    for index, (revision, card) in enumerate(zip(map(int, revisions), "abababababbababa", strict=True)):
+        factor = (0.8 if revision == 2 else 1) * (1.02 if card == "b" else 1) * (1.05 if index >= 9 else 1)
+        runs.append(measured(index, everywhere=factor, device={"name": H100, "uuid": card}))
+        runs[-1]["results"] = list(map(setting(timer_revision=revision), runs[-1]["results"]))
+    store_at_once(sqlite_server, runs)
+
+    assert slowdowns(sqlite_server) == pytest.approx([1] * 9 + [1.05] * 7, abs=0.003)
